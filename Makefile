@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run install lint test test-full benchmark wheel
+
+run: install
+	$(BIN)/python main.py --model=gate_cnn
+
+install: .venv/.installed
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/python -m pytest -m "not slow"
+
+test-full: lint
+	$(BIN)/python -m pytest
+
+# DATA is a folder that holds a train.csv with `text` and `label` columns.
+benchmark: .venv/.installed-benchmark
+	$(BIN)/python -m benchmarks.training_speed $(DATA)
+
+wheel: .venv/.installed-dev
+	$(BIN)/python -m build --wheel
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -r requirements.txt -e .
+	touch $@
+
+.venv/.installed-dev: requirements-dev.txt .venv/.installed
+	$(BIN)/python -m pip install -r requirements-dev.txt
+	touch $@
+
+.venv/.installed-benchmark: .venv/.installed
+	$(BIN)/python -m pip install -e ".[benchmark]"
+	touch $@

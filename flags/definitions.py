@@ -1,0 +1,88 @@
+"""Which flags each command takes. Those of training are declared in `tfgcnn.config`."""
+
+import dataclasses
+
+from tfgcnn.api.run import BATCH_SIZE, RUN_DIR, TOP_K
+from tfgcnn.config import OPTIONS
+from tfgcnn.options import Option
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    summary: str
+    example: str
+    flags: dict[str, Option]
+    first_flags: tuple[str, ...]  # What --help shows.
+
+
+def _shared(*names: str) -> dict[str, Option]:
+    return {name: OPTIONS[name] for name in names}
+
+
+_JSON = Option(bool, False, "Write strict JSON, and nothing else, to standard output.")
+
+COMMANDS = {
+    "train": Command(
+        "Train, evaluate and export a model. This is the default command.",
+        "--model=gate_cnn --train_data=reviews.csv",
+        {
+            **OPTIONS,
+            "run_dir": RUN_DIR,
+            "resume": Option(bool, False, "Go on from the run's latest checkpoint."),
+            "json": _JSON,
+        },
+        (
+            "train_data",
+            "text_column",
+            "label_column",
+            "test_data",
+            "model",
+            "epochs",
+            "run_dir",
+            "resume",
+        ),
+    ),
+    "evaluate": Command(
+        "Score a run on labelled data.",
+        "evaluate --test_data=test.csv",
+        {
+            "run_dir": RUN_DIR,
+            **_shared("test_data", "positive_data_file", "negative_data_file"),
+            **_shared("text_column", "label_column", "encoding", "device", "replicas"),
+            "batch_size": BATCH_SIZE,
+            "json": _JSON,
+        },
+        ("test_data", "run_dir", "text_column", "label_column", "json"),
+    ),
+    "predict": Command(
+        "Label texts, giving one result for each record, in order.",
+        "predict --input=texts.txt",
+        {
+            "run_dir": RUN_DIR,
+            "input": Option(
+                str, "-", "A .csv file with a header, a file of one text a line, or - for stdin."
+            ),
+            "output": Option(
+                str,
+                "-",
+                "A file for the results, or - for stdout. A .csv file keeps the input's columns; "
+                "a .jsonl file gets JSON Lines.",
+            ),
+            "top_k": TOP_K,
+            **_shared("text_column", "encoding", "device"),
+            "batch_size": BATCH_SIZE,
+            "json": _JSON,
+        },
+        ("input", "output", "run_dir", "text_column", "top_k", "json"),
+    ),
+    "export": Command(
+        "Add a run's model to a folder as the next numbered SavedModel.",
+        "export --output=models/reviews",
+        {
+            "run_dir": RUN_DIR,
+            "output": Option(str, None, "The folder of versions. Default: the run's own export/."),
+            "json": _JSON,
+        },
+        ("output", "run_dir"),
+    ),
+}

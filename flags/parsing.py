@@ -1,0 +1,66 @@
+"""From the words of a command line to a command and its typed flags, through absl."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+from tfgcnn.config import unknown_flag
+from tfgcnn.errors import UserError
+
+from .definitions import COMMANDS
+
+_ASKS = ("help", "helpfull", "version")
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    command: str
+    typed: dict[str, Any]  # Only the flags that were given, so that presets can fill in the rest.
+    ask: str | None  # help, helpfull or version, in place of running the command.
+
+
+def parse(arguments: Sequence[str]) -> Request:
+    # A registry of our own: absl's global one belongs to the process, and TensorFlow uses it.
+    values = flags.FlagValues()
+    declared = {name: flag for command in COMMANDS.values() for name, flag in command.flags.items()}
+    for name, flag in declared.items():
+        define: Any = flags.DEFINE_bool if flag.kind is bool else flags.DEFINE_string
+        define(name, None, flag.help, flag_values=values)
+    for name in _ASKS:
+        short = "h" if name == "help" else None
+        flags.DEFINE_bool(name, False, name, flag_values=values, short_name=short)
+    try:
+        _, *words = values(["tfgcnn", *arguments])
+    except flags.UnrecognizedFlagError as error:
+        raise unknown_flag(error.flagname, [*declared, *_ASKS, "flagfile"]) from None
+    except (flags.Error, UnicodeError) as error:
+        problem = str(error).removeprefix("ERROR:: ").rstrip(".")
+        raise UserError(f"{problem}. Flags are written as --name=value; see --help.") from None
+    name = _command(words)
+    ask = next((ask for ask in _ASKS if values[ask].value), None)
+    given = {flag: values[flag].value for flag in declared if values[flag].present}
+    return Request(name, {} if ask else _checked(name, given), ask)
+
+
+def _command(words: Sequence[str]) -> str:
+    if words and words[0] not in COMMANDS:
+        raise UserError(
+            f"There is no command {words[0]!r}. Use {', '.join(COMMANDS)}; "
+            "a file goes in a flag, such as --train_data=FILE.csv."
+        )
+    if len(words) > 1:
+        raise UserError(f"{words[1]!r} belongs to no flag. Flags are written as --name=value.")
+    return words[0] if words else "train"
+
+
+def _checked(command: str, given: dict[str, Any]) -> dict[str, Any]:
+    accepted = COMMANDS[command].flags
+    for name in given:
+        if name not in accepted:
+            owners = " and ".join(other for other in COMMANDS if name in COMMANDS[other].flags)
+            raise UserError(
+                f"--{name} does not apply to {command}, only to {owners}. Leave it out."
+            )
+    return {name: accepted[name].parse(name, value) for name, value in given.items()}

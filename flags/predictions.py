@@ -1,0 +1,113 @@
+"""Writing predictions as plain lines, JSON Lines or CSV, and never over the input."""
+
+import codecs
+import contextlib
+import csv
+import io
+import itertools
+import json
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tfgcnn import files
+from tfgcnn.data.unlabelled import Record, Texts
+from tfgcnn.errors import UserError
+from tfgcnn.notes import printable
+
+Results = Sequence[dict[str, Any]]
+
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+@contextlib.contextmanager
+def open_results(
+    output: str, source: Texts, as_json: bool, top_k: int | None
+) -> Iterator[Callable[[Sequence[Record], Results], None]]:
+    """Yields a function that writes one block of results at once."""
+    suffix = Path(output).suffix.lower()
+    if suffix == ".csv" and (as_json or top_k):
+        flag = "--json" if as_json else "--top_k"
+        raise UserError(f"{flag} does not apply to a .csv output. Leave it out, or use .jsonl.")
+    _refuse_overwrite(output, source)
+    with _open(output) as emit:
+        if suffix == ".csv":
+            # The byte order mark makes Excel read the file as UTF-8.
+            emit("\ufeff" + _csv([_header(source.header)]))
+
+        def write(records: Sequence[Record], results: Results) -> None:
+            if suffix == ".csv":
+                pairs = zip(records, results, strict=True)
+                emit(_csv([[*r.cells, p["label"], f"{p['probability']:.6f}"] for r, p in pairs]))
+            elif as_json or suffix in (".jsonl", ".json"):
+                emit("".join(json.dumps(result, allow_nan=False) + "\n" for result in results))
+            else:
+                emit("".join(_plain(result, top_k or 1) for result in results))
+
+        yield write
+
+
+def _refuse_overwrite(output: str, source: Texts) -> None:
+    try:
+        target = os.fstat(sys.stdout.fileno()) if output == "-" else Path(output).stat()
+    except (OSError, ValueError):
+        return
+    if source.status and stat.S_ISREG(target.st_mode) and os.path.samestat(target, source.status):
+        name = "Standard output" if output == "-" else output
+        raise UserError(f"{name} is the input file itself. Give --output another name.")
+
+
+@contextlib.contextmanager
+def _open(output: str) -> Iterator[Callable[[str], None]]:
+    """A regular file appears only when it is whole. Anything else gets each block at once."""
+    path = Path(output)
+    try:
+        with contextlib.ExitStack() as stack:
+            if output == "-":
+                stream: Any = sys.stdout
+            elif path.exists() and not path.is_file():
+                stream = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
+            else:
+                whole = files.whole_file(path.resolve() if path.is_symlink() else path)
+                stream = codecs.getwriter("utf-8")(stack.enter_context(whole))
+
+            def emit(text: str) -> None:
+                stream.write(text)
+                stream.flush()
+
+            yield emit
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise files.WriteError("standard output" if output == "-" else output, error) from None
+
+
+def _plain(result: dict[str, Any], top_k: int) -> str:
+    ranked = itertools.islice(result["probabilities"].items(), top_k)
+    return "\t".join(f"{printable(label)}\t{chance:.4f}" for label, chance in ranked) + "\n"
+
+
+def _header(columns: Sequence[str]) -> list[str]:
+    """Adds our two columns, under names that the input does not have."""
+    for number in itertools.count(1):
+        tail = "" if number == 1 else f"_{number}"
+        ours = [f"predicted_label{tail}", f"predicted_probability{tail}"]
+        if not set(ours) & set(columns):
+            break
+    return [*columns, *ours]
+
+
+def _csv(rows: Sequence[Sequence[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def _inert(cell: str) -> str:
+    """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
+    runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell.strip())
+    return "'" + cell if runs else cell

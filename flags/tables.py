@@ -1,0 +1,49 @@
+"""Metrics as text for a person to read."""
+
+import unicodedata
+from typing import Any
+
+from tfgcnn.notes import counted, printable
+
+
+def summary(metrics: dict[str, Any]) -> list[str]:
+    """A few lines on the contents of metrics.json."""
+    train = metrics["train"]
+    speed = train["examples_per_second"]
+    lines = [
+        f"Trained {counted(train['steps'], 'step')} in {train['seconds']:.0f} s"
+        + (f" at {speed:,.0f} texts/s" if speed else "")
+        + f", and kept the weights of step {train['best_step']:,}."
+    ]
+    for split, name in (("valid", "Validation:"), ("test", "Test:")):
+        if metrics[split]:
+            lines.append(f"{name:<12}{_headline(metrics[split])}")
+    return lines
+
+
+def metrics_table(metrics: dict[str, Any]) -> list[str]:
+    names = {label: printable(label) for label in metrics["per_label"]}
+    width = max(map(_columns, ["label", *names.values()]))
+    lines = [_headline(metrics), "", f"{'label':<{width}}  precision  recall      F1    texts"]
+    for label, scores in metrics["per_label"].items():
+        name = names[label] + " " * (width - _columns(names[label]))
+        lines.append(
+            f"{name}  {scores['precision']:9.4f}  {scores['recall']:6.4f}  {scores['f1']:6.4f}"
+            f"  {scores['support']:7,}"
+            + ("  (never seen in training)" if label in metrics["unseen_labels"] else "")
+        )
+    return lines
+
+
+def _headline(metrics: dict[str, Any]) -> str:
+    loss = "" if metrics["loss"] is None else f", loss {metrics['loss']:.4f}"
+    return (
+        f"accuracy {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}{loss} "
+        f"on {counted(metrics['count'], 'text')}"
+    )
+
+
+def _columns(text: str) -> int:
+    """How wide a terminal draws the text."""
+    drawn = (character for character in text if unicodedata.category(character) != "Mn")
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in drawn)

@@ -1,0 +1,11 @@
+"""Turns a file of labelled text into a small, fast model that is ready to serve.
+
+The names here are the whole public API. Importing them does not import TensorFlow.
+"""
+
+from tfgcnn.api.run import Run, load
+from tfgcnn.api.train import train
+from tfgcnn.errors import Interrupted, UserError
+from tfgcnn.version import VERSION as __version__
+
+__all__ = ["Interrupted", "Run", "UserError", "__version__", "load", "train"]

@@ -1,0 +1,76 @@
+"""What may and may not change when a run is resumed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfgcnn.api.splits import PATH_FLAGS, describe
+from tfgcnn.config import Config, DeviceConfig, from_flat, parse_flag, refuse_idle_flags
+from tfgcnn.data.survey import Survey
+from tfgcnn.errors import UserError
+from tfgcnn.notes import counted, logger
+from tfgcnn.options import as_typed
+from tfgcnn.runs.record import RunRecord
+
+# These only say where the rows are. The rows themselves are compared by fingerprint.
+_LOCATIONS = {*PATH_FLAGS, "encoding"}
+# These leave the meaning of a checkpoint as it is.
+ADJUSTABLE = {
+    "epochs",
+    "max_steps",
+    "patience",
+    "eval_every",
+    "checkpoint_every",
+    "learning_rate",
+    "warmup_steps",
+    "decay",
+    "clip_norm",
+    *DeviceConfig.options(),
+}
+_WAY_OUT = "or drop --resume and train in a new --run_dir."
+
+
+def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
+    """Lays the typed flags over the run's own, announcing or refusing each change."""
+    before = stored.flat()
+    wanted = {name: parse_flag(name, value) for name, value in typed.items()}
+    changes = {
+        name: f"--{name} from {as_typed(before[name])} to {as_typed(value)}"
+        for name, value in wanted.items()
+        if value != before[name] and name not in _LOCATIONS
+    }
+    if refused := [change for name, change in changes.items() if name not in ADJUSTABLE]:
+        raise UserError(
+            f"Cannot resume with a change of {', and of '.join(refused)}. "
+            f"Leave such flags out, {_WAY_OUT}"
+        )
+    if "train_data" in typed:
+        before.update(positive_data_file=None, negative_data_file=None)
+    elif "positive_data_file" in typed:
+        before.update(train_data=None)
+    config = from_flat({**before, **wanted})
+    refuse_idle_flags(typed, config)
+    for change in changes.values():
+        logger.info(f"Changing {change}.")
+    return config
+
+
+def check_same_data(record: RunRecord, splits: Mapping[str, Survey]) -> None:
+    """The test data is free to change: no weight depends on it."""
+    now = describe(splits)
+    for split, kind in (("train", "training"), ("valid", "validation")):
+        if now.get(split) == record.data.get(split):
+            continue
+        if split not in record.data:
+            change = f"the run had no --{split}_data"
+        else:
+            rows, before = now[split]["rows"], record.data[split]["rows"]
+            how = (
+                "the texts, labels or their order differ"
+                if rows == before
+                else f"it has {counted(rows, 'row')}, and the run had {before:,}"
+            )
+            change = f"the {kind} data (--{split}_data) has changed: {how}"
+        raise UserError(
+            f"Cannot resume on {splits[split].source.name}: {change}. "
+            f"Give the run's own data, {_WAY_OUT}"
+        )

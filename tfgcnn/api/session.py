@@ -1,0 +1,121 @@
+"""One process's work on a run: prepare, train, and then write the outputs that are missing."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from tfgcnn import files
+from tfgcnn.api.prepare import Prepared, keep_vocabulary, prepare
+from tfgcnn.api.run import Run
+from tfgcnn.api.splits import describe, with_absolute_paths
+from tfgcnn.api.trained import EVALUATION_BATCH, TrainedModel
+from tfgcnn.config import Config
+from tfgcnn.data.survey import Survey
+from tfgcnn.notes import counted, logger
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import RunRecord
+from tfgcnn.tasks.batches import OrderedBatches, ShuffledBatches
+from tfgcnn.tasks.classify import Classify
+from tfgcnn.text.vocabulary import FIRST_WORD_ID
+from tfgcnn.training.checkpoints import Checkpoints
+from tfgcnn.training.devices import Devices, choose_devices
+from tfgcnn.training.summaries import write_projector
+from tfgcnn.training.trainer import Trainer
+
+
+def train_and_finish(
+    folder: RunFolder,
+    config: Config,
+    earlier: RunRecord | None,
+    splits: Mapping[str, Survey] | None,
+) -> Run:
+    """`earlier` is the record of a resumed run; `splits` is None if that needs no more training."""
+    devices = choose_devices(config.devices)
+    if splits is None:
+        assert earlier is not None
+        model = TrainedModel(folder, earlier, devices)
+        _export(model, folder, earlier)
+        return Run(folder, model)
+    prepared = prepare(splits, config)
+    trainer = _make_trainer(folder, config, prepared, devices)
+    record = RunRecord(
+        config=with_absolute_paths(config),
+        labels=prepared.labels,
+        data=describe(splits),
+        devices={"names": devices.names, "precision": devices.precision},
+        exported=earlier.exported if earlier else None,
+    )
+    if not trainer.done or (earlier and earlier.data != record.data):
+        folder.metrics.unlink(missing_ok=True)
+    record.write(folder)
+    keep_vocabulary(folder, prepared.vocabulary)
+    _fit(trainer, folder, config, resumed=earlier is not None)
+    model = TrainedModel(folder, record, devices)
+    _export(model, folder, record)
+    if not folder.finished:
+        files.write_json(folder.metrics, _metrics(trainer, model, prepared))
+    return Run(folder, model)
+
+
+def _make_trainer(
+    folder: RunFolder, config: Config, prepared: Prepared, devices: Devices
+) -> Trainer:
+    with devices.strategy.scope():
+        task = Classify(config, prepared.vocabulary, prepared.labels, devices.precision)
+    logger.info(
+        f"Model: {config.model.model}, {task.model.count_params():,} parameters. "
+        f"Devices: {', '.join(devices.names)}. Precision: {devices.precision}."
+    )
+    training, examples = config.training, prepared.examples
+    train = ShuffledBatches(examples["train"], training.batch_size, training.seed)
+    valid = OrderedBatches(examples["valid"], EVALUATION_BATCH) if "valid" in examples else None
+    return Trainer(task, train, valid, training, devices, Checkpoints(folder.checkpoints))
+
+
+def _fit(trainer: Trainer, folder: RunFolder, config: Config, resumed: bool) -> None:
+    step, total = trainer.state.step, trainer.schedule.total_steps
+    if not trainer.done:
+        start = (
+            f"Resuming at step {step:,} of {total:,}" if resumed else f"Training {total:,} steps"
+        )
+        logger.info(
+            f"{start} in {folder.path}. To watch: tensorboard --logdir {folder.tensorboard}"
+        )
+    elif not trainer.stopped_early:
+        limit = "max_steps" if config.training.max_steps == total else "epochs"
+        logger.info(f"Training already ended at step {step:,}. To train on, raise --{limit}.")
+    trainer.fit(folder.tensorboard, config.flat())
+    if trainer.stopped_early:
+        logger.info(
+            f"Stopped early at step {trainer.state.step:,}: no better {config.training.monitor} "
+            f"in {counted(trainer.state.stale_reviews, 'validation')}. --patience=0 trains on."
+        )
+
+
+def _export(model: TrainedModel, folder: RunFolder, record: RunRecord) -> None:
+    """Exports the best weights unless that is done. A version, once written, never changes."""
+    done = record.exported
+    if done and done["step"] == model.step and (folder.export / str(done["version"])).is_dir():
+        return
+    vectors = model.task.model.embedding.table.numpy()[FIRST_WORD_ID:]
+    write_projector(folder.tensorboard, model.task.vocabulary.words, vectors)
+    exported = {"version": int(model.export(folder.export).name), "step": model.step}
+    dataclasses.replace(record, exported=exported).write(folder)
+
+
+def _metrics(trainer: Trainer, model: TrainedModel, prepared: Prepared) -> dict[str, Any]:
+    state = trainer.state
+    speed = state.timed_examples / state.timed_seconds if state.timed_seconds else None
+    metrics: dict[str, Any] = {
+        "train": {
+            "steps": state.step,
+            "best_step": model.step,
+            "seconds": state.seconds,
+            "examples_per_second": speed,
+            "parameters": model.task.model.count_params(),
+        }
+    }
+    for split in ("valid", "test"):
+        examples = prepared.examples.get(split)
+        metrics[split] = model.score(examples, EVALUATION_BATCH) if examples else None
+    return metrics

@@ -1,0 +1,107 @@
+"""`tfgcnn.train`: every check that needs no TensorFlow, and then the run."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfgcnn import runtime
+from tfgcnn.api.resume import check_same_data, resumed_config
+from tfgcnn.api.run import RUN_DIR, Run
+from tfgcnn.api.splits import PATH_FLAGS, SPLIT_FLAGS, is_path, survey_splits
+from tfgcnn.config import Config, resolve
+from tfgcnn.data.sources import IN_MEMORY
+from tfgcnn.errors import Interrupted
+from tfgcnn.notes import logger
+from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
+from tfgcnn.runs.record import RunRecord, read_record
+
+
+def train(
+    train_data: Any = None,
+    *,
+    run_dir: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    **flags: Any,
+) -> Run:
+    """Trains, evaluates and exports a model.
+
+    Args:
+        train_data: the path of a CSV file, or rows in memory: (text, label) pairs, mappings or a
+            pandas DataFrame. `valid_data` and `test_data` take the same. Default: the sample.
+        run_dir: a new or empty folder. Default: a new dated folder under `runs/`.
+        resume: go on with the run in `run_dir`, or with the newest unfinished one.
+        **flags: any flag of the `train` command, by its name. None means "not given".
+
+    Raises:
+        UserError: for a mistake in the arguments or the data, or a loss that is not finite.
+        Interrupted: on Ctrl-C or SIGTERM, after saving.
+    """
+    typed = {
+        name: value
+        for name, value in {"train_data": train_data, **flags}.items()
+        if value is not None
+    }
+    in_memory = {
+        flag: typed[flag]
+        for flag in SPLIT_FLAGS.values()
+        if flag in typed and not is_path(typed[flag])
+    }
+    typed.update(dict.fromkeys(in_memory, IN_MEMORY))
+    with _claim(RUN_DIR.parse("run_dir", run_dir), resume, typed) as folder:
+        try:
+            record = read_record(folder) if folder.started else None
+            config = resumed_config(record.config, typed) if record else resolve(typed)
+            return _run(folder, config, record, in_memory)
+        except KeyboardInterrupt as stop:
+            number = (stop if isinstance(stop, Interrupted) else Interrupted()).signal_number
+            raise Interrupted(number, folder.path if folder.started else None) from None
+
+
+@contextlib.contextmanager
+def _claim(run_dir: str | None, resume: bool, typed: Mapping[str, Any]) -> Iterator[RunFolder]:
+    with contextlib.ExitStack() as stack:
+        if run_dir:
+            folder = RunFolder(Path(run_dir).expanduser())
+        elif resume:
+            folder = newest_run(finished=False)
+            logger.info(f"Resuming the newest unfinished run, {folder.path}.")
+        else:
+            folder = stack.enter_context(dated_folder(resolve(typed).model.model))
+
+        def check() -> None:
+            if not (resume and folder.started):
+                folder.check_free()
+
+        check()  # Before the lock, so that no lock file lands in a stranger's folder,
+        stack.enter_context(folder.claimed())
+        check()  # and after it, in case another process got there first.
+        yield folder
+
+
+def _run(
+    folder: RunFolder, config: Config, record: RunRecord | None, in_memory: Mapping[str, Any]
+) -> Run:
+    idle = record is not None and folder.finished and _same_but_for_devices(config, record.config)
+    if idle and not in_memory and _data_is_gone(config):
+        logger.info("The run is finished, so its data is not needed.")
+        splits = None
+    else:
+        splits = survey_splits(config.data, in_memory)
+        if record:
+            check_same_data(record, splits)
+    runtime.load_tensorflow()
+    from tfgcnn.api.session import train_and_finish
+
+    return train_and_finish(folder, config, record, splits)
+
+
+def _same_but_for_devices(config: Config, other: Config) -> bool:
+    return dataclasses.replace(config, devices=other.devices) == other
+
+
+def _data_is_gone(config: Config) -> bool:
+    paths = (getattr(config.data, flag) for flag in PATH_FLAGS)
+    return any(path and not Path(path).exists() for path in paths)

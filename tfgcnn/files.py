@@ -1,0 +1,89 @@
+"""Writing files and folders whole or not at all."""
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from tfgcnn.errors import UserError
+
+_PARTIAL = ".partial-"
+
+
+class WriteError(UserError):
+    def __init__(self, path: Path | str, reason: object) -> None:
+        if isinstance(reason, OSError) and reason.strerror:
+            reason = reason.strerror
+        super().__init__(
+            f"Cannot write {path}: {reason}. Choose a place that is writable and has room."
+        )
+
+
+@contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yields a free name beside `path`, and renames what is made there to `path` on success."""
+    partial = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise WriteError(path, error) from None
+    finally:
+        _remove(partial)
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
+    """Opens a file that takes the place of `path` once it is complete and on disk."""
+    with staged(path) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_json(path: Path, value: Any) -> None:
+    with whole_file(path) as file:
+        file.write(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise damaged(path, error.strerror) from None
+    except ValueError as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, reason: object) -> UserError:
+    return UserError(f"Cannot read {path}: {reason}. Restore it from a copy, or train again.")
+
+
+def is_partial(path: Path) -> bool:
+    return path.name.startswith(_PARTIAL)
+
+
+def remove_partials(folder: Path) -> None:
+    """Clears what a killed writer left under `folder`. The caller must be its only writer."""
+    for path in list(folder.rglob(f"{_PARTIAL}*")):
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def system_reason(message: str) -> str:
+    """Picks the operating system's words out of a long error message from TensorFlow."""
+    reasons = (os.strerror(number) for number in errno.errorcode)
+    return next((reason for reason in reasons if reason in message), message.partition("\n")[0])

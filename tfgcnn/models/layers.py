@@ -1,0 +1,120 @@
+"""The layers that the models share.
+
+Weights are float32, and a layer computes in the dtype of its input. One model can so train in 16
+bits and evaluate in 32, which a Keras dtype policy does not allow.
+"""
+
+import zlib
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.text.vocabulary import FIRST_WORD_ID, PADDING_ID
+
+
+class Layer(keras.layers.Layer):
+    """Its weights are named `<layer>.<part>` in checkpoints, and drawn from the seed and name."""
+
+    def __init__(self, name: str, seed: int) -> None:
+        super().__init__(name=name, dtype="float32", autocast=False)
+        # RandomState, because NumPy may change the streams of its newer generators.
+        self._random = np.random.RandomState([seed, zlib.crc32(name.encode())])
+        self.built = True
+
+    def _weight(self, part: str, value: np.ndarray, **options: Any) -> keras.Variable:
+        return self.add_weight(
+            name=f"{self.name}.{part}",
+            shape=value.shape,
+            initializer=lambda shape, dtype: tf.constant(value, dtype),
+            autocast=False,
+            **options,
+        )
+
+    def _glorot(self, *shape: int) -> np.ndarray:
+        limit = np.sqrt(6 / (np.prod(shape[:-2]) * (shape[-2] + shape[-1])))
+        return self._random.uniform(-limit, limit, shape)
+
+
+class Embedding(Layer):
+    def __init__(self, name: str, seed: int, vocabulary_size: int, channels: int) -> None:
+        super().__init__(name, seed)
+        table = self._random.uniform(-0.05, 0.05, (vocabulary_size, channels))
+        # Training may never meet an unknown word, whose vector should then say nothing.
+        table[:FIRST_WORD_ID] = 0
+        self.table = self._weight("table", table)
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        """Maps int [batch, time] to float32 [batch, time, channels], zero at padding."""
+        real = tf.cast(tf.not_equal(ids, PADDING_ID), tf.float32)
+        return tf.gather(self.table.value, ids) * tf.expand_dims(real, -1)
+
+
+class Convolution(Layer):
+    """A convolution over time. Its bias is the caller's to add, which is cheaper after pooling."""
+
+    def __init__(self, name: str, seed: int, width: int, inputs: int, outputs: int) -> None:
+        super().__init__(name, seed)
+        self.width = width
+        self.kernel = self._weight("kernel", self._glorot(width, inputs, outputs))
+        self.bias = self._weight("bias", np.zeros(outputs))
+
+    def call(
+        self, features: tf.Tensor, lengths: tf.Tensor, *, padded: bool
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Slides the kernel over each text.
+
+        Args:
+            features: float [batch, time, channels], zero at padding.
+            lengths: int32 [batch], real positions in each text.
+            padded: whether to centre a window on every position, or keep to those inside the text.
+
+        Returns:
+            float [batch, windows, outputs], and int32 [batch]: how many windows of each text
+            count. That is never zero: a text that is too short is extended with zeros.
+        """
+        needed = 1 if padded else self.width
+        missing = tf.maximum(needed - tf.shape(features)[1], 0)
+        features = tf.pad(features, [[0, 0], [0, missing], [0, 0]])
+        kernel = tf.cast(self.kernel.value, features.dtype)
+        responses = tf.nn.conv1d(features, kernel, 1, "SAME" if padded else "VALID")
+        return responses, tf.maximum(lengths - needed + 1, 1)
+
+    def add_bias(self, responses: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(responses, tf.cast(self.bias.value, responses.dtype))
+
+
+class Output(Layer):
+    """The last, linear layer. It works in float32 at any precision."""
+
+    def __init__(self, name: str, seed: int, inputs: int, outputs: int, max_norm: float) -> None:
+        super().__init__(name, seed)
+        constraint = keras.constraints.MaxNorm(max_norm, axis=0) if max_norm else None
+        self.kernel = self._weight("kernel", self._glorot(inputs, outputs), constraint=constraint)
+        self.bias = self._weight("bias", np.zeros(outputs))
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        """Maps float [batch, channels] to float32 [batch, outputs]."""
+        return tf.matmul(tf.cast(features, tf.float32), self.kernel.value) + self.bias.value
+
+
+def zero_padding(features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Zeroes float [batch, time, channels] from each text's length on."""
+    real = tf.sequence_mask(lengths, tf.shape(features)[1], features.dtype)
+    return features * tf.expand_dims(real, -1)
+
+
+def max_over_time(features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Keeps each channel's strongest response, ignoring padding.
+
+    Args:
+        features: float [batch, time, channels].
+        lengths: int32 [batch], each at least 1.
+
+    Returns:
+        float [batch, channels].
+    """
+    real = tf.sequence_mask(lengths, tf.shape(features)[1])
+    floor = tf.cast(tf.where(real, 0.0, -np.inf), features.dtype)
+    return tf.reduce_max(features + tf.expand_dims(floor, -1), axis=1)

@@ -1,0 +1,48 @@
+"""Notes for the user, written to standard error through the `tfgcnn` logger."""
+
+import logging
+import re
+import sys
+from collections.abc import Sequence
+
+from tqdm import tqdm
+
+# Control characters, line separators, bidirectional overrides and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # tqdm lifts a progress bar out of the way, if one is showing.
+        tqdm.write(printable(record.getMessage()), file=sys.stderr)
+
+
+logger = logging.getLogger("tfgcnn")
+logger.addHandler(_Handler())
+logger.propagate = False
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that a terminal would obey rather than show."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def counted(number: int, noun: str) -> str:
+    """Gives "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[object], limit: int = 10) -> str:
+    """Joins the first few items, each cut to a readable length, and counts the rest."""
+    texts = (str(item) for item in items[:limit])
+    shown = ", ".join(text if len(text) <= 60 else text[:57] + "..." for text in texts)
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def cut_note(source: str, cut: int, texts: int, max_length: int) -> str:
+    return (
+        f"{source}: cut {cut:,} of {counted(texts, 'text')} "
+        f"to the first {counted(max_length, 'token')} (--max_length)."
+    )

@@ -1,0 +1,1 @@
+"""The run folder: creating, finding, reading and exporting from it."""

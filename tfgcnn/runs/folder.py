@@ -1,0 +1,144 @@
+"""The run folder: its layout, finding one, and claiming one for writing."""
+
+import contextlib
+import dataclasses
+import datetime
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from tfgcnn import files
+from tfgcnn.errors import UserError
+
+RUNS = Path("runs")
+_LOCK = ".lock"
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def vocabulary(self) -> Path:
+        return self.path / "vocabulary.json"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def export(self) -> Path:
+        return self.path / "export"
+
+    @property
+    def started(self) -> bool:
+        return _is_file(self.record)
+
+    @property
+    def finished(self) -> bool:
+        """metrics.json is written last, and removed when a finished run trains on."""
+        return self.started and _is_file(self.metrics)
+
+    def check_free(self) -> None:
+        """Raises unless a new run can go here without harming anything."""
+        if self.started:
+            raise UserError(
+                f"{self.path} already holds a run. Add --resume to go on with it, "
+                "or choose another --run_dir."
+            )
+        try:
+            if self.path.exists() and not self.path.is_dir():
+                raise UserError(f"{self.path} is a file. Choose another --run_dir.")
+            entries = self.path.iterdir() if self.path.exists() else iter(())
+            # A newly made volume comes with lost+found.
+            if any(
+                entry.name not in (_LOCK, "lost+found") and not files.is_partial(entry)
+                for entry in entries
+            ):
+                raise UserError(f"{self.path} is not empty. Choose a new or empty --run_dir.")
+        except OSError as error:
+            raise self.unwritable(error) from None
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Makes and locks the folder. If no run gets started there, what was made is removed."""
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        try:
+            made = [path for path in (self.path, *self.path.parents) if not path.exists()]
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(
+                f"Another process is training in {self.path}. Wait for it, or stop it first."
+            ) from None
+        except OSError as error:
+            raise self.unwritable(error) from None
+        try:
+            files.remove_partials(self.path)
+            yield
+        finally:
+            lock.release()
+            if not self.started:
+                with contextlib.suppress(OSError):
+                    (self.path / _LOCK).unlink(missing_ok=True)
+                    for path in made:
+                        path.rmdir()
+
+    def unwritable(self, error: OSError) -> UserError:
+        return UserError(
+            f"Cannot write the run folder {self.path}: {error.strerror}. Choose another --run_dir."
+        )
+
+
+@contextlib.contextmanager
+def dated_folder(model: str) -> Iterator[RunFolder]:
+    """Makes a folder that no other process has, and removes it again if it stays empty."""
+    stem = f"{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}_{model}"
+    for number in itertools.count(1):
+        folder = RunFolder(RUNS / (stem if number == 1 else f"{stem}_{number}"))
+        try:
+            folder.path.mkdir(parents=True)
+            break
+        except OSError as error:
+            if not (isinstance(error, FileExistsError) and RUNS.is_dir()):
+                raise folder.unwritable(error) from None
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            folder.path.rmdir()
+            RUNS.rmdir()
+
+
+def newest_run(finished: bool) -> RunFolder:
+    """The run under `runs/` that finished last, or the unfinished one that was started last."""
+    folders = [RunFolder(path) for path in sorted(RUNS.glob("*"))]
+    fitting = [folder for folder in folders if folder.started and folder.finished == finished]
+    if not fitting:
+        kind, advice = ("finished", "Train one") if finished else ("unfinished", "Drop --resume")
+        raise UserError(f"There is no {kind} run under {RUNS}/. {advice}, or pass --run_dir.")
+    return max(
+        reversed(fitting),
+        key=lambda folder: (folder.metrics if finished else folder.record).stat().st_mtime_ns,
+    )
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False

@@ -1,0 +1,66 @@
+"""run.json: what a run was trained with and on."""
+
+import dataclasses
+import importlib.metadata
+import platform
+from typing import Any
+
+from tfgcnn import files
+from tfgcnn.config import Config, from_flat
+from tfgcnn.errors import UserError
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.version import VERSION
+
+# Covers the whole folder: run.json, the vocabulary, the checkpoints and the tokenizer.
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class RunRecord:
+    """The contents of run.json.
+
+    Attributes:
+        labels: in the order of the model's outputs.
+        data: the `rows` and `fingerprint` of each split that was given: train, valid, test.
+        devices: the `names` and `precision` of the latest training process.
+        exported: the `version` under export/ that holds the best weights, and their `step`.
+    """
+
+    config: Config
+    labels: list[str]
+    data: dict[str, dict[str, Any]]
+    devices: dict[str, Any]
+    exported: dict[str, int] | None = None
+
+    def write(self, folder: RunFolder) -> None:
+        versions = {"tfgcnn": VERSION, "python": platform.python_version()}
+        versions.update({name: _version(name) for name in ("tensorflow", "keras", "numpy")})
+        contents = {**dataclasses.asdict(self), "config": self.config.flat(), "versions": versions}
+        files.write_json(folder.record, {"format_version": FORMAT_VERSION, **contents})
+
+
+def read_record(folder: RunFolder) -> RunRecord:
+    if not folder.started:
+        problem = "has no run.json" if folder.path.is_dir() else "is not a folder"
+        raise UserError(f"{folder.path} {problem}. Give --run_dir a folder that training made.")
+    stored = files.read_json(folder.record)
+    try:
+        if stored["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{folder.path} has format version {stored['format_version']}, but this tfgcnn "
+                f"reads up to {FORMAT_VERSION}. Upgrade tfgcnn."
+            )
+        fields = {field.name: stored[field.name] for field in dataclasses.fields(RunRecord)}
+        try:
+            return RunRecord(**{**fields, "config": from_flat(stored["config"])})
+        except UserError as error:
+            raise files.damaged(folder.record, str(error).partition(". ")[0]) from None
+    except (KeyError, TypeError) as error:
+        raise files.damaged(folder.record, f"it is not a run's record ({error!r})") from None
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:  # Installed under another name.
+        return importlib.import_module(package).__version__

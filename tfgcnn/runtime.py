@@ -1,0 +1,74 @@
+"""Imports TensorFlow quietly, with the settings that suit this CPU."""
+
+import contextlib
+import functools
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfgcnn.errors import UserError
+
+
+@functools.cache
+def cpu_features() -> frozenset[str]:
+    """The instruction sets that Linux lists for an x86 CPU; empty elsewhere."""
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
+        for line in lines:
+            if line.startswith("flags"):
+                return frozenset(line.partition(":")[2].split())
+    return frozenset()
+
+
+def cpu_has_fast_bfloat16() -> bool:
+    """Whether bfloat16 runs on its own instructions. Only the oneDNN kernels use them."""
+    onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
+    return onednn and bool(cpu_features() & {"avx512_bf16", "amx_bf16"})
+
+
+def load_tensorflow() -> None:
+    """Call this before importing any module that imports TensorFlow or Keras.
+
+    Environment variables that the user has set win. Ours are read during the import and then
+    taken back, so that child processes do not inherit them.
+    """
+    settings = {"KERAS_BACKEND": "tensorflow"}
+    if "tensorflow" not in sys.modules:
+        settings["TF_CPP_MIN_LOG_LEVEL"] = "3"
+        if platform.machine() == "x86_64" and cpu_features():
+            # Without AVX-512, TensorFlow's own kernels train these models faster than oneDNN's.
+            settings["TF_ENABLE_ONEDNN_OPTS"] = "1" if "avx512f" in cpu_features() else "0"
+    ours = {name: value for name, value in settings.items() if name not in os.environ}
+    os.environ.update(ours)
+    try:
+        _check_backend(os.environ["KERAS_BACKEND"])
+        # oneDNN's banner ignores the log level.
+        with _stderr_muted() if "TF_CPP_MIN_LOG_LEVEL" in ours else contextlib.nullcontext():
+            import keras
+        _check_backend(keras.backend.backend())
+    finally:
+        for name in ours:
+            del os.environ[name]
+
+
+def _check_backend(backend: str) -> None:
+    if backend != "tensorflow":
+        raise UserError(
+            f"Keras is set to use {backend}, but tfgcnn needs TensorFlow. "
+            "Set KERAS_BACKEND=tensorflow before Keras is imported."
+        )
+
+
+@contextlib.contextmanager
+def _stderr_muted() -> Iterator[None]:
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -1,0 +1,1 @@
+"""What a job adds to a model: batches, loss and metric totals, serving signatures."""

@@ -1,0 +1,1 @@
+"""Strings to token ids, as TensorFlow ops, and the store that holds tokenized files."""

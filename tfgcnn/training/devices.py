@@ -1,0 +1,92 @@
+"""Choosing the devices, the strategy over them and the precision."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfgcnn import runtime
+from tfgcnn.config import DeviceConfig
+from tfgcnn.errors import UserError
+from tfgcnn.notes import counted, logger
+
+_GPU_HELP = "Check `nvidia-smi`, and install the CUDA libraries: pip install 'tensorflow[and-cuda]'"
+_NVIDIA_DRIVER_FILES = ("/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    names: list[str]
+    precision: str
+    strategy: tf.distribute.Strategy
+
+
+def choose_devices(config: DeviceConfig) -> Devices:
+    """Must run before TensorFlow's first op, if it is to make logical CPU devices."""
+    gpus = [] if config.device == "cpu" else tf.config.get_visible_devices("GPU")
+    if config.device == "gpu" and not gpus:
+        raise UserError(
+            f"--device=gpu, but TensorFlow sees no GPU. {_GPU_HELP}. Or use --device=cpu."
+        )
+    if config.device == "auto" and not gpus and has_nvidia_driver():
+        logger.warning(
+            f"An NVIDIA driver is present, but TensorFlow sees no GPU, so the CPU is used. "
+            f"{_GPU_HELP}. --device=cpu silences this."
+        )
+    names = _gpu_names(config.replicas) if gpus else _cpu_names(config.replicas or 1)
+    # The default on CPUs is collective ops, whose group size is then fixed for the whole process.
+    reduction = None if gpus else tf.distribute.ReductionToOneDevice()
+    with _tensorflow_hushed():
+        strategy = tf.distribute.MirroredStrategy(names, cross_device_ops=reduction)
+    return Devices(names, _precision(config.precision, on_gpu=bool(gpus)), strategy)
+
+
+def has_nvidia_driver() -> bool:
+    return any(Path(path).exists() for path in _NVIDIA_DRIVER_FILES)
+
+
+def _gpu_names(replicas: int | None) -> list[str]:
+    available = len(tf.config.list_logical_devices("GPU"))
+    if replicas and replicas > available:
+        raise UserError(
+            f"--replicas={replicas}, but TensorFlow sees {counted(available, 'GPU')}. Lower it."
+        )
+    return [f"GPU:{number}" for number in range(replicas or available)]
+
+
+def _cpu_names(replicas: int) -> list[str]:
+    if replicas > 1:
+        cpu = tf.config.list_physical_devices("CPU")[0]
+        if len(tf.config.get_logical_device_configuration(cpu) or []) < replicas:
+            try:
+                parts = [tf.config.LogicalDeviceConfiguration()] * replicas
+                tf.config.set_logical_device_configuration(cpu, parts)
+            except RuntimeError:
+                raise UserError(
+                    f"--replicas={replicas} needs logical CPU devices, which can be made only "
+                    "before TensorFlow's first use. Ask for them first, in a new process."
+                ) from None
+        logger.info(f"The {replicas} replicas are logical CPU devices, which share the same cores.")
+    return [f"CPU:{number}" for number in range(replicas)]
+
+
+def _precision(asked: str, on_gpu: bool) -> str:
+    if on_gpu:
+        return "float16" if asked == "auto" else asked
+    fast = "bfloat16" if runtime.cpu_has_fast_bfloat16() else "float32"
+    if asked not in ("auto", "float32", fast):
+        logger.warning(f"{asked} is slow on this CPU. --precision=auto would use {fast}.")
+    return fast if asked == "auto" else asked
+
+
+@contextlib.contextmanager
+def _tensorflow_hushed() -> Iterator[None]:
+    level = tf.get_logger().level
+    tf.get_logger().setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        tf.get_logger().setLevel(level)

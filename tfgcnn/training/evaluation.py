@@ -1,0 +1,31 @@
+"""Adding up a task's totals over a data set, each example once."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.tasks.task import Batches, Task, Tensors, Totals
+from tfgcnn.training.feed import iterate, replica_share
+
+
+def add_totals(sums: Totals, more: Totals) -> dict[str, np.ndarray]:
+    return {name: sums.get(name, 0.0) + np.asarray(total) for name, total in more.items()}
+
+
+class Evaluator:
+    def __init__(self, task: Task, strategy: tf.distribute.Strategy) -> None:
+        @tf.autograph.experimental.do_not_convert
+        def on_replica(batch: Tensors) -> Tensors:
+            return task.step(replica_share(batch)[0], None)
+
+        def step(batches: tf.data.Iterator) -> Tensors:
+            _, batch = next(batches)
+            return strategy.reduce("SUM", strategy.run(on_replica, args=(batch,)), axis=None)
+
+        self._step = tf.function(step, autograph=False)
+
+    def __call__(self, batches: Batches) -> Totals:
+        iterator = iterate(batches, 0, batches.per_epoch)
+        totals: Totals = {}
+        for _ in range(batches.per_epoch):
+            totals = add_totals(totals, self._step(iterator))
+        return totals

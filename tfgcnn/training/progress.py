@@ -1,0 +1,68 @@
+"""Showing progress: a bar on a terminal, and plain lines in a log."""
+
+import logging
+import sys
+import time
+from typing import Self
+
+from tqdm import tqdm
+
+from tfgcnn.notes import logger
+from tfgcnn.tasks.task import Metrics
+from tfgcnn.training.schedule import Schedule
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def scalars(metrics: Metrics) -> dict[str, float]:
+    """The metrics that can be plotted."""
+    return {name: value for name, value in metrics.items() if isinstance(value, float)}
+
+
+def _figures(metrics: Metrics) -> str:
+    return ", ".join(f"{name} {value:.4f}" for name, value in scalars(metrics).items())
+
+
+class Progress:
+    def __init__(self, schedule: Schedule, first_step: int) -> None:
+        self._schedule = schedule
+        self._on_terminal = sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
+        self._bar = tqdm(
+            total=schedule.total_steps,
+            initial=first_step,
+            file=sys.stderr,
+            disable=not self._on_terminal,
+            leave=False,
+            dynamic_ncols=True,
+            smoothing=0.02,
+            bar_format="{percentage:3.0f}%|{bar}| {n}/{total}, ETA {remaining}{postfix}",
+        )
+        self._first_step = first_step
+        self._started = self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._bar.close()
+
+    def stepped(self) -> None:
+        self._bar.update()
+
+    def trained(self, step: int, metrics: Metrics, speed: float | None) -> None:
+        pace = f", {speed:,.0f} texts/s" if speed else ""
+        now = time.monotonic()
+        if self._on_terminal:
+            self._bar.set_postfix_str(f"loss {metrics['loss']:.4f}{pace}", refresh=False)
+        elif now - self._last_line >= _SECONDS_BETWEEN_LINES or self._last_line == self._started:
+            self._last_line = now
+            each = (now - self._started) / (step - self._first_step)
+            left = tqdm.format_interval(each * (self._schedule.total_steps - step))
+            logger.info(f"{self._place(step)}: train {_figures(metrics)}{pace}, ETA {left}")
+
+    def validated(self, step: int, metrics: Metrics, best: bool) -> None:
+        logger.info(f"{self._place(step)}: valid {_figures(metrics)}{' (best)' if best else ''}")
+
+    def _place(self, step: int) -> str:
+        epoch = step / self._schedule.steps_per_epoch
+        return f"Step {step}/{self._schedule.total_steps}, epoch {epoch:.1f}"

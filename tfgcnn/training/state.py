@@ -1,0 +1,49 @@
+"""What a checkpoint remembers besides the weights and the optimizer's slots."""
+
+import dataclasses
+
+from tfgcnn.tasks.task import Metrics
+
+_FIRST_LOSS_SCALE = 2.0**15
+_STEPS_TO_DOUBLE = 1000
+
+
+@dataclasses.dataclass
+class TrainState:
+    """The step number alone says where training stands in the data, the noise and the schedule.
+
+    Attributes:
+        reviewed_step: the last step after which the weights were judged.
+        best_score: the monitored metric and then the loss, both signed so that more is better.
+        stale_reviews: how many validations in a row have not beaten `best_score`.
+        loss_scale: for float16 only, as is `clean_steps`, the steps since it last changed.
+        seconds: in the training loop, validation and saving included.
+        timed_examples: those of every step but a process's first, which traces.
+        timed_seconds: the time that those steps took, waiting for input included.
+    """
+
+    step: int = 0
+    reviewed_step: int = 0
+    best_score: list[float] | None = None
+    stale_reviews: int = 0
+    loss_scale: float = _FIRST_LOSS_SCALE
+    clean_steps: int = 0
+    seconds: float = 0.0
+    timed_examples: int = 0
+    timed_seconds: float = 0.0
+
+    def judge(self, metrics: Metrics, monitor: str) -> bool:
+        """Records a validation, and returns whether it is the best so far."""
+        # The loss breaks ties, which are common when the validation split is small.
+        score = [-metrics["loss"] if monitor == "loss" else metrics[monitor], -metrics["loss"]]
+        if self.best_score is not None and score <= self.best_score:
+            self.stale_reviews += 1
+            return False
+        self.best_score, self.stale_reviews = score, 0
+        return True
+
+    def rescale_loss(self, overflowed: bool) -> None:
+        self.clean_steps += 1
+        if overflowed or self.clean_steps == _STEPS_TO_DOUBLE:
+            self.loss_scale *= 0.5 if overflowed else 2
+            self.clean_steps = 0

@@ -1,0 +1,214 @@
+"""The training loop."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfgcnn import files
+from tfgcnn.config import TrainConfig
+from tfgcnn.errors import Interrupted, UserError
+from tfgcnn.models import weights
+from tfgcnn.notes import logger
+from tfgcnn.tasks.task import Batches, Task, Totals
+from tfgcnn.training.checkpoints import Checkpoints
+from tfgcnn.training.devices import Devices
+from tfgcnn.training.evaluation import Evaluator, add_totals
+from tfgcnn.training.feed import iterate
+from tfgcnn.training.progress import Progress, scalars
+from tfgcnn.training.schedule import Schedule
+from tfgcnn.training.signals import StopRequest
+from tfgcnn.training.state import TrainState
+from tfgcnn.training.step import TrainStep
+from tfgcnn.training.summaries import Summaries
+
+_REPORT_EVERY = 25
+
+
+@dataclasses.dataclass
+class _Window:
+    """Sums over the steps since the last report."""
+
+    totals: Totals = dataclasses.field(default_factory=dict)
+    norms: list[float] = dataclasses.field(default_factory=list)
+    examples: int = 0
+    seconds: float = 0.0
+
+
+class Trainer:
+    """Trains a task from its latest checkpoint, or from the start if there is none."""
+
+    def __init__(
+        self,
+        task: Task,
+        train: Batches,
+        valid: Batches | None,
+        config: TrainConfig,
+        devices: Devices,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self._task, self._train, self._valid = task, train, valid
+        self._config = config
+        self._checkpoints = checkpoints
+        self.schedule = Schedule.of(config, train.per_epoch)
+        self.step = TrainStep(task, config, devices)
+        self.evaluate = Evaluator(task, devices.strategy)
+        self._weights = weights.variables_of(task.model)
+        self._variables = {**self._weights, **self.step.optimizer.slots}
+        self.state = self._restore()
+
+    @property
+    def stopped_early(self) -> bool:
+        stale = 0 < self._config.patience <= self.state.stale_reviews
+        return stale and self.state.step < self.schedule.total_steps
+
+    @property
+    def done(self) -> bool:
+        return self.stopped_early or self.state.step >= self.schedule.total_steps
+
+    def fit(self, tensorboard: Path, hyperparameters: Mapping[str, Any]) -> None:
+        """Runs to the end of the schedule or an early stop, leaving the best weights on disk.
+
+        Raises:
+            Interrupted: after saving, on Ctrl-C or SIGTERM.
+            UserError: without saving, when the loss is no longer finite.
+        """
+        state = self.state
+        if self.done and state.reviewed_step == state.step and self._checkpoints.best_path.exists():
+            return
+        if not self._checkpoints.best_path.exists():
+            state.best_score, state.stale_reviews = None, 0
+        with (
+            StopRequest() as stop,
+            contextlib.closing(Summaries(tensorboard)) as self._summaries,
+            Progress(self.schedule, state.step) as self._progress,
+        ):
+            self._summaries.hyperparameters(hyperparameters)
+            self._clock = time.perf_counter() - state.seconds
+            if self.done:  # A resume has cut the schedule short.
+                self._review()
+            else:
+                self._loop(stop)
+        if stop.signal_number:
+            logger.info(f"Saved a checkpoint at step {state.step}.")
+            raise Interrupted(stop.signal_number)
+
+    def _loop(self, stop: StopRequest) -> None:
+        state, schedule = self.state, self.schedule
+        batches = iterate(self._train, state.step, schedule.total_steps)
+        first_step = state.step
+        window = _Window()
+        while not self.done:
+            self._take_step(batches, window, timed=state.step > first_step)
+            review = state.step % schedule.eval_every == 0 or state.step == schedule.total_steps
+            if review or state.step % _REPORT_EVERY == 0:
+                self._report(window)
+                window = _Window()
+            stopping = stop.signal_number is not None
+            if review:
+                self._review()
+            elif stopping or state.step % self._config.checkpoint_every == 0:
+                self._save()
+            if stopping or (review and stop.signal_number):
+                return
+
+    def _take_step(self, batches: tf.data.Iterator, window: _Window, timed: bool) -> None:
+        state, scaled = self.state, self.step.scales_loss
+        started = time.perf_counter()
+        rate = self.schedule.learning_rate(state.step)
+        result = self.step(batches, rate, state.loss_scale if scaled else 1.0)
+        state.step += 1
+        overflowed = not math.isfinite(result.gradient_norm)
+        if not result.has_finite_loss:
+            raise self._diverged("The loss")
+        if overflowed and not (scaled and state.loss_scale > 1):
+            raise self._diverged("The gradient")
+        if scaled:
+            state.rescale_loss(overflowed)
+        window.totals = add_totals(window.totals, result.totals)
+        if not overflowed:
+            window.norms.append(result.gradient_norm)
+        self._progress.stepped()
+        if timed:
+            examples, seconds = int(result.totals["count"]), time.perf_counter() - started
+            window.examples += examples
+            window.seconds += seconds
+            state.timed_examples += examples
+            state.timed_seconds += seconds
+
+    def _report(self, window: _Window) -> None:
+        step = self.state.step
+        metrics = self._task.metrics(window.totals, self._train)
+        values = scalars(metrics)
+        values["learning_rate"] = self.schedule.learning_rate(step - 1)
+        values["parameter_norm"] = self._parameter_norm()
+        if window.norms:
+            values["gradient_norm"] = sum(window.norms) / len(window.norms)
+        if window.seconds:
+            values["examples_per_second"] = window.examples / window.seconds
+        if self.step.scales_loss:
+            values["loss_scale"] = self.state.loss_scale
+        self._summaries.scalars(step, "train", values)
+        self._progress.trained(step, metrics, values.get("examples_per_second"))
+
+    def _review(self) -> None:
+        """Validates and saves. Without validation data, the latest weights count as the best."""
+        step, best = self.state.step, True
+        self._parameter_norm()
+        if self._valid is not None:
+            totals = self.evaluate(self._valid)
+            metrics = self._task.metrics(totals, self._valid)
+            if not math.isfinite(metrics["loss"]):
+                raise self._diverged("The validation loss")
+            best = self.state.judge(metrics, self._config.monitor)
+            self._summaries.scalars(step, "valid", scalars(metrics))
+            self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
+            self._progress.validated(step, metrics, best)
+        arrays = weights.snapshot(self._weights)
+        self._summaries.histograms(step, arrays)
+        # The best goes first: a run killed between the two repeats this review when it resumes.
+        if best:
+            self._checkpoints.save_best(step, arrays)
+        self.state.reviewed_step = step
+        self._save()
+
+    def _parameter_norm(self) -> float:
+        """Also the guard that keeps ruined weights out of a checkpoint."""
+        norm = float(tf.linalg.global_norm(list(self._weights.values())))
+        if not math.isfinite(norm):
+            raise self._diverged("The norm of the weights")
+        return norm
+
+    def _save(self) -> None:
+        self._parameter_norm()
+        self.state.seconds = time.perf_counter() - self._clock
+        arrays = weights.snapshot(self._variables)
+        self._checkpoints.save(self.state.step, arrays, dataclasses.asdict(self.state))
+
+    def _restore(self) -> TrainState:
+        checkpoint = self._checkpoints.latest()
+        if checkpoint is None:
+            return TrainState()
+        try:
+            weights.restore(self._variables, checkpoint.arrays)
+        except ValueError as error:
+            raise files.damaged(checkpoint.path, error) from None
+        return TrainState(**checkpoint.state)
+
+    def _diverged(self, what: str) -> UserError:
+        saved = self._checkpoints.by_step()
+        kept = (
+            f"The last good checkpoint, of step {max(saved)}, is kept."
+            if saved
+            else "No checkpoint had been saved yet."
+        )
+        return UserError(
+            f"{what} is not finite at step {self.state.step}, so training stopped. {kept} "
+            f"Try a --learning_rate below {self.schedule.peak:g}, a tighter --clip_norm or "
+            "--precision=float32, with --resume or in a new run."
+        )
