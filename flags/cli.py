@@ -11,6 +11,7 @@ from types import FrameType
 from typing import NoReturn
 
 import tfgcnn
+from tfgcnn import runtime
 from tfgcnn.notes import printable
 
 from . import commands
@@ -24,8 +25,7 @@ def start() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, _interrupt)
-    # On a recent NVIDIA GPU, float32 would otherwise mean 10 bits of mantissa.
-    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+    runtime.own_process()
     script = sys.argv[0]
     status = main(sys.argv[1:], f"{_python()} {script}" if script.endswith(".py") else "tfgcnn")
     try:

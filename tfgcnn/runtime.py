@@ -10,6 +10,27 @@ from pathlib import Path
 
 from tfgcnn.errors import UserError
 
+_owns_process = False
+
+
+def own_process() -> None:
+    """Lets tfgcnn choose TensorFlow's process-wide settings. Only the command line calls this."""
+    global _owns_process
+    _owns_process = True
+    # On a recent NVIDIA GPU, float32 would otherwise mean 10 bits of mantissa.
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+
+
+def share_cores(branches: int) -> None:
+    """Plans the threads for a model with that many parallel branches, before the first op.
+
+    When there is a branch for every core, running whole ops side by side is about a fifth faster
+    than also splitting each small op across the cores.
+    """
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if _owns_process and cores <= branches:
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+
 
 @functools.cache
 def cpu_features() -> frozenset[str]:

@@ -92,6 +92,7 @@ def _run(
         splits = survey_splits(config.data, in_memory)
         if record:
             check_same_data(record, splits)
+    runtime.share_cores(len(config.model.filter_sizes))
     runtime.load_tensorflow()
     from tfgcnn.api.session import train_and_finish
 

@@ -9,8 +9,9 @@ import tensorflow as tf
 from tfgcnn.config import ModelConfig
 from tfgcnn.models.gate_cnn import GatedBranch
 from tfgcnn.models.layers import Embedding, Layer, Output
-from tfgcnn.models.noise import Noise, dropout
+from tfgcnn.models.noise import Noise, dropout, vector_dropout
 from tfgcnn.models.text_cnn import TextCNNBranch
+from tfgcnn.models.words import Words, distinct_ids
 from tfgcnn.text.vocabulary import PADDING_ID
 
 BRANCHES: dict[str, Callable[[str, int, int, ModelConfig], Layer]] = {
@@ -51,12 +52,14 @@ class Classifier(keras.Model):
         Returns:
             Logits, float32 [batch, outputs].
         """
-        ids = features["ids"]
+        ids, training = features["ids"], noise is not None
         lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PADDING_ID), tf.int32), axis=1)
-        vectors = dropout(self.embedding(ids), self._config.embedding_dropout, noise, "embedding")
-        if noise is not None:
-            vectors = tf.cast(vectors, self._training_dtype)
-        pooled = tf.concat([branch(vectors, lengths) for branch in self.branches], axis=1)
+        distinct, places = distinct_ids(ids)
+        rate = self._config.embedding_dropout
+        vectors = vector_dropout(self.embedding(distinct), distinct, rate, noise, "embedding")
+        vectors = tf.cast(vectors, self._training_dtype if training else tf.float32)
+        words = Words(vectors, places, lengths)
+        pooled = tf.concat([branch(words, training=training) for branch in self.branches], axis=1)
         return self.head(dropout(pooled, self._config.dropout, noise, "pooled"))
 
     def penalty(self) -> tf.Tensor | float:

@@ -1,9 +1,13 @@
 """Gated linear units, after Dauphin et al. 2017 (arXiv 1612.08083)."""
 
+import functools
+
 import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
 from tfgcnn.models.layers import Convolution, Layer, max_over_time, zero_padding
+from tfgcnn.models.winners import winning_responses
+from tfgcnn.models.words import Words, in_sequence
 
 
 class GatedBranch(Layer):
@@ -13,28 +17,29 @@ class GatedBranch(Layer):
         self, name: str, seed: int, width: int, config: ModelConfig, *, padded: bool
     ) -> None:
         super().__init__(name, seed)
-        self._padded = padded
         inputs = [config.embedding_dim] + [config.num_filters] * (config.num_layers - 1)
         self.convolutions = [
-            Convolution(f"{name}.layer{depth}", seed, width, channels, 2 * config.num_filters)
-            for depth, channels in enumerate(inputs)
+            Convolution(f"{name}.layer{depth}", seed, (width, size, 2 * config.num_filters), padded)
+            for depth, size in enumerate(inputs)
         ]
 
-    def call(self, features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        """Maps float [batch, time, channels], zero from `lengths` on, to [batch, filters]."""
+    def call(self, words: Words, training: bool = False) -> tf.Tensor:
+        """Returns float [batch, filters]."""
         first, *residual = self.convolutions
-        features, lengths = self._gate(first, features, lengths)
+        if training and not residual:
+            return gate(first, winning_responses(first, words, functools.partial(gate, first)))
+        responses, lengths = first(in_sequence(words, training), words.lengths)
+        features = gate(first, responses)
         for convolution in residual:
             # The bias made the padding non-zero, and this convolution would read it.
             features = zero_padding(features, lengths)
-            gated, lengths = self._gate(convolution, features, lengths)
+            responses, lengths = convolution(features, lengths)
             # Without padding there are fewer windows than inputs: each takes its first input.
-            features = features[:, : tf.shape(gated)[1]] + gated
+            features = features[:, : tf.shape(responses)[1]] + gate(convolution, responses)
         return max_over_time(features, lengths)
 
-    def _gate(
-        self, convolution: Convolution, features: tf.Tensor, lengths: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        responses, lengths = convolution(features, lengths, padded=self._padded)
-        values, gates = tf.split(convolution.add_bias(responses), 2, axis=-1)
-        return values * tf.sigmoid(gates), lengths
+
+def gate(convolution: Convolution, responses: tf.Tensor) -> tf.Tensor:
+    """Adds the bias, and lets the second half of the channels gate the first."""
+    values, gates = tf.split(convolution.add_bias(responses), 2, axis=-1)
+    return values * tf.sigmoid(gates)

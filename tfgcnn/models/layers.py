@@ -46,40 +46,49 @@ class Embedding(Layer):
         self.table = self._weight("table", table)
 
     def call(self, ids: tf.Tensor) -> tf.Tensor:
-        """Maps int [batch, time] to float32 [batch, time, channels], zero at padding."""
+        """Maps int [words] to float32 [words, channels], zero for padding."""
         real = tf.cast(tf.not_equal(ids, PADDING_ID), tf.float32)
-        return tf.gather(self.table.value, ids) * tf.expand_dims(real, -1)
+        # Not tf.gather: on a mirrored variable it first copies the whole table, in every step.
+        vectors = tf.raw_ops.ResourceGather(
+            resource=self.table.value.handle, indices=ids, dtype=tf.float32
+        )
+        return vectors * tf.expand_dims(real, -1)
 
 
 class Convolution(Layer):
     """A convolution over time. Its bias is the caller's to add, which is cheaper after pooling."""
 
-    def __init__(self, name: str, seed: int, width: int, inputs: int, outputs: int) -> None:
-        super().__init__(name, seed)
-        self.width = width
-        self.kernel = self._weight("kernel", self._glorot(width, inputs, outputs))
-        self.bias = self._weight("bias", np.zeros(outputs))
+    def __init__(self, name: str, seed: int, shape: tuple[int, int, int], padded: bool) -> None:
+        """Makes a kernel of `shape`: width, inputs, outputs.
 
-    def call(
-        self, features: tf.Tensor, lengths: tf.Tensor, *, padded: bool
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+        If `padded`, a window is centred on every position. If not, all lie inside the text.
+        """
+        super().__init__(name, seed)
+        self.padded = padded
+        self.kernel = self._weight("kernel", self._glorot(*shape))
+        self.bias = self._weight("bias", np.zeros(shape[-1]))
+
+    def call(self, features: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Slides the kernel over each text.
 
         Args:
             features: float [batch, time, channels], zero at padding.
             lengths: int32 [batch], real positions in each text.
-            padded: whether to centre a window on every position, or keep to those inside the text.
 
         Returns:
             float [batch, windows, outputs], and int32 [batch]: how many windows of each text
             count. That is never zero: a text that is too short is extended with zeros.
         """
-        needed = 1 if padded else self.width
+        needed = 1 if self.padded else self.kernel.shape[0]
         missing = tf.maximum(needed - tf.shape(features)[1], 0)
         features = tf.pad(features, [[0, 0], [0, missing], [0, 0]])
         kernel = tf.cast(self.kernel.value, features.dtype)
-        responses = tf.nn.conv1d(features, kernel, 1, "SAME" if padded else "VALID")
-        return responses, tf.maximum(lengths - needed + 1, 1)
+        responses = tf.nn.conv1d(features, kernel, 1, "SAME" if self.padded else "VALID")
+        return responses, self.windows(lengths)
+
+    def windows(self, lengths: tf.Tensor) -> tf.Tensor:
+        """How many windows count in texts of these lengths."""
+        return tf.maximum(lengths if self.padded else lengths - self.kernel.shape[0] + 1, 1)
 
     def add_bias(self, responses: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(responses, tf.cast(self.bias.value, responses.dtype))
@@ -105,6 +114,12 @@ def zero_padding(features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     return features * tf.expand_dims(real, -1)
 
 
+def hide_padding(features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Makes float [batch, time, channels] minus infinity from each text's length on."""
+    real = tf.sequence_mask(lengths, tf.shape(features)[1])
+    return features + tf.expand_dims(tf.cast(tf.where(real, 0.0, -np.inf), features.dtype), -1)
+
+
 def max_over_time(features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Keeps each channel's strongest response, ignoring padding.
 
@@ -115,6 +130,4 @@ def max_over_time(features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     Returns:
         float [batch, channels].
     """
-    real = tf.sequence_mask(lengths, tf.shape(features)[1])
-    floor = tf.cast(tf.where(real, 0.0, -np.inf), features.dtype)
-    return tf.reduce_max(features + tf.expand_dims(floor, -1), axis=1)
+    return tf.reduce_max(hide_padding(features, lengths), axis=1)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+_WORD_MASKS = 256
+
 
 class Noise(NamedTuple):
     """All that a training step's randomness may depend on.
@@ -23,22 +25,31 @@ class Noise(NamedTuple):
 
 
 def dropout(features: tf.Tensor, rate: float, noise: Noise | None, site: str) -> tf.Tensor:
-    """Draws the mask of the whole global batch, and applies this replica's rows of it.
+    """Draws a mask for each row of the global batch, and applies those of this replica's rows.
 
     Args:
-        features: float [batch, channels] or [batch, time, channels].
+        features: float [batch, channels].
         noise: None outside training.
         site: a name that no other dropout in the model has.
     """
     if noise is None or not rate:
         return features
+    rows = noise.first_row + tf.range(tf.shape(features)[0])
+    return _masked(features, rows, noise.global_rows, rate, noise, site)
+
+
+def vector_dropout(
+    vectors: tf.Tensor, ids: tf.Tensor, rate: float, noise: Noise | None, site: str
+) -> tf.Tensor:
+    """Dropout for float [words, channels]. A word's id picks its mask, wherever it occurs."""
+    if noise is None or not rate:
+        return vectors
+    return _masked(vectors, ids % _WORD_MASKS, _WORD_MASKS, rate, noise, site)
+
+
+def _masked(
+    features: tf.Tensor, picks: tf.Tensor, masks: tf.Tensor, rate: float, noise: Noise, site: str
+) -> tf.Tensor:
     key = tf.stack([noise.seed * 2**32 + zlib.crc32(site.encode()), noise.step])
-    batch, channels = tf.shape(features)[0], features.shape[-1]
-    rows = slice(noise.first_row, noise.first_row + batch)
-    if features.shape.rank == 2:
-        draws = tf.random.stateless_uniform([noise.global_rows, channels], key)[rows]
-    else:
-        # Time comes first, so that more padding only adds draws at the end.
-        shape = [tf.shape(features)[1], noise.global_rows, channels]
-        draws = tf.transpose(tf.random.stateless_uniform(shape, key), [1, 0, 2])[rows]
-    return features * (tf.cast(draws >= rate, features.dtype) * (1 / (1 - rate)))
+    draws = tf.random.stateless_uniform([masks, features.shape[-1]], key)
+    return features * tf.gather(tf.cast(draws >= rate, features.dtype) * (1 / (1 - rate)), picks)

@@ -4,6 +4,8 @@ import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
 from tfgcnn.models.layers import Convolution, Layer, max_over_time
+from tfgcnn.models.winners import winning_responses
+from tfgcnn.models.words import Words, in_sequence
 
 
 class TextCNNBranch(Layer):
@@ -11,12 +13,14 @@ class TextCNNBranch(Layer):
 
     def __init__(self, name: str, seed: int, width: int, config: ModelConfig) -> None:
         super().__init__(name, seed)
-        self.convolution = Convolution(
-            f"{name}.layer0", seed, width, config.embedding_dim, config.num_filters
-        )
+        shape = (width, config.embedding_dim, config.num_filters)
+        self.convolution = Convolution(f"{name}.layer0", seed, shape, padded=False)
 
-    def call(self, features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        """Maps float [batch, time, channels], zero from `lengths` on, to [batch, filters]."""
-        responses, lengths = self.convolution(features, lengths, padded=False)
+    def call(self, words: Words, training: bool = False) -> tf.Tensor:
+        """Returns float [batch, filters]."""
+        if training:
+            pooled = winning_responses(self.convolution, words, score=tf.identity)
+        else:
+            pooled = max_over_time(*self.convolution(in_sequence(words, training), words.lengths))
         # The bias and ReLU keep the order of responses, so they can wait until one is left.
-        return tf.nn.relu(self.convolution.add_bias(max_over_time(responses, lengths)))
+        return tf.nn.relu(self.convolution.add_bias(pooled))

@@ -49,12 +49,14 @@ class TrainStep:
         replicas = tf.distribute.get_replica_context()
         share, first_row, global_rows = replica_share(batch)
         noise = Noise(tf.constant(self._config.seed, tf.int64), step, first_row, global_rows)
+        variables = [weight.value for weight in self._task.model.trainable_weights]
         with tf.GradientTape() as tape:
+            tape.watch(variables)  # A tape misses a variable that is read through its handle.
             own = self._task.step(share, noise)
         totals = replicas.all_reduce("SUM", own)
         gradients = tape.gradient(
             own["objective"],
-            [weight.value for weight in self._task.model.trainable_weights],
+            variables,
             output_gradients=tf.cast(loss_scale, tf.float64) / totals["count"],
         )
         gradients = [self._tidy(part, loss_scale) for part in replicas.all_reduce("SUM", gradients)]

@@ -1,0 +1,1 @@
+"""Speed and accuracy beside the peers. Run them from the repository root with `python -m`."""

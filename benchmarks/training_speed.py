@@ -1,0 +1,134 @@
+"""Trains one plain TextCNN in stock Keras, in tuned PyTorch and in tfgcnn, and compares speeds.
+
+    python -m benchmarks.training_speed FOLDER_WITH_TRAIN_CSV
+
+Each contender is a process of its own. They take turns, round after round, so that a busy moment
+of the machine hits all of them. A peer is judged by the fastest of its variants, and tfgcnn by
+its defaults.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import peer
+from tfgcnn import runtime
+from tfgcnn.api.splits import survey_splits
+from tfgcnn.config import resolve
+
+_ROOT = Path(__file__).parent.parent
+_ON, _OFF = {"TF_ENABLE_ONEDNN_OPTS": "1"}, {"TF_ENABLE_ONEDNN_OPTS": "0"}
+# Name: its family, its extra arguments and its environment.
+CONTENDERS: dict[str, tuple[str, list[str], dict[str, str]]] = {
+    "tfgcnn": ("tfgcnn", [], {}),
+    "PyTorch, channels first": ("torch", ["channels_first"], {}),
+    "PyTorch, channels last": ("torch", ["channels_last"], {}),
+    "tfgcnn, oneDNN on": ("tfgcnn", [], _ON),
+    "tfgcnn, oneDNN off": ("tfgcnn", [], _OFF),
+    "Keras, oneDNN on": ("keras", [], _ON),
+    "Keras, oneDNN off": ("keras", [], _OFF),
+}
+
+
+def write_job(train_csv: Path, path: Path) -> None:
+    """Saves tfgcnn's split and token ids, so that the peers train on just the same."""
+    config = resolve({"train_data": train_csv, "preset": "benchmark"})
+    splits = survey_splits(config.data, {})
+    runtime.load_tensorflow()
+    from tfgcnn.api.prepare import prepare
+
+    prepared = prepare(splits, config)
+    arrays: dict[str, Any] = {
+        "vocabulary_size": prepared.vocabulary.size,
+        "classes": len(prepared.labels),
+    }
+    for split, prefix in (("train", ""), ("valid", "valid_")):
+        examples = prepared.examples[split]
+        batch = examples.batch(examples.rows)
+        longest = max(np.count_nonzero(batch["ids"], axis=1).max(), *peer.FILTER_SIZES)
+        arrays[f"{prefix}ids"] = batch["ids"][:, :longest]
+        arrays[f"{prefix}labels"] = batch["label"]
+    np.savez(path, **arrays)
+
+
+def measure(name: str, train_csv: Path, job: Path, epochs: int) -> dict[str, Any]:
+    family, extra, environment = CONTENDERS[name]
+    with tempfile.TemporaryDirectory() as run_dir:
+        if family == "tfgcnn":
+            command = ["main.py", "--preset=benchmark", "--json", "--patience=0"]
+            command += [f"--train_data={train_csv}", f"--epochs={epochs}", f"--run_dir={run_dir}"]
+        else:
+            command = ["-m", f"benchmarks.{family}_text_cnn", str(job), str(epochs), *extra]
+        started = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, *command],
+            cwd=_ROOT,
+            env={**os.environ, **environment},
+            capture_output=True,
+            text=True,
+        )
+    if done.returncode:
+        sys.exit(f"{name} failed:\n{done.stderr}")
+    metrics = json.loads(done.stdout)
+    return {
+        "name": name,
+        "texts_per_second": metrics["train"]["examples_per_second"],
+        "parameters": metrics["train"]["parameters"],
+        "valid_accuracy": metrics["valid"]["accuracy"],
+        "process_seconds": time.perf_counter() - started,
+    }
+
+
+def report(results: list[dict[str, Any]]) -> str:
+    lines = [
+        "| contender | texts/s, median | range | parameters | valid accuracy |",
+        "|---" * 5 + "|",
+    ]
+    medians = {}
+    for name in CONTENDERS:
+        own = [result for result in results if result["name"] == name]
+        speeds = [result["texts_per_second"] for result in own]
+        medians[name] = statistics.median(speeds)
+        lines.append(
+            f"| {name} | {medians[name]:,.0f} | {min(speeds):,.0f} to {max(speeds):,.0f} "
+            f"| {own[0]['parameters']:,} | {own[0]['valid_accuracy']:.3f} |"
+        )
+    lines.append("")
+    for family in ("keras", "torch"):
+        best = max((n for n in CONTENDERS if CONTENDERS[n][0] == family), key=medians.__getitem__)
+        lines.append(f"tfgcnn is {medians['tfgcnn'] / medians[best]:.2f}x {best}.")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("data", type=Path, help="a folder that holds train.csv")
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--output", type=Path, default=_ROOT / "benchmarks/results/speed.jsonl")
+    arguments = parser.parse_args()
+    train_csv = (arguments.data / "train.csv").absolute()
+    arguments.output.parent.mkdir(parents=True, exist_ok=True)
+    results = []
+    with tempfile.TemporaryDirectory() as scratch, arguments.output.open("w") as output:
+        job = Path(scratch, "job.npz")
+        write_job(train_csv, job)
+        for _ in range(arguments.rounds):
+            for name in CONTENDERS:
+                results.append(measure(name, train_csv, job, arguments.epochs))
+                print(json.dumps(results[-1]), file=output, flush=True)
+                print(f"{name}: {results[-1]['texts_per_second']:,.0f} texts/s", file=sys.stderr)
+    print(report(results))
+
+
+if __name__ == "__main__":
+    main()
