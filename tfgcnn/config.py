@@ -88,9 +88,6 @@ class ModelConfig(Section):
         int, 1, "Gated layers for each width. Those after the first are residual.", at_least=1
     )
     dropout: float = option(float, 0.5, "Dropout on the pooled features.", at_least=0, below=1)
-    embedding_dropout: float = option(
-        float, 0.5, "Dropout on the word vectors.", at_least=0, below=1
-    )
     l2_reg_lambda: float = option(
         float, 0.0, "Adds this times half the output weights' squared norm to the loss.", at_least=0
     )

@@ -8,7 +8,6 @@ _PLAIN: dict[str, Any] = {
     "filter_sizes": (1, 2, 3),
     "num_filters": 128,
     "dropout": 0.5,
-    "embedding_dropout": 0.0,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfgcnn.config import ModelConfig
 from tfgcnn.models.gate_cnn import GatedBranch
 from tfgcnn.models.layers import Embedding, Layer, Output
-from tfgcnn.models.noise import Noise, dropout, vector_dropout
+from tfgcnn.models.noise import Noise, dropout
 from tfgcnn.models.text_cnn import TextCNNBranch
 from tfgcnn.models.words import Words, distinct_ids
 from tfgcnn.text.vocabulary import PADDING_ID
@@ -55,10 +55,8 @@ class Classifier(keras.Model):
         ids, training = features["ids"], noise is not None
         lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PADDING_ID), tf.int32), axis=1)
         distinct, places = distinct_ids(ids)
-        rate = self._config.embedding_dropout
-        vectors = vector_dropout(self.embedding(distinct), distinct, rate, noise, "embedding")
-        vectors = tf.cast(vectors, self._training_dtype if training else tf.float32)
-        words = Words(vectors, places, lengths)
+        dtype = self._training_dtype if training else tf.float32
+        words = Words(tf.cast(self.embedding(distinct), dtype), places, lengths)
         pooled = tf.concat([branch(words, training=training) for branch in self.branches], axis=1)
         return self.head(dropout(pooled, self._config.dropout, noise, "pooled"))
 

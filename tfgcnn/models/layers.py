@@ -80,11 +80,13 @@ class Convolution(Layer):
             count. That is never zero: a text that is too short is extended with zeros.
         """
         needed = 1 if self.padded else self.kernel.shape[0]
-        missing = tf.maximum(needed - tf.shape(features)[1], 0)
-        features = tf.pad(features, [[0, 0], [0, missing], [0, 0]])
+        batch, time = tf.shape(features)[0], tf.shape(features)[1]
+        # An empty batch is extended too: oneDNN would return it with its old number of channels.
+        missing = [[0, tf.maximum(1 - batch, 0)], [0, tf.maximum(needed - time, 0)], [0, 0]]
+        features = tf.pad(features, missing)
         kernel = tf.cast(self.kernel.value, features.dtype)
         responses = tf.nn.conv1d(features, kernel, 1, "SAME" if self.padded else "VALID")
-        return responses, self.windows(lengths)
+        return responses[:batch], self.windows(lengths)
 
     def windows(self, lengths: tf.Tensor) -> tf.Tensor:
         """How many windows count in texts of these lengths."""

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-_WORD_MASKS = 256
-
 
 class Noise(NamedTuple):
     """All that a training step's randomness may depend on.
@@ -34,22 +32,7 @@ def dropout(features: tf.Tensor, rate: float, noise: Noise | None, site: str) ->
     """
     if noise is None or not rate:
         return features
-    rows = noise.first_row + tf.range(tf.shape(features)[0])
-    return _masked(features, rows, noise.global_rows, rate, noise, site)
-
-
-def vector_dropout(
-    vectors: tf.Tensor, ids: tf.Tensor, rate: float, noise: Noise | None, site: str
-) -> tf.Tensor:
-    """Dropout for float [words, channels]. A word's id picks its mask, wherever it occurs."""
-    if noise is None or not rate:
-        return vectors
-    return _masked(vectors, ids % _WORD_MASKS, _WORD_MASKS, rate, noise, site)
-
-
-def _masked(
-    features: tf.Tensor, picks: tf.Tensor, masks: tf.Tensor, rate: float, noise: Noise, site: str
-) -> tf.Tensor:
     key = tf.stack([noise.seed * 2**32 + zlib.crc32(site.encode()), noise.step])
-    draws = tf.random.stateless_uniform([masks, features.shape[-1]], key)
-    return features * tf.gather(tf.cast(draws >= rate, features.dtype) * (1 / (1 - rate)), picks)
+    draws = tf.random.stateless_uniform([noise.global_rows, features.shape[-1]], key)
+    kept = draws[noise.first_row : noise.first_row + tf.shape(features)[0]] >= rate
+    return features * (tf.cast(kept, features.dtype) * (1 / (1 - rate)))

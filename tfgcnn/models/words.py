@@ -8,6 +8,8 @@ import tensorflow as tf
 from tfgcnn.text.vocabulary import PADDING_ID
 
 PADDING_PLACE = 0
+# oneDNN compiles a matrix product anew for each shape, which in bfloat16 costs more than it saves.
+_DISTINCT_MULTIPLE = 32
 
 
 class Words(NamedTuple):
@@ -25,8 +27,10 @@ class Words(NamedTuple):
 
 
 def distinct_ids(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps int32 [batch, time] to its distinct values, padding first, and each one's place."""
+    """Maps int32 [batch, time] to its distinct values, amid padding, and each one's place."""
     distinct, places = tf.unique(tf.concat([[PADDING_ID], tf.reshape(ids, [-1])], axis=0))
+    spare = -tf.size(distinct) % _DISTINCT_MULTIPLE
+    distinct = tf.pad(distinct, [[0, spare]], constant_values=PADDING_ID)
     return distinct, tf.reshape(places[1:], tf.shape(ids))
 
 

@@ -29,4 +29,4 @@ class Serving(tf.Module):
                 "truncated": cut,
             }
 
-        self.serve = tf.function(classify, input_signature=[_TEXT], autograph=False)
+        self.serve = tf.function(classify, autograph=False).get_concrete_function(_TEXT)

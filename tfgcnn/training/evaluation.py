@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.tasks.task import Batches, Task, Tensors, Totals
-from tfgcnn.training.feed import iterate, replica_share
+from tfgcnn.training.feed import iterate, replica_share, traced_once
 
 
 def add_totals(sums: Totals, more: Totals) -> dict[str, np.ndarray]:
@@ -21,7 +21,7 @@ class Evaluator:
             _, batch = next(batches)
             return strategy.reduce("SUM", strategy.run(on_replica, args=(batch,)), axis=None)
 
-        self._step = tf.function(step, autograph=False)
+        self._step = traced_once(step)
 
     def __call__(self, batches: Batches) -> Totals:
         iterator = iterate(batches, 0, batches.per_epoch)

@@ -1,4 +1,7 @@
-"""Getting batches to the replicas: prefetched by tf.data, then sliced in the graph."""
+"""Getting batches to the replicas: prefetched by tf.data, then read and sliced in the graph."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +25,21 @@ def iterate(batches: Batches, start: int, stop: int) -> tf.data.Iterator:
         }
 
     return iter(tf.data.Dataset.range(start, stop).map(load).prefetch(4))
+
+
+def traced_once(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Traces `step` for its first arguments. Later ones that do not fit that trace are an error.
+
+    A plain tf.function would retrace in silence, yet warn a notebook that trains several models.
+    """
+    traces: list[Callable[..., Any]] = []
+
+    def call(*arguments: Any) -> Any:
+        if not traces:
+            traces.append(tf.function(step, autograph=False).get_concrete_function(*arguments))
+        return traces[0](*arguments)
+
+    return call
 
 
 def replica_share(batch: Tensors) -> tuple[Tensors, tf.Tensor, tf.Tensor]:

@@ -9,7 +9,7 @@ from tfgcnn.config import TrainConfig
 from tfgcnn.models.noise import Noise
 from tfgcnn.tasks.task import Task, Tensors, Totals
 from tfgcnn.training.devices import Devices
-from tfgcnn.training.feed import replica_share
+from tfgcnn.training.feed import replica_share, traced_once
 from tfgcnn.training.optimizers import Gradient, Optimizer
 
 
@@ -32,10 +32,10 @@ class TrainStep:
         self.scales_loss = devices.precision == "float16"
         with self._strategy.scope():
             self.optimizer = Optimizer(task.model.trainable_weights, config)
-        self.function = tf.function(self._step, autograph=False)
+        self._traced = traced_once(self._step)
 
     def __call__(self, batches: tf.data.Iterator, rate: float, loss_scale: float) -> StepResult:
-        totals, norm = self.function(batches, tf.constant([rate, loss_scale], tf.float32))
+        totals, norm = self._traced(batches, tf.constant([rate, loss_scale], tf.float32))
         return StepResult({name: total.numpy() for name, total in totals.items()}, float(norm))
 
     def _step(self, batches: tf.data.Iterator, scalars: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
