@@ -1,0 +1,83 @@
+import functools
+import io
+import sys
+from typing import NamedTuple
+
+import hypothesis
+import pytest
+
+from flags.cli import main
+from tests.helpers import make_rows, train_tiny, write_csv
+from tfgcnn import runtime
+from tfgcnn.config import MODEL_NAMES, DeviceConfig
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure():
+    runtime.load_tensorflow()
+    from tfgcnn.training.devices import choose_devices
+
+    # Logical devices can be made only before TensorFlow's first op.
+    choose_devices(DeviceConfig(device="cpu", replicas=3))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TFGCNN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def private_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def train_csv(tmp_path_factory):
+    return write_csv(tmp_path_factory.mktemp("data") / "train.csv", make_rows())
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, train_csv):
+    """Gives the one shared run of a model. Tests must not change its folder."""
+
+    @functools.cache
+    def get(model):
+        folder = tmp_path_factory.mktemp(model)
+        return train_tiny(folder, train_csv, model=model, epochs=8, patience=0, max_length=500)
+
+    return get
+
+
+@pytest.fixture
+def run(trained):
+    return trained("gate_cnn")
+
+
+@pytest.fixture(params=MODEL_NAMES)
+def model_name(request):
+    return request.param
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command line in this process."""
+
+    def call(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return call

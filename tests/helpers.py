@@ -1,0 +1,108 @@
+"""Small data, and ways to train on it, for all the tests."""
+
+import csv
+import random
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import tfgcnn
+from tfgcnn.config import resolve
+from tfgcnn.training.checkpoints import Checkpoints
+
+ROOT = Path(__file__).parent.parent
+MAIN = [sys.executable, str(ROOT / "main.py")]
+TINY = {
+    "embedding_dim": 12,
+    "filter_sizes": "2,3",
+    "num_filters": 8,
+    "batch_size": 16,
+    "learning_rate": 0.03,
+    "dropout": 0.2,
+    "precision": "float32",
+}
+CUES = {
+    "bad": ["awful", "dull", "糟"],
+    "good": ["great", "lovely", "café"],
+    "so-so": ["okay", "middling", "fair"],
+}
+FILLER = ["the", "film", "was", "a", "plot", "and", "its", "cast", "very", ",", "."]
+ODD_TEXTS = [
+    "",
+    " \t ",
+    "great",
+    "awful",
+    "zzz qqq xxx",
+    "the film was great , and its cast was lovely .",
+    "CAFE\u0301 糟糕的电影 👍🏽 ภาพยนตร์",
+    "nul\0 great\nawful\ufeff",
+    "\u0323\u0302 starts with marks, ends with one e\u0302",
+    "the plot was dull " * 150,
+]
+
+
+def make_rows(count=150, seed=0):
+    """Texts of 1 to 14 words whose label one word gives away, sorted by label."""
+    generator = random.Random(seed)
+    rows = []
+    for number in range(count):
+        label = list(CUES)[number * len(CUES) // count]
+        words = generator.choices(FILLER, k=generator.randrange(14))
+        words.insert(generator.randint(0, len(words)), generator.choice(CUES[label]))
+        rows.append((" ".join(words), label))
+    return rows
+
+
+def write_csv(path, rows, header=("text", "label"), encoding="utf-8"):
+    with path.open("w", newline="", encoding=encoding) as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def as_flags(settings):
+    return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def train_tiny(run_dir, data=None, **flags):
+    return tfgcnn.train(data or make_rows(), run_dir=run_dir, **{**TINY, "epochs": 2, **flags})
+
+
+def tiny_config(**flags):
+    return resolve({**TINY, **flags})
+
+
+def last_checkpoint(run_dir):
+    return Checkpoints(Path(run_dir) / "checkpoints").latest()
+
+
+def probabilities(run, texts, **options):
+    results = run.predict(texts, **options)
+    return np.array([[result["probabilities"][name] for name in run.labels] for result in results])
+
+
+def assert_same(actual, expected):
+    """What the project means by "the same"."""
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5, equal_nan=False)
+
+
+def assert_identical_arrays(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        assert actual[name].tobytes() == expected[name].tobytes(), name
+
+
+def signal_during_step(monkeypatch, step, number=signal.SIGINT):
+    """Raises a real signal in this process while training takes that step, counted from 1."""
+    from tfgcnn.training.schedule import Schedule
+
+    original = Schedule.learning_rate
+    pending = [number]
+
+    def learning_rate(self, finished):
+        if finished == step - 1 and pending:
+            signal.raise_signal(pending.pop())
+        return original(self, finished)
+
+    monkeypatch.setattr(Schedule, "learning_rate", learning_rate)

@@ -1,0 +1,118 @@
+"""What every classifier must do. A model in the table of names gets these tests."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.helpers import assert_same, probabilities, tiny_config
+from tfgcnn.config import MODEL_NAMES
+from tfgcnn.models import weights
+from tfgcnn.models.classifier import BRANCHES, Classifier
+from tfgcnn.models.noise import Noise
+
+TEXTS = [[], [2], [1, 1, 1], [3, 4], [5, 2, 5, 2, 5, 2, 7, 8, 9], [9, 8, 7, 6, 5]]
+
+
+def padded(texts, time=None):
+    time = max(map(len, texts)) if time is None else time
+    return {"ids": tf.constant([text + [0] * (time - len(text)) for text in texts], tf.int32)}
+
+
+def noise(step=0, first_row=0, global_rows=6):
+    return Noise(
+        tf.constant(0, tf.int64),
+        tf.constant(step, tf.int64),
+        *tf.constant([first_row, global_rows]),
+    )
+
+
+def make_model(name, **flags):
+    """Has random biases too, since zero ones would hide a leak from the padding."""
+    model = Classifier(tiny_config(model=name, filter_sizes="1,2,5", **flags).model, 10, 3)
+    random = np.random.default_rng(0)
+    for variable in model.weights:
+        variable.assign(random.normal(0, 0.3, variable.shape))
+    return model
+
+
+@pytest.fixture(
+    params=[
+        (n, layers) for n in MODEL_NAMES for layers in (1, 3) if (n, layers) != ("text_cnn", 3)
+    ],
+    ids=str,
+)
+def architecture(request):
+    return dict(zip(("name", "num_layers"), request.param, strict=True))
+
+
+def test_every_name_has_a_model():
+    assert tuple(BRANCHES) == MODEL_NAMES
+
+
+def by_the_papers(model, text, name, num_layers):
+    """One text's logits in plain NumPy, with no batch and no mask."""
+    arrays = weights.snapshot(weights.variables_of(model))
+    pooled = []
+    for branch in range(3):
+        x = arrays["embedding.table"][text]
+        for layer in range(num_layers):
+            kernel, bias = (arrays[f"branch{branch}.layer{layer}.{p}"] for p in ("kernel", "bias"))
+            width = len(kernel)
+            x = np.pad(x, [(0, max((1 if name == "gate_cnn" else width) - len(x), 0)), (0, 0)])
+            read = np.pad(x, [((width - 1) // 2, width // 2), (0, 0)]) if name == "gate_cnn" else x
+            starts = range(len(read) - width + 1)
+            y = np.array([np.tensordot(read[t : t + width], kernel, 2) for t in starts]) + bias
+            values, gates = np.split(y, 2, axis=1)
+            y = np.maximum(y, 0) if name == "text_cnn" else values / (1 + np.exp(-gates))
+            x = y + x[: len(y)] if layer else y
+        pooled.append(x.max(axis=0))
+    return np.concatenate(pooled) @ arrays["output.kernel"] + arrays["output.bias"]
+
+
+def test_scores_match_the_papers_alone_and_under_any_padding(architecture):
+    model = make_model(**architecture)
+    expected = [by_the_papers(model, text, **architecture) for text in TEXTS]
+    assert_same(np.concatenate([model(padded([text])) for text in TEXTS]), expected)
+    assert_same(model(padded(TEXTS)), expected)
+    assert_same(model(padded(TEXTS, time=40)), expected)
+
+
+def test_training_without_dropout_gives_the_scores_and_gradients_of_plain_convolutions(
+    architecture,
+):
+    model = make_model(**architecture, dropout=0)
+    variables = list(weights.variables_of(model).values())
+    direction = np.random.default_rng(1).normal(size=(len(TEXTS), 3))
+
+    def score_and_gradients(step_noise):
+        with tf.GradientTape() as tape:
+            tape.watch(variables)
+            logits = model(padded(TEXTS, time=12), noise=step_noise)
+            loss = tf.reduce_sum(logits * direction)
+        return [logits, *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
+
+    fast, plain = score_and_gradients(noise()), score_and_gradients(None)
+    for actual, expected in zip(fast, plain, strict=True):
+        assert np.abs(expected).max() > 0, "every weight must get a gradient"
+        assert_same(actual, expected)
+    assert not np.any(fast[1][0]), "padding must not train its row of the table"
+
+
+def test_dropout_depends_on_the_step_but_not_on_padding_or_the_replica(architecture):
+    model = make_model(**architecture)
+    whole = model(padded(TEXTS), noise=noise())
+    assert_same(model(padded(TEXTS, time=30), noise=noise()), whole)
+    assert_same(model(padded(TEXTS[2:4]), noise=noise(first_row=2)), whole[2:4])
+    assert not np.allclose(model(padded(TEXTS), noise=noise(step=1)), whole)
+
+
+def test_a_trained_model_has_learned_and_tells_single_words_apart(trained, model_name):
+    run = trained(model_name)
+    assert run.metrics["valid"]["accuracy"] >= 0.9
+    assert [result["label"] for result in run.predict(["great", "awful"])] == ["good", "bad"]
+
+
+def test_odd_texts_get_finite_scores(trained, model_name):
+    run = trained(model_name)
+    for texts in ([""], ["", ""], ["great"], ["zzz qqq"], ["very " * 5000]):
+        assert_same(probabilities(run, texts).sum(axis=1), 1)

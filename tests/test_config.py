@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from flags.definitions import COMMANDS
+from flags.help import explain, spelled
+from tests.helpers import ROOT
+from tfgcnn import UserError
+from tfgcnn.config import from_flat, resolve
+from tfgcnn.presets import PRESETS
+
+
+def test_typed_flags_beat_a_preset_and_a_preset_beats_the_defaults():
+    config = resolve({"preset": "kim2014", "num_filters": np.int64(7)})
+    assert (config.model.num_filters, config.model.embedding_dim) == (7, 300)
+    assert config.text.min_count == 1
+    assert from_flat(config.flat()) == config
+
+
+def test_kim2014_is_the_papers_recipe():
+    expected = {
+        "model": "text_cnn",
+        "embedding_dim": 300,
+        "filter_sizes": (3, 4, 5),
+        "num_filters": 100,
+        "dropout": 0.5,
+        "max_norm": 3,
+        "optimizer": "adadelta",
+        "learning_rate": 1,
+        "batch_size": 50,
+        "sparse_updates": False,
+    }
+    assert expected.items() <= resolve({"preset": "kim2014"}).flat().items()
+
+
+def test_textcnn_is_another_name_for_text_cnn():
+    assert resolve({"model": "TextCNN"}) == resolve({"model": "text_cnn"})
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"epochs": 1.5},
+        {"epochs": True},
+        {"filter_sizes": []},
+        {"sparse_updates": "no"},
+        {"epoch": 1},
+    ],
+)
+def test_bad_python_values_are_refused_by_name(flags):
+    with pytest.raises(UserError, match=f"--{next(iter(flags))}"):
+        resolve(flags)
+
+
+def test_the_docs_give_every_flag_as_help_does_and_every_preset():
+    page = (ROOT / "docs/flags.md").read_text()
+    for command in COMMANDS.values():
+        for name, flag in command.flags.items():
+            assert f"| `{spelled(name, flag)}` | {explain(flag)} |" in page
+    assert all(f"`{preset}`" in page for preset in PRESETS)

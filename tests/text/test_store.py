@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.helpers import ODD_TEXTS, make_rows
+from tfgcnn import UserError
+from tfgcnn.api.prepare import prepare
+from tfgcnn.config import DataConfig, TextConfig, resolve
+from tfgcnn.data import sources
+from tfgcnn.data.survey import survey
+from tfgcnn.text import store as stores
+from tfgcnn.text.featurizer import Featurizer
+from tfgcnn.text.vocabulary import build_vocabulary
+
+
+def surveyed(rows):
+    return survey(sources.from_memory(rows, "rows", DataConfig()))
+
+
+def spelled(store):
+    rows = range(len(store.labels))
+    return [" ".join(store.words[i] for i in store.take(np.array([row]))) for row in rows]
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFGCNN_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_the_store_holds_every_row_across_chunks_and_counts_the_cut_ones(monkeypatch):
+    monkeypatch.setattr(stores, "_CHUNK_ROWS", 2)
+    rows = [(f"w{number} " * (number % 5 + 1), "ab"[number % 2]) for number in range(20)]
+    store = stores.temporary_store(surveyed(rows), max_length=3)
+    assert spelled(store) == [" ".join(text.split()[:3]) for text, _ in rows]
+    assert store.labels.tolist() == [0, 1] * 10
+    assert store.cut == 8
+    assert store.word_counts(np.arange(5)).tolist() == [1, 2, 3, 3, 3] + [0] * 15
+
+
+def test_content_is_tokenized_once_and_a_damaged_store_is_rebuilt(cache, monkeypatch):
+    builds = []
+    build = stores._build
+    monkeypatch.setattr(stores, "_build", lambda *arguments: builds.append(build(*arguments)))
+    rows = [("one two", "a"), ("three", "b")]
+    for _ in range(2):
+        assert spelled(stores.cached_store(surveyed(rows), 9)) == ["one two", "three"]
+    assert len(builds) == 1
+    next(cache.glob("*/tokens")).write_bytes(b"\0")
+    assert spelled(stores.cached_store(surveyed(rows), 9)) == ["one two", "three"]
+    assert spelled(stores.cached_store(surveyed(rows), 1)) == ["one", "three"]
+    assert spelled(stores.cached_store(surveyed(rows[::-1]), 9)) == ["three", "one two"]
+
+
+def test_an_unwritable_cache_is_reported_and_done_without(cache, capsys):
+    cache.write_text("a file")
+    assert spelled(stores.cached_store(surveyed([("one", "a")]), 9)) == ["one"]
+    assert "TFGCNN_CACHE" in capsys.readouterr().err
+
+
+def test_a_file_that_changes_between_its_two_readings_is_not_cached(cache, tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("text,label\none,a\n")
+    data = survey(sources.from_csv(str(path), DataConfig()))
+    path.write_text("text,label\ntwo,a\n")
+    with pytest.raises(UserError, match="changed while it was being read"):
+        stores.cached_store(data, 9)
+    assert not list(cache.iterdir())
+
+
+def test_the_vocabulary_ranks_by_count_and_then_by_bytes():
+    words, counts = ["é", "b", "z", "rare", "absent", "a"], np.array([2, 2, 5, 1, 0, 2])
+    assert build_vocabulary(words, counts, TextConfig()).words == ["z", "a", "b", "é", "rare"]
+    assert build_vocabulary(words, counts, TextConfig(min_count=2)).words == ["z", "a", "b", "é"]
+    assert build_vocabulary(words, counts, TextConfig(vocab_size=2)).words == ["z", "a"]
+
+
+def test_the_vocabulary_comes_from_the_training_split_only():
+    rows = [(f"only{number}", label) for number, (_, label) in enumerate(make_rows())]
+    prepared = prepare({"train": surveyed(rows), "test": surveyed([("t", "bad")])}, resolve({}))
+    assert len(prepared.examples["valid"].rows) == 15
+    assert set(prepared.vocabulary.words) == {f"only{n}" for n in prepared.examples["train"].rows}
+
+
+def test_the_featurizer_gives_the_ids_of_the_store():
+    texts = [text for text in ODD_TEXTS if text.strip()]
+    data = surveyed([(text, "ab"[number % 2]) for number, text in enumerate(texts)])
+    prepared = prepare({"train": data}, resolve({"vocab_size": 12, "max_length": 9}))
+    examples = prepared.examples["train"]
+    features, cut = Featurizer(prepared.vocabulary, 9)(tf.constant(texts))
+    assert features["ids"].numpy().tolist() == examples.batch(examples.rows)["ids"].tolist()
+    assert cut.numpy().sum() == examples.store.cut > 0

@@ -1,0 +1,33 @@
+import pytest
+
+from tfgcnn.config import TrainConfig
+from tfgcnn.training.schedule import Schedule
+
+
+@pytest.mark.parametrize(
+    ("flags", "steps_per_epoch", "total", "eval_every"),
+    [
+        ({"epochs": 3}, 10, 30, 10),
+        ({"epochs": 3, "max_steps": 12}, 10, 12, 10),
+        ({"epochs": 3, "max_steps": 99, "eval_every": 7}, 10, 30, 7),
+        ({"max_steps": 5000}, 100, 5000, 100),
+        ({}, 100, 600, 100),
+        ({}, 2, 300, 50),
+    ],
+)
+def test_length(flags, steps_per_epoch, total, eval_every):
+    schedule = Schedule.of(TrainConfig(**flags), steps_per_epoch)
+    assert (schedule.total_steps, schedule.eval_every) == (total, eval_every)
+
+
+@pytest.mark.parametrize(
+    ("decay", "rates"),
+    [
+        ("linear", [1, 2, 2, 1.5, 1, 0.5]),
+        ("cosine", [1, 2, 2, 1 + 0.5**0.5, 1, 1 - 0.5**0.5]),
+        ("none", [1, 2, 2, 2, 2, 2]),
+    ],
+)
+def test_warm_up_and_decay(decay, rates):
+    schedule = Schedule.of(TrainConfig(learning_rate=2, warmup_steps=2, epochs=1, decay=decay), 6)
+    assert [schedule.learning_rate(step) for step in range(6)] == pytest.approx(rates)
