@@ -65,6 +65,7 @@ def measure(name: str, train_csv: Path, job: Path, epochs: int) -> dict[str, Any
     with tempfile.TemporaryDirectory() as run_dir:
         if family == "tfgcnn":
             command = ["main.py", "--preset=benchmark", "--json", "--patience=0"]
+            command += [f"--learning_rate={peer.LEARNING_RATE}"]
             command += [f"--train_data={train_csv}", f"--epochs={epochs}", f"--run_dir={run_dir}"]
         else:
             command = ["-m", f"benchmarks.{family}_text_cnn", str(job), str(epochs), *extra]

@@ -10,7 +10,7 @@ from tfgcnn.options import Option, Section, option
 from tfgcnn.presets import PRESETS
 
 MODEL_NAMES = ("text_cnn", "gate_cnn", "gate_cnn_nopadding")
-LEARNING_RATES = {"adam": 3e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
+LEARNING_RATES = {"adam": 5e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
 DEFAULT_EPOCHS = 6
 FEWEST_STEPS = 300
 
