@@ -14,15 +14,18 @@ from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 
 from .predictions import open_results
+from .programs import installed, this_program
+from .streams import show
 from .tables import metrics_table, summary
 
 
-def train(program: str, json: bool = False, **flags: Any) -> None:
+def train(json: bool = False, **flags: Any) -> None:
     run = tfgcnn.train(**flags)
     assert run.metrics is not None
     folder = RunFolder(run.run_dir)
     exported = read_record(folder).exported
     assert exported is not None
+    program = this_program()
     run_flag = f"--run_dir={shlex.quote(str(run.run_dir))}"
     where = [
         f"Run:        {run.run_dir}",
@@ -30,18 +33,17 @@ def train(program: str, json: bool = False, **flags: Any) -> None:
         "Next:",
         f"  echo 'some text' | {program} predict {run_flag}",
         f"  {program} evaluate {run_flag} --test_data=FILE.csv",
-        f"  tensorboard --logdir {shlex.quote(str(folder.tensorboard))}",
+        f"  {installed('tensorboard')} --logdir {shlex.quote(str(folder.tensorboard))}",
     ]
     if json:
         for line in where:
             logger.info(line)
         _print_json(run.metrics)
     else:
-        print("\n".join([*summary(run.metrics), *map(printable, where)]))
+        show("\n".join([*summary(run.metrics), *map(printable, where)]))
 
 
 def evaluate(
-    program: str,
     run_dir: str | None = None,
     test_data: str | None = None,
     device: str = "auto",
@@ -56,11 +58,10 @@ def evaluate(
     if json:
         _print_json(metrics)
     else:
-        print("\n".join(metrics_table(metrics)))
+        show("\n".join(metrics_table(metrics)))
 
 
 def predict(
-    program: str,
     run_dir: str | None = None,
     input: str = "-",
     output: str = "-",
@@ -92,18 +93,16 @@ def predict(
         logger.info(f"Wrote {counted(texts, 'result')} to {output}.")
 
 
-def export(
-    program: str, run_dir: str | None = None, output: str | None = None, json: bool = False
-) -> None:
+def export(run_dir: str | None = None, output: str | None = None, json: bool = False) -> None:
     version = tfgcnn.load(run_dir, device="cpu").export(output)
     if json:
         _print_json({"path": str(version), "version": int(version.name)})
     else:
-        print(printable(str(version)))
+        show(printable(str(version)))
 
 
 def _print_json(value: Any) -> None:
-    print(json_module.dumps(value, indent=2, allow_nan=False))
+    show(json_module.dumps(value, indent=2, allow_nan=False))
 
 
 RUNNERS: dict[str, Callable[..., None]] = {

@@ -1,6 +1,7 @@
 """Which flags each command takes. Those of training are declared in `tfgcnn.config`."""
 
 import dataclasses
+from pathlib import Path
 
 from tfgcnn.api.run import BATCH_SIZE, RUN_DIR, TOP_K
 from tfgcnn.config import OPTIONS
@@ -60,10 +61,10 @@ COMMANDS = {
         {
             "run_dir": RUN_DIR,
             "input": Option(
-                str, "-", "A .csv file with a header, a file of one text a line, or - for stdin."
+                Path, "-", "A .csv file with a header, a file of one text a line, or - for stdin."
             ),
             "output": Option(
-                str,
+                Path,
                 "-",
                 "A file for the results, or - for stdout. A .csv file keeps the input's columns; "
                 "a .jsonl file gets JSON Lines.",
@@ -80,7 +81,7 @@ COMMANDS = {
         "export --output=models/reviews",
         {
             "run_dir": RUN_DIR,
-            "output": Option(str, None, "The folder of versions. Default: the run's own export/."),
+            "output": Option(Path, None, "The folder of versions. Default: the run's own export/."),
             "json": _JSON,
         },
         ("output", "run_dir"),

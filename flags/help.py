@@ -5,6 +5,7 @@ import textwrap
 from tfgcnn.options import Option, as_typed
 
 from .definitions import COMMANDS
+from .programs import this_program
 
 
 def explain(flag: Option) -> str:
@@ -21,8 +22,8 @@ def spelled(name: str, flag: Option) -> str:
     return f"--[no]{name}" if flag.default is True else f"--{name}"
 
 
-def help_text(program: str, name: str, full: bool) -> str:
-    command = COMMANDS[name]
+def help_text(name: str, full: bool) -> str:
+    command, program = COMMANDS[name], this_program()
     flags = {flag: command.flags[flag] for flag in (command.flags if full else command.first_flags)}
     lines = [f"Usage: {program} [COMMAND] --flag=value ...", "", "Commands:"]
     lines += [f"  {other:<10}{COMMANDS[other].summary}" for other in COMMANDS]

@@ -1,6 +1,7 @@
 """From the words of a command line to a command and its typed flags, through absl."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,6 +38,7 @@ def parse(arguments: Sequence[str]) -> Request:
         raise unknown_flag(error.flagname, [*declared, *_ASKS, "flagfile"]) from None
     except (flags.Error, UnicodeError) as error:
         problem = str(error).removeprefix("ERROR:: ").rstrip(".")
+        problem = re.sub(r"^flag (.*): \('Non-boolean.*", r"\1 is not true or false", problem)
         raise UserError(f"{problem}. Flags are written as --name=value; see --help.") from None
     name = _command(words)
     ask = next((ask for ask in _ASKS if values[ask].value), None)
@@ -57,7 +59,9 @@ def _command(words: Sequence[str]) -> str:
 
 def _checked(command: str, given: dict[str, Any]) -> dict[str, Any]:
     accepted = COMMANDS[command].flags
-    for name in given:
+    for name, value in given.items():
+        if str(value).startswith("--"):  # absl has taken the next flag for this one's value.
+            raise UserError(f"--{name} has no value. Write it as --{name}=VALUE.")
         if name not in accepted:
             owners = " and ".join(other for other in COMMANDS if name in COMMANDS[other].flags)
             raise UserError(

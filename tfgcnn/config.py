@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tfgcnn.errors import UserError
@@ -26,17 +27,17 @@ class ChoiceConfig(Section):
 @dataclasses.dataclass(frozen=True)
 class DataConfig(Section):
     train_data: str | None = option(
-        str, None, "A CSV file with a header. Default: a sample of film reviews."
+        Path, None, "A CSV file with a header. Default: a sample of film reviews."
     )
     valid_data: str | None = option(
-        str, None, "A CSV file for picking the best weights. Default: cut from the training data."
+        Path, None, "A CSV file for picking the best weights. Default: cut from the training data."
     )
-    test_data: str | None = option(str, None, "A CSV file to score the trained model on.")
+    test_data: str | None = option(Path, None, "A CSV file to score the trained model on.")
     positive_data_file: str | None = option(
-        str, None, "A file of texts, one a line, to be labelled `positive`."
+        Path, None, "A file of texts, one a line, to be labelled `positive`."
     )
     negative_data_file: str | None = option(
-        str, None, "A file of texts, one a line, to be labelled `negative`."
+        Path, None, "A file of texts, one a line, to be labelled `negative`."
     )
     valid_fraction: float = option(
         float, 0.1, "Each label's share to hold out for validation.", at_least=0, below=1
@@ -254,7 +255,10 @@ def refuse_idle_flags(typed: Mapping[str, Any], config: Config) -> None:
     if data.valid_data:
         idle["valid_fraction"] = "a run with --valid_data. Leave one of them out"
     elif not data.valid_fraction:
-        idle["monitor"] = "a run with --valid_fraction=0. Leave one of them out"
+        reason = "a run with --valid_fraction=0. Leave one of them out"
+        idle.update(monitor=reason)
+        if config.training.patience:
+            idle.update(patience=reason)
     if not (data.train_data or data.valid_data or data.test_data):
         reason = "a run that reads no table. Give --train_data, or leave it out"
         idle.update(text_column=reason, label_column=reason)

@@ -1,5 +1,6 @@
 """Notes for the user, written to standard error through the `tfgcnn` logger."""
 
+import contextlib
 import logging
 import re
 import sys
@@ -13,8 +14,10 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # tqdm lifts a progress bar out of the way, if one is showing.
-        tqdm.write(printable(record.getMessage()), file=sys.stderr)
+        # Training must outlive the reader of its notes, such as a `tee` that Ctrl-C has killed.
+        with contextlib.suppress(OSError):
+            # tqdm lifts a progress bar out of the way, if one is showing.
+            tqdm.write(printable(record.getMessage()), file=sys.stderr)
 
 
 logger = logging.getLogger("tfgcnn")

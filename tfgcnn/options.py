@@ -5,6 +5,7 @@ import math
 import numbers
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from tfgcnn.errors import UserError
@@ -15,8 +16,9 @@ _LARGEST_FLOAT = 3e38
 
 @dataclasses.dataclass(frozen=True)
 class Option:
-    """One setting. `kind` is bool, int, float, str, or tuple for a list of whole numbers.
+    """One setting. `kind` is bool, int, float, str, Path, or tuple for a list of whole numbers.
 
+    A Path is kept as a string, with `~` expanded: a shell leaves that alone in `--flag=~/file`.
     A default of None means "not given": `help` then says what happens.
     """
 
@@ -51,6 +53,7 @@ class Option:
             float: f"a number, {limits}",
             tuple: f"whole numbers joined by commas, each {limits}",
             str: "a value that is not empty",
+            Path: "a path",
         }[self.kind]
 
     def _convert(self, value: Any) -> Any:
@@ -58,14 +61,15 @@ class Option:
             if value not in (True, False):
                 raise ValueError
             return bool(value)
-        if self.kind is str:
+        if self.kind in (str, Path):
             text = os.fspath(value)
             if not isinstance(text, str) or not text or "\0" in text:
                 raise ValueError
             text = self.aliases.get(text, text)
             if self.choices and text not in self.choices:
                 raise ValueError
-            return text
+            # Path.expanduser would raise for an unknown user, where a shell keeps the text.
+            return os.path.expanduser(text) if self.kind is Path else text  # noqa: PTH111
         if self.kind is tuple:
             items = value.split(",") if isinstance(value, str) else value
             items = list(items) if isinstance(items, Iterable) else [items]

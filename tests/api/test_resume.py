@@ -92,8 +92,8 @@ def test_resume_finds_the_unfinished_run_and_can_cut_it_short(cli, monkeypatch, 
     stopped = cli(f"--train_data={train_csv}", "--epochs=2", *as_flags(TINY))
     (folder,) = Path("runs").iterdir()
     assert stopped.status == 130
-    assert f"To go on: tfgcnn --resume --run_dir={folder}" in stopped.err
-    assert "no finished run" in cli("predict").err
+    assert f" --resume --run_dir={folder}" in stopped.err
+    assert f"is unfinished; to take it, pass --run_dir={folder}" in cli("predict").err
     assert "unfinished" in cli("predict", f"--run_dir={folder}", stdin=b"great\n").err
 
     resumed = cli("--resume", "--max_steps=3", "--json")
@@ -113,3 +113,34 @@ def test_resume_without_a_checkpoint_starts_at_step_0(copy, run):
 def test_a_second_writer_is_refused(copy):
     with RunFolder(copy).claimed(), pytest.raises(tfgcnn.UserError, match="Another process"):
         tfgcnn.train(run_dir=copy, resume=True)
+
+
+def test_flags_that_trained_nothing_are_not_recorded(copy):
+    before = contents(copy)
+    tfgcnn.train(run_dir=copy, resume=True, max_steps=5, learning_rate=0.5, replicas=2)
+    assert contents(copy) == before
+
+
+def test_lost_best_weights_are_chosen_anew_with_their_own_metrics(capsys):
+    misleading = [("great", "bad"), ("awful", "good")]
+    flags = {"valid_data": misleading, "monitor": "loss", "patience": 1, "epochs": 9}
+    assert train_tiny("run", **flags).metrics["train"]["best_step"] == 10
+    Path("run/checkpoints/best.npz").unlink()
+    again = train_tiny("run", resume=True, **flags)
+    assert "best.npz is lost" in capsys.readouterr().err
+    assert again.metrics["train"]["best_step"] > 10
+    assert again.metrics["valid"] == again.evaluate(misleading)
+
+
+def test_a_run_trains_on_without_test_data_that_is_gone(train_csv, capsys):
+    train_tiny("run", train_csv, test_data=shutil.copy(train_csv, "test.csv"), epochs=1)
+    Path("test.csv").unlink()
+    assert tfgcnn.train(run_dir="run", resume=True, epochs=2).metrics["test"] is None
+    assert "without the run's test data" in capsys.readouterr().err
+
+
+def test_other_weights_of_the_same_step_get_their_own_export(train_csv):
+    train_tiny("run", train_csv, max_steps=3)
+    shutil.rmtree("run/checkpoints")
+    tfgcnn.train(run_dir="run", resume=True, learning_rate=0.001)
+    assert sorted(path.name for path in Path("run/export").iterdir()) == ["1", "2"]

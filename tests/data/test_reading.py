@@ -1,6 +1,7 @@
 import csv
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -105,7 +106,8 @@ def test_polarity_files_in_windows_1252(tmp_path):
     "data",
     [
         [("a", 1), ["b", "x"], (None, "x")],
-        iter([{"text": "a", "label": 1}, {"label": "x", "text": "b", "other": 0}]),
+        iter([{"text": "a", "label": 1}, {"Label": "x", "Text": "b", "other": 0}]),
+        [("a", 1.0), ("b", "x"), ("c", float("nan"))],
         pd.DataFrame({"text": ["a", "b", None, "c"], "label": [1, "x", "x", pd.NA]}),
     ],
 )
@@ -113,7 +115,9 @@ def test_rows_in_memory(data):
     assert pairs(sources.from_memory(data, "data", DataConfig())) == [("a", "1"), ("b", "x")]
 
 
-@pytest.mark.parametrize("data", [["ab"], [("a", "b", "c")], [(1, "a")], [("a", ["b"])], [{}], 3])
+@pytest.mark.parametrize(
+    "data", [["ab"], [("a", "b", "c")], [(1, "a")], [("a", np.ones(2))], [{}], 3]
+)
 def test_misshapen_rows_in_memory_are_refused(data):
     with pytest.raises(UserError, match="data"):
         sources.from_memory(data, "data", DataConfig())

@@ -1,6 +1,7 @@
 import csv
 import json
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -108,3 +109,32 @@ def test_a_bad_byte_in_a_pipe_is_named_after_the_lines_before_it_are_answered(pr
 def test_help_is_short_and_helpfull_is_whole(cli, command):
     assert cli(command, "--help").out.count("\n  --") <= 10
     assert cli(command, "--helpfull").out.count("\n  --") == len(COMMANDS[command].flags)
+
+
+def test_a_tilde_means_home_in_every_path(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_csv(Path("a.csv"), make_rows())
+    for command in (
+        ["train", "--train_data=~/a.csv", "--max_steps=1", *as_flags(TINY)],
+        ["evaluate", "--test_data=~/a.csv"],
+        ["predict", "--input=~/a.csv", "--output=~/b.csv"],
+        ["export", "--output=~/m"],
+    ):
+        assert cli(*command, "--run_dir=~/r").status == 0
+    assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "b.csv", "m", "r"]
+
+
+def test_csv_in_a_pipe_gets_a_hint(predict):
+    table = b"id,text\n1,great\n"
+    assert "--text_column=text" in predict(stdin=table).err
+    assert predict("--text_column=text", stdin=table).out.startswith("good\t")
+
+
+def test_labels_that_are_nearly_all_different_get_a_hint(cli):
+    write_csv(Path("a.csv"), [("good", f"text {number}") for number in range(30)])
+    assert "right column?" in cli("--train_data=a.csv", "--max_steps=1", *as_flags(TINY)).err
+
+
+def test_running_out_of_memory_is_explained(cli, train_csv, monkeypatch):
+    monkeypatch.setattr("tfgcnn.api.session.Classify", mock.Mock(side_effect=MemoryError))
+    assert "Error: There is not enough memory" in cli(f"--train_data={train_csv}").err

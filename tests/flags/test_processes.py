@@ -75,3 +75,21 @@ def test_predict_sees_its_input_behind_a_redirection(run):
             done = subprocess.run(command, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE)
             assert b"is the input file itself" in done.stderr
     assert path.read_text() == "great\n"
+
+
+def test_training_outlives_the_reader_of_its_notes(train_csv):
+    command = [*MAIN, f"--train_data={train_csv}", "--max_steps=3", "--run_dir=r", *as_flags(TINY)]
+    with subprocess.Popen(command, **PIPES) as job:
+        job.stderr.close()
+        assert b"r/export/1" in job.stdout.read()
+    assert job.returncode == 0
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_result_that_cannot_be_written_is_an_error(monkeypatch, unbuffered):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([*MAIN, "--version"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: Cannot write standard output: No space left")
+    assert done.stderr.count("\n") == 1

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tfgcnn.api.trained import TrainedModel
 
 RUN_DIR = Option(
-    str,
+    Path,
     None,
     "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one to "
     "resume, and the newest finished one for the other commands.",
@@ -31,7 +31,7 @@ TOP_K = Option(int, None, "Give only this many of the likeliest labels.", at_lea
 BATCH_SIZE = Option(
     int, None, "The most texts to score at once. No answer depends on it.", at_least=1
 )
-_PATH = Option(str, None, "A path.")
+_PATH = Option(Path, None, "A path.")
 
 
 class Run:
@@ -108,7 +108,7 @@ class Run:
     def export(self, output: str | os.PathLike[str] | None = None) -> Path:
         """Adds the model to `output`, or to the run's own export/, as the next numbered version."""
         parent = _PATH.parse("output", output)
-        return self._model.export(Path(parent).expanduser() if parent else self._export)
+        return self._model.export(Path(parent) if parent else self._export)
 
 
 def load(
@@ -132,11 +132,8 @@ def load(
 
 
 def find_run(run_dir: str | os.PathLike[str] | None) -> RunFolder:
-    if path := RUN_DIR.parse("run_dir", run_dir):
-        return RunFolder(Path(path).expanduser())
-    folder = newest_run(finished=True)
-    logger.info(f"Using the newest finished run, {folder.path}.")
-    return folder
+    path = RUN_DIR.parse("run_dir", run_dir)
+    return RunFolder(Path(path)) if path else newest_run(finished=True)
 
 
 def require_one_source(data: Any, config: DataConfig) -> None:

@@ -11,6 +11,7 @@ from tfgcnn.api.splits import describe, with_absolute_paths
 from tfgcnn.api.trained import EVALUATION_BATCH, TrainedModel
 from tfgcnn.config import Config
 from tfgcnn.data.survey import Survey
+from tfgcnn.models import weights
 from tfgcnn.notes import counted, logger
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
@@ -18,11 +19,12 @@ from tfgcnn.tasks.batches import OrderedBatches, ShuffledBatches
 from tfgcnn.tasks.classify import Classify
 from tfgcnn.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.training.checkpoints import Checkpoints
-from tfgcnn.training.devices import Devices, choose_devices
+from tfgcnn.training.devices import Devices, choose_devices, memory_explained
 from tfgcnn.training.summaries import write_projector
 from tfgcnn.training.trainer import Trainer
 
 
+@memory_explained()
 def train_and_finish(
     folder: RunFolder,
     config: Config,
@@ -45,7 +47,11 @@ def train_and_finish(
         devices={"names": devices.names, "precision": devices.precision},
         exported=earlier.exported if earlier else None,
     )
-    if not trainer.done or (earlier and earlier.data != record.data):
+    if earlier and folder.finished and trainer.settled:
+        # Nothing will train, so the record keeps the flags that did.
+        trained_with = dataclasses.replace(earlier.config, data=record.config.data)
+        record = dataclasses.replace(record, config=trained_with, devices=earlier.devices)
+    if not trainer.settled or (earlier and earlier.data != record.data):
         folder.metrics.unlink(missing_ok=True)
     record.write(folder)
     keep_vocabulary(folder, prepared.vocabulary)
@@ -95,11 +101,12 @@ def _fit(trainer: Trainer, folder: RunFolder, config: Config, resumed: bool) -> 
 def _export(model: TrainedModel, folder: RunFolder, record: RunRecord) -> None:
     """Exports the best weights unless that is done. A version, once written, never changes."""
     done = record.exported
-    if done and done["step"] == model.step and (folder.export / str(done["version"])).is_dir():
+    checksum = weights.checksum(weights.variables_of(model.task.model))
+    if done and done["checksum"] == checksum and (folder.export / str(done["version"])).is_dir():
         return
     vectors = model.task.model.embedding.table.numpy()[FIRST_WORD_ID:]
     write_projector(folder.tensorboard, model.task.vocabulary.words, vectors)
-    exported = {"version": int(model.export(folder.export).name), "step": model.step}
+    exported = {"version": int(model.export(folder.export).name), "checksum": checksum}
     dataclasses.replace(record, exported=exported).write(folder)
 
 

@@ -10,7 +10,7 @@ from tfgcnn.config import Config, DataConfig
 from tfgcnn.data import sources
 from tfgcnn.data.survey import Survey, survey
 from tfgcnn.errors import UserError
-from tfgcnn.notes import listed
+from tfgcnn.notes import listed, logger
 
 SPLIT_FLAGS = {"train": "train_data", "valid": "valid_data", "test": "test_data"}
 PATH_FLAGS = (*SPLIT_FLAGS.values(), "positive_data_file", "negative_data_file")
@@ -51,6 +51,11 @@ def _check_labels(splits: Mapping[str, Survey]) -> None:
         raise UserError(
             f"{train.source.name} has only one label, {listed(labels)}. A classifier needs two "
             "or more: add rows of another class, or check --label_column."
+        )
+    if len(labels) > max(20, 0.9 * train.size):
+        logger.warning(
+            f"{train.source.name} has {len(labels):,} different labels in {train.size:,} rows. "
+            "Is that the right column? --label_column names another."
         )
     for data in splits.values():
         if train.label_counts.keys().isdisjoint(data.label_counts):

@@ -64,10 +64,9 @@ def train(
 def _claim(run_dir: str | None, resume: bool, typed: Mapping[str, Any]) -> Iterator[RunFolder]:
     with contextlib.ExitStack() as stack:
         if run_dir:
-            folder = RunFolder(Path(run_dir).expanduser())
+            folder = RunFolder(Path(run_dir))
         elif resume:
             folder = newest_run(finished=False)
-            logger.info(f"Resuming the newest unfinished run, {folder.path}.")
         else:
             folder = stack.enter_context(dated_folder(resolve(typed).model.model))
 
@@ -78,6 +77,8 @@ def _claim(run_dir: str | None, resume: bool, typed: Mapping[str, Any]) -> Itera
         check()  # Before the lock, so that no lock file lands in a stranger's folder,
         stack.enter_context(folder.claimed())
         check()  # and after it, in case another process got there first.
+        if resume and not folder.started:
+            logger.warning(f"There is no run in {folder.path} to resume. Starting a new one.")
         yield folder
 
 
@@ -85,10 +86,17 @@ def _run(
     folder: RunFolder, config: Config, record: RunRecord | None, in_memory: Mapping[str, Any]
 ) -> Run:
     idle = record is not None and folder.finished and _same_but_for_devices(config, record.config)
-    if idle and not in_memory and _data_is_gone(config):
+    if idle and not in_memory and any(_is_gone(getattr(config.data, flag)) for flag in PATH_FLAGS):
         logger.info("The run is finished, so its data is not needed.")
         splits = None
     else:
+        test_data = config.data.test_data
+        inherited = record and test_data == record.config.data.test_data
+        if inherited and "test_data" not in in_memory and _is_gone(test_data):
+            logger.warning(f"Going on without the run's test data, {test_data}, which is gone.")
+            config = dataclasses.replace(
+                config, data=dataclasses.replace(config.data, test_data=None)
+            )
         splits = survey_splits(config.data, in_memory)
         if record:
             check_same_data(record, splits)
@@ -103,6 +111,5 @@ def _same_but_for_devices(config: Config, other: Config) -> bool:
     return dataclasses.replace(config, devices=other.devices) == other
 
 
-def _data_is_gone(config: Config) -> bool:
-    paths = (getattr(config.data, flag) for flag in PATH_FLAGS)
-    return any(path and not Path(path).exists() for path in paths)
+def _is_gone(path: str | None) -> bool:
+    return path is not None and not os.access(path, os.F_OK)

@@ -1,8 +1,10 @@
 """Bytes to lines of text: opening a file, settling its encoding, and naming a bad byte's line."""
 
 import codecs
+import contextlib
 import io
 import re
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,8 +37,9 @@ def open_bytes(path: str) -> io.BufferedReader:
 
 def file_encoding(path: str, given: str | None) -> str:
     """Returns `given`, or else the encoding that the bytes of a regular file point to."""
-    if Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()):
-        raise UserError(f"{path} is a pipe or device, but is read twice. Save it to a file.")
+    with contextlib.suppress(OSError):  # Opening it, below, explains any.
+        if stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+            raise UserError(f"{path} is a pipe or device, but is read twice. Save it to a file.")
     with open_bytes(path) as file:
         head = file.read(_BLOCK)
         for magic, kind in _BINARY.items():

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tfgcnn.config import DataConfig
 from tfgcnn.data.lines import file_encoding, file_lines
-from tfgcnn.data.table import Table
+from tfgcnn.data.table import Table, find_column
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
 
@@ -76,27 +78,26 @@ def from_memory(
     if not isinstance(data, Iterable) or isinstance(data, Mapping | bytes):
         raise UserError(f"{name} is a {type(data).__name__}. Give a path or (text, label) pairs.")
     earlier = remembered or DataConfig()
-    wanted = (
-        [config.text_column] if config.text_column else [earlier.text_column, "text"],
-        [config.label_column] if config.label_column else [earlier.label_column, "label"],
-    )
+    wanted = [
+        ("text", config.text_column, earlier.text_column),
+        ("label", config.label_column, earlier.label_column),
+    ]
     rows = []
     for number, item in enumerate(data, 1):
         if isinstance(item, Mapping):
-            keys = [next((key for key in names if key in item), None) for names in wanted]
-            if None in keys:
-                raise UserError(
-                    f"{name}, row {number}: the keys are {list(item)}. "
-                    "Name the right ones with text_column and label_column."
-                )
-            item = [item[key] for key in keys]
+            keys, values = list(map(str, item)), list(item.values())
+            item = [values[find_column(keys, f"{name}, row {number}", *names)] for names in wanted]
         if not isinstance(item, tuple | list) or len(item) != 2:
             raise UserError(f"{name}, row {number}: found {item!r:.60}. Give a (text, label) pair.")
         text, label = ("" if _is_missing(value) else value for value in item)
-        if not isinstance(text, str) or isinstance(label, list | tuple | set | dict | bytes):
+        if not isinstance(text, str) or (
+            isinstance(label, Iterable) and not isinstance(label, str)
+        ):
             raise UserError(
                 f"{name}, row {number}: found {item!r:.60}. Give a string and then one label."
             )
+        if isinstance(label, float | np.floating) and label.is_integer():
+            label = int(label)  # One missing value turns a pandas column of integers into floats.
         rows.append(Row(name, number, text, str(label)))
     return Source(name, lambda: iter(rows))
 

@@ -1,7 +1,7 @@
 """Lines to the rows of a CSV table with a header, refusing whatever would be misread."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, listed
@@ -26,24 +26,7 @@ class Table:
         self.header = header
 
     def column(self, role: str, typed: str | None, remembered: str | None = None) -> int:
-        """Finds the `text` or `label` column; case and outer spaces count only to break a tie."""
-        wanted = [typed] if typed else [name for name in (remembered, role) if name]
-        for name in wanted:
-            for fold in (str, lambda cell: cell.strip().casefold()):
-                found = [i for i, cell in enumerate(self.header) if fold(cell) == fold(name)]
-                if len(found) > 1:
-                    raise UserError(
-                        f"{self._name} has {len(found)} columns named {name!r}. Rename all but one."
-                    )
-                if found:
-                    return found[0]
-        advice = f"Name the right one with --{role}_column, or add a header if there is none."
-        if len(self.header) == 1 and any(mark in self.header[0] for mark in ";\t|"):
-            advice = "Save it with commas between the columns."
-        raise UserError(
-            f"{self._name} has no column {wanted[0]!r}. Its first row has "
-            f"{listed([repr(cell) for cell in self.header], 30)}. {advice}"
-        )
+        return find_column(self.header, self._name, role, typed, remembered)
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         """Yields each row's number and cells."""
@@ -83,6 +66,29 @@ class Table:
     def _fault(self, problem: str) -> UserError:
         line = "" if self._line == self._row else f" (line {self._line})"
         return UserError(f"{self._name}, row {self._row}{line}: {problem}")
+
+
+def find_column(
+    header: Sequence[str], source: str, role: str, typed: str | None, remembered: str | None
+) -> int:
+    """Finds the `text` or `label` column; case and outer spaces count only to break a tie."""
+    wanted = [typed] if typed else [name for name in (remembered, role) if name]
+    for name in wanted:
+        for fold in (str, lambda cell: cell.strip().casefold()):
+            found = [i for i, cell in enumerate(header) if fold(cell) == fold(name)]
+            if len(found) > 1:
+                raise UserError(
+                    f"{source} has {len(found)} columns named {name!r}. Rename all but one."
+                )
+            if found:
+                return found[0]
+    advice = f"Name the right one with --{role}_column, or add a header if there is none."
+    if len(header) == 1 and any(mark in header[0] for mark in ";\t|"):
+        advice = "Save it with commas between the columns."
+    raise UserError(
+        f"{source} has no column {wanted[0]!r}. Its columns are "
+        f"{listed([repr(cell) for cell in header], 30)}. {advice}"
+    )
 
 
 def _is_blank(cells: list[str]) -> bool:

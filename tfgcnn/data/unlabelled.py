@@ -57,6 +57,7 @@ def open_texts(path: str, config: DataConfig, trained_on: DataConfig) -> Iterato
         if stream.isatty():
             logger.info("Type one text a line, and Ctrl-D to end.")
         arrived = line_blocks(stream, name, encoding)
+        blocks: Iterator[list[Record]]
         if suffix == ".csv" or config.text_column:
             table = Table(itertools.chain.from_iterable(arrived), name)
             column = table.column("text", config.text_column, trained_on.text_column)
@@ -64,13 +65,19 @@ def open_texts(path: str, config: DataConfig, trained_on: DataConfig) -> Iterato
             blocks = ([Record(cells[column], cells)] for _, cells in table)
         else:
             header = ["text"]
-            blocks = ([_line_record(line) for line in lines] for lines in arrived)
+            blocks = _line_blocks(arrived, name, trained_on.text_column or "text")
         yield Texts(name, header, _joined(blocks) if regular else blocks, status)
 
 
-def _line_record(line: str) -> Record:
-    text = line.rstrip("\r\n")
-    return Record(text, [text])
+def _line_blocks(arrived: Iterator[list[str]], name: str, column: str) -> Iterator[list[Record]]:
+    for number, lines in enumerate(arrived):
+        texts = [line.rstrip("\r\n") for line in lines]
+        if not number and column.casefold() in texts[0].casefold().split(","):
+            logger.warning(
+                f"{name} starts with what looks like a header, but each line is read as a text. "
+                f"If it is CSV, pass --text_column={column}."
+            )
+        yield [Record(text, [text]) for text in texts]
 
 
 def _joined(blocks: Iterator[list[Record]]) -> Iterator[list[Record]]:

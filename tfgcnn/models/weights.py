@@ -1,5 +1,6 @@
 """Moving weights between variables and named arrays."""
 
+import zlib
 from collections.abc import Mapping
 
 import keras
@@ -16,6 +17,13 @@ def variables_of(model: keras.Model) -> dict[str, tf.Variable]:
 
 def snapshot(variables: Variables) -> dict[str, np.ndarray]:
     return {name: variable.numpy() for name, variable in variables.items()}
+
+
+def checksum(variables: Variables) -> int:
+    total = 0
+    for name in sorted(variables):
+        total = zlib.crc32(variables[name].numpy(), total)
+    return total
 
 
 def restore(variables: Variables, arrays: Mapping[str, np.ndarray]) -> None:

@@ -11,6 +11,7 @@ import filelock
 
 from tfgcnn import files
 from tfgcnn.errors import UserError
+from tfgcnn.notes import logger
 
 RUNS = Path("runs")
 _LOCK = ".lock"
@@ -126,15 +127,18 @@ def dated_folder(model: str) -> Iterator[RunFolder]:
 
 def newest_run(finished: bool) -> RunFolder:
     """The run under `runs/` that finished last, or the unfinished one that was started last."""
-    folders = [RunFolder(path) for path in sorted(RUNS.glob("*"))]
-    fitting = [folder for folder in folders if folder.started and folder.finished == finished]
+    folders = [folder for path in sorted(RUNS.glob("*")) if (folder := RunFolder(path)).started]
+    folders.sort(key=lambda run: (run.metrics if run.finished else run.record).stat().st_mtime_ns)
+    fitting = [folder for folder in folders if folder.finished == finished]
+    state, other = ("finished", "unfinished") if finished else ("unfinished", "finished")
+    passed_over = ""
+    if folders and folders[-1].finished != finished:
+        passed_over = f" The newest run is {other}; to take it, pass --run_dir={folders[-1].path}"
     if not fitting:
-        kind, advice = ("finished", "Train one") if finished else ("unfinished", "Drop --resume")
-        raise UserError(f"There is no {kind} run under {RUNS}/. {advice}, or pass --run_dir.")
-    return max(
-        reversed(fitting),
-        key=lambda folder: (folder.metrics if finished else folder.record).stat().st_mtime_ns,
-    )
+        advice = passed_over or " Train one, or pass --run_dir."
+        raise UserError(f"There is no {state} run under {RUNS}/.{advice}")
+    logger.info(f"Using the newest {state} run, {fitting[-1].path}.{passed_over}")
+    return fitting[-1]
 
 
 def _is_file(path: Path) -> bool:

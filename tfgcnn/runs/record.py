@@ -23,7 +23,7 @@ class RunRecord:
         labels: in the order of the model's outputs.
         data: the `rows` and `fingerprint` of each split that was given: train, valid, test.
         devices: the `names` and `precision` of the latest training process.
-        exported: the `version` under export/ that holds the best weights, and their `step`.
+        exported: the `version` under export/ that holds the best weights, and their `checksum`.
     """
 
     config: Config

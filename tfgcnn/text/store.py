@@ -61,15 +61,17 @@ class TokenStore:
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("TFGCNN_CACHE"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "tfgcnn"
+    parent = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("TFGCNN_CACHE") or parent / "tfgcnn").expanduser()
 
 
 def cached_store(data: Survey, max_length: int) -> TokenStore:
     """Opens the store for this content, building it first if it is missing or damaged."""
     key = f"{_LAYOUT} {tokenizer.VERSION} {tf.__version__} {max_length} {data.fingerprint}"
-    folder = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
+    try:
+        folder = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
+    except RuntimeError:  # A container's user may have no home folder.
+        return temporary_store(data, max_length)
     if store := _open(folder):
         return store
     shutil.rmtree(folder, ignore_errors=True)
@@ -78,7 +80,7 @@ def cached_store(data: Survey, max_length: int) -> TokenStore:
             _build(partial, data, max_length)
     except files.WriteError as error:
         # Losing a race with another process is no fault: its store is the same as ours.
-        if not folder.exists():
+        if not _open(folder):
             logger.warning(f"{error} TFGCNN_CACHE moves this cache. Going on without it.")
     return _open(folder) or temporary_store(data, max_length)
 

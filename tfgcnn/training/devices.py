@@ -44,6 +44,17 @@ def choose_devices(config: DeviceConfig) -> Devices:
     return Devices(names, _precision(config.precision, on_gpu=bool(gpus)), strategy)
 
 
+@contextlib.contextmanager
+def memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, tf.errors.ResourceExhaustedError):
+        raise UserError(
+            "There is not enough memory. Lower --batch_size or --max_length, or the model's size: "
+            "--vocab_size, --embedding_dim, --num_filters."
+        ) from None
+
+
 def has_nvidia_driver() -> bool:
     return any(Path(path).exists() for path in _NVIDIA_DRIVER_FILES)
 

@@ -1,6 +1,7 @@
 """Showing progress: a bar on a terminal, and plain lines in a log."""
 
 import logging
+import math
 import sys
 import time
 from typing import Self
@@ -37,8 +38,10 @@ class Progress:
             smoothing=0.02,
             bar_format="{percentage:3.0f}%|{bar}| {n}/{total}, ETA {remaining}{postfix}",
         )
-        self._first_step = first_step
-        self._started = self._last_line = time.monotonic()
+        # The ETA leaves out the first step, which traces.
+        self._timed_from_step = first_step + 1
+        self._timed_from = 0.0
+        self._last_line = -math.inf
 
     def __enter__(self) -> Self:
         return self
@@ -47,6 +50,7 @@ class Progress:
         self._bar.close()
 
     def stepped(self) -> None:
+        self._timed_from = self._timed_from or time.monotonic()
         self._bar.update()
 
     def trained(self, step: int, metrics: Metrics, speed: float | None) -> None:
@@ -54,9 +58,9 @@ class Progress:
         now = time.monotonic()
         if self._on_terminal:
             self._bar.set_postfix_str(f"loss {metrics['loss']:.4f}{pace}", refresh=False)
-        elif now - self._last_line >= _SECONDS_BETWEEN_LINES or self._last_line == self._started:
+        elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
-            each = (now - self._started) / (step - self._first_step)
+            each = (now - self._timed_from) / max(step - self._timed_from_step, 1)
             left = tqdm.format_interval(each * (self._schedule.total_steps - step))
             logger.info(f"{self._place(step)}: train {_figures(metrics)}{pace}, ETA {left}")
 

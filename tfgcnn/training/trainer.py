@@ -71,6 +71,11 @@ class Trainer:
     def done(self) -> bool:
         return self.stopped_early or self.state.step >= self.schedule.total_steps
 
+    @property
+    def settled(self) -> bool:
+        """Whether `fit` would change nothing."""
+        return self.done and self.state.reviewed_step == self.state.step
+
     def fit(self, tensorboard: Path, hyperparameters: Mapping[str, Any]) -> None:
         """Runs to the end of the schedule or an early stop, leaving the best weights on disk.
 
@@ -79,10 +84,8 @@ class Trainer:
             UserError: without saving, when the loss is no longer finite.
         """
         state = self.state
-        if self.done and state.reviewed_step == state.step and self._checkpoints.best_path.exists():
+        if self.settled:
             return
-        if not self._checkpoints.best_path.exists():
-            state.best_score, state.stale_reviews = None, 0
         with (
             StopRequest() as stop,
             contextlib.closing(Summaries(tensorboard)) as self._summaries,
@@ -90,7 +93,7 @@ class Trainer:
         ):
             self._summaries.hyperparameters(hyperparameters)
             self._clock = time.perf_counter() - state.seconds
-            if self.done:  # A resume has cut the schedule short.
+            if self.done:  # A resume has cut the schedule short, or the best weights are lost.
                 self._review()
             else:
                 self._loop(stop)
@@ -198,7 +201,14 @@ class Trainer:
             weights.restore(self._variables, checkpoint.arrays)
         except ValueError as error:
             raise files.damaged(checkpoint.path, error) from None
-        return TrainState(**checkpoint.state)
+        state = TrainState(**checkpoint.state)
+        if state.reviewed_step and not self._checkpoints.best_path.exists():
+            logger.warning(
+                f"{self._checkpoints.best_path} is lost. Choosing the best weights anew, "
+                f"from step {state.step} on."
+            )
+            state.reviewed_step, state.best_score, state.stale_reviews = 0, None, 0
+        return state
 
     def _diverged(self, what: str) -> UserError:
         saved = self._checkpoints.by_step()
@@ -209,6 +219,6 @@ class Trainer:
         )
         return UserError(
             f"{what} is not finite at step {self.state.step}, so training stopped. {kept} "
-            f"Try a --learning_rate below {self.schedule.peak:g}, a tighter --clip_norm or "
-            "--precision=float32, with --resume or in a new run."
+            f"Train anew with a --learning_rate below {self.schedule.peak:g}, a tighter "
+            "--clip_norm or --precision=float32; or add --resume, if the loss was still sound there."
         )

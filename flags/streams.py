@@ -1,0 +1,42 @@
+"""Standard output and error: a result that cannot be written is a failure, and a note is not."""
+
+import contextlib
+import io
+import os
+import sys
+
+from tfgcnn import files
+
+
+def show(text: str) -> None:
+    """Writes a result. Raises BrokenPipeError if its reader has left."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise files.WriteError("standard output", error) from None
+
+
+def tell(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(text, file=sys.stderr)
+
+
+def set_up() -> None:
+    """Makes both streams UTF-8 whatever the locale, and stands in for any that is closed."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def drop_unwritable() -> None:
+    """Keeps Python from trying again at exit, with a traceback and another status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
