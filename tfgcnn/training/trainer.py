@@ -220,5 +220,5 @@ class Trainer:
         return UserError(
             f"{what} is not finite at step {self.state.step}, so training stopped. {kept} "
             f"Train anew with a --learning_rate below {self.schedule.peak:g}, a tighter "
-            "--clip_norm or --precision=float32; or add --resume, if the loss was still sound there."
+            "--clip_norm or --precision=float32; or --resume, if the loss was sound until then."
         )
