@@ -2,17 +2,10 @@
 
     python -m benchmarks.training_speed FOLDER_WITH_TRAIN_CSV
 
-Each contender is a process of its own. They take turns, round after round, so that a busy moment
-of the machine hits all of them. A peer is judged by the fastest of its variants, and tfgcnn by
-its defaults.
+A peer is judged by the fastest of its variants, and tfgcnn by its defaults.
 """
 
 import argparse
-import json
-import os
-import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import peer
+from benchmarks import peer, turns
 from tfgcnn import runtime
 from tfgcnn.api.splits import survey_splits
 from tfgcnn.config import resolve
 
-_ROOT = Path(__file__).parent.parent
 _ON, _OFF = {"TF_ENABLE_ONEDNN_OPTS": "1"}, {"TF_ENABLE_ONEDNN_OPTS": "0"}
 # Name: its family, its extra arguments and its environment.
 CONTENDERS: dict[str, tuple[str, list[str], dict[str, str]]] = {
@@ -42,7 +34,7 @@ CONTENDERS: dict[str, tuple[str, list[str], dict[str, str]]] = {
 def write_job(train_csv: Path, path: Path) -> None:
     """Saves tfgcnn's split and token ids, so that the peers train on just the same."""
     config = resolve({"train_data": train_csv, "preset": "benchmark"})
-    splits = survey_splits(config.data, {})
+    splits: Any = survey_splits(config, {})
     runtime.load_tensorflow()
     from tfgcnn.api.prepare import prepare
 
@@ -70,18 +62,8 @@ def measure(name: str, train_csv: Path, job: Path, epochs: int) -> dict[str, Any
         else:
             command = ["-m", f"benchmarks.{family}_text_cnn", str(job), str(epochs), *extra]
         started = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, *command],
-            cwd=_ROOT,
-            env={**os.environ, **environment},
-            capture_output=True,
-            text=True,
-        )
-    if done.returncode:
-        sys.exit(f"{name} failed:\n{done.stderr}")
-    metrics = json.loads(done.stdout)
+        metrics = turns.json_from(command, environment)
     return {
-        "name": name,
         "texts_per_second": metrics["train"]["examples_per_second"],
         "parameters": metrics["train"]["parameters"],
         "valid_accuracy": metrics["valid"]["accuracy"],
@@ -94,14 +76,11 @@ def report(results: list[dict[str, Any]]) -> str:
         "| contender | texts/s, median | range | parameters | valid accuracy |",
         "|---" * 5 + "|",
     ]
-    medians = {}
-    for name in CONTENDERS:
-        own = [result for result in results if result["name"] == name]
-        speeds = [result["texts_per_second"] for result in own]
-        medians[name] = statistics.median(speeds)
+    medians = {name: turns.median(results, name, "texts_per_second") for name in CONTENDERS}
+    for first in results[: len(CONTENDERS)]:
         lines.append(
-            f"| {name} | {medians[name]:,.0f} | {min(speeds):,.0f} to {max(speeds):,.0f} "
-            f"| {own[0]['parameters']:,} | {own[0]['valid_accuracy']:.3f} |"
+            f"| {first['name']} | {turns.spread(results, first['name'], 'texts_per_second')} "
+            f"| {first['parameters']:,} | {first['valid_accuracy']:.3f} |"
         )
     lines.append("")
     for family in ("keras", "torch"):
@@ -115,19 +94,17 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder that holds train.csv")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--output", type=Path, default=_ROOT / "benchmarks/results/speed.jsonl")
+    parser.add_argument("--output", type=Path, default=turns.RESULTS / "speed.jsonl")
     arguments = parser.parse_args()
     train_csv = (arguments.data / "train.csv").absolute()
-    arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    results = []
-    with tempfile.TemporaryDirectory() as scratch, arguments.output.open("w") as output:
-        job = Path(scratch, "job.npz")
-        write_job(train_csv, job)
-        for _ in range(arguments.rounds):
-            for name in CONTENDERS:
-                results.append(measure(name, train_csv, job, arguments.epochs))
-                print(json.dumps(results[-1]), file=output, flush=True)
-                print(f"{name}: {results[-1]['texts_per_second']:,.0f} texts/s", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_job(train_csv, job := Path(scratch, "job.npz"))
+        results = turns.take_turns(
+            CONTENDERS,
+            arguments.rounds,
+            lambda name: measure(name, train_csv, job, arguments.epochs),
+            arguments.output,
+        )
     print(report(results))
 
 

@@ -3,9 +3,9 @@
 import dataclasses
 from pathlib import Path
 
-from tfgcnn.api.run import BATCH_SIZE, RUN_DIR, TOP_K
 from tfgcnn.config import OPTIONS
 from tfgcnn.options import Option
+from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR, SEQ_LEN, TOP_K
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +21,17 @@ def _shared(*names: str) -> dict[str, Option]:
 
 
 _JSON = Option(bool, False, "Write strict JSON, and nothing else, to standard output.")
+_STREAMED = {
+    "input": Option(
+        Path, "-", "A .csv file with a header, a file of one text a line, or - for stdin."
+    ),
+    "output": Option(
+        Path,
+        "-",
+        "A file for the results, or - for stdout. A .csv file keeps the input's columns; "
+        "a .jsonl file gets JSON Lines.",
+    ),
+}
 
 COMMANDS = {
     "train": Command(
@@ -37,6 +48,7 @@ COMMANDS = {
             "text_column",
             "label_column",
             "test_data",
+            "task",
             "model",
             "epochs",
             "run_dir",
@@ -44,12 +56,13 @@ COMMANDS = {
         ),
     ),
     "evaluate": Command(
-        "Score a run on labelled data.",
+        "Measure a run on labelled data, or a language model on a corpus.",
         "evaluate --test_data=test.csv",
         {
             "run_dir": RUN_DIR,
             **_shared("test_data", "positive_data_file", "negative_data_file"),
             **_shared("text_column", "label_column", "encoding", "device", "replicas"),
+            "seq_len": SEQ_LEN,
             "batch_size": BATCH_SIZE,
             "json": _JSON,
         },
@@ -60,21 +73,37 @@ COMMANDS = {
         "predict --input=texts.txt",
         {
             "run_dir": RUN_DIR,
-            "input": Option(
-                Path, "-", "A .csv file with a header, a file of one text a line, or - for stdin."
-            ),
-            "output": Option(
-                Path,
-                "-",
-                "A file for the results, or - for stdout. A .csv file keeps the input's columns; "
-                "a .jsonl file gets JSON Lines.",
-            ),
+            **_STREAMED,
             "top_k": TOP_K,
             **_shared("text_column", "encoding", "device"),
             "batch_size": BATCH_SIZE,
             "json": _JSON,
         },
         ("input", "output", "run_dir", "text_column", "top_k", "json"),
+    ),
+    "score": Command(
+        "Give a language model's log-probability of each line.",
+        "score --input=sentences.txt",
+        {
+            "run_dir": RUN_DIR,
+            **_STREAMED,
+            **_shared("text_column", "encoding", "device"),
+            "batch_size": BATCH_SIZE,
+            "json": _JSON,
+        },
+        ("input", "output", "run_dir", "json"),
+    ),
+    "generate": Command(
+        "Continue a prompt with a language model.",
+        "generate --prompt='the film' --max_new_tokens=50",
+        {
+            "run_dir": RUN_DIR,
+            "prompt": Option(str, None, "The text to continue. Default: none.", free_text=True),
+            **GENERATION,
+            **_shared("device"),
+            "json": _JSON,
+        },
+        ("prompt", *GENERATION, "run_dir"),
     ),
     "export": Command(
         "Add a run's model to a folder as the next numbered SavedModel.",

@@ -14,7 +14,13 @@ def explain(flag: Option) -> str:
     if flag.choices:
         parts.append(f"One of {', '.join(flag.choices)}.")
     if flag.default is not None and flag.default is not False:
-        parts.append(f"Default: {as_typed(flag.default)}.")
+        others = "".join(f"; for {name}, {as_typed(own)}" for name, own in flag.defaults.items())
+        parts.append(f"Default: {as_typed(flag.default)}{others}.")
+    if flag.tasks:
+        only = " or ".join(flag.tasks) + (
+            f" with {' or '.join(flag.models)}" if flag.models else ""
+        )
+        parts.append(f"Only for {only}.")
     return " ".join(parts)
 
 

@@ -43,7 +43,7 @@ def parse(arguments: Sequence[str]) -> Request:
     name = _command(words)
     ask = next((ask for ask in _ASKS if values[ask].value), None)
     given = {flag: values[flag].value for flag in declared if values[flag].present}
-    return Request(name, {} if ask else _checked(name, given), ask)
+    return Request(name, {} if ask else _checked(name, given, arguments), ask)
 
 
 def _command(words: Sequence[str]) -> str:
@@ -57,10 +57,11 @@ def _command(words: Sequence[str]) -> str:
     return words[0] if words else "train"
 
 
-def _checked(command: str, given: dict[str, Any]) -> dict[str, Any]:
+def _checked(command: str, given: dict[str, Any], arguments: Sequence[str]) -> dict[str, Any]:
     accepted = COMMANDS[command].flags
     for name, value in given.items():
-        if str(value).startswith("--"):  # absl has taken the next flag for this one's value.
+        # absl has taken the next flag for this one's value, unless it came after an equals sign.
+        if str(value).startswith("--") and f"--{name}={value}" not in arguments:
             raise UserError(f"--{name} has no value. Write it as --{name}=VALUE.")
         if name not in accepted:
             owners = " and ".join(other for other in COMMANDS if name in COMMANDS[other].flags)

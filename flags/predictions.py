@@ -1,4 +1,4 @@
-"""Writing predictions as plain lines, JSON Lines or CSV, and never over the input."""
+"""Writing each record's result as a plain line, JSON or CSV, and never over the input."""
 
 import codecs
 import contextlib
@@ -12,7 +12,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfgcnn import files
 from tfgcnn.data.unlabelled import Record, Texts
@@ -24,9 +24,34 @@ Results = Sequence[dict[str, Any]]
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
+class Layout(NamedTuple):
+    """How a result is written where JSON is not wanted."""
+
+    columns: tuple[str, ...]
+    cells: Callable[[dict[str, Any]], list[str]]
+    line: Callable[[dict[str, Any], int], list[str]]  # Also takes --top_k.
+
+
+def _likeliest(result: dict[str, Any], top_k: int) -> list[str]:
+    ranked = itertools.islice(result["probabilities"].items(), top_k)
+    return [f"{printable(label)}\t{chance:.4f}" for label, chance in ranked]
+
+
+LABELS = Layout(
+    ("predicted_label", "predicted_probability"),
+    lambda result: [result["label"], f"{result['probability']:.6f}"],
+    _likeliest,
+)
+SCORES = Layout(
+    ("log_probability", "tokens"),
+    lambda result: [f"{result['log_probability']:.6f}", str(result["tokens"])],
+    lambda result, _: [f"{result['log_probability']:.4f}", str(result["tokens"])],
+)
+
+
 @contextlib.contextmanager
 def open_results(
-    output: str, source: Texts, as_json: bool, top_k: int | None
+    output: str, source: Texts, layout: Layout, as_json: bool, top_k: int | None = None
 ) -> Iterator[Callable[[Sequence[Record], Results], None]]:
     """Yields a function that writes one block of results at once."""
     suffix = Path(output).suffix.lower()
@@ -37,16 +62,16 @@ def open_results(
     with _open(output) as emit:
         if suffix == ".csv":
             # The byte order mark makes Excel read the file as UTF-8.
-            emit("\ufeff" + _csv([_header(source.header)]))
+            emit("\ufeff" + _csv([_header(source.header, layout.columns)]))
 
         def write(records: Sequence[Record], results: Results) -> None:
             if suffix == ".csv":
                 pairs = zip(records, results, strict=True)
-                emit(_csv([[*r.cells, p["label"], f"{p['probability']:.6f}"] for r, p in pairs]))
+                emit(_csv([[*record.cells, *layout.cells(result)] for record, result in pairs]))
             elif as_json or suffix in (".jsonl", ".json"):
                 emit("".join(json.dumps(result, allow_nan=False) + "\n" for result in results))
             else:
-                emit("".join(_plain(result, top_k or 1) for result in results))
+                emit("".join("\t".join(layout.line(r, top_k or 1)) + "\n" for r in results))
 
         yield write
 
@@ -86,16 +111,11 @@ def _open(output: str) -> Iterator[Callable[[str], None]]:
         raise files.WriteError("standard output" if output == "-" else output, error) from None
 
 
-def _plain(result: dict[str, Any], top_k: int) -> str:
-    ranked = itertools.islice(result["probabilities"].items(), top_k)
-    return "\t".join(f"{printable(label)}\t{chance:.4f}" for label, chance in ranked) + "\n"
-
-
-def _header(columns: Sequence[str]) -> list[str]:
-    """Adds our two columns, under names that the input does not have."""
+def _header(columns: Sequence[str], added: Sequence[str]) -> list[str]:
+    """Adds our columns, under names that the input does not have."""
     for number in itertools.count(1):
         tail = "" if number == 1 else f"_{number}"
-        ours = [f"predicted_label{tail}", f"predicted_probability{tail}"]
+        ours = [name + tail for name in added]
         if not set(ours) & set(columns):
             break
     return [*columns, *ours]

@@ -6,16 +6,24 @@ import os
 import sys
 
 from tfgcnn import files
+from tfgcnn.notes import printable
 
 
-def show(text: str) -> None:
+def show(text: str, end: str = "\n") -> None:
     """Writes a result. Raises BrokenPipeError if its reader has left."""
     try:
-        print(text, flush=True)
+        print(text, end=end, flush=True)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise files.WriteError("standard output", error) from None
+
+
+def show_running(text: str) -> None:
+    """Writes part of a text: exactly to a file or pipe, and so that a terminal only shows it."""
+    if sys.stdout.isatty():
+        text = "".join(mark if mark in "\t\n" else printable(mark) for mark in text)
+    show(text, end="")
 
 
 def tell(text: str) -> None:

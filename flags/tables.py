@@ -6,13 +6,13 @@ from typing import Any
 from tfgcnn.notes import counted, printable
 
 
-def summary(metrics: dict[str, Any]) -> list[str]:
+def summary(metrics: dict[str, Any], unit: str) -> list[str]:
     """A few lines on the contents of metrics.json."""
     train = metrics["train"]
     speed = train["examples_per_second"]
     lines = [
         f"Trained {counted(train['steps'], 'step')} in {train['seconds']:.0f} s"
-        + (f" at {speed:,.0f} texts/s" if speed else "")
+        + (f" at {speed:,.0f} {unit}s/s" if speed else "")
         + f", and kept the weights of step {train['best_step']:,}."
     ]
     for split, name in (("valid", "Validation:"), ("test", "Test:")):
@@ -22,6 +22,8 @@ def summary(metrics: dict[str, Any]) -> list[str]:
 
 
 def metrics_table(metrics: dict[str, Any]) -> list[str]:
+    if "per_label" not in metrics:
+        return [_headline(metrics)]
     names = {label: printable(label) for label in metrics["per_label"]}
     width = max(map(_columns, ["label", *names.values()]))
     lines = [_headline(metrics), "", f"{'label':<{width}}  precision  recall      F1    texts"]
@@ -36,6 +38,13 @@ def metrics_table(metrics: dict[str, Any]) -> list[str]:
 
 
 def _headline(metrics: dict[str, Any]) -> str:
+    if "perplexity" in metrics:
+        bits = metrics.get("bits_per_character")
+        return (
+            f"perplexity {metrics['perplexity']:,.2f} with {metrics['unknown_rate']:.2%} unknown, "
+            + ("" if bits is None else f"{bits:.4f} bits per character, ")
+            + f"loss {metrics['loss']:.4f} on {counted(metrics['count'], 'token')}"
+        )
     loss = "" if metrics["loss"] is None else f", loss {metrics['loss']:.4f}"
     return (
         f"accuracy {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}{loss} "

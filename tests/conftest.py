@@ -7,9 +7,16 @@ import hypothesis
 import pytest
 
 from flags.cli import main
-from tests.helpers import make_rows, train_tiny, write_csv
+from tests.helpers import (
+    CLASSIFIERS,
+    LANGUAGE_MODELS,
+    make_rows,
+    train_tiny,
+    train_tiny_lm,
+    write_csv,
+)
 from tfgcnn import runtime
-from tfgcnn.config import MODEL_NAMES, DeviceConfig
+from tfgcnn.config import DeviceConfig
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60
@@ -59,8 +66,25 @@ def run(trained):
     return trained("gate_cnn")
 
 
-@pytest.fixture(params=MODEL_NAMES)
+@pytest.fixture(params=CLASSIFIERS)
 def model_name(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def trained_lm(tmp_path_factory):
+    """Gives the one shared run of a language model. Tests must not change its folder."""
+
+    @functools.cache
+    def get(model, tokens="whitespace", context="stream"):
+        flags = {"model": model, "tokens": tokens, "context": context, "max_steps": 60}
+        return train_tiny_lm(tmp_path_factory.mktemp(model), **flags)
+
+    return get
+
+
+@pytest.fixture(params=LANGUAGE_MODELS)
+def lm_name(request):
     return request.param
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import tfgcnn
-from tfgcnn.config import resolve
+from tfgcnn.config import MODEL_NAMES, resolve
 from tfgcnn.training.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parent.parent
@@ -23,6 +23,21 @@ TINY = {
     "dropout": 0.2,
     "precision": "float32",
 }
+TINY_LM = {
+    "task": "lm",
+    "tokens": "whitespace",
+    "embedding_dim": 12,
+    "num_filters": 12,
+    "num_layers": 2,
+    "adaptive_cutoffs": "4,9",
+    "batch_size": 5,
+    "seq_len": 8,
+    "learning_rate": 0.03,
+    "token_dropout": 0.05,
+    "patience": 0,
+    "precision": "float32",
+}
+CLASSIFIERS, LANGUAGE_MODELS = MODEL_NAMES["classify"], MODEL_NAMES["lm"]
 CUES = {
     "bad": ["awful", "dull", "糟"],
     "good": ["great", "lovely", "café"],
@@ -55,6 +70,15 @@ def make_rows(count=150, seed=0):
     return rows
 
 
+def make_lines(count=120, seed=0):
+    """Sentences in which the subject gives the verb away."""
+    generator = random.Random(seed)
+    verbs = {"cat": "purrs", "dog": "barks", "Owl": "hoots", "鱼": "swims"}
+    endings = ["", " loudly", " at night", " all day long", " <unk>"]
+    subjects = generator.choices(list(verbs), k=count)
+    return [f"the {name} {verbs[name]}{generator.choice(endings)} ." for name in subjects]
+
+
 def write_csv(path, rows, header=("text", "label"), encoding="utf-8"):
     with path.open("w", newline="", encoding=encoding) as file:
         csv.writer(file).writerows([header, *rows])
@@ -67,6 +91,11 @@ def as_flags(settings):
 
 def train_tiny(run_dir, data=None, **flags):
     return tfgcnn.train(data or make_rows(), run_dir=run_dir, **{**TINY, "epochs": 2, **flags})
+
+
+def train_tiny_lm(run_dir, data=None, **flags):
+    flags = {**TINY_LM, "max_steps": 2, **flags}
+    return tfgcnn.train(data or make_lines(), run_dir=run_dir, **flags)
 
 
 def tiny_config(**flags):

@@ -12,7 +12,7 @@ from tfgcnn.presets import PRESETS
 def test_typed_flags_beat_a_preset_and_a_preset_beats_the_defaults():
     config = resolve({"preset": "kim2014", "num_filters": np.int64(7)})
     assert (config.model.num_filters, config.model.embedding_dim) == (7, 300)
-    assert config.text.min_count == 1
+    assert config.text.max_length == 2048
     assert from_flat(config.flat()) == config
 
 
@@ -30,6 +30,31 @@ def test_kim2014_is_the_papers_recipe():
         "sparse_updates": False,
     }
     assert expected.items() <= resolve({"preset": "kim2014"}).flat().items()
+
+
+def test_a_models_defaults_beat_its_tasks_and_a_preset_beats_both():
+    layers = [{}, {"task": "lm"}, {"task": "lm", "model": "lstm"}, {"preset": "dauphin2017"}]
+    assert [resolve(flags).model.num_layers for flags in layers] == [1, 4, 2, 8]
+
+
+@pytest.mark.parametrize(
+    ("preset", "expected"),
+    [
+        (
+            "dauphin2017",
+            {"normalisation": "weight", "optimizer": "nesterov", "momentum": 0.99}
+            | {"learning_rate": 1, "clip_norm": 0.1, "num_layers": 8, "sparse_updates": False},
+        ),
+        (
+            "billion_word_small",
+            {"vocab_size": 2000, "seq_len": 21, "embedding_dim": 200, "num_layers": 10}
+            | {"filter_sizes": (5,), "num_filters": 64, "residual_every": 5, "batch_size": 1024}
+            | {"optimizer": "adadelta", "valid_fraction": 0.2},
+        ),
+    ],
+)
+def test_language_model_presets_keep_their_recipes(preset, expected):
+    assert expected.items() <= resolve({"preset": preset}).flat().items()
 
 
 def test_textcnn_is_another_name_for_text_cnn():

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import tfgcnn
 from tests.helpers import (
+    CLASSIFIERS,
     ODD_TEXTS,
     assert_identical_arrays,
     assert_same,
@@ -20,12 +21,11 @@ from tests.helpers import (
     signal_during_step,
     train_tiny,
 )
-from tfgcnn.config import MODEL_NAMES
 from tfgcnn.training.step import TrainStep
 from tfgcnn.training.trainer import Trainer
 
-ARCHITECTURES = [{"model": name} for name in MODEL_NAMES]
-ARCHITECTURES += [{"model": name, "num_layers": 2} for name in MODEL_NAMES if name != "text_cnn"]
+ARCHITECTURES = [{"model": name} for name in CLASSIFIERS]
+ARCHITECTURES += [{"model": name, "num_layers": 2} for name in CLASSIFIERS if name != "text_cnn"]
 each_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES, ids=str)
 
 
@@ -115,7 +115,7 @@ print(json.dumps(answers))
 
 
 def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(trained):
-    runs = [trained(name) for name in MODEL_NAMES]
+    runs = [trained(name) for name in CLASSIFIERS]
     raw = [text.encode() for text in ODD_TEXTS] + [b"great \xff"]
     texts = [*ODD_TEXTS, "great \ufffd"]
     job = [[str(run.run_dir / "export/1") for run in runs], [text.hex() for text in raw]]

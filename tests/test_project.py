@@ -10,8 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import tfgcnn
-from tests.helpers import ROOT
-from tfgcnn.config import MODEL_NAMES
+from tests.helpers import CLASSIFIERS, ROOT, make_lines
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -33,7 +32,7 @@ def test_requirements_pin_every_dependency_and_the_sample():
 
 @pytest.mark.slow
 def test_the_sample_reaches_its_accuracy_with_every_model():
-    scores = {name: tfgcnn.train(model=name).metrics["valid"]["accuracy"] for name in MODEL_NAMES}
+    scores = {name: tfgcnn.train(model=name).metrics["valid"]["accuracy"] for name in CLASSIFIERS}
     assert scores["gate_cnn"] >= 0.75, scores
     assert min(scores.values()) >= scores["gate_cnn"] - 0.02, scores
 
@@ -48,7 +47,7 @@ def test_an_install_runs_the_main_job_outside_the_checkout(route):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    source = f"git+{ROOT.as_uri()}"
+    source = f"git+file://localhost{ROOT}"  # Older pips refuse an empty host here.
     if route == "wheel":
         call("git", "clone", ROOT, "clone")
         call(sys.executable, "-m", "build", "--wheel", "--outdir=dist", "clone")
@@ -69,3 +68,31 @@ def test_the_benchmark_trains_one_model_in_every_framework(train_csv, tmp_path):
     results = [json.loads(line) for line in output.read_text().splitlines()]
     assert len(results) == 7
     assert len({result["parameters"] for result in results}) == 1
+
+
+@pytest.mark.slow
+def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
+    pytest.importorskip("torch", reason="needs the benchmark extra")
+    text = tmp_path / "text.txt"
+    text.write_text("\n".join([*make_lines(200), " ".join(map(str, range(2100)))]))
+
+    def results(name, *arguments):
+        output = tmp_path / f"{name}.jsonl"
+        command = [sys.executable, "-m", f"benchmarks.{name}", *arguments, f"--output={output}"]
+        subprocess.run(command, cwd=ROOT, check=True)
+        return [json.loads(line) for line in output.read_text().splitlines()]
+
+    ours, *peers = results("lm_training_speed", text, "--rounds=1", "--steps=3")
+    assert [peer["parameters"] for peer in peers] == [ours["parameters"]] * 2
+    gated, lstm = results("lm_scoring_speed", text, text, "--rounds=1", "--lines=20")
+    assert lstm["parameters"] == pytest.approx(gated["parameters"], rel=0.05)
+    small, large, _ = results("corpus_scale", "--words=2000")
+    assert large["vocabulary"] > 3 * small["vocabulary"]
+
+
+@pytest.mark.slow
+def test_the_sample_trains_a_language_model():
+    run = tfgcnn.train(task="lm")
+    assert run.metrics["valid"]["perplexity"] < 200
+    right, shuffled = run.score(["this is a very good film .", "film very . a this good is"])
+    assert right["log_probability"] > shuffled["log_probability"] + 10

@@ -1,4 +1,4 @@
-"""Turns a file of labelled text into a small, fast model that is ready to serve.
+"""Turns a file of text into a small, fast model that is ready to serve.
 
 The names here are the whole public API. Importing them does not import TensorFlow.
 """

@@ -2,23 +2,39 @@
 
 import dataclasses
 import difflib
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tfgcnn.errors import UserError
-from tfgcnn.options import Option, Section, option
+from tfgcnn.idle_flags import refuse_idle_flags
+from tfgcnn.options import Option, Section, as_typed, option
 from tfgcnn.presets import PRESETS
 
-MODEL_NAMES = ("text_cnn", "gate_cnn", "gate_cnn_nopadding")
+MODEL_NAMES = {
+    "classify": ("text_cnn", "gate_cnn", "gate_cnn_nopadding"),
+    "lm": ("gate_cnn", "lstm"),
+}
 LEARNING_RATES = {"adam": 5e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
 DEFAULT_EPOCHS = 6
 FEWEST_STEPS = 300
+VALID_FRACTION = 0.1
+MOST_VALID_TOKENS = 200_000
+SMALL_CORPUS_TOKENS = 10_000
+
+_MONITORS = {"classify": ("accuracy", "macro_f1", "loss"), "lm": ("loss", "perplexity")}
+
+_classify_option = functools.partial(option, tasks=("classify",))
+_lm_option = functools.partial(option, tasks=("lm",))
+_gated_lm_option = functools.partial(_lm_option, models=("gate_cnn",))
 
 
 @dataclasses.dataclass(frozen=True)
 class ChoiceConfig(Section):
-    task: str = option(str, "classify", "The job to learn.", choices=("classify",))
+    task: str = option(
+        str, "classify", "The job to learn; lm is a language model.", choices=tuple(MODEL_NAMES)
+    )
     preset: str | None = option(
         str, None, "A named set of flags. Typed flags beat it.", choices=tuple(PRESETS)
     )
@@ -27,25 +43,33 @@ class ChoiceConfig(Section):
 @dataclasses.dataclass(frozen=True)
 class DataConfig(Section):
     train_data: str | None = option(
-        Path, None, "A CSV file with a header. Default: a sample of film reviews."
+        Path,
+        None,
+        "A CSV file with a header; for lm, a text file, folder or glob. "
+        "Default: a sample of film reviews.",
     )
     valid_data: str | None = option(
-        Path, None, "A CSV file for picking the best weights. Default: cut from the training data."
+        Path, None, "Data for picking the best weights. Default: cut from the training data."
     )
-    test_data: str | None = option(Path, None, "A CSV file to score the trained model on.")
-    positive_data_file: str | None = option(
+    test_data: str | None = option(Path, None, "Data to score the trained model on.")
+    positive_data_file: str | None = _classify_option(
         Path, None, "A file of texts, one a line, to be labelled `positive`."
     )
-    negative_data_file: str | None = option(
+    negative_data_file: str | None = _classify_option(
         Path, None, "A file of texts, one a line, to be labelled `negative`."
     )
-    valid_fraction: float = option(
-        float, 0.1, "Each label's share to hold out for validation.", at_least=0, below=1
+    valid_fraction: float | None = option(
+        float,
+        None,
+        "The share to hold out for validation: of each label, or the tail of a corpus. "
+        f"Default: {VALID_FRACTION}, but at most {MOST_VALID_TOKENS:,} tokens of a corpus.",
+        at_least=0,
+        below=1,
     )
     text_column: str | None = option(
         str, None, "The column of texts. Default: the one that the run trained on, or `text`."
     )
-    label_column: str | None = option(
+    label_column: str | None = _classify_option(
         str, None, "The column of labels. Default: the one that the run trained on, or `label`."
     )
     encoding: str | None = option(
@@ -70,44 +94,124 @@ class DataConfig(Section):
 
 @dataclasses.dataclass(frozen=True)
 class TextConfig(Section):
+    tokens: str = _lm_option(
+        str,
+        "word",
+        "What a token is: a lower-case word or symbol, a character, or a run between spaces.",
+        choices=("word", "char", "whitespace"),
+    )
     vocab_size: int = option(int, 200_000, "Keep this many of the commonest words.", at_least=1)
-    min_count: int = option(int, 1, "Words seen fewer times count as unknown.", at_least=1)
-    max_length: int = option(int, 2048, "Cut each text after this many tokens.", at_least=1)
+    min_count: int | None = option(
+        int,
+        None,
+        "Words seen fewer times count as unknown. Default: 1; for lm with --tokens=word and "
+        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2.",
+        at_least=1,
+    )
+    max_length: int = _classify_option(
+        int, 2048, "Cut each text after this many tokens.", at_least=1
+    )
+    seq_len: int = _lm_option(int, 64, "Tokens in a training window.", at_least=1)
+    context: str = _lm_option(
+        str,
+        "stream",
+        "Whether a token is predicted from the lines before it too, or from its own line alone.",
+        choices=("stream", "line"),
+    )
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelConfig(Section):
     model: str = option(
-        str, "gate_cnn", "The architecture.", choices=MODEL_NAMES, aliases={"TextCNN": "text_cnn"}
+        str,
+        "gate_cnn",
+        "The architecture; lm takes gate_cnn or lstm.",
+        choices=tuple(dict.fromkeys(name for names in MODEL_NAMES.values() for name in names)),
+        aliases={"TextCNN": "text_cnn"},
     )
-    embedding_dim: int = option(int, 128, "The size of a word's vector.", at_least=1)
+    embedding_dim: int = option(int, 128, "The size of a token's vector.", at_least=1)
     filter_sizes: tuple[int, ...] = option(
-        tuple, (1, 2, 3), "The widths of the parallel convolutions, in tokens.", at_least=1
+        tuple,
+        (1, 2, 3),
+        "The widths of the parallel convolutions; for lm, of the layers in turn.",
+        at_least=1,
+        defaults={"lm": (3,)},
+        models=MODEL_NAMES["classify"],
     )
-    num_filters: int = option(int, 128, "Channels for each width.", at_least=1)
+    num_filters: int = option(
+        int, 128, "Channels for each width; for lm, channels or LSTM units in a layer.", at_least=1
+    )
     num_layers: int = option(
-        int, 1, "Gated layers for each width. Those after the first are residual.", at_least=1
+        int,
+        1,
+        "Gated or LSTM layers, one on top of the other.",
+        at_least=1,
+        defaults={"lm": 4, "lstm": 2},
     )
-    dropout: float = option(float, 0.5, "Dropout on the pooled features.", at_least=0, below=1)
-    l2_reg_lambda: float = option(
+    dropout: float = option(
+        float,
+        0.5,
+        "Dropout on the pooled features; for lm, on the token vectors and each layer's output.",
+        at_least=0,
+        below=1,
+        defaults={"lm": 0.15},
+    )
+    l2_reg_lambda: float = _classify_option(
         float, 0.0, "Adds this times half the output weights' squared norm to the loss.", at_least=0
     )
-    max_norm: float = option(
+    max_norm: float = _classify_option(
         float, 0.0, "The largest norm of a label's output weights; 0 for no limit.", at_least=0
+    )
+    token_dropout: float = _lm_option(
+        float, 0.0, "The share of input tokens that training hides.", at_least=0, below=1
+    )
+    tie_embeddings: bool = _lm_option(
+        bool, True, "Use one table of vectors to read tokens and to predict them."
+    )
+    adaptive_cutoffs: tuple[int, ...] = _lm_option(
+        tuple,
+        (2000, 10_000, 50_000),
+        "The frequency ranks at which the adaptive softmax starts a cluster; 0 for a full softmax.",
+        at_least=0,
+    )
+    dilations: tuple[int, ...] = _gated_lm_option(
+        tuple,
+        (1,),
+        "The distance between a convolution's taps, for each layer in turn.",
+        at_least=1,
+    )
+    bottleneck: int = _gated_lm_option(
+        int, 0, "Narrow to this many channels round each convolution; 0 for not.", at_least=0
+    )
+    residual_every: int = _gated_lm_option(int, 1, "Layers in a residual block.", at_least=1)
+    gate: str = _gated_lm_option(
+        str, "sigmoid", "The gate's function.", choices=("sigmoid", "silu")
+    )
+    normalisation: str = _gated_lm_option(
+        str,
+        "layer",
+        "Normalise each layer's input, or its weights.",
+        choices=("layer", "weight", "none"),
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model == "text_cnn" and self.num_layers != 1:
+        cutoffs = self.adaptive_cutoffs
+        if list(cutoffs) != sorted(set(cutoffs)):
             raise UserError(
-                "--num_layers does not apply to text_cnn, which has one layer. "
-                "Leave it out, or use --model=gate_cnn."
+                f"--adaptive_cutoffs={as_typed(cutoffs)} is not valid. Give rising numbers."
             )
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig(Section):
-    batch_size: int = option(int, 64, "Texts in a step, over all replicas together.", at_least=1)
+    batch_size: int = option(
+        int,
+        64,
+        "Texts or windows in a step, over all replicas together.",
+        at_least=1,
+        defaults={"lm": 16},
+    )
     epochs: int | None = option(
         int,
         None,
@@ -131,6 +235,7 @@ class TrainConfig(Section):
         0.0,
         "Decoupled decay of all weights but biases, per unit of learning rate.",
         at_least=0,
+        defaults={"lm": 0.1},
     )
     warmup_steps: int | None = option(
         int, None, "Steps over which the learning rate rises. Default: 5% of all.", at_least=0
@@ -139,7 +244,11 @@ class TrainConfig(Section):
         str, "linear", "How the learning rate falls to zero.", choices=("linear", "cosine", "none")
     )
     clip_norm: float = option(
-        float, 5.0, "The largest global norm of the gradient; 0 for no limit.", at_least=0
+        float,
+        5.0,
+        "The largest global norm of the gradient; 0 for no limit.",
+        at_least=0,
+        defaults={"lm": 1.0},
     )
     sparse_updates: bool = option(
         bool, True, "Update only the word vectors that a batch uses, and their optimizer state."
@@ -148,7 +257,8 @@ class TrainConfig(Section):
         str,
         "accuracy",
         "The validation metric that picks the best weights.",
-        choices=("accuracy", "macro_f1", "loss"),
+        choices=("accuracy", "macro_f1", "loss", "perplexity"),
+        defaults={"lm": "loss"},
     )
     patience: int = option(
         int, 3, "Stop after this many validations in a row with no gain; 0 for never.", at_least=0
@@ -216,6 +326,23 @@ class Config:
     training: TrainConfig
     devices: DeviceConfig
 
+    def __post_init__(self) -> None:
+        task = self.choice.task
+        for flag, value, fitting in (
+            ("model", self.model.model, MODEL_NAMES[task]),
+            ("monitor", self.training.monitor, _MONITORS[task]),
+        ):
+            if value not in fitting:
+                raise UserError(
+                    f"--{flag}={value} does not apply to --task={task}. "
+                    f"Give one of {', '.join(fitting)}, or another --task."
+                )
+        if self.model.model == "text_cnn" and self.model.num_layers != 1:
+            raise UserError(
+                "--num_layers does not apply to text_cnn, which has one layer. "
+                "Leave it out, or use --model=gate_cnn."
+            )
+
     def flat(self) -> dict[str, Any]:
         """Every setting under its flag's name."""
         sections = dataclasses.asdict(self).values()
@@ -231,6 +358,11 @@ def parse_flag(name: str, value: Any) -> Any:
 def from_flat(values: Mapping[str, Any]) -> Config:
     """The inverse of `Config.flat`. Settings left out take their defaults."""
     values = {name: parse_flag(name, value) for name, value in values.items()}
+    for choice in ("model", "task"):  # The model's defaults beat the task's.
+        chosen = values.get(choice, OPTIONS[choice].default)
+        for name, declared in OPTIONS.items():
+            if chosen in declared.defaults:
+                values.setdefault(name, declared.defaults[chosen])
     sections: dict[str, Any] = {
         topic: section(**{name: values[name] for name in section.options() if name in values})
         for topic, section in SECTIONS.items()
@@ -240,33 +372,15 @@ def from_flat(values: Mapping[str, Any]) -> Config:
 
 def resolve(typed: Mapping[str, Any]) -> Config:
     """Lays the user's settings over their preset's, and those over the defaults."""
-    preset = ChoiceConfig(preset=typed.get("preset")).preset
-    config = from_flat({**(PRESETS[preset] if preset else {}), **typed})
-    refuse_idle_flags(typed, config)
+    choice = ChoiceConfig(**{name: typed[name] for name in ChoiceConfig.options() if name in typed})
+    preset = PRESETS[choice.preset] if choice.preset else {}
+    if preset and "task" in typed and choice.task != preset.get("task", "classify"):
+        raise UserError(
+            f"--preset={choice.preset} does not apply to --task={choice.task}. Leave one out."
+        )
+    config = from_flat({**preset, **typed})
+    refuse_idle_flags({name: OPTIONS[name] for name in typed}, config)
     return config
-
-
-def refuse_idle_flags(typed: Mapping[str, Any], config: Config) -> None:
-    """Raises for a flag that the user gave but that the other settings leave without effect."""
-    data, optimizer = config.data, config.training.optimizer
-    idle = {}
-    if optimizer not in ("sgd", "nesterov"):
-        idle["momentum"] = f"--optimizer={optimizer}. Leave it out, or use sgd or nesterov"
-    if data.valid_data:
-        idle["valid_fraction"] = "a run with --valid_data. Leave one of them out"
-    elif not data.valid_fraction:
-        reason = "a run with --valid_fraction=0. Leave one of them out"
-        idle.update(monitor=reason)
-        if config.training.patience:
-            idle.update(patience=reason)
-    if not (data.train_data or data.valid_data or data.test_data):
-        reason = "a run that reads no table. Give --train_data, or leave it out"
-        idle.update(text_column=reason, label_column=reason)
-        if not data.positive_data_file:
-            idle["encoding"] = "the sample. Give --train_data, or leave it out"
-    for name, reason in idle.items():
-        if name in typed:
-            raise UserError(f"--{name} does not apply to {reason}.")
 
 
 def unknown_flag(name: str, known: list[str]) -> UserError:

@@ -19,7 +19,8 @@ class Option:
     """One setting. `kind` is bool, int, float, str, Path, or tuple for a list of whole numbers.
 
     A Path is kept as a string, with `~` expanded: a shell leaves that alone in `--flag=~/file`.
-    A default of None means "not given": `help` then says what happens.
+    A default of None means "not given": `help` then says what happens. `defaults` has other
+    defaults by task or model name. `tasks` and `models`, if given, are the only ones that it fits.
     """
 
     kind: type
@@ -30,6 +31,11 @@ class Option:
     at_least: float | None = None
     above: float | None = None
     below: float | None = None
+    at_most: float | None = None
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    tasks: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    free_text: bool = False  # Any string will do, even an empty one.
 
     def parse(self, name: str, value: Any) -> Any:
         """Checks a Python value, or the text typed after a flag, and returns it as `kind`."""
@@ -44,6 +50,7 @@ class Option:
         if self.choices:
             return "one of " + ", ".join(self.choices)
         bounds = {"at least": self.at_least, "above": self.above, "below": self.below}
+        bounds["at most"] = self.at_most
         limits = " and ".join(
             f"{words} {bound}" for words, bound in bounds.items() if bound is not None
         )
@@ -57,6 +64,8 @@ class Option:
         }[self.kind]
 
     def _convert(self, value: Any) -> Any:
+        if self.free_text:
+            return str(value)
         if self.kind is bool:
             if value not in (True, False):
                 raise ValueError
@@ -90,6 +99,7 @@ class Option:
             or (self.at_least is not None and number < self.at_least)
             or (self.above is not None and number <= self.above)
             or (self.below is not None and number >= self.below)
+            or (self.at_most is not None and number > self.at_most)
         ):
             raise ValueError
         return number

@@ -9,12 +9,36 @@ _PLAIN: dict[str, Any] = {
     "num_filters": 128,
     "dropout": 0.5,
 }
+# Zaremba et al. 2014 (arXiv 1409.2329) and most papers since read the Penn Treebank so.
+_PTB: dict[str, Any] = {"task": "lm", "tokens": "whitespace", "weight_decay": 0.1, "patience": 0}
+_CHARACTERS: dict[str, Any] = {
+    "task": "lm",
+    "tokens": "char",
+    "filter_sizes": (4,),
+    "dilations": (1, 1, 2, 4, 1, 2),
+    "gate": "silu",
+    "num_layers": 6,
+    "learning_rate": 3e-3,
+    "weight_decay": 0.1,
+    "patience": 0,
+}
+# The papers' optimizers: no warm-up, no decay, and every row of a table updated in every step.
+_AS_PUBLISHED: dict[str, Any] = {"warmup_steps": 0, "decay": "none", "sparse_updates": False}
+_PLAIN_GATED_LM: dict[str, Any] = {
+    **_AS_PUBLISHED,
+    "task": "lm",
+    "tokens": "whitespace",
+    "tie_embeddings": False,
+    "dropout": 0.0,
+    "weight_decay": 0.0,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "plain": _PLAIN,
     # Kim 2014 (arXiv 1408.5882), CNN-rand.
     "kim2014": {
         **_PLAIN,
+        **_AS_PUBLISHED,
         "model": "text_cnn",
         "embedding_dim": 300,
         "filter_sizes": (3, 4, 5),
@@ -24,10 +48,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 50,
         "epochs": 25,
         "patience": 5,
-        "warmup_steps": 0,
-        "decay": "none",
         "clip_norm": 0.0,
-        "sparse_updates": False,
         "precision": "float32",
     },
     # The model that benchmarks/ also writes in stock Keras and in PyTorch.
@@ -37,5 +58,46 @@ PRESETS: dict[str, dict[str, Any]] = {
         "filter_sizes": (3, 4, 5),
         "batch_size": 64,
         "precision": "float32",
+    },
+    "ptb": {**_PTB, "embedding_dim": 192, "num_filters": 192},
+    "ptb_lstm": {**_PTB, "model": "lstm", "embedding_dim": 200, "num_filters": 200},
+    "shakespeare": {**_CHARACTERS},
+    "shakespeare_small": {
+        **_CHARACTERS,
+        "embedding_dim": 128,
+        "num_filters": 128,
+        "dropout": 0.0,
+        "batch_size": 12,
+        "seq_len": 64,
+        "max_steps": 2000,
+    },
+    # GCNN-8 of Dauphin et al. 2017 (arXiv 1612.08083), their model for WikiText-103.
+    "dauphin2017": {
+        **_PLAIN_GATED_LM,
+        "embedding_dim": 280,
+        "num_filters": 900,
+        "num_layers": 8,
+        "filter_sizes": (4,),
+        "normalisation": "weight",
+        "adaptive_cutoffs": (2000, 10_000, 50_000),
+        "optimizer": "nesterov",
+        "momentum": 0.99,
+        "learning_rate": 1.0,
+        "clip_norm": 0.1,
+    },
+    "billion_word_small": {
+        **_PLAIN_GATED_LM,
+        "context": "line",
+        "vocab_size": 2000,
+        "seq_len": 21,
+        "embedding_dim": 200,
+        "num_layers": 10,
+        "filter_sizes": (5,),
+        "num_filters": 64,
+        "residual_every": 5,
+        "adaptive_cutoffs": (0,),
+        "batch_size": 1024,
+        "optimizer": "adadelta",
+        "valid_fraction": 0.2,
     },
 }

@@ -39,7 +39,7 @@ def contents(folder):
         ({"batch_size": 8}, "--batch_size from 16 to 8"),
         ({"preset": "plain"}, "--preset from unset to plain"),
         ({"train_data": make_rows(149)}, "training data .* has 149 rows, and the run had 150"),
-        ({"train_data": make_rows(seed=1)}, "training data .* texts, labels or their order"),
+        ({"train_data": make_rows(seed=1)}, "training data .* content or order differs"),
         ({"valid_data": make_rows()}, "had no --valid_data"),
     ],
 )

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.helpers import assert_same, probabilities, tiny_config
-from tfgcnn.config import MODEL_NAMES
+from tests.helpers import CLASSIFIERS, assert_same, probabilities, tiny_config
 from tfgcnn.models import weights
 from tfgcnn.models.classifier import BRANCHES, Classifier
 from tfgcnn.models.noise import Noise
@@ -37,7 +36,7 @@ def make_model(name, **flags):
 
 @pytest.fixture(
     params=[
-        (n, layers) for n in MODEL_NAMES for layers in (1, 3) if (n, layers) != ("text_cnn", 3)
+        (n, layers) for n in CLASSIFIERS for layers in (1, 3) if (n, layers) != ("text_cnn", 3)
     ],
     ids=str,
 )
@@ -46,7 +45,7 @@ def architecture(request):
 
 
 def test_every_name_has_a_model():
-    assert tuple(BRANCHES) == MODEL_NAMES
+    assert tuple(BRANCHES) == CLASSIFIERS
 
 
 def by_the_papers(model, text, name, num_layers):

@@ -19,12 +19,12 @@ PLAIN_SGD = {"optimizer": "sgd", "momentum": 0, "clip_norm": 0}
 
 def set_up(**flags):
     config = tiny_config(**flags)
-    prepared = prepare(survey_splits(config.data, {"train_data": make_rows()}), config)
+    prepared = prepare(survey_splits(config, {"train_data": make_rows()}), config)
     devices = choose_devices(config.devices)
     with devices.strategy.scope():
         task = Classify(config, prepared.vocabulary, prepared.labels, devices.precision)
     batches = ShuffledBatches(prepared.examples["train"], config.training.batch_size, 0)
-    step, iterator = TrainStep(task, config.training, devices), iterate(batches, 0, 100)
+    step, iterator = TrainStep(task, {}, config.training, devices), iterate(batches, 0, 100)
     return types.SimpleNamespace(
         batches=batches,
         take=lambda rate=1.0, scale=1.0: step(iterator, rate, scale),

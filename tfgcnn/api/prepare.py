@@ -5,14 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfgcnn import files
-from tfgcnn.config import Config
+from tfgcnn.config import VALID_FRACTION, Config
 from tfgcnn.data.sources import IN_MEMORY
 from tfgcnn.data.split import FEWEST_VALID_ROWS, stratified_split
 from tfgcnn.data.survey import Survey
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, cut_note, listed, logger
-from tfgcnn.runs.folder import RunFolder
 from tfgcnn.tasks.batches import Examples
 from tfgcnn.text.store import TokenStore, cached_store, temporary_store
 from tfgcnn.text.vocabulary import Vocabulary, build_vocabulary
@@ -35,12 +33,13 @@ def prepare(splits: Mapping[str, Survey], config: Config) -> Prepared:
     }
     data, store = splits["train"], stores["train"]
     labels = list(data.label_counts)
-    fraction = 0 if "valid" in splits else config.data.valid_fraction
+    asked = config.data.valid_fraction
+    fraction = 0 if "valid" in splits else VALID_FRACTION if asked is None else asked
     kept, held_out = stratified_split(store.labels, fraction, config.training.seed)
     vocabulary = build_vocabulary(store.words, store.word_counts(kept), config.text)
     if not vocabulary.words:
         raise UserError(
-            f"{data.source.name} has no word that occurs {counted(config.text.min_count, 'time')} "
+            f"{data.name} has no word that occurs {counted(config.text.min_count or 1, 'time')} "
             "in the training split. Lower --min_count, or check --text_column."
         )
     examples = {
@@ -63,7 +62,7 @@ def prepare(splits: Mapping[str, Survey], config: Config) -> Prepared:
 def tokenized(data: Survey, max_length: int, cache: bool) -> TokenStore:
     store = (cached_store if cache else temporary_store)(data, max_length)
     if store.cut:
-        logger.warning(cut_note(data.source.name, store.cut, data.size, max_length))
+        logger.warning(cut_note(data.name, store.cut, data.size, max_length))
     return store
 
 
@@ -73,7 +72,7 @@ def examples_of(
     examples = Examples.of(data, store, vocabulary, labels)
     if unseen := examples.unseen_labels:
         logger.warning(
-            f"{data.source.name} has labels that the model never saw: "
+            f"{data.name} has labels that the model never saw: "
             f"{listed([repr(label) for label in unseen])}. "
             f"Their {counted(sum(unseen.values()), 'row')} will count as wrong."
         )
@@ -93,11 +92,3 @@ def _explain_split(held_out_labels: np.ndarray, labels: Sequence[str], fraction:
             "Too rare to split, so kept wholly in training: "
             f"{listed([repr(labels[number]) for number in rare])}."
         )
-
-
-def keep_vocabulary(folder: RunFolder, vocabulary: Vocabulary) -> None:
-    """Stores a new run's vocabulary, or checks that a resumed run's data still gives the same."""
-    if not folder.vocabulary.exists():
-        files.write_json(folder.vocabulary, list(vocabulary.words))
-    elif files.read_json(folder.vocabulary) != list(vocabulary.words):
-        raise files.damaged(folder.vocabulary, "it is not the vocabulary of this data")

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfgcnn.api.splits import PATH_FLAGS, describe
-from tfgcnn.config import Config, DeviceConfig, from_flat, parse_flag, refuse_idle_flags
-from tfgcnn.data.survey import Survey
+from tfgcnn.api.splits import PATH_FLAGS, Splits, describe
+from tfgcnn.config import OPTIONS, Config, DeviceConfig, from_flat, parse_flag
 from tfgcnn.errors import UserError
+from tfgcnn.idle_flags import refuse_idle_flags
 from tfgcnn.notes import counted, logger
 from tfgcnn.options import as_typed
 from tfgcnn.runs.record import RunRecord
@@ -48,13 +48,13 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
     elif "positive_data_file" in typed:
         before.update(train_data=None)
     config = from_flat({**before, **wanted})
-    refuse_idle_flags(typed, config)
+    refuse_idle_flags({name: OPTIONS[name] for name in typed}, config)
     for change in changes.values():
         logger.info(f"Changing {change}.")
     return config
 
 
-def check_same_data(record: RunRecord, splits: Mapping[str, Survey]) -> None:
+def check_same_data(record: RunRecord, splits: Splits) -> None:
     """The test data is free to change: no weight depends on it."""
     now = describe(splits)
     for split, kind in (("train", "training"), ("valid", "validation")):
@@ -65,12 +65,11 @@ def check_same_data(record: RunRecord, splits: Mapping[str, Survey]) -> None:
         else:
             rows, before = now[split]["rows"], record.data[split]["rows"]
             how = (
-                "the texts, labels or their order differ"
+                "its content or order differs"
                 if rows == before
                 else f"it has {counted(rows, 'row')}, and the run had {before:,}"
             )
             change = f"the {kind} data (--{split}_data) has changed: {how}"
         raise UserError(
-            f"Cannot resume on {splits[split].source.name}: {change}. "
-            f"Give the run's own data, {_WAY_OUT}"
+            f"Cannot resume on {splits[split].name}: {change}. Give the run's own data, {_WAY_OUT}"
         )

@@ -1,37 +1,31 @@
 """`tfgcnn.load`, and the `Run` that it and `tfgcnn.train` return."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from tfgcnn import files, runtime
-from tfgcnn.api.splits import is_path
-from tfgcnn.config import DataConfig, DeviceConfig
-from tfgcnn.data import sources
-from tfgcnn.data.survey import survey, utf8
+from tfgcnn.api.splits import corpus_of, is_path, survey_of
+from tfgcnn.config import OPTIONS, DataConfig, DeviceConfig
+from tfgcnn.data.survey import utf8
 from tfgcnn.errors import UserError
+from tfgcnn.idle_flags import refuse_other_tasks
 from tfgcnn.notes import logger
 from tfgcnn.options import Option
 from tfgcnn.runs.folder import RunFolder, newest_run
-from tfgcnn.runs.record import read_record
+from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR, SEQ_LEN, TOP_K
 
 if TYPE_CHECKING:
-    from tfgcnn.api.trained import TrainedModel
+    from tfgcnn.api.classifier_job import TrainedClassifier
+    from tfgcnn.api.job import TrainedModel
+    from tfgcnn.api.lm_job import TrainedLanguageModel
 
-RUN_DIR = Option(
-    Path,
-    None,
-    "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one to "
-    "resume, and the newest finished one for the other commands.",
-)
-TOP_K = Option(int, None, "Give only this many of the likeliest labels.", at_least=1)
-BATCH_SIZE = Option(
-    int, None, "The most texts to score at once. No answer depends on it.", at_least=1
-)
 _PATH = Option(Path, None, "A path.")
+_COMMANDS = {"classify": "predict", "lm": "score or generate"}
 
 
 class Run:
@@ -39,7 +33,7 @@ class Run:
 
     Attributes:
         run_dir: the run's folder.
-        labels: the label names, sorted.
+        labels: the label names, sorted. A language model has none.
         metrics: the contents of metrics.json, or None if the run is unfinished.
     """
 
@@ -64,8 +58,9 @@ class Run:
         `top_k` likeliest) from most to least likely, and whether the text was `truncated`.
         """
         top_k = TOP_K.parse("top_k", top_k)
-        probabilities, truncated = self._model.predict(
-            _encoded(texts), BATCH_SIZE.parse("batch_size", batch_size)
+        require_task(self._model.record, "classify", "predict")
+        probabilities, truncated = cast("TrainedClassifier", self._model).predict(
+            _encoded(texts, "predict"), BATCH_SIZE.parse("batch_size", batch_size)
         )
         order = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
         ranked = np.take_along_axis(probabilities, order, axis=1)
@@ -82,6 +77,52 @@ class Run:
             )
         ]
 
+    def score(self, texts: Iterable[str], *, batch_size: int | None = None) -> list[dict[str, Any]]:
+        """Returns a language model's result for each text, read as a line on its own.
+
+        A result has the natural `log_probability`, and the number of `tokens` that it is the sum
+        over. Both include the line's end mark.
+        """
+        require_task(self._model.record, "lm", "score")
+        sums, tokens = cast("TrainedLanguageModel", self._model).score(
+            _encoded(texts, "score"), BATCH_SIZE.parse("batch_size", batch_size)
+        )
+        return [
+            {"log_probability": total, "tokens": count}
+            for total, count in zip(sums.tolist(), tokens.tolist(), strict=True)
+        ]
+
+    def generate(
+        self,
+        prompt: str = "",
+        *,
+        max_new_tokens: int | None = None,
+        temperature: float | None = None,
+        sample_top_k: int | None = None,
+        sample_top_p: float | None = None,
+        seed: int | None = None,
+        on_text: Callable[[str], object] | None = None,
+    ) -> str:
+        """Returns a language model's continuation of `prompt`, without the prompt.
+
+        The settings are those of the `generate` command; None means its default. `on_text` is
+        called with each token's text as soon as it is drawn.
+        """
+        require_task(self._model.record, "lm", "generate")
+        if not isinstance(prompt, str):
+            raise UserError(f"The prompt is {prompt!r:.60}. Give one string.")
+        given = max_new_tokens, temperature, sample_top_k, sample_top_p, seed
+        settings = {
+            name: declared.default if value is None else declared.parse(name, value)
+            for (name, declared), value in zip(GENERATION.items(), given, strict=True)
+        }
+        pieces = []
+        for piece in cast("TrainedLanguageModel", self._model).generate(prompt, **settings):
+            pieces.append(piece)
+            if on_text:
+                on_text(piece)
+        return "".join(pieces)
+
     def evaluate(
         self,
         data: Any = None,
@@ -92,8 +133,10 @@ class Run:
         positive_data_file: str | os.PathLike[str] | None = None,
         negative_data_file: str | os.PathLike[str] | None = None,
         batch_size: int | None = None,
+        seq_len: int | None = None,
     ) -> dict[str, Any]:
-        """Returns the metrics on a CSV file, on rows in memory, or on two polarity files."""
+        """Returns the metrics on a path or rows in memory, or on two polarity files."""
+        seq_len = SEQ_LEN.parse("seq_len", seq_len)
         batch_size = BATCH_SIZE.parse("batch_size", batch_size)
         settings: dict[str, Any] = {
             "text_column": text_column,
@@ -102,8 +145,16 @@ class Run:
             "positive_data_file": positive_data_file,
             "negative_data_file": negative_data_file,
         }
-        source = _source(data, DataConfig(**settings), self._model.record.config.data)
-        return self._model.evaluate(survey(source), batch_size)
+        reading, trained_with = DataConfig(**settings), self._model.record.config
+        require_one_source(data, reading)
+        given = [name for name, value in {**settings, "seq_len": seq_len}.items() if value]
+        refuse_other_tasks({name: OPTIONS[name] for name in given}, trained_with)
+        arguments = _PATH.parse("test_data", data) if is_path(data) else data, "data", reading
+        if trained_with.choice.task == "lm":
+            text = corpus_of(*arguments, trained_with.data)
+            return cast("TrainedLanguageModel", self._model).evaluate(text, batch_size, seq_len)
+        rows = survey_of(*arguments, trained_with.data)
+        return cast("TrainedClassifier", self._model).evaluate(rows, batch_size)
 
     def export(self, output: str | os.PathLike[str] | None = None) -> Path:
         """Adds the model to `output`, or to the run's own export/, as the next numbered version."""
@@ -122,10 +173,10 @@ def load(
     folder = find_run(run_dir)
     record = read_record(folder)
     runtime.load_tensorflow()
-    from tfgcnn.api.trained import TrainedModel
+    from tfgcnn.api.session import JOBS
     from tfgcnn.training.devices import choose_devices
 
-    model = TrainedModel(folder, record, choose_devices(settings))
+    model = JOBS[record.config.choice.task](folder, record, choose_devices(settings))
     if not folder.finished:
         logger.warning(f"{folder.path} is unfinished. Using its weights of step {model.step:,}.")
     return Run(folder, model)
@@ -139,32 +190,30 @@ def find_run(run_dir: str | os.PathLike[str] | None) -> RunFolder:
 def require_one_source(data: Any, config: DataConfig) -> None:
     if (data is None) == (config.positive_data_file is None):
         raise UserError(
-            "Give the data to evaluate on: either --test_data=FILE.csv, "
+            "Give the data to evaluate on: either --test_data=FILE, "
             "or --positive_data_file with --negative_data_file."
         )
     if data is None and (config.text_column or config.label_column):
         raise UserError("--positive_data_file has no columns. Leave the column flags out.")
 
 
-def _source(data: Any, config: DataConfig, trained_on: DataConfig) -> sources.Source:
-    require_one_source(data, config)
-    positive, negative = config.positive_data_file, config.negative_data_file
-    if positive and negative:
-        return sources.from_polarity_files(positive, negative, config.encoding)
-    if is_path(data):
-        return sources.from_csv(_PATH.parse("test_data", data), config, trained_on)
-    return sources.from_memory(data, "data", config, trained_on)
+def require_task(record: RunRecord, task: str, command: str) -> None:
+    if (own := record.config.choice.task) != task:
+        raise UserError(
+            f"{command} needs a run trained with --task={task}, and this one has --task={own}. "
+            f"Use {_COMMANDS[own]}, or another --run_dir."
+        )
 
 
-def _encoded(texts: Iterable[str]) -> list[bytes]:
+def _encoded(texts: Iterable[str], method: str) -> list[bytes]:
     if (
         isinstance(texts, str | bytes | Mapping)
         or hasattr(texts, "columns")
         or not isinstance(texts, Iterable)
     ):
         raise UserError(
-            f"predict takes a list of strings, not a {type(texts).__name__}. "
-            "For one text, write predict([text])."
+            f"{method} takes a list of strings, not a {type(texts).__name__}. "
+            f"For one text, write {method}([text])."
         )
     texts = list(texts)
     for number, text in enumerate(texts, 1):

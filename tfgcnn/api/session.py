@@ -1,27 +1,26 @@
 """One process's work on a run: prepare, train, and then write the outputs that are missing."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 from tfgcnn import files
-from tfgcnn.api.prepare import Prepared, keep_vocabulary, prepare
+from tfgcnn.api.classifier_job import TrainedClassifier
+from tfgcnn.api.job import Setup, TrainedModel
+from tfgcnn.api.lm_job import TrainedLanguageModel
 from tfgcnn.api.run import Run
-from tfgcnn.api.splits import describe, with_absolute_paths
-from tfgcnn.api.trained import EVALUATION_BATCH, TrainedModel
+from tfgcnn.api.splits import Splits, describe, with_absolute_paths
 from tfgcnn.config import Config
-from tfgcnn.data.survey import Survey
 from tfgcnn.models import weights
 from tfgcnn.notes import counted, logger
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
-from tfgcnn.tasks.batches import OrderedBatches, ShuffledBatches
-from tfgcnn.tasks.classify import Classify
-from tfgcnn.text.vocabulary import FIRST_WORD_ID
+from tfgcnn.text.vocabulary import FIRST_WORD_ID, Vocabulary
 from tfgcnn.training.checkpoints import Checkpoints
 from tfgcnn.training.devices import Devices, choose_devices, memory_explained
 from tfgcnn.training.summaries import write_projector
 from tfgcnn.training.trainer import Trainer
+
+JOBS: dict[str, type[TrainedModel]] = {"classify": TrainedClassifier, "lm": TrainedLanguageModel}
 
 
 @memory_explained()
@@ -29,20 +28,21 @@ def train_and_finish(
     folder: RunFolder,
     config: Config,
     earlier: RunRecord | None,
-    splits: Mapping[str, Survey] | None,
+    splits: Splits | None,
 ) -> Run:
     """`earlier` is the record of a resumed run; `splits` is None if that needs no more training."""
     devices = choose_devices(config.devices)
+    job = JOBS[config.choice.task]
     if splits is None:
         assert earlier is not None
-        model = TrainedModel(folder, earlier, devices)
+        model = job(folder, earlier, devices)
         _export(model, folder, earlier)
         return Run(folder, model)
-    prepared = prepare(splits, config)
-    trainer = _make_trainer(folder, config, prepared, devices)
+    setup = job.set_up(splits, config, devices)
+    trainer = _make_trainer(folder, config, setup, devices)
     record = RunRecord(
         config=with_absolute_paths(config),
-        labels=prepared.labels,
+        labels=setup.labels,
         data=describe(splits),
         devices={"names": devices.names, "precision": devices.precision},
         exported=earlier.exported if earlier else None,
@@ -54,28 +54,31 @@ def train_and_finish(
     if not trainer.settled or (earlier and earlier.data != record.data):
         folder.metrics.unlink(missing_ok=True)
     record.write(folder)
-    keep_vocabulary(folder, prepared.vocabulary)
+    _keep_vocabulary(folder, setup.vocabulary)
     _fit(trainer, folder, config, resumed=earlier is not None)
-    model = TrainedModel(folder, record, devices)
+    model = job(folder, record, devices)
     _export(model, folder, record)
     if not folder.finished:
-        files.write_json(folder.metrics, _metrics(trainer, model, prepared))
+        files.write_json(folder.metrics, _metrics(trainer, model, setup))
     return Run(folder, model)
 
 
-def _make_trainer(
-    folder: RunFolder, config: Config, prepared: Prepared, devices: Devices
-) -> Trainer:
-    with devices.strategy.scope():
-        task = Classify(config, prepared.vocabulary, prepared.labels, devices.precision)
+def _make_trainer(folder: RunFolder, config: Config, setup: Setup, devices: Devices) -> Trainer:
     logger.info(
-        f"Model: {config.model.model}, {task.model.count_params():,} parameters. "
+        f"Model: {config.model.model}, {setup.task.model.count_params():,} parameters. "
         f"Devices: {', '.join(devices.names)}. Precision: {devices.precision}."
     )
-    training, examples = config.training, prepared.examples
-    train = ShuffledBatches(examples["train"], training.batch_size, training.seed)
-    valid = OrderedBatches(examples["valid"], EVALUATION_BATCH) if "valid" in examples else None
-    return Trainer(task, train, valid, training, devices, Checkpoints(folder.checkpoints))
+    train, valid = setup.batches["train"], setup.batches.get("valid")
+    checkpoints = Checkpoints(folder.checkpoints)
+    return Trainer(setup.task, train, valid, config.training, devices, checkpoints)
+
+
+def _keep_vocabulary(folder: RunFolder, vocabulary: Vocabulary) -> None:
+    """Stores a new run's vocabulary, or checks that a resumed run's data still gives the same."""
+    if not folder.vocabulary.exists():
+        files.write_json(folder.vocabulary, list(vocabulary.words))
+    elif files.read_json(folder.vocabulary) != list(vocabulary.words):
+        raise files.damaged(folder.vocabulary, "it is not the vocabulary of this data")
 
 
 def _fit(trainer: Trainer, folder: RunFolder, config: Config, resumed: bool) -> None:
@@ -105,12 +108,12 @@ def _export(model: TrainedModel, folder: RunFolder, record: RunRecord) -> None:
     if done and done["checksum"] == checksum and (folder.export / str(done["version"])).is_dir():
         return
     vectors = model.task.model.embedding.table.numpy()[FIRST_WORD_ID:]
-    write_projector(folder.tensorboard, model.task.vocabulary.words, vectors)
+    write_projector(folder.tensorboard, model.vocabulary.words, vectors)
     exported = {"version": int(model.export(folder.export).name), "checksum": checksum}
     dataclasses.replace(record, exported=exported).write(folder)
 
 
-def _metrics(trainer: Trainer, model: TrainedModel, prepared: Prepared) -> dict[str, Any]:
+def _metrics(trainer: Trainer, model: TrainedModel, setup: Setup) -> dict[str, Any]:
     state = trainer.state
     speed = state.timed_examples / state.timed_seconds if state.timed_seconds else None
     metrics: dict[str, Any] = {
@@ -123,6 +126,5 @@ def _metrics(trainer: Trainer, model: TrainedModel, prepared: Prepared) -> dict[
         }
     }
     for split in ("valid", "test"):
-        examples = prepared.examples.get(split)
-        metrics[split] = model.score(examples, EVALUATION_BATCH) if examples else None
+        metrics[split] = model.measure(setup.batches[split]) if split in setup.batches else None
     return metrics

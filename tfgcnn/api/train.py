@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import glob
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from tfgcnn import runtime
 from tfgcnn.api.resume import check_same_data, resumed_config
-from tfgcnn.api.run import RUN_DIR, Run
+from tfgcnn.api.run import Run
 from tfgcnn.api.splits import PATH_FLAGS, SPLIT_FLAGS, is_path, survey_splits
 from tfgcnn.config import Config, resolve
 from tfgcnn.data.sources import IN_MEMORY
@@ -17,6 +18,7 @@ from tfgcnn.errors import Interrupted
 from tfgcnn.notes import logger
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.use_options import RUN_DIR
 
 
 def train(
@@ -30,7 +32,8 @@ def train(
 
     Args:
         train_data: the path of a CSV file, or rows in memory: (text, label) pairs, mappings or a
-            pandas DataFrame. `valid_data` and `test_data` take the same. Default: the sample.
+            pandas DataFrame. For a language model, the path of a corpus, or a list of lines.
+            `valid_data` and `test_data` take the same. Default: the sample.
         run_dir: a new or empty folder. Default: a new dated folder under `runs/`.
         resume: go on with the run in `run_dir`, or with the newest unfinished one.
         **flags: any flag of the `train` command, by its name. None means "not given".
@@ -97,14 +100,23 @@ def _run(
             config = dataclasses.replace(
                 config, data=dataclasses.replace(config.data, test_data=None)
             )
-        splits = survey_splits(config.data, in_memory)
+        splits = survey_splits(config, in_memory)
         if record:
             check_same_data(record, splits)
-    runtime.share_cores(len(config.model.filter_sizes))
+    runtime.share_cores(_branches(config))
     runtime.load_tensorflow()
     from tfgcnn.api.session import train_and_finish
 
     return train_and_finish(folder, config, record, splits)
+
+
+def _branches(config: Config) -> int:
+    """How many of a step's ops are better run side by side than split over the cores."""
+    if config.choice.task == "classify":
+        return len(config.model.filter_sizes)
+    # The gradients for a layer's weights and for its inputs, unless those products are large.
+    positions = config.training.batch_size * config.text.seq_len
+    return 2 if positions * config.model.num_filters <= 1 << 19 else 1
 
 
 def _same_but_for_devices(config: Config, other: Config) -> bool:
@@ -112,4 +124,4 @@ def _same_but_for_devices(config: Config, other: Config) -> bool:
 
 
 def _is_gone(path: str | None) -> bool:
-    return path is not None and not os.access(path, os.F_OK)
+    return path is not None and not (os.access(path, os.F_OK) or glob.glob(path, recursive=True))  # noqa: PTH207

@@ -5,7 +5,7 @@ import contextlib
 import io
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tfgcnn.errors import UserError
@@ -19,7 +19,8 @@ _MARKS = (  # UTF-32 comes first: its little-endian mark begins with UTF-16's.
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_BINARY = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip or Excel", b"PAR1\x15": "Parquet"}
+GZIP_MAGIC = b"\x1f\x8b"
+_BINARY = {GZIP_MAGIC: "gzip", b"PK\x03\x04": "zip or Excel", b"PAR1\x15": "Parquet"}
 # Not str.splitlines, which also breaks at form feeds, U+0085 and U+2028.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
 
@@ -35,12 +36,16 @@ def open_bytes(path: str) -> io.BufferedReader:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def file_encoding(path: str, given: str | None) -> str:
+def file_encoding(
+    path: str,
+    given: str | None,
+    opener: Callable[[str], contextlib.AbstractContextManager[io.BufferedReader]] = open_bytes,
+) -> str:
     """Returns `given`, or else the encoding that the bytes of a regular file point to."""
     with contextlib.suppress(OSError):  # Opening it, below, explains any.
         if stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
             raise UserError(f"{path} is a pipe or device, but is read twice. Save it to a file.")
-    with open_bytes(path) as file:
+    with opener(path) as file:
         head = file.read(_BLOCK)
         for magic, kind in _BINARY.items():
             if head.startswith(magic):
@@ -79,35 +84,43 @@ def _is_western(file: io.BufferedReader) -> bool:
     return invalid > 0 and valid * 50 <= invalid and in_runs * 4 <= invalid
 
 
-def line_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[list[str]]:
-    """Yields the lines that have arrived, with their ends, without waiting for more."""
+def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[str]:
+    """Yields the text that has arrived, without waiting for more. No block is empty."""
     decoder = codecs.getincrementaldecoder(encoding)()
-    pending: list[str] = []
-    count = 0
+    line, last = 1, None
     while True:
         block = stream.read1(_BLOCK)
         text, fault = _decode(decoder, block)
-        ended = not block and not fault
-        if not count and not any(pending):
-            text = text.removeprefix("\ufeff")
-        pending.append(text)
-        if ended or "\n" in text or "\r" in text:
-            text = "".join(pending)
-            # A CR at the very end may be the first half of a CRLF.
-            whole = max(text.rfind("\n"), text.rfind("\r", 0, None if ended else -1)) + 1
-            lines, pending = _LINE.findall(text, 0, whole), [text[whole:]]
-            if ended and pending[0]:
-                lines.append(pending[0])
-            if lines:
-                count += len(lines)
-                yield lines
+        if last is None and text:
+            text, last = text.removeprefix("\ufeff"), ""
+        if text:
+            line += text.count("\n") + text.count("\r") - f"{last}{text}".count("\r\n")
+            last = text[-1]
+            yield text
         if fault:
             raise UserError(
-                f"{name}, line {count + 1}: not valid {encoding} ({fault}). "
+                f"{name}, line {line}: not valid {encoding} ({fault}). "
                 "Pass its encoding with --encoding, or save it as UTF-8."
             )
-        if ended:
+        if not block:
             return
+
+
+def line_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[list[str]]:
+    """Yields the lines that have arrived, with their ends, without waiting for more."""
+    pending: list[str] = []
+    for text in text_blocks(stream, name, encoding):
+        pending.append(text)
+        if "\n" in text or "\r" in text:
+            text = "".join(pending)
+            # A CR at the very end may be the first half of a CRLF.
+            whole = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+            lines, pending = _LINE.findall(text, 0, whole), [text[whole:]]
+            if lines:
+                yield lines
+    if text := "".join(pending):
+        lines = _LINE.findall(text, 0, whole := text.rfind("\r") + 1)
+        yield [*lines, text[whole:]] if text[whole:] else lines
 
 
 def _decode(decoder: codecs.IncrementalDecoder, block: bytes) -> tuple[str, str | None]:

@@ -24,6 +24,10 @@ class Survey:
     fingerprint: str
 
     @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
     def size(self) -> int:
         return sum(self.label_counts.values())
 

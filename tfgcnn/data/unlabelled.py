@@ -37,13 +37,18 @@ class Texts:
 
 
 @contextlib.contextmanager
-def open_texts(path: str, config: DataConfig, trained_on: DataConfig) -> Iterator[Texts]:
-    """Reads a .csv file, or any input with a text column named, as a table; the rest by line."""
+def open_texts(
+    path: str, config: DataConfig, trained_on: DataConfig, line_ends: str = "\r\n"
+) -> Iterator[Texts]:
+    """Reads a .csv file, or any input with a text column named, as a table; the rest by line.
+
+    The characters in `line_ends` are taken off the end of a line's text.
+    """
     name = "standard input" if path == "-" else path
     stdin = contextlib.nullcontext(cast(io.BufferedReader, getattr(sys.stdin, "buffer", None)))
     suffix = Path(path).suffix.lower()
     if suffix in (".tsv", ".jsonl", ".json"):
-        raise UserError(f"{path}: predict does not read {suffix} files. Save it as .csv or .txt.")
+        raise UserError(f"{path}: --input does not read {suffix} files. Save it as .csv or .txt.")
     with stdin if path == "-" else open_bytes(path) as stream:
         try:
             status = os.fstat(stream.fileno())
@@ -65,11 +70,13 @@ def open_texts(path: str, config: DataConfig, trained_on: DataConfig) -> Iterato
             blocks = ([Record(cells[column], cells)] for _, cells in table)
         else:
             header = ["text"]
-            blocks = _line_blocks(arrived, name, trained_on.text_column or "text")
+            blocks = _line_blocks(arrived, name, trained_on.text_column or "text", line_ends)
         yield Texts(name, header, _joined(blocks) if regular else blocks, status)
 
 
-def _line_blocks(arrived: Iterator[list[str]], name: str, column: str) -> Iterator[list[Record]]:
+def _line_blocks(
+    arrived: Iterator[list[str]], name: str, column: str, line_ends: str
+) -> Iterator[list[Record]]:
     for number, lines in enumerate(arrived):
         texts = [line.rstrip("\r\n") for line in lines]
         if not number and column.casefold() in texts[0].casefold().split(","):
@@ -77,7 +84,9 @@ def _line_blocks(arrived: Iterator[list[str]], name: str, column: str) -> Iterat
                 f"{name} starts with what looks like a header, but each line is read as a text. "
                 f"If it is CSV, pass --text_column={column}."
             )
-        yield [Record(text, [text]) for text in texts]
+        yield [
+            Record(line.rstrip(line_ends), [text]) for line, text in zip(lines, texts, strict=True)
+        ]
 
 
 def _joined(blocks: Iterator[list[Record]]) -> Iterator[list[Record]]:

@@ -48,11 +48,7 @@ class Embedding(Layer):
     def call(self, ids: tf.Tensor) -> tf.Tensor:
         """Maps int [words] to float32 [words, channels], zero for padding."""
         real = tf.cast(tf.not_equal(ids, PADDING_ID), tf.float32)
-        # Not tf.gather: on a mirrored variable it first copies the whole table, in every step.
-        vectors = tf.raw_ops.ResourceGather(
-            resource=self.table.value.handle, indices=ids, dtype=tf.float32
-        )
-        return vectors * tf.expand_dims(real, -1)
+        return rows_of(self.table.value, ids) * tf.expand_dims(real, -1)
 
 
 class Convolution(Layer):
@@ -108,6 +104,13 @@ class Output(Layer):
     def call(self, features: tf.Tensor) -> tf.Tensor:
         """Maps float [batch, channels] to float32 [batch, outputs]."""
         return tf.matmul(tf.cast(features, tf.float32), self.kernel.value) + self.bias.value
+
+
+def rows_of(table: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
+    """Not tf.gather, which on a mirrored variable first copies the whole table, in every step."""
+    if isinstance(table, tf.distribute.DistributedValues) and not tf.distribute.has_strategy():
+        table = table.values[0]  # Only inside a replica does it have a handle.
+    return tf.raw_ops.ResourceGather(resource=table.handle, indices=ids, dtype=tf.float32)
 
 
 def zero_padding(features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:

@@ -32,7 +32,31 @@ def dropout(features: tf.Tensor, rate: float, noise: Noise | None, site: str) ->
     """
     if noise is None or not rate:
         return features
-    key = tf.stack([noise.seed * 2**32 + zlib.crc32(site.encode()), noise.step])
-    draws = tf.random.stateless_uniform([noise.global_rows, features.shape[-1]], key)
+    draws = tf.random.stateless_uniform([noise.global_rows, features.shape[-1]], _key(noise, site))
     kept = draws[noise.first_row : noise.first_row + tf.shape(features)[0]] >= rate
     return features * (tf.cast(kept, features.dtype) * (1 / (1 - rate)))
+
+
+def window_dropout(
+    features: tf.Tensor, rate: float, noise: Noise | None, site: str, whole_tokens: bool = False
+) -> tf.Tensor:
+    """The same for float [batch, time, channels], where `time` must not depend on the replica.
+
+    Drawing is a large part of a step, so each value gets one byte: the rate is in 256ths.
+    """
+    dropped = min(round(rate * 256), 255)
+    if noise is None or not dropped:
+        return features
+    batch, time = tf.shape(features)[0], tf.shape(features)[1]
+    channels = 1 if whole_tokens else features.shape[-1]
+    words = -(-channels // 4)
+    draws = tf.raw_ops.StatelessRandomUniformFullInt(
+        shape=[noise.global_rows, time, words], seed=_key(noise, site), dtype=tf.int32
+    )
+    own = tf.bitcast(draws[noise.first_row : noise.first_row + batch], tf.uint8)
+    kept = tf.reshape(own, [batch, time, 4 * words])[:, :, :channels] >= dropped
+    return features * (tf.cast(kept, features.dtype) * (256 / (256 - dropped)))
+
+
+def _key(noise: Noise, site: str) -> tf.Tensor:
+    return tf.stack([noise.seed * 2**32 + zlib.crc32(site.encode()), noise.step])

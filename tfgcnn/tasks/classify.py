@@ -17,6 +17,8 @@ from tfgcnn.text.vocabulary import Vocabulary
 class Classify:
     """The `Task` of a classifier."""
 
+    unit, speed_name = "text", "examples_per_second"
+
     def __init__(
         self,
         config: Config,
@@ -31,7 +33,10 @@ class Classify:
             config.model, vocabulary.size, len(labels), config.training.seed, training_dtype
         )
 
-    def step(self, batch: Tensors, noise: Noise | None) -> Tensors:
+    def first_state(self, batches: LabelledBatches) -> Tensors:
+        return {}
+
+    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
         logits = self.model({"ids": batch["ids"]}, noise=noise)
         labels = batch["label"]
         seen = tf.cast(tf.not_equal(labels, UNSEEN_LABEL), tf.float64)
@@ -46,7 +51,7 @@ class Classify:
         }
         if noise is not None:
             penalty = tf.cast(self.model.penalty(), tf.float64)
-            return {**totals, "objective": totals["loss"] + penalty * totals["count"]}
+            return {**totals, "objective": totals["loss"] + penalty * totals["count"]}, state
         # A segment sum drops negative ids, and with them the rows of unseen labels.
         classes, ones = len(self.labels), tf.ones_like(seen)
         totals["support"] = tf.math.unsorted_segment_sum(ones, labels, classes)
@@ -55,7 +60,7 @@ class Classify:
         if classes <= confusion.MOST_LABELS:
             cells = tf.math.unsorted_segment_sum(ones, labels * classes + predicted, classes**2)
             totals["confusion"] = tf.reshape(cells, [classes, classes])
-        return totals
+        return totals, state
 
     def metrics(self, totals: Totals, batches: LabelledBatches) -> Metrics:
         return label_metrics.from_totals(totals, self.labels, batches.examples.unseen_labels)

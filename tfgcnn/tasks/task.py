@@ -28,13 +28,24 @@ class Batches(Protocol):
 
 
 class Task(Protocol):
-    """All that the trainer knows of a job."""
+    """All that the trainer knows of a job.
+
+    Attributes:
+        unit: what its totals count, as a noun.
+        speed_name: of the number of those a second, in TensorBoard.
+    """
+
+    unit: str
+    speed_name: str
 
     @property
     def model(self) -> keras.Model: ...
 
-    def step(self, batch: Tensors, noise: Noise | None) -> Tensors:
-        """Turns one replica's rows, perhaps none, into float64 sums.
+    def first_state(self, batches: Any) -> Tensors:
+        """What goes on from one of the task's own `batches` to the next, row by row."""
+
+    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
+        """Turns one replica's rows, perhaps none, into float64 sums and their next state.
 
         `count` and `loss` are always there. In training, which is when `noise` is given, so is
         `objective`: the trainer minimises its sum divided by that of `count`.
@@ -44,4 +55,7 @@ class Task(Protocol):
         """Divides sums over some of the task's own `batches` into figures fit for JSON."""
 
     def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
-        """For TensorBoard: tables, str [rows, columns], and pictures, uint8 [height, width, 3]."""
+        """For TensorBoard: tables, str [rows, columns], and pictures, uint8 [height, width, 3].
+
+        `totals` are those of a validation, or empty if the run has none.
+        """

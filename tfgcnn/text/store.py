@@ -2,23 +2,17 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import itertools
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn import files
 from tfgcnn.data.survey import Survey, utf8
-from tfgcnn.errors import UserError
-from tfgcnn.notes import logger
-from tfgcnn.text import tokenizer
+from tfgcnn.text import cache, tokenizer
 
 _LAYOUT = 1
 _CHUNK_CHARACTERS = 1 << 18
@@ -60,43 +54,16 @@ class TokenStore:
         return counts
 
 
-def cache_folder() -> Path:
-    parent = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(os.environ.get("TFGCNN_CACHE") or parent / "tfgcnn").expanduser()
-
-
 def cached_store(data: Survey, max_length: int) -> TokenStore:
-    """Opens the store for this content, building it first if it is missing or damaged."""
-    key = f"{_LAYOUT} {tokenizer.VERSION} {tf.__version__} {max_length} {data.fingerprint}"
-    try:
-        folder = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
-    except RuntimeError:  # A container's user may have no home folder.
-        return temporary_store(data, max_length)
-    if store := _open(folder):
-        return store
-    shutil.rmtree(folder, ignore_errors=True)
-    try:
-        with files.staged(folder) as partial:
-            _build(partial, data, max_length)
-    except files.WriteError as error:
-        # Losing a race with another process is no fault: its store is the same as ours.
-        if not _open(folder):
-            logger.warning(f"{error} TFGCNN_CACHE moves this cache. Going on without it.")
-    return _open(folder) or temporary_store(data, max_length)
+    key = f"rows {_LAYOUT} {max_length} {data.fingerprint}"
+    return cache.cached(key, lambda folder: _build(folder, data, max_length), _read)
 
 
 def temporary_store(data: Survey, max_length: int) -> TokenStore:
-    """Builds a store that leaves nothing behind: its mappings outlive its files."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="tfgcnn-", ignore_cleanup_errors=True) as parent:
-            _build(Path(parent, "store"), data, max_length)
-            return _read(Path(parent, "store"))
-    except OSError as error:
-        raise files.WriteError("the temporary folder (TMPDIR)", error) from None
+    return cache.temporary(lambda folder: _build(folder, data, max_length), _read)
 
 
 def _build(folder: Path, data: Survey, max_length: int) -> None:
-    folder.mkdir()
     words: dict[bytes, int] = {}
     total = cut = 0
     with contextlib.ExitStack() as stack:
@@ -123,23 +90,18 @@ def _build(folder: Path, data: Survey, max_length: int) -> None:
 def _tokenized(data: Survey, max_length: int) -> Iterator[tuple[np.ndarray, ...]]:
     """Yields chunks: distinct tokens, each token's index among them, uncut lengths, labels."""
     label_ids = {label: number for number, label in enumerate(data.label_counts)}
-    faults = []
 
     def chunks() -> Iterator[tuple[np.ndarray, list[int]]]:
         rows = data.rows()
-        try:
-            for first in rows:
-                chunk, size = [first], len(first.text)
-                for row in itertools.islice(rows, _CHUNK_ROWS):
-                    chunk.append(row)
-                    size += len(row.text)
-                    if size > _CHUNK_CHARACTERS:
-                        break
-                texts = np.array(utf8(row.text for row in chunk), object)
-                yield texts, [label_ids[row.label] for row in chunk]
-        except UserError as error:
-            # tf.data would bury the message in an error of its own.
-            faults.append(error)
+        for first in rows:
+            chunk, size = [first], len(first.text)
+            for row in itertools.islice(rows, _CHUNK_ROWS):
+                chunk.append(row)
+                size += len(row.text)
+                if size > _CHUNK_CHARACTERS:
+                    break
+            texts = np.array(utf8(row.text for row in chunk), object)
+            yield texts, [label_ids[row.label] for row in chunk]
 
     def split(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, ...]:
         tokens = tokenizer.tokenize(texts)
@@ -147,31 +109,15 @@ def _tokenized(data: Survey, max_length: int) -> Iterator[tuple[np.ndarray, ...]
         return distinct, indices, tokens.row_lengths(), labels
 
     signature = (tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32))
-    dataset = tf.data.Dataset.from_generator(chunks, output_signature=signature)
-    yield from dataset.map(split, num_parallel_calls=tf.data.AUTOTUNE).as_numpy_iterator()
-    if faults:
-        raise faults[0]
-
-
-def _open(folder: Path) -> TokenStore | None:
-    try:
-        return _read(folder)
-    except (OSError, ValueError, KeyError):
-        return None
+    return cache.piped(chunks(), signature, split)
 
 
 def _read(folder: Path) -> TokenStore:
     index = json.loads((folder / "index.json").read_bytes())
-
-    def mapped(name: str, dtype: str, size: int) -> np.ndarray:
-        if not size:  # An empty file cannot be mapped.
-            return np.zeros(0, dtype)
-        return np.asarray(np.memmap(folder / name, dtype, "r", shape=(size,)))
-
     return TokenStore(
         words=index["words"],
-        tokens=mapped("tokens", "<i4", index["tokens"]),
-        offsets=mapped("offsets", "<i8", index["rows"] + 1),
-        labels=mapped("labels", "<i4", index["rows"]),
+        tokens=cache.mapped(folder / "tokens", "<i4", index["tokens"]),
+        offsets=cache.mapped(folder / "offsets", "<i8", index["rows"] + 1),
+        labels=cache.mapped(folder / "labels", "<i4", index["rows"]),
         cut=index["cut"],
     )

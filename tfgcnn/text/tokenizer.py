@@ -9,12 +9,12 @@ from tfgcnn.text.normalise import normalise
 VERSION = 1
 
 _SPACE = r"[\pZ\p{Cc}\x{200b}]"
-_UNSPACED = (
+UNSPACED = (
     r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
     r"\p{Tai_Le}\p{New_Tai_Lue}\p{Tai_Tham}\p{Tai_Viet}\p{Javanese}\p{Balinese}"
     r"\x{3006}\x{3031}-\x{3035}\x{30fc}"  # Japanese letters that Unicode gives to no one script.
 )
-_STANDS_ALONE = rf"(?:[{_UNSPACED}]|[^\pL\pM\pN ])\pM*"
+_STANDS_ALONE = rf"(?:[{UNSPACED}]|[^\pL\pM\pN ])\pM*"
 
 
 def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:

@@ -8,6 +8,7 @@ import numpy as np
 from tfgcnn.config import TextConfig
 
 PADDING_ID = 0
+END_ID = 0  # A language model reads no padding, and has its end mark there.
 UNKNOWN_ID = 1
 FIRST_WORD_ID = 2
 
@@ -30,6 +31,6 @@ class Vocabulary:
 
 def build_vocabulary(words: Sequence[str], counts: np.ndarray, config: TextConfig) -> Vocabulary:
     """Keeps the commonest words. Ties go by code point, which is also the order of UTF-8 bytes."""
-    kept = np.flatnonzero(counts >= config.min_count).tolist()
+    kept = np.flatnonzero(counts >= (config.min_count or 1)).tolist()
     ranked = sorted(zip((-counts[kept]).tolist(), (words[index] for index in kept), strict=True))
     return Vocabulary([word for _, word in ranked[: config.vocab_size]])

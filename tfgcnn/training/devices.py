@@ -50,8 +50,8 @@ def memory_explained() -> Iterator[None]:
         yield
     except (MemoryError, tf.errors.ResourceExhaustedError):
         raise UserError(
-            "There is not enough memory. Lower --batch_size or --max_length, or the model's size: "
-            "--vocab_size, --embedding_dim, --num_filters."
+            "There is not enough memory. Lower --batch_size, --max_length or --seq_len, or the "
+            "model's size: --vocab_size, --embedding_dim, --num_filters."
         ) from None
 
 

@@ -14,18 +14,23 @@ def add_totals(sums: Totals, more: Totals) -> dict[str, np.ndarray]:
 class Evaluator:
     def __init__(self, task: Task, strategy: tf.distribute.Strategy) -> None:
         @tf.autograph.experimental.do_not_convert
-        def on_replica(batch: Tensors) -> Tensors:
-            return task.step(replica_share(batch)[0], None)
+        def on_replica(batch: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
+            share = replica_share(batch)
+            totals, state = task.step(share.of(batch), share.of(state), None)
+            return totals, share.in_place(state)
 
-        def step(batches: tf.data.Iterator) -> Tensors:
+        def step(batches: tf.data.Iterator, state: Tensors) -> tuple[Tensors, Tensors]:
             _, batch = next(batches)
-            return strategy.reduce("SUM", strategy.run(on_replica, args=(batch,)), axis=None)
+            return strategy.reduce("SUM", strategy.run(on_replica, args=(batch, state)), axis=None)
 
+        self._task = task
         self._step = traced_once(step)
 
     def __call__(self, batches: Batches) -> Totals:
         iterator = iterate(batches, 0, batches.per_epoch)
         totals: Totals = {}
+        state = self._task.first_state(batches)
         for _ in range(batches.per_epoch):
-            totals = add_totals(totals, self._step(iterator))
+            more, state = self._step(iterator, state)
+            totals = add_totals(totals, more)
         return totals

@@ -1,7 +1,7 @@
 """Getting batches to the replicas: prefetched by tf.data, then read and sliced in the graph."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -42,10 +42,27 @@ def traced_once(step: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def replica_share(batch: Tensors) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
-    """Returns this replica's rows, perhaps none, the first one's place, and the global count."""
+class Share(NamedTuple):
+    """One replica's rows of a global batch of `rows`: from `first` up to `end`, perhaps none."""
+
+    first: tf.Tensor
+    end: tf.Tensor
+    rows: tf.Tensor
+
+    def of(self, whole: Tensors) -> Tensors:
+        return {name: tensor[self.first : self.end] for name, tensor in whole.items()}
+
+    def in_place(self, own: Tensors) -> Tensors:
+        """Puts zeros for the other replicas' rows, so that a sum over replicas joins them."""
+        others = [self.first, self.rows - self.end]
+        return {
+            name: tf.pad(tensor, [others, *[[0, 0]] * (tensor.shape.rank - 1)])
+            for name, tensor in own.items()
+        }
+
+
+def replica_share(batch: Tensors) -> Share:
     context = tf.distribute.get_replica_context()
     rows = tf.shape(next(iter(batch.values())))[0]
     replica, replicas = context.replica_id_in_sync_group, context.num_replicas_in_sync
-    first, end = rows * replica // replicas, rows * (replica + 1) // replicas
-    return {name: tensor[first:end] for name, tensor in batch.items()}, first, rows
+    return Share(rows * replica // replicas, rows * (replica + 1) // replicas, rows)

@@ -25,7 +25,8 @@ def _figures(metrics: Metrics) -> str:
 
 
 class Progress:
-    def __init__(self, schedule: Schedule, first_step: int) -> None:
+    def __init__(self, schedule: Schedule, first_step: int, unit: str) -> None:
+        self._unit = unit
         self._schedule = schedule
         self._on_terminal = sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
         self._bar = tqdm(
@@ -54,7 +55,7 @@ class Progress:
         self._bar.update()
 
     def trained(self, step: int, metrics: Metrics, speed: float | None) -> None:
-        pace = f", {speed:,.0f} texts/s" if speed else ""
+        pace = f", {speed:,.0f} {self._unit}s/s" if speed else ""
         now = time.monotonic()
         if self._on_terminal:
             self._bar.set_postfix_str(f"loss {metrics['loss']:.4f}{pace}", refresh=False)

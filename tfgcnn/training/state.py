@@ -35,7 +35,8 @@ class TrainState:
     def judge(self, metrics: Metrics, monitor: str) -> bool:
         """Records a validation, and returns whether it is the best so far."""
         # The loss breaks ties, which are common when the validation split is small.
-        score = [-metrics["loss"] if monitor == "loss" else metrics[monitor], -metrics["loss"]]
+        sign = -1 if monitor in ("loss", "perplexity") else 1
+        score = [sign * metrics[monitor], -metrics["loss"]]
         if self.best_score is not None and score <= self.best_score:
             self.stale_reviews += 1
             return False

@@ -23,15 +23,20 @@ class StepResult(NamedTuple):
 
 
 class TrainStep:
-    """Traced once, on first use, for any batch size and length."""
+    """Traced once, on first use, for any batch size and length.
 
-    def __init__(self, task: Task, config: TrainConfig, devices: Devices) -> None:
+    Attributes:
+        carried: what the task takes from one step to the next, starting as `state`.
+    """
+
+    def __init__(self, task: Task, state: Tensors, config: TrainConfig, devices: Devices) -> None:
         self._task = task
         self._config = config
         self._strategy = devices.strategy
         self.scales_loss = devices.precision == "float16"
         with self._strategy.scope():
             self.optimizer = Optimizer(task.model.trainable_weights, config)
+        self.carried = {name: tf.Variable(rows, trainable=False) for name, rows in state.items()}
         self._traced = traced_once(self._step)
 
     def __call__(self, batches: tf.data.Iterator, rate: float, loss_scale: float) -> StepResult:
@@ -39,21 +44,31 @@ class TrainStep:
         return StepResult({name: total.numpy() for name, total in totals.items()}, float(norm))
 
     def _step(self, batches: tf.data.Iterator, scalars: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
-        results = self._strategy.run(self._on_replica, args=(*next(batches), *tf.unstack(scalars)))
-        return self._strategy.experimental_local_results(results)[0]  # They are all the same.
+        state = {name: variable.read_value() for name, variable in self.carried.items()}
+        arguments = *next(batches), state, *tf.unstack(scalars)
+        results = self._strategy.run(self._on_replica, args=arguments)
+        totals, state, norm = self._strategy.experimental_local_results(results)[0]  # All alike.
+        for name, variable in self.carried.items():
+            variable.assign(state[name])
+        return totals, norm
 
     @tf.autograph.experimental.do_not_convert
     def _on_replica(
-        self, step: tf.Tensor, batch: Tensors, rate: tf.Tensor, loss_scale: tf.Tensor
-    ) -> tuple[Tensors, tf.Tensor]:
+        self,
+        step: tf.Tensor,
+        batch: Tensors,
+        state: Tensors,
+        rate: tf.Tensor,
+        loss_scale: tf.Tensor,
+    ) -> tuple[Tensors, Tensors, tf.Tensor]:
         replicas = tf.distribute.get_replica_context()
-        share, first_row, global_rows = replica_share(batch)
-        noise = Noise(tf.constant(self._config.seed, tf.int64), step, first_row, global_rows)
+        share = replica_share(batch)
+        noise = Noise(tf.constant(self._config.seed, tf.int64), step, share.first, share.rows)
         variables = [weight.value for weight in self._task.model.trainable_weights]
         with tf.GradientTape() as tape:
             tape.watch(variables)  # A tape misses a variable that is read through its handle.
-            own = self._task.step(share, noise)
-        totals = replicas.all_reduce("SUM", own)
+            own, state = self._task.step(share.of(batch), share.of(state), noise)
+        totals, state = replicas.all_reduce("SUM", (own, share.in_place(state)))
         gradients = tape.gradient(
             own["objective"],
             variables,
@@ -69,7 +84,7 @@ class TrainStep:
             tf.cond(tf.math.is_finite(norm), lambda: apply(gradients, rate, step), lambda: None)
         else:
             self.optimizer.apply(gradients, rate, step)
-        return totals, norm
+        return totals, state, norm
 
     def _tidy(self, gradient: Gradient, loss_scale: tf.Tensor) -> Gradient:
         """Merges repeated rows, without which the norm is wrong, and undoes the loss scale."""

@@ -80,7 +80,9 @@ def write_projector(folder: Path, words: Sequence[str], vectors: np.ndarray) -> 
     """Gives the embedding projector the first, and so commonest, words and their vectors."""
     with files.whole_file(folder / "words.tsv") as file:
         shown = (unicodedata.normalize("NFC", word) for word in words[:_PROJECTED_WORDS])
-        file.write("".join(f"{word}\n" for word in shown).encode())
+        # The projector drops a line that is blank, as a space's would be.
+        named = (printable(word) if word.strip() else ascii(word) for word in shown)
+        file.write("".join(f"{word}\n" for word in named).encode())
     with files.whole_file(folder / "vectors.tsv") as file:
         np.savetxt(file, vectors[:_PROJECTED_WORDS], fmt="%.4g", delimiter="\t")
     with files.whole_file(folder / "projector_config.pbtxt") as file:

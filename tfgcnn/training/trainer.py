@@ -56,10 +56,11 @@ class Trainer:
         self._config = config
         self._checkpoints = checkpoints
         self.schedule = Schedule.of(config, train.per_epoch)
-        self.step = TrainStep(task, config, devices)
+        self.step = TrainStep(task, task.first_state(train), config, devices)
         self.evaluate = Evaluator(task, devices.strategy)
         self._weights = weights.variables_of(task.model)
-        self._variables = {**self._weights, **self.step.optimizer.slots}
+        carried = {f"carried.{name}": rows for name, rows in self.step.carried.items()}
+        self._variables = {**self._weights, **self.step.optimizer.slots, **carried}
         self.state = self._restore()
 
     @property
@@ -89,7 +90,7 @@ class Trainer:
         with (
             StopRequest() as stop,
             contextlib.closing(Summaries(tensorboard)) as self._summaries,
-            Progress(self.schedule, state.step) as self._progress,
+            Progress(self.schedule, state.step, self._task.unit) as self._progress,
         ):
             self._summaries.hyperparameters(hyperparameters)
             self._clock = time.perf_counter() - state.seconds
@@ -153,16 +154,17 @@ class Trainer:
         if window.norms:
             values["gradient_norm"] = sum(window.norms) / len(window.norms)
         if window.seconds:
-            values["examples_per_second"] = window.examples / window.seconds
+            values[self._task.speed_name] = window.examples / window.seconds
         if self.step.scales_loss:
             values["loss_scale"] = self.state.loss_scale
         self._summaries.scalars(step, "train", values)
-        self._progress.trained(step, metrics, values.get("examples_per_second"))
+        self._progress.trained(step, metrics, values.get(self._task.speed_name))
 
     def _review(self) -> None:
         """Validates and saves. Without validation data, the latest weights count as the best."""
         step, best = self.state.step, True
         self._parameter_norm()
+        totals: Totals = {}
         if self._valid is not None:
             totals = self.evaluate(self._valid)
             metrics = self._task.metrics(totals, self._valid)
@@ -170,8 +172,8 @@ class Trainer:
                 raise self._diverged("The validation loss")
             best = self.state.judge(metrics, self._config.monitor)
             self._summaries.scalars(step, "valid", scalars(metrics))
-            self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
             self._progress.validated(step, metrics, best)
+        self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
         arrays = weights.snapshot(self._weights)
         self._summaries.histograms(step, arrays)
         # The best goes first: a run killed between the two repeats this review when it resumes.

@@ -1,0 +1,48 @@
+"""Running contenders in turn, each in a process of its own, and saving each result as it ends."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "benchmarks/results"
+Result = dict[str, Any]
+
+
+def json_from(arguments: Sequence[object], environment: Mapping[str, str] | None = None) -> Result:
+    """Runs Python on `arguments`, and parses what it prints."""
+    command = [sys.executable, *map(str, arguments)]
+    variables = {**os.environ, **(environment or {})}
+    done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return json.loads(done.stdout)
+
+
+def take_turns(
+    names: Iterable[str], rounds: int, measure: Callable[[str], Result], output: Path
+) -> list[Result]:
+    """Round after round, so that a busy moment of the machine hits all of the contenders."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    results = []
+    with output.open("w") as file:
+        for name in list(names) * rounds:
+            results.append({"name": name, **measure(name)})
+            for stream in (file, sys.stderr):
+                print(json.dumps(results[-1]), file=stream, flush=True)
+    return results
+
+
+def median(results: Sequence[Result], name: str, field: str) -> float:
+    return statistics.median(result[field] for result in results if result["name"] == name)
+
+
+def spread(results: Sequence[Result], name: str, field: str) -> str:
+    """Two cells of a table: the median and the range."""
+    values = [result[field] for result in results if result["name"] == name]
+    return f"{statistics.median(values):,.0f} | {min(values):,.0f} to {max(values):,.0f}"

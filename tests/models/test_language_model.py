@@ -1,0 +1,186 @@
+"""What every language model must do, in each of its forms."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.helpers import LANGUAGE_MODELS, TINY_LM, assert_same
+from tfgcnn.config import resolve
+from tfgcnn.models import softmax, weights
+from tfgcnn.models.language_model import BODIES, LanguageModel
+from tfgcnn.models.noise import Noise, window_dropout
+from tfgcnn.models.recurrent import LSTM
+
+SIZE = 15
+IDS = np.random.default_rng(0).integers(1, SIZE, (2, 13)).astype(np.int32)
+IDS[0, [0, 5, 6]] = IDS[1, 9] = 0
+FORMS = [
+    {"model": "gate_cnn", "dilations": "1,3", "filter_sizes": "3,2", "gate": "silu"},
+    {"model": "gate_cnn", "bottleneck": 5, "normalisation": "weight", "embedding_dim": 7},
+    {"model": "gate_cnn", "num_layers": 3, "residual_every": 2, "tie_embeddings": False},
+    {"model": "gate_cnn", "filter_sizes": "1,4", "normalisation": "none", "adaptive_cutoffs": 0},
+    {"model": "lstm"},
+    {"model": "lstm", "num_filters": 7, "tie_embeddings": False},
+]
+each_form = pytest.mark.parametrize("form", FORMS, ids=str)
+each_context = pytest.mark.parametrize("by_line", [False, True], ids=["stream", "line"])
+
+
+def make_model(form, by_line=False, dtype="float32"):
+    """Has random biases too, since zero ones would hide a leak from the padding."""
+    config = resolve({**TINY_LM, "dropout": 0, "token_dropout": 0, **form}).model
+    model = LanguageModel(config, np.zeros(SIZE), by_line, training_dtype=dtype)
+    random = np.random.default_rng(0)
+    for variable in model.weights:
+        variable.assign(random.normal(0, 0.4, variable.shape))
+    return model
+
+
+def noise(first_row=0, global_rows=2):
+    return Noise(*tf.constant([0, 0], tf.int64), *tf.constant([first_row, global_rows]))
+
+
+def read(model, ids, noise=None):
+    """As training and evaluation do: a convolution is given no state."""
+    state = model.first_state(len(ids)) if model.body.reach is None else {}
+    return model(tf.constant(ids), state=state, noise=noise)[0]
+
+
+def predictions(model, ids):
+    return np.stack([model.log_probabilities(row) for row in read(model, ids)])
+
+
+def test_every_name_has_a_body_and_a_form():
+    assert tuple(BODIES) == LANGUAGE_MODELS
+    assert {form["model"] for form in FORMS} == set(LANGUAGE_MODELS)
+
+
+@each_form
+@each_context
+def test_a_later_token_never_changes_an_earlier_prediction(form, by_line):
+    model, changed = make_model(form, by_line), IDS.copy()
+    changed[:, 8:] = (changed[:, 8:] + 1) % SIZE
+    before, after = predictions(model, IDS), predictions(model, changed)
+    np.testing.assert_array_equal(after[:, :8], before[:, :8])
+    assert np.abs(after[:, 8] - before[:, 8]).max(axis=1).min() > 1e-3
+
+
+@each_form
+@each_context
+def test_reading_on_from_a_state_equals_reading_at_once(form, by_line):
+    model = make_model(form, by_line)
+    state, parts = model.first_state(2), []
+    for window in np.split(IDS, [1, 2, 6, 7, 11], axis=1):
+        features, state = model(tf.constant(window), state=state)
+        parts.append(features)
+    assert_same(np.concatenate(parts, axis=1), read(model, IDS))
+
+
+@each_form
+def test_by_line_an_end_mark_hides_all_before_it(form):
+    alone = predictions(make_model(form), IDS[:1, 6:])
+    assert_same(predictions(make_model(form, by_line=True), IDS)[:1, 6:], alone)
+    assert not np.allclose(predictions(make_model(form), IDS)[:1, 6:], alone, atol=1e-3)
+
+
+def test_reach_is_just_as_far_as_a_convolution_sees():
+    model = make_model(FORMS[0])
+    changed = IDS.copy()
+    changed[:, 0] += 1
+    moved = np.abs(predictions(model, changed) - predictions(model, IDS)).max(axis=(0, 2))
+    assert np.flatnonzero(moved).max() == model.body.reach == 5
+
+
+@each_form
+def test_probabilities_are_normalised_and_are_those_of_both_losses(form, monkeypatch):
+    monkeypatch.setattr(softmax, "_MOST_SCORES", 1)
+    monkeypatch.setattr(softmax, "_ROW_STEP", 4)
+    model, targets = make_model(form), IDS[::-1].copy()
+    scores = predictions(model, IDS)
+    assert scores.shape == (2, 13, SIZE)
+    assert_same(np.exp(scores).sum(axis=2), 1)
+    expected = -np.take_along_axis(scores, targets[..., None], axis=2)[..., 0]
+    targets[0, 3], expected[0, 3] = softmax.NO_TARGET, 0
+    for training in (False, True):
+        assert_same(model.losses(read(model, IDS), tf.constant(targets), training), expected)
+
+
+def test_an_untrained_softmax_is_the_unigram_model():
+    counts = np.arange(SIZE)[::-1] ** 2
+    model = LanguageModel(resolve(TINY_LM).model, counts, by_line=False)
+    assert_same(
+        np.exp(model.log_probabilities(tf.zeros([1, 12]))[0]), (counts + 1) / sum(counts + 1)
+    )
+
+
+def gradients(model):
+    variables = list(weights.variables_of(model).values())
+    with tf.GradientTape() as tape:
+        tape.watch(variables)
+        losses = model.losses(read(model, IDS, noise()), tf.constant(IDS[::-1]), training=True)
+        loss = tf.reduce_sum(losses * tf.range(13.0))
+    return float(loss), [tf.convert_to_tensor(g).numpy() for g in tape.gradient(loss, variables)]
+
+
+@each_form
+@each_context
+def test_each_weights_gradient_is_the_slope_of_the_loss(form, by_line):
+    model = make_model(form, by_line)
+    targets = tf.constant(IDS[::-1])
+    loss = tf.function(
+        lambda: tf.reduce_sum(model.losses(read(model, IDS), targets) * tf.range(13.0)),
+        autograph=False,
+    )
+    for weight, gradient in zip(model.weights, gradients(model)[1], strict=True):
+        start, size = weight.numpy(), np.linalg.norm(gradient)
+        assert size > 0, weight.name
+        ends = []
+        for distance in (0.01, -0.01, 0):
+            weight.assign(start + distance * gradient / size)
+            ends.append(float(loss()))
+        assert (ends[0] - ends[1]) / 0.02 == pytest.approx(size, rel=0.02, abs=0.01), weight.name
+
+
+@pytest.mark.parametrize("form", [FORMS[0], FORMS[-1]], ids=str)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_16_bit_gradients_are_near_the_float32_ones(form, dtype):
+    exact, rough = (
+        np.concatenate([part.ravel() for part in gradients(make_model(form, dtype=name))[1]])
+        for name in ("float32", dtype)
+    )
+    assert 0 < np.linalg.norm(rough - exact) < 0.05 * np.linalg.norm(exact)
+
+
+def test_a_gated_block_is_the_papers():
+    form = {"num_layers": 1, "dilations": 2, "normalisation": "weight"}
+    model = make_model(form)
+    arrays = weights.snapshot(weights.variables_of(model))
+    kernel = arrays["layer0.kernel"]
+    kernel = (kernel * arrays["layer0.length"] / np.linalg.norm(kernel, axis=0)).reshape(3, 12, 24)
+    inputs = arrays["embedding.table"][IDS]
+    padded = np.pad(inputs, [(0, 0), (4, 0), (0, 0)])
+    sums = tf.nn.conv1d(padded, kernel, 1, "VALID", dilations=2) + arrays["layer0.bias"]
+    assert_same(read(model, IDS), inputs + sums[..., :12] * tf.sigmoid(sums[..., 12:]))
+
+
+def test_the_lstm_is_keras_lstm():
+    ours, theirs = LSTM("lstm", 0, 3, 4), keras.layers.LSTM(4, return_sequences=True)
+    random = np.random.default_rng(0)
+    inputs, state = (random.normal(size=s).astype(np.float32) for s in [(2, 6, 3), (2, 2, 4)])
+    theirs.build(inputs.shape)
+    theirs.set_weights([w.numpy() for w in (ours.linear.kernel, ours.recurrent, ours.linear.bias)])
+    outputs, _ = ours(tf.transpose(inputs, [1, 0, 2]), goes_on=None, state=tf.constant(state))
+    expected = theirs(inputs, initial_state=tf.unstack(state, axis=1))
+    assert_same(tf.transpose(outputs, [1, 0, 2]), expected)
+
+
+@pytest.mark.parametrize("whole_tokens", [False, True])
+def test_window_dropout_keeps_the_mean_and_ignores_the_replica(whole_tokens):
+    ones = tf.ones([4, 2000, 7])
+    whole = window_dropout(ones, 0.3, noise(0, 4), "site", whole_tokens).numpy()
+    assert (whole == 0).mean() == pytest.approx(0.3, abs=0.02)
+    assert whole.mean() == pytest.approx(1, abs=0.03)
+    assert (whole.min(axis=2) == whole.max(axis=2)).all() == whole_tokens
+    part = window_dropout(ones[:2], 0.3, noise(1, 4), "site", whole_tokens)
+    np.testing.assert_array_equal(part, whole[1:3])

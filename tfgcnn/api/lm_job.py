@@ -1,0 +1,117 @@
+"""Setting a language model up to train, and using a trained one."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.api.job import Setup, TrainedModel
+from tfgcnn.config import Config
+from tfgcnn.data.corpus import Corpus
+from tfgcnn.data.sources import IN_MEMORY
+from tfgcnn.data.survey import utf8
+from tfgcnn.errors import UserError
+from tfgcnn.notes import logger
+from tfgcnn.runs.export import add_version
+from tfgcnn.tasks.batches import group_by_length
+from tfgcnn.tasks.generation import Generator, Sampling
+from tfgcnn.tasks.lm import LanguageTask
+from tfgcnn.tasks.lm_serving import LanguageServing
+from tfgcnn.tasks.task import Batches, Metrics
+from tfgcnn.text.corpus_store import FEWEST_VALID_TOKENS, ids_of, training_store
+from tfgcnn.training.devices import Devices
+from tfgcnn.training.feed import traced_once
+
+_SCORING_BATCH = 64
+
+
+class TrainedLanguageModel(TrainedModel[LanguageTask]):
+    @staticmethod
+    def set_up(splits: Mapping[str, Corpus], config: Config, devices: Devices) -> Setup:
+        fraction = 0.0 if "valid" in splits else config.data.valid_fraction
+        keep = config.data.train_data != IN_MEMORY
+        store = training_store(splits["train"], config.text, fraction, keep)
+        vocabulary = store.vocabulary
+        if not vocabulary.words:
+            raise UserError(
+                f"{splits['train'].name} has no token that is common enough for the vocabulary. "
+                "Lower --min_count, or try --tokens=char."
+            )
+        ids = {"train": store.train, **({"valid": store.held_out} if len(store.held_out) else {})}
+        for split in ("valid", "test"):
+            if split in splits:
+                ids[split] = ids_of(splits[split], config.text.tokens, vocabulary)
+        sizes = ", ".join(f"{len(part):,} {split}" for split, part in ids.items())
+        logger.info(
+            f"Tokens: {sizes}. Vocabulary: {vocabulary.size:,}, with the end and unknown marks."
+        )
+        if "valid" not in ids:
+            reason = f"The corpus is too small to hold out {FEWEST_VALID_TOKENS} tokens. "
+            logger.warning(
+                f"{'' if fraction == 0 else reason}"
+                "Training without validation, so the last weights are kept."
+            )
+        with devices.strategy.scope():
+            task = LanguageTask(config, vocabulary, store.counts, devices.precision)
+        batches: dict[str, Batches] = {
+            split: task.training_batches(part)
+            if split == "train"
+            else task.evaluation_batches(part)
+            for split, part in ids.items()
+        }
+        return Setup(task, vocabulary, [], batches)
+
+    def _new_task(self) -> LanguageTask:
+        return LanguageTask(self.record.config, self.vocabulary)
+
+    @functools.cached_property
+    def _serving(self) -> LanguageServing:
+        return LanguageServing(self.task)
+
+    @functools.cached_property
+    def _generator(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        generator = Generator(self.task.model, self._serving.text)
+        return traced_once(generator.begin), traced_once(generator.advance)
+
+    def evaluate(self, data: Corpus, batch_size: int | None, seq_len: int | None) -> Metrics:
+        ids = ids_of(data, self.task.tokens, self.vocabulary)
+        return self.measure(self.task.evaluation_batches(ids, batch_size, seq_len))
+
+    def score(
+        self, texts: Sequence[bytes], batch_size: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns float32 [texts] log-probabilities, and int32 [texts] numbers of tokens."""
+        sums, tokens = np.zeros(len(texts), np.float32), np.zeros(len(texts), np.int32)
+        score = self._serving.score.get_concrete_function()
+        # A text's bytes stand in for its tokens, which are not known yet.
+        sizes = np.array([len(text) for text in texts])
+        with tf.device(self._devices.names[0]):
+            for group in group_by_length(sizes, batch_size or _SCORING_BATCH):
+                outputs = score(tf.constant([texts[index] for index in group]))
+                sums[group], tokens[group] = outputs["log_probability"], outputs["tokens"]
+        return sums, tokens
+
+    def generate(
+        self,
+        prompt: str,
+        max_new_tokens: int,
+        temperature: float,
+        sample_top_k: int,
+        sample_top_p: float,
+        seed: int,
+    ) -> Iterator[str]:
+        """Yields each token's text: the steps of the export's `generate`, taken one by one."""
+        begin, advance = self._generator
+        sampling = Sampling(*map(tf.constant, (temperature, sample_top_k, sample_top_p, seed)))
+        with tf.device(self._devices.names[0]):
+            place = begin(tf.constant(*utf8([prompt])))
+        for _ in range(max_new_tokens):
+            with tf.device(self._devices.names[0]):
+                place, piece = advance(place, sampling)
+            yield piece.numpy().decode()
+
+    def export(self, parent: Path) -> Path:
+        return add_version(self._serving, self._serving.signatures(), parent)

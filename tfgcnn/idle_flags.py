@@ -1,0 +1,53 @@
+"""Refusing a flag that the user gave but that the other settings leave without effect."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from tfgcnn.errors import UserError
+from tfgcnn.options import Option
+
+if TYPE_CHECKING:
+    from tfgcnn.config import Config
+
+
+def refuse_idle_flags(typed: Mapping[str, Option], config: "Config") -> None:
+    refuse_other_tasks(typed, config)
+    for name, reason in _idle(config).items():
+        if name in typed:
+            raise UserError(f"--{name} does not apply to {reason}.")
+
+
+def refuse_other_tasks(typed: Mapping[str, Option], config: "Config") -> None:
+    task, model = config.choice.task, config.model.model
+    for name, declared in typed.items():
+        if declared.tasks and task not in declared.tasks:
+            owners = " or ".join(f"--task={other}" for other in declared.tasks)
+            raise UserError(f"--{name} does not apply to --task={task}, only to {owners}.")
+        if declared.models and model not in declared.models:
+            raise UserError(f"--{name} does not apply to --model={model}. Leave it out.")
+
+
+def _idle(config: "Config") -> dict[str, str]:
+    data, optimizer = config.data, config.training.optimizer
+    idle = {}
+    if optimizer not in ("sgd", "nesterov"):
+        idle["momentum"] = f"--optimizer={optimizer}. Leave it out, or use sgd or nesterov"
+    if (
+        config.choice.task == "lm"
+        and config.model.tie_embeddings
+        and config.training.sparse_updates
+    ):
+        idle["sparse_updates"] = "a tied table, which is updated whole. Add --notie_embeddings"
+    if data.valid_data:
+        idle["valid_fraction"] = "a run with --valid_data. Leave one of them out"
+    elif data.valid_fraction == 0:
+        reason = "a run with --valid_fraction=0. Leave one of them out"
+        idle.update(monitor=reason)
+        if config.training.patience:
+            idle.update(patience=reason)
+    if not (data.train_data or data.valid_data or data.test_data):
+        reason = "a run that reads no table. Give --train_data, or leave it out"
+        idle.update(text_column=reason, label_column=reason)
+        if not data.positive_data_file:
+            idle["encoding"] = "the sample. Give --train_data, or leave it out"
+    return idle

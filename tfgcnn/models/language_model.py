@@ -1,0 +1,92 @@
+"""The language model: token vectors, a body that reads left to right, and an adaptive softmax."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.config import ModelConfig
+from tfgcnn.models.causal import CausalStack, State
+from tfgcnn.models.layers import Layer, rows_of
+from tfgcnn.models.linear import Linear
+from tfgcnn.models.noise import Noise, window_dropout
+from tfgcnn.models.recurrent import RecurrentStack
+from tfgcnn.models.softmax import VECTOR_SPREAD, AdaptiveSoftmax
+from tfgcnn.text.vocabulary import END_ID
+
+BODIES = {"gate_cnn": CausalStack, "lstm": RecurrentStack}
+
+
+class TokenVectors(Layer):
+    def __init__(self, seed: int, ids: int, channels: int) -> None:
+        super().__init__("embedding", seed)
+        self.table = self._weight("table", self._random.normal(0, VECTOR_SPREAD, (ids, channels)))
+
+
+class LanguageModel(keras.Model):
+    def __init__(
+        self,
+        config: ModelConfig,
+        counts: np.ndarray,
+        by_line: bool,
+        seed: int = 0,
+        training_dtype: str = "float32",
+    ) -> None:
+        """`counts` says how often each id occurs. If `by_line`, an end mark clears the memory."""
+        super().__init__(name=config.model, dtype="float32", autocast=False)
+        self._config = config
+        self._by_line = by_line
+        self._training_dtype = training_dtype
+        self.embedding = TokenVectors(seed, len(counts), config.embedding_dim)
+        self.body = BODIES[config.model](config, seed)
+        tied = config.tie_embeddings
+        channels = config.embedding_dim if tied else config.num_filters
+        self.projection = None
+        if channels != config.num_filters:
+            self.projection = Linear("projection", seed, config.num_filters, channels)
+        self.softmax = AdaptiveSoftmax(seed, channels, counts, config.adaptive_cutoffs, tied)
+        self.built = True
+
+    def first_state(self, rows: int | tf.Tensor) -> State:
+        """The state before any token."""
+        return {name: tf.zeros([rows, *shape]) for name, shape in self.body.state_shapes.items()}
+
+    def call(
+        self, ids: tf.Tensor, state: State, noise: Noise | None = None
+    ) -> tuple[tf.Tensor, State]:
+        """Reads a window.
+
+        Args:
+            ids: int32 [batch, time], where time is at least 1. Padding at the end may be any id.
+            state: float32 [batch, ...] arrays, from `first_state` or the window before. A body of
+                limited reach also takes none, and then gives none.
+            noise: given in training only. Without it there is no dropout, and all is float32.
+
+        Returns:
+            float [batch, time, channels], which predicts each next token, and the next state.
+        """
+        config = self._config
+        dtype = "float32" if noise is None else self._training_dtype
+        tied = self._tied()
+        # Once a table has been read by rows, TensorFlow copies it whenever it is read whole.
+        vectors = rows_of(self.embedding.table.value, ids) if tied is None else tf.gather(tied, ids)
+        vectors = window_dropout(vectors, config.token_dropout, noise, "tokens", whole_tokens=True)
+        vectors = window_dropout(vectors, config.dropout, noise, "embedding")
+        line_starts = tf.equal(ids, END_ID) if self._by_line else None
+        features, state = self.body(
+            vectors, line_starts=line_starts, state=state, noise=noise, dtype=dtype
+        )
+        features = tf.cast(features, dtype)
+        return features if self.projection is None else self.projection(features), state
+
+    def losses(self, features: tf.Tensor, targets: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Scores int32 [batch, time] targets: float32 [batch, time], and zero at NO_TARGET."""
+        flat = tf.reshape(features, [-1, features.shape[-1]])
+        losses = self.softmax.losses(flat, tf.reshape(targets, [-1]), self._tied(), training)
+        return tf.reshape(losses, tf.shape(targets))
+
+    def log_probabilities(self, features: tf.Tensor) -> tf.Tensor:
+        """Maps float32 [positions, channels] to float32 [positions, ids]."""
+        return self.softmax.log_probabilities(features, self._tied())
+
+    def _tied(self) -> tf.Tensor | None:
+        return tf.identity(self.embedding.table.value) if self._config.tie_embeddings else None

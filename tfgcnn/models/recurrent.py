@@ -1,0 +1,86 @@
+"""Stacked LSTM layers, with dropout between them (Zaremba et al. 2014, arXiv 1409.2329).
+
+Keras's LSTM cannot clear its state at a line's start inside a window, and on a GPU it leaves a
+cuDNN op in the export. This one is a loop of core ops, and a test holds it to Keras's.
+"""
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.config import ModelConfig
+from tfgcnn.models.causal import State
+from tfgcnn.models.layers import Layer
+from tfgcnn.models.linear import Linear
+from tfgcnn.models.noise import Noise, window_dropout
+
+
+class LSTM(Layer):
+    """The gates are in Keras's order: input, forget, cell, output."""
+
+    def __init__(self, name: str, seed: int, inputs: int, units: int) -> None:
+        super().__init__(name, seed)
+        self.linear = Linear(f"{name}_input", seed, inputs, 4 * units)
+        # Starts by remembering (Jozefowicz et al. 2015).
+        self.linear.bias.assign(np.repeat([0.0, 1.0, 0.0, 0.0], units))
+        self.recurrent = self._weight("recurrent", self._glorot(units, 4 * units))
+
+    def call(
+        self, features: tf.Tensor, goes_on: tf.Tensor | None, state: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Reads a window.
+
+        Args:
+            features: float [time, batch, inputs].
+            goes_on: float32 [time, batch, 1]: 0 where the state is cleared, and otherwise 1.
+            state: float32 [batch, 2, units]: the last output and the cell.
+
+        Returns:
+            float32 [time, batch, units], and the next state.
+        """
+        recurrent = tf.convert_to_tensor(self.recurrent.value)
+
+        def advance(last: list[tf.Tensor], now: list[tf.Tensor]) -> list[tf.Tensor]:
+            output, cell = last if goes_on is None else (part * now[1] for part in last)
+            admit, keep, offer, show = tf.split(now[0] + tf.matmul(output, recurrent), 4, axis=1)
+            cell = tf.sigmoid(keep) * cell + tf.sigmoid(admit) * tf.tanh(offer)
+            return [tf.sigmoid(show) * tf.tanh(cell), cell]
+
+        inputs = [tf.cast(self.linear(features), tf.float32)]
+        inputs += [] if goes_on is None else [goes_on]
+        outputs, cells = tf.scan(advance, inputs, tf.unstack(state, axis=1))
+        return outputs, tf.stack([outputs[-1], cells[-1]], axis=1)
+
+
+class RecurrentStack(Layer):
+    """The body of an `lstm` language model. Its attributes are those of `CausalStack`."""
+
+    def __init__(self, config: ModelConfig, seed: int) -> None:
+        super().__init__("recurrent", seed)
+        self._dropout = config.dropout
+        units = config.num_filters
+        self.stacked = [
+            LSTM(f"layer{number}", seed, units if number else config.embedding_dim, units)
+            for number in range(config.num_layers)
+        ]
+        self.reach: int | None = None  # It has no limit.
+        self.state_shapes = {layer.name: (2, units) for layer in self.stacked}
+
+    def call(
+        self,
+        features: tf.Tensor,
+        line_starts: tf.Tensor | None,
+        state: State,
+        noise: Noise | None,
+        dtype: str,
+    ) -> tuple[tf.Tensor, State]:
+        """See `LanguageModel.call`. Only the products with a layer's input use `dtype`."""
+        goes_on = None
+        if line_starts is not None:
+            goes_on = tf.expand_dims(tf.cast(tf.transpose(~line_starts), tf.float32), -1)
+        kept = {}
+        for layer in self.stacked:
+            by_time = tf.cast(tf.transpose(features, [1, 0, 2]), dtype)
+            by_time, kept[layer.name] = layer(by_time, goes_on=goes_on, state=state[layer.name])
+            features = tf.transpose(by_time, [1, 0, 2])
+            features = window_dropout(features, self._dropout, noise, layer.name)
+        return features, kept

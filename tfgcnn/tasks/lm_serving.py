@@ -1,0 +1,75 @@
+"""A language model on raw strings: what `score` and `generate` run, and what `export` saves."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tfgcnn.models.causal import State
+from tfgcnn.models.language_model import LanguageModel
+from tfgcnn.models.softmax import NO_TARGET
+from tfgcnn.models.weights import variables_of
+from tfgcnn.tasks.generation import READING_LENGTH, Generator, Sampling
+from tfgcnn.tasks.lm import LanguageTask
+from tfgcnn.tasks.task import Tensors
+from tfgcnn.text.featurizer import RunningText
+from tfgcnn.text.vocabulary import END_ID
+from tfgcnn.use_options import GENERATION
+
+_STRINGS = tf.TensorSpec([None], tf.string)
+_WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
+_DEFAULTS = {name: declared.default for name, declared in GENERATION.items()}
+
+
+class LanguageServing(tf.Module):
+    """Holds the table and variables but not the Keras model, so that loading it needs no Keras."""
+
+    def __init__(self, task: LanguageTask) -> None:
+        super().__init__()
+        self.text = running = RunningText(task.vocabulary, task.tokens)
+        self._weights = list(variables_of(task.model).values())
+        generator = Generator(task.model, running)
+
+        def score(text: tf.Tensor) -> Tensors:
+            ids = running.ids(text + "\n")
+            return {
+                "log_probability": tf.cast(_log_probability(task.model, ids), tf.float32),
+                "tokens": tf.cast(ids.row_lengths(), tf.int32),
+            }
+
+        def generate(
+            prompt: tf.Tensor,
+            max_new_tokens: tf.Tensor = _DEFAULTS["max_new_tokens"],
+            temperature: tf.Tensor = _DEFAULTS["temperature"],
+            sample_top_k: tf.Tensor = _DEFAULTS["sample_top_k"],
+            sample_top_p: tf.Tensor = _DEFAULTS["sample_top_p"],
+            seed: tf.Tensor = _DEFAULTS["seed"],
+        ) -> Tensors:
+            sampling = Sampling(temperature, sample_top_k, sample_top_p, seed)
+            outputs = tf.map_fn(lambda one: generator.whole(one, max_new_tokens, sampling), prompt)
+            return {"output": outputs}
+
+        self.score = tf.function(score, [_STRINGS], autograph=False)
+        self.generate = tf.function(
+            generate, [_STRINGS, _WHOLE, _REAL, _WHOLE, _REAL, _WHOLE], autograph=False
+        )
+
+    def signatures(self) -> dict[str, Any]:
+        """A loaded signature has no optional inputs, so `generate` is `sample` with defaults."""
+        plain = tf.function(lambda prompt: self.generate(prompt), [_STRINGS], autograph=False)
+        return {"serving_default": self.score, "generate": plain, "sample": self.generate}
+
+
+def _log_probability(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
+    """Maps int32 [batch, (time)] to float64 [batch]. Each row starts after an end mark."""
+    targets = ids.to_tensor(NO_TARGET)
+    inputs = tf.pad(tf.maximum(targets, 0), [[0, 0], [1, 0]], constant_values=END_ID)[:, :-1]
+    rows, time = tf.shape(targets)[0], tf.shape(targets)[1]
+
+    def more(start: tf.Tensor, sums: tf.Tensor, state: State) -> tuple[tf.Tensor, tf.Tensor, State]:
+        end = start + READING_LENGTH
+        features, state = model(inputs[:, start:end], state=state)
+        losses = tf.cast(model.losses(features, targets[:, start:end]), tf.float64)
+        return end, tf.ensure_shape(sums - tf.reduce_sum(losses, axis=1), [None]), state
+
+    first = 0, tf.zeros([rows], tf.float64), model.first_state(rows)
+    return tf.while_loop(lambda start, *_: start < time, more, first, parallel_iterations=1)[1]

@@ -1,0 +1,36 @@
+"""The settings for using a run, which the Python API and the command line share."""
+
+from pathlib import Path
+
+from tfgcnn.options import Option
+
+RUN_DIR = Option(
+    Path,
+    None,
+    "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one to "
+    "resume, and the newest finished one for the other commands.",
+)
+TOP_K = Option(int, None, "Give only this many of the likeliest labels.", at_least=1)
+BATCH_SIZE = Option(
+    int, None, "The most texts or windows to score at once. No answer depends on it.", at_least=1
+)
+SEQ_LEN = Option(
+    int, None, "Tokens in a language model's window. No answer depends on it.", at_least=1
+)
+GENERATION = {
+    "max_new_tokens": Option(int, 100, "How many tokens to generate.", at_least=0),
+    "temperature": Option(
+        float, 1.0, "Below 1 favours likely tokens; 0 always takes the likeliest.", at_least=0
+    ),
+    "sample_top_k": Option(
+        int, 0, "Draw from only this many of the likeliest tokens; 0 for all.", at_least=0
+    ),
+    "sample_top_p": Option(
+        float,
+        1.0,
+        "Draw from only the fewest likeliest tokens whose probabilities add up to this.",
+        above=0,
+        at_most=1,
+    ),
+    "seed": Option(int, 0, "The same seed gives the same text.", at_least=0),
+}
