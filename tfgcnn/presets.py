@@ -9,17 +9,20 @@ _PLAIN: dict[str, Any] = {
     "num_filters": 128,
     "dropout": 0.5,
 }
-# Zaremba et al. 2014 (arXiv 1409.2329) and most papers since read the Penn Treebank so.
-_PTB: dict[str, Any] = {"task": "lm", "tokens": "whitespace", "weight_decay": 0.1, "patience": 0}
+_PTB: dict[str, Any] = {
+    "task": "lm",
+    "tokens": "whitespace",
+    "adaptive_cutoffs": (2000,),
+    "patience": 0,  # Most of the gain comes as the learning rate nears zero.
+}
 _CHARACTERS: dict[str, Any] = {
     "task": "lm",
     "tokens": "char",
+    "num_layers": 6,
     "filter_sizes": (4,),
     "dilations": (1, 1, 2, 4, 1, 2),
     "gate": "silu",
-    "num_layers": 6,
     "learning_rate": 3e-3,
-    "weight_decay": 0.1,
     "patience": 0,
 }
 # The papers' optimizers: no warm-up, no decay, and every row of a table updated in every step.
@@ -59,9 +62,45 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 64,
         "precision": "float32",
     },
-    "ptb": {**_PTB, "embedding_dim": 192, "num_filters": 192},
-    "ptb_lstm": {**_PTB, "model": "lstm", "embedding_dim": 200, "num_filters": 200},
-    "shakespeare": {**_CHARACTERS},
+    "ptb": {
+        **_PTB,
+        "embedding_dim": 256,
+        "num_filters": 256,
+        "num_layers": 4,
+        "filter_sizes": (3,),
+        "dilations": (1, 2, 4, 8),
+        "gate": "silu",
+        "dropout": 0.25,
+        "token_dropout": 0.1,
+        "batch_size": 8,
+        "seq_len": 128,
+        "epochs": 24,
+        "learning_rate": 3e-3,
+        "weight_decay": 0.4,
+    },
+    "ptb_lstm": {
+        **_PTB,
+        "model": "lstm",
+        "embedding_dim": 200,
+        "num_filters": 200,
+        "num_layers": 2,
+        "dropout": 0.15,
+        "batch_size": 32,
+        "seq_len": 32,
+        "epochs": 6,
+        "learning_rate": 5e-3,
+        "weight_decay": 0.15,
+    },
+    "shakespeare": {
+        **_CHARACTERS,
+        "embedding_dim": 192,
+        "num_filters": 192,
+        "dropout": 0.15,
+        "batch_size": 8,
+        "seq_len": 128,
+        "epochs": 18,
+        "weight_decay": 0.5,
+    },
     "shakespeare_small": {
         **_CHARACTERS,
         "embedding_dim": 128,
@@ -70,6 +109,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 12,
         "seq_len": 64,
         "max_steps": 2000,
+        "weight_decay": 0.3,
     },
     # GCNN-8 of Dauphin et al. 2017 (arXiv 1612.08083), their model for WikiText-103.
     "dauphin2017": {
