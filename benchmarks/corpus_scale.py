@@ -2,17 +2,12 @@
 
     python -m benchmarks.corpus_scale
 
-The corpora are drawn from a Zipf law with no last word, so their vocabularies keep growing. Memory
-is read from /proc, so this needs Linux.
+The corpora are drawn from a Zipf law with no last word, so their vocabularies keep growing.
 """
 
 import argparse
 import json
-import re
-import resource
 import tempfile
-import threading
-import time
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +15,10 @@ import numpy as np
 
 import tfgcnn
 from benchmarks import turns
+from benchmarks.memory import Meter
 from tfgcnn import runtime
+from tfgcnn.api.splits import corpus_of
 from tfgcnn.config import resolve
-from tfgcnn.data import corpus
 
 _FLAGS: dict[str, Any] = {"task": "lm", "tokens": "whitespace"}
 _LINE, _SHARD = 20, 1_000_000
@@ -42,32 +38,21 @@ def write_corpus(folder: Path, words: int) -> int:
 
 def work(kind: str, folder: Path) -> turns.Result:
     """Runs in a process of its own, and watches its memory."""
-    peak = [0]
-
-    def watch() -> None:
-        while found := re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text()):
-            peak[0] = max(peak[0], int(found[1]))
-            time.sleep(0.02)
-
-    threading.Thread(target=watch, daemon=True).start()
+    meter = Meter()
     runtime.load_tensorflow()
     from tfgcnn.text.corpus_store import training_store
 
-    started, cpu_started = time.perf_counter(), time.process_time()
+    meter.restart()
     config = resolve(_FLAGS)
     if kind == "prepare":
-        store = training_store(corpus.from_path(str(folder), config.data), config.text, None, True)
+        store = training_store(
+            corpus_of(str(folder), "train", config.data), config.text, None, True
+        )
         kept = len(store.vocabulary.words)
     else:
         run = tfgcnn.train(folder, run_dir=folder.with_name("run"), max_steps=30, **_FLAGS)
         kept = len(json.loads((run.run_dir / "vocabulary.json").read_text()))
-    return {
-        "vocabulary": kept,
-        "seconds": time.perf_counter() - started,
-        "cpu_seconds": time.process_time() - cpu_started,
-        "anonymous_mb": peak[0] / 1024,
-        "resident_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-    }
+    return {"vocabulary": kept, **meter.read()}
 
 
 def main() -> None:
@@ -88,13 +73,7 @@ def main() -> None:
             result = turns.json_from(command, {"TFGCNN_CACHE": str(Path(scratch, "cache"))})
         return {"words": jobs[name], "distinct": distinct, **result}
 
-    results = turns.take_turns(jobs, 1, measure, asked.output)
-    print(f"| {' | '.join(results[0])} |\n{'|---' * len(results[0])}|")
-    for name, *figures in (result.values() for result in results):
-        print(f"| {name} | {' | '.join(f'{figure:,.0f}' for figure in figures)} |")
-    small, large, _ = results
-    for field in ("seconds", "cpu_seconds", "anonymous_mb"):
-        print(f"Ten times the words takes {large[field] / small[field]:.2f}x the {field}.")
+    print(turns.scaling_report(turns.take_turns(jobs, 1, measure, asked.output)))
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks import turns
 from tfgcnn import runtime
+from tfgcnn.api.splits import corpus_of
 from tfgcnn.config import resolve
-from tfgcnn.data import corpus
 
 CONTENDERS = {"tfgcnn": None, "PyTorch, convolution": "native", "PyTorch, joined taps": "taps"}
 
@@ -24,7 +24,7 @@ def write_ids(text: Path, preset: str, path: Path) -> None:
     runtime.load_tensorflow()
     from tfgcnn.text.corpus_store import training_store
 
-    store = training_store(corpus.from_path(str(text), config.data), config.text, 0.0, keep=True)
+    store = training_store(corpus_of(str(text), "train", config.data), config.text, 0.0, keep=True)
     np.save(path, store.train)
 
 

@@ -46,3 +46,13 @@ def spread(results: Sequence[Result], name: str, field: str) -> str:
     """Two cells of a table: the median and the range."""
     values = [result[field] for result in results if result["name"] == name]
     return f"{statistics.median(values):,.0f} | {min(values):,.0f} to {max(values):,.0f}"
+
+
+def scaling_report(results: Sequence[Result]) -> str:
+    """The second result has ten times the data of the first."""
+    lines = [f"| {' | '.join(results[0])} |", "|---" * len(results[0]) + "|"]
+    for name, *figures in (result.values() for result in results):
+        lines.append(f"| {name} | {' | '.join(f'{figure:,.0f}' for figure in figures)} |")
+    for field in ("seconds", "cpu_seconds", "anonymous_mb"):
+        lines.append(f"Ten times the data: {results[1][field] / results[0][field]:.2f}x {field}.")
+    return "\n".join(lines)

@@ -1,22 +1,26 @@
 """One function for each command. Each takes its typed flags as keyword arguments."""
 
+import contextlib
 import json as json_module
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tfgcnn
+from tfgcnn.api.inspect import findings, usable_rows
 from tfgcnn.api.run import find_run, require_one_source, require_task
-from tfgcnn.config import Config, DataConfig
-from tfgcnn.data.unlabelled import open_texts
-from tfgcnn.notes import counted, cut_note, logger, printable
+from tfgcnn.config import DataConfig, resolve
+from tfgcnn.data.formats import tfds
+from tfgcnn.data.sources import reading_of
+from tfgcnn.data.unlabelled import Record, Texts, open_texts
+from tfgcnn.notes import cut_note, logger, printable
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.runs.record import read_record
+from tfgcnn.runs.record import RunRecord, read_record
 
-from .predictions import LABELS, SCORES, open_results
+from .predictions import LABELS, SCORES, Layout, Write, open_results
 from .programs import installed, this_program
 from .streams import show, show_running
-from .tables import metrics_table, summary
+from .tables import findings_table, metrics_table, summary
 
 
 def train(json: bool = False, **flags: Any) -> None:
@@ -47,6 +51,22 @@ def train(json: bool = False, **flags: Any) -> None:
         )
 
 
+def inspect(rows: bool = False, json: bool = False, **flags: Any) -> None:
+    config = resolve(flags)
+    if config.data.test_data and (rows or config.choice.task == "lm"):
+        what = "--rows" if rows else "--task=lm"
+        raise tfgcnn.UserError(f"--test_data does not apply to inspect with {what}. Leave it out.")
+    if rows:
+        for row in usable_rows(config):
+            # Text in any script stays readable, but for what a terminal would obey.
+            line = json_module.dumps(row, ensure_ascii=False)
+            show(line if printable(line) == line else json_module.dumps(row))
+    elif json:
+        _print_json(findings(config))
+    else:
+        show("\n".join(findings_table(findings(config))))
+
+
 def evaluate(
     run_dir: str | None = None,
     test_data: str | None = None,
@@ -68,59 +88,43 @@ def evaluate(
 
 def predict(
     run_dir: str | None = None,
-    input: str = "-",
-    output: str = "-",
-    text_column: str | None = None,
-    encoding: str | None = None,
     top_k: int | None = None,
     batch_size: int | None = None,
     device: str = "auto",
-    json: bool = False,
+    **streaming: Any,
 ) -> None:
-    reading = DataConfig(text_column=text_column, encoding=encoding)
     folder = find_run(run_dir)
-    config = _config(folder, "classify", "predict")
-    texts = cut = 0
-    with (
-        open_texts(input, reading, config.data) as source,
-        open_results(output, source, LABELS, json, top_k) as write,
-    ):
+    record = _record(folder, "classify", "predict")
+    with _streamed(record, LABELS, top_k, **streaming) as (source, write):
         run = tfgcnn.load(folder.path, device=device)
-        for records in source.blocks:
-            block = [record.text for record in records]
-            results = run.predict(block, top_k=top_k, batch_size=batch_size)
+        texts = cut = 0
+
+        def answer(records: list[Record]) -> None:
+            nonlocal texts, cut
+            results = run.predict([one.text for one in records], top_k=top_k, batch_size=batch_size)
             write(records, results)
             texts += len(results)
             cut += sum(result["truncated"] for result in results)
+
+        source.in_blocks(answer)
     if cut:
-        logger.warning(cut_note(source.name, cut, texts, config.text.max_length))
-    _report_written(texts, output)
+        logger.warning(cut_note(source.name, cut, texts, record.config.text.max_length))
 
 
 def score(
     run_dir: str | None = None,
-    input: str = "-",
-    output: str = "-",
-    text_column: str | None = None,
-    encoding: str | None = None,
     batch_size: int | None = None,
     device: str = "auto",
-    json: bool = False,
+    **streaming: Any,
 ) -> None:
-    reading = DataConfig(text_column=text_column, encoding=encoding)
     folder = find_run(run_dir)
-    config = _config(folder, "lm", "score")
-    line_ends = "\n" if config.text.tokens == "char" else "\r\n"  # A CR is a character too.
-    texts = 0
-    with (
-        open_texts(input, reading, config.data, line_ends) as source,
-        open_results(output, source, SCORES, json) as write,
-    ):
+    with _streamed(_record(folder, "lm", "score"), SCORES, None, **streaming) as (source, write):
         run = tfgcnn.load(folder.path, device=device)
-        for records in source.blocks:
-            write(records, run.score([record.text for record in records], batch_size=batch_size))
-            texts += len(records)
-    _report_written(texts, output)
+        source.in_blocks(
+            lambda records: write(
+                records, run.score([one.text for one in records], batch_size=batch_size)
+            )
+        )
 
 
 def generate(
@@ -131,7 +135,7 @@ def generate(
     **settings: Any,
 ) -> None:
     folder = find_run(run_dir)
-    _config(folder, "lm", "generate")
+    _record(folder, "lm", "generate")
     run = tfgcnn.load(folder.path, device=device)
     if json:
         _print_json({"prompt": prompt, "output": run.generate(prompt, **settings)})
@@ -149,15 +153,33 @@ def export(run_dir: str | None = None, output: str | None = None, json: bool = F
         show(printable(str(version)))
 
 
-def _config(folder: RunFolder, task: str, command: str) -> Config:
+def _record(folder: RunFolder, task: str, command: str) -> RunRecord:
     record = read_record(folder)
     require_task(record, task, command)
-    return record.config
+    return record
 
 
-def _report_written(results: int, output: str) -> None:
-    if output != "-":
-        logger.info(f"Wrote {counted(results, 'result')} to {output}.")
+@contextlib.contextmanager
+def _streamed(
+    record: RunRecord,
+    layout: Layout,
+    top_k: int | None,
+    input: str = "-",
+    output: str = "-",
+    json: bool = False,
+    **data_flags: Any,
+) -> Iterator[tuple[Texts, Write]]:
+    config = record.config
+    settings = DataConfig(**{"data_dir": config.data.data_dir, **data_flags})
+    is_lm = config.choice.task == "lm"
+    reading = reading_of(settings, record.columns, roles=("text",), running_text=is_lm)
+    if tfds.is_tfds(input):
+        input = tfds.with_split(input, "test", settings.data_dir) or input
+    with (
+        open_texts(input, reading, keep_cr=config.text.tokens == "char") as source,
+        open_results(output, source, layout, json, top_k) as write,
+    ):
+        yield source, write
 
 
 def _print_json(value: Any) -> None:
@@ -166,6 +188,7 @@ def _print_json(value: Any) -> None:
 
 RUNNERS: dict[str, Callable[..., None]] = {
     "train": train,
+    "inspect": inspect,
     "evaluate": evaluate,
     "predict": predict,
     "score": score,

@@ -22,9 +22,7 @@ def _shared(*names: str) -> dict[str, Option]:
 
 _JSON = Option(bool, False, "Write strict JSON, and nothing else, to standard output.")
 _STREAMED = {
-    "input": Option(
-        Path, "-", "A .csv file with a header, a file of one text a line, or - for stdin."
-    ),
+    "input": Option(Path, "-", "Texts, one a line or as --train_data takes them; - for stdin."),
     "output": Option(
         Path,
         "-",
@@ -55,13 +53,24 @@ COMMANDS = {
             "resume",
         ),
     ),
+    "inspect": Command(
+        "Show how data is read, without training.",
+        "inspect --train_data=reviews.csv",
+        {
+            **_shared("train_data", "test_data", "positive_data_file", "negative_data_file"),
+            **_shared("text_column", "label_column", "encoding", "data_dir", "task"),
+            "rows": Option(bool, False, "Print the usable rows as JSON Lines instead."),
+            "json": _JSON,
+        },
+        ("train_data", "test_data", "text_column", "label_column", "rows", "json"),
+    ),
     "evaluate": Command(
         "Measure a run on labelled data, or a language model on a corpus.",
         "evaluate --test_data=test.csv",
         {
             "run_dir": RUN_DIR,
             **_shared("test_data", "positive_data_file", "negative_data_file"),
-            **_shared("text_column", "label_column", "encoding", "device", "replicas"),
+            **_shared("text_column", "label_column", "encoding", "data_dir", "device", "replicas"),
             "seq_len": SEQ_LEN,
             "batch_size": BATCH_SIZE,
             "json": _JSON,
@@ -75,7 +84,7 @@ COMMANDS = {
             "run_dir": RUN_DIR,
             **_STREAMED,
             "top_k": TOP_K,
-            **_shared("text_column", "encoding", "device"),
+            **_shared("text_column", "encoding", "data_dir", "device"),
             "batch_size": BATCH_SIZE,
             "json": _JSON,
         },
@@ -87,7 +96,7 @@ COMMANDS = {
         {
             "run_dir": RUN_DIR,
             **_STREAMED,
-            **_shared("text_column", "encoding", "device"),
+            **_shared("text_column", "encoding", "data_dir", "device"),
             "batch_size": BATCH_SIZE,
             "json": _JSON,
         },

@@ -7,21 +7,19 @@ import io
 import itertools
 import json
 import os
-import re
-import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfgcnn import files
+from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.unlabelled import Record, Texts
 from tfgcnn.errors import UserError
-from tfgcnn.notes import printable
+from tfgcnn.notes import counted, logger, printable
 
 Results = Sequence[dict[str, Any]]
-
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+Write = Callable[[Sequence[Record], Results], None]
 
 
 class Layout(NamedTuple):
@@ -52,19 +50,22 @@ SCORES = Layout(
 @contextlib.contextmanager
 def open_results(
     output: str, source: Texts, layout: Layout, as_json: bool, top_k: int | None = None
-) -> Iterator[Callable[[Sequence[Record], Results], None]]:
+) -> Iterator[Write]:
     """Yields a function that writes one block of results at once."""
     suffix = Path(output).suffix.lower()
     if suffix == ".csv" and (as_json or top_k):
         flag = "--json" if as_json else "--top_k"
         raise UserError(f"{flag} does not apply to a .csv output. Leave it out, or use .jsonl.")
     _refuse_overwrite(output, source)
+    written = 0
     with _open(output) as emit:
         if suffix == ".csv":
             # The byte order mark makes Excel read the file as UTF-8.
             emit("\ufeff" + _csv([_header(source.header, layout.columns)]))
 
         def write(records: Sequence[Record], results: Results) -> None:
+            nonlocal written
+            written += len(results)
             if suffix == ".csv":
                 pairs = zip(records, results, strict=True)
                 emit(_csv([[*record.cells, *layout.cells(result)] for record, result in pairs]))
@@ -74,6 +75,8 @@ def open_results(
                 emit("".join("\t".join(layout.line(r, top_k or 1)) + "\n" for r in results))
 
         yield write
+    if output != "-":
+        logger.info(f"Wrote {counted(written, 'result')} to {output}.")
 
 
 def _refuse_overwrite(output: str, source: Texts) -> None:
@@ -81,7 +84,7 @@ def _refuse_overwrite(output: str, source: Texts) -> None:
         target = os.fstat(sys.stdout.fileno()) if output == "-" else Path(output).stat()
     except (OSError, ValueError):
         return
-    if source.status and stat.S_ISREG(target.st_mode) and os.path.samestat(target, source.status):
+    if any(os.path.samestat(target, status) for status in source.files):
         name = "Standard output" if output == "-" else output
         raise UserError(f"{name} is the input file itself. Give --output another name.")
 
@@ -129,5 +132,5 @@ def _csv(rows: Sequence[Sequence[str]]) -> str:
 
 def _inert(cell: str) -> str:
     """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
-    runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell.strip())
+    runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(cell.strip())
     return "'" + cell if runs else cell

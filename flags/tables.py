@@ -1,9 +1,11 @@
-"""Metrics as text for a person to read."""
+"""Metrics and findings as text for a person to read."""
 
 import unicodedata
 from typing import Any
 
 from tfgcnn.notes import counted, printable
+
+_LABELS_SHOWN = 30
 
 
 def summary(metrics: dict[str, Any], unit: str) -> list[str]:
@@ -34,6 +36,35 @@ def metrics_table(metrics: dict[str, Any]) -> list[str]:
             f"  {scores['support']:7,}"
             + ("  (never seen in training)" if label in metrics["unseen_labels"] else "")
         )
+    return lines
+
+
+def findings_table(found: dict[str, Any]) -> list[str]:
+    facts = {
+        "Format": ", ".join(filter(None, (found["format"], found["encoding"]))),
+        "Columns": ", ".join(f"{role} from {name!r}" for role, name in found["columns"].items()),
+    }
+    if "characters" in found:
+        facts["Text"] = f"{counted(found['rows'], 'line')}, {found['characters']:,} characters"
+    else:
+        facts["Rows"] = f"{found['rows']:,} usable, {found['skipped']:,} skipped"
+        for unit, lengths in found["lengths"].items():
+            facts[unit.title()] = ", ".join(f"{name} {size:,}" for name, size in lengths.items())
+        facts["Duplicates"] = (
+            f"{counted(found['duplicates'], 'row')} with an earlier row's text; "
+            f"{counted(found['conflicting_duplicates'], 'text')} with conflicting labels"
+        )
+        if found["shared_with_test"] is not None:
+            facts["Shared"] = (
+                f"{counted(found['shared_with_test'], 'test row')} with a training text"
+            )
+        facts["Labels"] = f"{len(found['labels']):,}"
+    lines = [f"{name + ':':<12}{printable(fact)}" for name, fact in facts.items() if fact]
+    ranked = sorted(found["labels"].items(), key=lambda item: -item[1])
+    for label, size in ranked[:_LABELS_SHOWN]:
+        lines.append(f"{size:>11,} {size / found['rows']:6.1%}  {printable(label[:80])}")
+    if len(ranked) > _LABELS_SHOWN:
+        lines.append(f"{'':12}and {len(ranked) - _LABELS_SHOWN:,} more, which --json lists")
     return lines
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import tfgcnn
-from tfgcnn.config import MODEL_NAMES, resolve
+from tfgcnn.api.splits import survey_of
+from tfgcnn.config import MODEL_NAMES, DataConfig, resolve
 from tfgcnn.training.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parent.parent
@@ -43,6 +44,14 @@ CUES = {
     "good": ["great", "lovely", "café"],
     "so-so": ["okay", "middling", "fair"],
 }
+REVIEWS = [
+    ("A warm, funny film about a café", "pos"),
+    ('He said "never again" and left', "neg"),
+    ("Two hours I won't get back", "neg"),
+    ("Lovely; well acted | ten of ten", "pos"),
+    ("Dull from start to finish", "neg"),
+    ("The best of the year so far", "pos"),
+]
 FILLER = ["the", "film", "was", "a", "plot", "and", "its", "cast", "very", ",", "."]
 ODD_TEXTS = [
     "",
@@ -83,6 +92,18 @@ def write_csv(path, rows, header=("text", "label"), encoding="utf-8"):
     with path.open("w", newline="", encoding=encoding) as file:
         csv.writer(file).writerows([header, *rows])
     return path
+
+
+def surveyed(data, content=None, **flags):
+    """Reads as training does, after writing `content`, text or bytes, to the path `data`."""
+    if content is not None:
+        Path(data).parent.mkdir(parents=True, exist_ok=True)
+        Path(data).write_bytes(content.encode() if isinstance(content, str) else content)
+    return survey_of(data, "train", DataConfig(**flags))
+
+
+def read_pairs(data, content=None, **flags):
+    return [(row.text, row.label) for row in surveyed(data, content, **flags).rows()]
 
 
 def as_flags(settings):

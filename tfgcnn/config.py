@@ -45,7 +45,7 @@ class DataConfig(Section):
     train_data: str | None = option(
         Path,
         None,
-        "A CSV file with a header; for lm, a text file, folder or glob. "
+        "A table or text file, a folder, a glob, or tfds:NAME[/CONFIG][:SPLIT]. "
         "Default: a sample of film reviews.",
     )
     valid_data: str | None = option(
@@ -67,13 +67,19 @@ class DataConfig(Section):
         below=1,
     )
     text_column: str | None = option(
-        str, None, "The column of texts. Default: the one that the run trained on, or `text`."
+        str,
+        None,
+        "The column of texts, by name or position from 1; a,b joins several. "
+        "Default: the run's own, or the one that its name or content points to.",
     )
     label_column: str | None = _classify_option(
-        str, None, "The column of labels. Default: the one that the run trained on, or `label`."
+        str, None, "The column of labels, given and found in the same way."
     )
     encoding: str | None = option(
-        str, None, "The files' encoding. Default: UTF-8, UTF-16 or Windows-1252, by their bytes."
+        str, None, "The files' encoding. Default: found from their bytes."
+    )
+    data_dir: str | None = option(
+        Path, None, "Where tfds: data sets are kept. Default: the run's own, or that of TFDS."
     )
 
     def __post_init__(self) -> None:

@@ -45,6 +45,9 @@ def _idle(config: "Config") -> dict[str, str]:
         idle.update(monitor=reason)
         if config.training.patience:
             idle.update(patience=reason)
+    paths = data.train_data, data.valid_data, data.test_data
+    if not any(path and path.startswith("tfds:") for path in paths):
+        idle["data_dir"] = "a run that reads no tfds: data set. Leave it out"
     if not (data.train_data or data.valid_data or data.test_data):
         reason = "a run that reads no table. Give --train_data, or leave it out"
         idle.update(text_column=reason, label_column=reason)

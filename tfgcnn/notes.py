@@ -4,12 +4,17 @@ import contextlib
 import logging
 import re
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+SECONDS_BETWEEN_LINES = 15
+Item = TypeVar("Item")
 
 
 class _Handler(logging.Handler):
@@ -25,6 +30,31 @@ logger.addHandler(_Handler())
 logger.propagate = False
 if logger.level == logging.NOTSET:
     logger.setLevel(logging.INFO)
+
+
+def shows_bars() -> bool:
+    return sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
+
+
+def progress(
+    items: Iterable[Item],
+    doing: str,
+    unit: str,
+    total: int | None = None,
+    size: Callable[[Item], int] = lambda item: 1,
+) -> Iterator[Item]:
+    """Shows a pass over data once it proves long: a bar on a terminal, or else a line at times."""
+    done, told, on_terminal = 0, time.monotonic(), shows_bars()
+    options: dict[str, Any] = {"unit": f" {unit}s", "unit_scale": True, "leave": False, "delay": 1}
+    with tqdm(None, doing, total, file=sys.stderr, disable=not on_terminal, **options) as bar:
+        for item in items:
+            yield item
+            done += (more := size(item))
+            if on_terminal:
+                bar.update(more)
+            elif time.monotonic() - told > SECONDS_BETWEEN_LINES:
+                told = time.monotonic()
+                logger.info(f"{doing}: {counted(done, unit)}{f' of {total:,}' if total else ''}.")
 
 
 def printable(text: str) -> str:

@@ -71,7 +71,8 @@ class Option:
                 raise ValueError
             return bool(value)
         if self.kind in (str, Path):
-            text = os.fspath(value)
+            is_position = self.kind is str and type(value) is int
+            text = str(value) if is_position else os.fspath(value)
             if not isinstance(text, str) or not text or "\0" in text:
                 raise ValueError
             text = self.aliases.get(text, text)

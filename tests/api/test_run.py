@@ -74,7 +74,7 @@ def test_training_works_off_the_main_thread():
         assert pool.submit(train_tiny, "run").result().metrics["train"]["steps"] == 18
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", [name for name in PRESETS if "task" not in PRESETS[name]])
 def test_every_preset_trains(preset):
     run = tfgcnn.train(make_rows(), preset=preset, max_steps=2)
     assert run.metrics["train"]["steps"] == 2

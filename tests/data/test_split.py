@@ -2,14 +2,16 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import make_rows, train_tiny
+from tests.helpers import make_rows, tiny_config, train_tiny
+from tfgcnn.api.prepare import prepare
+from tfgcnn.api.splits import survey_splits
 from tfgcnn.data.split import stratified_split
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=8), st.floats(0, 0.99), st.integers(0, 9))
 def test_a_split_is_a_partition_that_leaves_every_label_in_training(counts, fraction, seed):
     labels = np.repeat(np.arange(len(counts)), counts)
-    train, valid = stratified_split(labels, fraction, seed)
+    train, valid = stratified_split(labels, np.arange(len(labels)), fraction, seed)
     assert sorted([*train, *valid]) == list(range(len(labels)))
     assert set(labels[train]) == set(labels)
     if len(valid):
@@ -17,9 +19,29 @@ def test_a_split_is_a_partition_that_leaves_every_label_in_training(counts, frac
         assert np.all(np.abs(held - np.array(counts) * fraction) <= 1)
 
 
+@given(st.integers(0, 999), st.integers(2, 400), st.floats(0.05, 0.9))
+def test_a_text_never_lands_on_both_sides(seed, distinct, fraction):
+    random = np.random.default_rng(seed)
+    texts = random.integers(0, distinct, 300)
+    labels = np.where(random.random(300) < 0.02, 3, texts % 3)
+    train, valid = stratified_split(labels, texts, fraction, seed)
+    assert not set(texts[train]) & set(texts[valid])
+    assert set(labels[train]) == set(labels)
+    assert len(valid) <= 300 * fraction + 2
+
+
+def test_training_keeps_the_copies_of_a_text_together_whatever_their_case():
+    rows = [(f"{text} {number}", label) for number, (text, label) in enumerate(make_rows())]
+    rows += [(f" {text.upper()}", label) for text, label in rows]
+    config = tiny_config()
+    examples = prepare(survey_splits(config, {"train_data": rows}), config).examples
+    train, valid = (set(examples[split].rows % 150) for split in ("train", "valid"))
+    assert (len(train), len(valid)) == (135, 15)
+
+
 def test_the_seed_picks_the_rows():
     labels = np.repeat([0, 1, 2], [100, 50, 2])
-    first, second = (stratified_split(labels, 0.1, seed)[1] for seed in (0, 1))
+    first, second = (stratified_split(labels, np.arange(152), 0.1, seed)[1] for seed in (0, 1))
     assert np.bincount(labels[first]).tolist() == [10, 5]
     assert first.tolist() != second.tolist()
 

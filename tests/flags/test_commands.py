@@ -124,17 +124,17 @@ def test_a_tilde_means_home_in_every_path(cli, monkeypatch, tmp_path):
     assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "b.csv", "m", "r"]
 
 
-def test_csv_in_a_pipe_gets_a_hint(predict):
+def test_csv_in_a_pipe_is_read_as_a_table(predict):
     table = b"id,text\n1,great\n"
-    assert "--text_column=text" in predict(stdin=table).err
+    assert "text in column 'text'" in predict(stdin=table).err
     assert predict("--text_column=text", stdin=table).out.startswith("good\t")
 
 
 def test_labels_that_are_nearly_all_different_get_a_hint(cli):
     write_csv(Path("a.csv"), [("good", f"text {number}") for number in range(30)])
-    assert "right column?" in cli("--train_data=a.csv", "--max_steps=1", *as_flags(TINY)).err
+    assert "wrong column" in cli("--train_data=a.csv", "--max_steps=1", *as_flags(TINY)).err
 
 
 def test_running_out_of_memory_is_explained(cli, train_csv, monkeypatch):
-    monkeypatch.setattr("tfgcnn.api.session.Classify", mock.Mock(side_effect=MemoryError))
+    monkeypatch.setattr("tfgcnn.api.classifier_job.Classify", mock.Mock(side_effect=MemoryError))
     assert "Error: There is not enough memory" in cli(f"--train_data={train_csv}").err

@@ -7,7 +7,7 @@ import pytest
 
 FILES = {
     "ok.csv": "text,label\ngreat,good\nawful,bad\n",
-    "columns.csv": "review,stars\ngreat,5\n",
+    "columns.csv": "review,reply,stars\ngreat,thank you very much,5\n",
     "one.csv": "text,label\ngreat,good\nfine,good\n",
     "numbers.csv": "text,label\ngreat,1\n",
     "empty.csv": "",
@@ -21,10 +21,10 @@ FILES = {
     ("arguments", "message"),
     [
         ("--train_data=absent.csv", "absent.csv: no such file"),
-        ("--train_data=busy", "busy is a folder"),
+        ("--train_data=busy", "busy has only one label, 'notes'"),
         ("--train_data=/dev/null", "pipe or device"),
         ("--train_data=ok.csv --test_data=absent.csv", "absent.csv: no such file"),
-        ("--train_data=columns.csv", "no column 'text'. Its columns are 'review', 'stars'"),
+        ("--train_data=columns.csv", "has the texts. Its columns are 'review', 'reply', 'stars'"),
         ("--train_data=columns.csv --text_column=review", "--label_column"),
         ("--train_data=ok.csv --text_column=label", "both the text and the label"),
         ("--train_data=one.csv --run_dir=new/deep/run", "only one label, 'good'"),
@@ -72,9 +72,11 @@ FILES = {
         ("--task=lm --train_data=absent.txt", "absent.txt: no such file"),
         ("--task=lm --train_data=*.absent", "matches no file"),
         ("--task=lm --train_data=busy/notes.txt --min_count=2", "Lower --min_count"),
-        ("--task=lm --train_data=columns.csv", "no column 'text'"),
+        ("--task=lm --train_data=columns.csv --text_column=4", "no column '4'"),
         ("generate --sample_top_p=1.5", "above 0 and at most 1"),
         ("generate --prompt --seed=1", "--prompt has no value"),
+        ("--train_data=ok.csv --data_dir=x", "--data_dir does not apply"),
+        ("inspect --rows --test_data=ok.csv", "--test_data does not apply"),
         ("--input=ok.csv", "--input does not apply to train"),
         ("predict --epochs=2", "--epochs does not apply to predict"),
         ("ok.csv", "no command 'ok.csv'"),
@@ -91,7 +93,8 @@ def test_mistake(cli, tmp_path, arguments, message):
     before = sorted(tmp_path.rglob("*"))
     status, out, err = cli(*arguments.split())
     assert (status, out) == (1, "")
-    (line,) = err.splitlines()
+    *notes, line = err.splitlines()
+    assert len(notes) == ("--min_count" in arguments), "only this fault is found after the reading"
     assert line.startswith("Error: ")
     assert message in line
     assert sorted(tmp_path.rglob("*")) == before

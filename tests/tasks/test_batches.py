@@ -10,7 +10,9 @@ def examples(count):
     """Sorted by label, with lengths from 1 to 60."""
     offsets = np.cumsum([0, *np.random.default_rng(0).integers(1, 61, count)])
     labels = np.arange(count) * 4 // count
-    store = TokenStore(["w"], np.zeros(offsets[-1], np.int32), offsets, labels, 0)
+    store = TokenStore(
+        ["w"], np.zeros(offsets[-1], np.int32), offsets, labels, np.arange(len(labels)), 0
+    )
     return Examples(store, np.arange(count), np.array([2]), np.arange(4), {})
 
 

@@ -10,15 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfgcnn import UserError
+from tfgcnn.api.splits import corpus_of
 from tfgcnn.config import DataConfig, TextConfig
-from tfgcnn.data import corpus, lines
+from tfgcnn.data import lines
 from tfgcnn.text import corpus_store, counting
 from tfgcnn.text.corpus_store import ids_of, training_store
 from tfgcnn.text.featurizer import RunningText
 
 
 def read(path, **flags):
-    return corpus.from_path(str(path), DataConfig(**flags))
+    return corpus_of(str(path), "train", DataConfig(**flags))
 
 
 def stored(text, tokens="whitespace", fraction=0.0, **flags):
@@ -101,7 +102,7 @@ def test_a_folder_and_a_glob_read_their_shards_in_order_and_each_ends_a_line(cap
     for path in ("shards", "shards/**/*"):
         store = training_store(read(path), TextConfig(tokens="whitespace"), 0.0, False)
         assert " ".join(spelled(store)) == "one \n café au lait \n a, b \n"
-    assert "left out 1 hidden file (.hidden)" in capsys.readouterr().err
+    assert "left out 1 file (.hidden)" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

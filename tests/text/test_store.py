@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.helpers import ODD_TEXTS, make_rows
+from tests.helpers import ODD_TEXTS, make_rows, surveyed
 from tfgcnn import UserError
 from tfgcnn.api.prepare import prepare
 from tfgcnn.config import DataConfig, TextConfig, resolve
@@ -61,7 +61,7 @@ def test_an_unwritable_cache_is_reported_and_done_without(cache, capsys):
 def test_a_file_that_changes_between_its_two_readings_is_not_cached(cache, tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("text,label\none,a\n")
-    data = survey(sources.from_csv(str(path), DataConfig()))
+    data = surveyed(str(path))
     path.write_text("text,label\ntwo,a\n")
     with pytest.raises(UserError, match="changed while it was being read"):
         stores.cached_store(data, 9)

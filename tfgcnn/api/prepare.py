@@ -35,7 +35,7 @@ def prepare(splits: Mapping[str, Survey], config: Config) -> Prepared:
     labels = list(data.label_counts)
     asked = config.data.valid_fraction
     fraction = 0 if "valid" in splits else VALID_FRACTION if asked is None else asked
-    kept, held_out = stratified_split(store.labels, fraction, config.training.seed)
+    kept, held_out = stratified_split(store.labels, store.keys, fraction, config.training.seed)
     vocabulary = build_vocabulary(store.words, store.word_counts(kept), config.text)
     if not vocabulary.words:
         raise UserError(
@@ -70,6 +70,11 @@ def examples_of(
     data: Survey, store: TokenStore, vocabulary: Vocabulary, labels: Sequence[str]
 ) -> Examples:
     examples = Examples.of(data, store, vocabulary, labels)
+    own = zip(data.label_counts, examples.label_ids, strict=True)
+    if merged := [f"{name!r} as {labels[n]!r}" for name, n in own if n >= 0 and name != labels[n]]:
+        logger.warning(
+            f"{data.name}: merged labels with the model's, reading {listed(merged, 30)}."
+        )
     if unseen := examples.unseen_labels:
         logger.warning(
             f"{data.name} has labels that the model never saw: "
@@ -84,11 +89,12 @@ def _explain_split(held_out_labels: np.ndarray, labels: Sequence[str], fraction:
         logger.info("Training without validation, so the last weights are kept.")
     elif not len(held_out_labels):
         logger.warning(
-            f"The data is too small for a validation split of {FEWEST_VALID_ROWS} rows. "
+            f"The data is too small for a validation split of {FEWEST_VALID_ROWS} rows, or "
+            "repeats too few texts. "
             "Training without one, so the last weights are kept."
         )
     elif rare := np.setdiff1d(np.arange(len(labels)), held_out_labels).tolist():
         logger.info(
-            "Too rare to split, so kept wholly in training: "
+            "Too few different texts to split, so kept wholly in training: "
             f"{listed([repr(labels[number]) for number in rare])}."
         )

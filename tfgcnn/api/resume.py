@@ -12,7 +12,7 @@ from tfgcnn.options import as_typed
 from tfgcnn.runs.record import RunRecord
 
 # These only say where the rows are. The rows themselves are compared by fingerprint.
-_LOCATIONS = {*PATH_FLAGS, "encoding"}
+_LOCATIONS = {*PATH_FLAGS, "encoding", "data_dir", "text_column", "label_column"}
 # These leave the meaning of a checkpoint as it is.
 ADJUSTABLE = {
     "epochs",

@@ -1,5 +1,6 @@
 """`tfgcnn.load`, and the `Run` that it and `tfgcnn.train` return."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from tfgcnn import files, runtime
-from tfgcnn.api.splits import corpus_of, is_path, survey_of
+from tfgcnn.api.splits import corpus_of, is_path, report, survey_of
 from tfgcnn.config import OPTIONS, DataConfig, DeviceConfig
 from tfgcnn.data.survey import utf8
 from tfgcnn.errors import UserError
@@ -130,6 +131,7 @@ class Run:
         text_column: str | None = None,
         label_column: str | None = None,
         encoding: str | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
         positive_data_file: str | os.PathLike[str] | None = None,
         negative_data_file: str | os.PathLike[str] | None = None,
         batch_size: int | None = None,
@@ -142,6 +144,7 @@ class Run:
             "text_column": text_column,
             "label_column": label_column,
             "encoding": encoding,
+            "data_dir": data_dir,
             "positive_data_file": positive_data_file,
             "negative_data_file": negative_data_file,
         }
@@ -149,11 +152,14 @@ class Run:
         require_one_source(data, reading)
         given = [name for name, value in {**settings, "seq_len": seq_len}.items() if value]
         refuse_other_tasks({name: OPTIONS[name] for name in given}, trained_with)
-        arguments = _PATH.parse("test_data", data) if is_path(data) else data, "data", reading
+        reading = dataclasses.replace(
+            reading, data_dir=reading.data_dir or trained_with.data.data_dir
+        )
+        data = _PATH.parse("test_data", data) if is_path(data) else data
         if trained_with.choice.task == "lm":
-            text = corpus_of(*arguments, trained_with.data)
+            report(text := corpus_of(data, "test", reading, self._model.record.columns))
             return cast("TrainedLanguageModel", self._model).evaluate(text, batch_size, seq_len)
-        rows = survey_of(*arguments, trained_with.data)
+        report(rows := survey_of(data, "test", reading, self._model.record.columns))
         return cast("TrainedClassifier", self._model).evaluate(rows, batch_size)
 
     def export(self, output: str | os.PathLike[str] | None = None) -> Path:

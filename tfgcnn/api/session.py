@@ -44,6 +44,7 @@ def train_and_finish(
         config=with_absolute_paths(config),
         labels=setup.labels,
         data=describe(splits),
+        columns=dict(splits["train"].understood.columns),
         devices={"names": devices.names, "precision": devices.precision},
         exported=earlier.exported if earlier else None,
     )

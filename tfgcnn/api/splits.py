@@ -2,14 +2,17 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tfgcnn.config import Config, DataConfig
 from tfgcnn.data import corpus, sources
 from tfgcnn.data.corpus import Corpus
-from tfgcnn.data.survey import Survey, survey
+from tfgcnn.data.formats import tfds
+from tfgcnn.data.labels import label_key
+from tfgcnn.data.sources import Row, reading_of
+from tfgcnn.data.survey import NoUsableRows, Survey, survey
 from tfgcnn.errors import UserError
 from tfgcnn.notes import listed, logger
 
@@ -22,43 +25,86 @@ def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def survey_splits(config: Config, in_memory: Mapping[str, Any]) -> Splits:
-    """Reads every split that is given. `in_memory` has rows under the names of their flags."""
-    given = {}
+def survey_splits(
+    config: Config, in_memory: Mapping[str, Any], remembered: Mapping[str, str] | None = None
+) -> Splits:
+    """Reads every split that is given. `in_memory` has rows under the names of their flags.
+
+    The other splits try the training data's columns first, and that tries those `remembered`.
+    """
+    read = corpus_of if config.choice.task == "lm" else survey_of
+    splits: dict[str, Any] = {}
     for split, flag in SPLIT_FLAGS.items():
         data = in_memory.get(flag, getattr(config.data, flag))
         if is_path(data) and data == sources.IN_MEMORY:
             raise UserError(f"This run's {flag} was rows in memory. Pass the same {flag} again.")
         if data is not None or split == "train":
-            given[split] = data, flag, config.data
-    if config.choice.task == "lm":
-        return {split: corpus_of(*arguments) for split, arguments in given.items()}
-    splits = {split: survey_of(*arguments) for split, arguments in given.items()}
-    _check_labels(splits)
+            splits[split] = read(data, split, config.data, remembered)
+            remembered = splits["train"].understood.columns
+        elif standard := _standard_split(config.data, split):
+            try:
+                splits[split] = read(standard, split, config.data, remembered)
+            except NoUsableRows:
+                logger.info(f"{standard} has no labels, so it is left out.")
+    if config.choice.task == "classify":
+        _check_labels(splits)
+    for data in splits.values():
+        report(data)
     return splits
 
 
 def survey_of(
-    data: Any, name: str, config: DataConfig, remembered: DataConfig | None = None
+    data: Any,
+    split: str,
+    config: DataConfig,
+    remembered: Mapping[str, str] | None = None,
+    watch: Callable[[Row], None] | None = None,
 ) -> Survey:
     """Reads a path or rows in memory; or, for None, the polarity files or else the sample."""
-    if is_path(data):
-        return survey(sources.from_csv(data, config, remembered))
-    if data is not None:
-        return survey(sources.from_memory(data, name, config, remembered))
+    reading = reading_of(config, remembered)
     positive, negative = config.positive_data_file, config.negative_data_file
-    if positive and negative:
-        return survey(sources.from_polarity_files(positive, negative, config.encoding))
-    return survey(sources.sample())
+    if is_path(data):
+        source = sources.from_path(_with_split(data, split, config), reading)
+    elif data is not None:
+        source = sources.from_memory(data, SPLIT_FLAGS[split], reading)
+    elif positive and negative:
+        source = sources.from_polarity_files(positive, negative, reading)
+    else:
+        source = sources.sample()
+    return survey(source, watch)
 
 
 def corpus_of(
-    data: Any, name: str, config: DataConfig, remembered: DataConfig | None = None
+    data: Any, split: str, config: DataConfig, remembered: Mapping[str, str] | None = None
 ) -> Corpus:
     """Reads a path or lines in memory; or, for None, the sample."""
     if is_path(data):
-        return corpus.from_path(data, config, remembered)
-    return corpus.sample() if data is None else corpus.from_memory(data, name)
+        reading = reading_of(config, remembered, roles=("text",), running_text=True)
+        return corpus.from_path(_with_split(data, split, config), reading)
+    return corpus.sample() if data is None else corpus.from_memory(data, SPLIT_FLAGS[split])
+
+
+def report(data: Survey | Corpus) -> None:
+    """Says how the data was read."""
+    for note in data.understood.notes:
+        logger.info(note)
+    for warning in data.warnings if isinstance(data, Survey) else ():
+        logger.warning(warning)
+
+
+def _with_split(path: str, split: str, config: DataConfig) -> str:
+    if not tfds.is_tfds(path):
+        return path
+    return tfds.with_split(path, split, config.data_dir) or f"{path}:{split}"
+
+
+def _standard_split(config: DataConfig, split: str) -> str | None:
+    """A TFDS data set that is named without a split brings its own validation and test data."""
+    path = config.train_data or ""
+    cut_by_us = split == "valid" and config.valid_fraction is not None
+    if not tfds.is_tfds(path) or tfds.names_a_split(path) or cut_by_us:
+        return None
+    return tfds.with_split(path, split, config.data_dir)
 
 
 def _check_labels(splits: Mapping[str, Survey]) -> None:
@@ -69,13 +115,9 @@ def _check_labels(splits: Mapping[str, Survey]) -> None:
             f"{train.name} has only one label, {listed(labels)}. A classifier needs two "
             "or more: add rows of another class, or check --label_column."
         )
-    if len(labels) > max(20, 0.9 * train.size):
-        logger.warning(
-            f"{train.name} has {len(labels):,} different labels in {train.size:,} rows. "
-            "Is that the right column? --label_column names another."
-        )
+    known = set(map(label_key, train.label_counts))
     for data in splits.values():
-        if train.label_counts.keys().isdisjoint(data.label_counts):
+        if known.isdisjoint(map(label_key, data.label_counts)):
             raise UserError(
                 f"{data.name} has the labels "
                 f"{listed([repr(label) for label in data.label_counts])}, but the training data "
@@ -95,7 +137,8 @@ def with_absolute_paths(config: Config) -> Config:
     """Makes a config that can be resumed from any working folder."""
     paths: dict[str, Any] = {
         flag: str(Path(path).absolute())
-        for flag in PATH_FLAGS
+        for flag in (*PATH_FLAGS, "data_dir")
         if (path := getattr(config.data, flag)) not in (None, sources.IN_MEMORY)
+        and not (tfds.is_tfds(path) or "://" in path)
     }
     return dataclasses.replace(config, data=dataclasses.replace(config.data, **paths))

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import glob
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,6 +12,8 @@ from tfgcnn.api.resume import check_same_data, resumed_config
 from tfgcnn.api.run import Run
 from tfgcnn.api.splits import PATH_FLAGS, SPLIT_FLAGS, is_path, survey_splits
 from tfgcnn.config import Config, resolve
+from tfgcnn.data.formats import tfds
+from tfgcnn.data.shards import is_there
 from tfgcnn.data.sources import IN_MEMORY
 from tfgcnn.errors import Interrupted
 from tfgcnn.notes import logger
@@ -31,8 +32,8 @@ def train(
     """Trains, evaluates and exports a model.
 
     Args:
-        train_data: the path of a CSV file, or rows in memory: (text, label) pairs, mappings or a
-            pandas DataFrame. For a language model, the path of a corpus, or a list of lines.
+        train_data: a path as `--train_data` takes, or rows in memory: (text, label) pairs,
+            mappings or a pandas DataFrame; for a language model, a list of lines.
             `valid_data` and `test_data` take the same. Default: the sample.
         run_dir: a new or empty folder. Default: a new dated folder under `runs/`.
         resume: go on with the run in `run_dir`, or with the newest unfinished one.
@@ -88,6 +89,12 @@ def _claim(run_dir: str | None, resume: bool, typed: Mapping[str, Any]) -> Itera
 def _run(
     folder: RunFolder, config: Config, record: RunRecord | None, in_memory: Mapping[str, Any]
 ) -> Run:
+    runtime.share_cores(_branches(config))
+    if any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
+        runtime.load_tensorflow()
+        from tfgcnn.training.devices import make_logical_cpus
+
+        make_logical_cpus(config.devices)  # Reading the data will be TensorFlow's first use.
     idle = record is not None and folder.finished and _same_but_for_devices(config, record.config)
     if idle and not in_memory and any(_is_gone(getattr(config.data, flag)) for flag in PATH_FLAGS):
         logger.info("The run is finished, so its data is not needed.")
@@ -100,10 +107,9 @@ def _run(
             config = dataclasses.replace(
                 config, data=dataclasses.replace(config.data, test_data=None)
             )
-        splits = survey_splits(config, in_memory)
+        splits = survey_splits(config, in_memory, record.columns if record else None)
         if record:
             check_same_data(record, splits)
-    runtime.share_cores(_branches(config))
     runtime.load_tensorflow()
     from tfgcnn.api.session import train_and_finish
 
@@ -124,4 +130,4 @@ def _same_but_for_devices(config: Config, other: Config) -> bool:
 
 
 def _is_gone(path: str | None) -> bool:
-    return path is not None and not (os.access(path, os.F_OK) or glob.glob(path, recursive=True))  # noqa: PTH207
+    return path is not None and not (tfds.is_tfds(path) or is_there(path))

@@ -1,24 +1,21 @@
 """Running text for a language model: a file, a folder or a glob of shards, plain or gzipped."""
 
-import contextlib
 import dataclasses
 import functools
-import glob
-import gzip
 import hashlib
-import io
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from tfgcnn.config import DataConfig
 from tfgcnn.data import sources
-from tfgcnn.data.lines import GZIP_MAGIC, file_encoding, line_blocks, open_bytes, text_blocks
+from tfgcnn.data.columns import Columns
+from tfgcnn.data.formats import plain, tfds
+from tfgcnn.data.formats.detect import file_table, file_text, is_running_text
+from tfgcnn.data.shards import shard_names
+from tfgcnn.data.sources import Understanding
 from tfgcnn.data.survey import utf8
-from tfgcnn.data.table import Table
+from tfgcnn.data.table import Reading, Table
 from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, listed, logger
+from tfgcnn.notes import progress
 
 Shard = Callable[[], Iterator[str]]  # Reads the text from its start, in blocks of any length.
 
@@ -35,6 +32,8 @@ class Corpus:
     name: str
     size: int
     fingerprint: str
+    understood: Understanding
+    characters: int
     _shards: list[Shard]
 
     def blocks(self) -> Iterator[str | None]:
@@ -45,17 +44,25 @@ class Corpus:
             raise UserError(f"{self.name} changed while it was being read. Try again.")
 
 
-def from_path(path: str, config: DataConfig, remembered: DataConfig | None = None) -> Corpus:
-    """A .csv shard, or any shard if a text column is named, gives that column's cells as lines."""
-    shards: list[Shard] = []
-    for name in _shard_names(path):
-        encoding = file_encoding(name, config.encoding, _unzipped)
-        if config.text_column or name.lower().removesuffix(".gz").endswith(".csv"):
-            columns = config.text_column, (remembered or config).text_column
-            shards.append(functools.partial(_cells, name, encoding, *columns))
+def from_path(path: str, reading: Reading) -> Corpus:
+    """A shard that is a table, by its suffix or a typed text column, gives its texts as lines."""
+    texts, tables = {}, []
+    for name in [path] if tfds.is_tfds(path) else shard_names(path):
+        if tfds.is_tfds(name):
+            tables.append(tfds.read(name, reading.data_dir))
+        elif is_running_text(name, reading):
+            texts[name] = file_text(name, reading)
+            tables.append(plain.read_lines(texts[name]))
         else:
-            shards.append(functools.partial(_text, name, encoding))
-    return _surveyed(path, shards)
+            tables.append(file_table(name, reading))
+    chosen, understood = sources.choose_columns(path, tables, reading)
+    shards: list[Shard] = [
+        texts[table.name].blocks
+        if table.name in texts
+        else functools.partial(_lines, table, columns)
+        for table, columns in zip(tables, chosen, strict=True)
+    ]
+    return _surveyed(path, shards, understood)
 
 
 def from_memory(data: Any, name: str) -> Corpus:
@@ -70,23 +77,28 @@ def from_memory(data: Any, name: str) -> Corpus:
     for number, line in enumerate(lines, 1):
         if not isinstance(line, str):
             raise UserError(f"{name}, row {number}: found {line!r:.60}. Give a string.")
-    return _surveyed(name, [lambda: map(_ended, lines)])
+    return _surveyed(name, [lambda: map(_ended, lines)], Understanding("memory"))
 
 
 def sample() -> Corpus:
     source = sources.sample("FILE.txt")
-    return _surveyed(source.name, [lambda: (_ended(row.text) for row in source.rows())])
+    return _surveyed(
+        source.name, [lambda: (_ended(row.text) for row in source.rows())], source.understood
+    )
 
 
-def _surveyed(name: str, shards: list[Shard]) -> Corpus:
+def _surveyed(name: str, shards: list[Shard], understood: Understanding) -> Corpus:
     digest = hashlib.sha256()
-    lines, blank = 0, True
-    for block in filter(None, _hashed(shards, digest.update)):
+    lines, characters, blank = 0, 0, True
+    for block in progress(
+        filter(None, _hashed(shards, digest.update)), "Reading", "character", size=len
+    ):
+        characters += len(block)
         lines += block.count("\n")
         blank = blank and block.isspace()
     if blank:
         raise UserError(f"{name} has no text. Give a file, folder or glob that has some.")
-    return Corpus(name, lines, digest.hexdigest(), shards)
+    return Corpus(name, lines, digest.hexdigest(), understood, characters, shards)
 
 
 def _hashed(shards: list[Shard], update: Callable[[bytes], None]) -> Iterator[str | None]:
@@ -98,51 +110,8 @@ def _hashed(shards: list[Shard], update: Callable[[bytes], None]) -> Iterator[st
         yield None
 
 
-def _shard_names(path: str) -> list[str]:
-    """In the order of their names. A path that exists is never taken for a pattern."""
-    if Path(path).is_dir():
-        found = [entry for entry in Path(path).rglob("*") if not entry.is_dir()]
-        hidden = {e for e in found if any(p.startswith(".") for p in e.relative_to(path).parts)}
-        if hidden:
-            shown = listed(sorted(str(entry.relative_to(path)) for entry in hidden), 3)
-            logger.info(f"{path}: left out {counted(len(hidden), 'hidden file')} ({shown}).")
-        names = [str(entry) for entry in found if entry not in hidden]
-    elif glob.escape(path) == path or Path(path).exists():
-        return [path]
-    else:
-        matches = glob.glob(path, recursive=True)  # noqa: PTH207  Path.glob takes no absolute path.
-        names = [name for name in matches if not Path(name).is_dir()]
-    if not names:
-        raise UserError(f"{path} holds or matches no file. Check the path.")
-    names.sort()
-    shown = listed([Path(name).name for name in names], 3)
-    logger.info(f"{path}: reading {counted(len(names), 'file')} ({shown}).")
-    return names
-
-
-@contextlib.contextmanager
-def _unzipped(path: str) -> Iterator[io.BufferedReader]:
-    with open_bytes(path) as file:
-        zipped = file.peek(2).startswith(GZIP_MAGIC)
-        try:
-            yield io.BufferedReader(cast(Any, gzip.GzipFile(fileobj=file))) if zipped else file
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise UserError(
-                f"{path} is a cut-off or damaged gzip file ({error}). Copy or compress it again."
-            ) from None
-
-
-def _text(path: str, encoding: str) -> Iterator[str]:
-    with _unzipped(path) as file:
-        yield from text_blocks(file, path, encoding)
-
-
-def _cells(path: str, encoding: str, typed: str | None, remembered: str | None) -> Iterator[str]:
-    with _unzipped(path) as file:
-        table = Table((line for lines in line_blocks(file, path, encoding) for line in lines), path)
-        column = table.column("text", typed, remembered)
-        for _, cells in table:
-            yield _ended(cells[column])
+def _lines(table: Table, columns: Columns) -> Iterator[str]:
+    return (_ended(columns.value("text", *row)) for row in table.rows())
 
 
 def _ended(line: str) -> str:

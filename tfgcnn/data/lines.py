@@ -1,87 +1,69 @@
-"""Bytes to lines of text: opening a file, settling its encoding, and naming a bad byte's line."""
+"""Bytes to lines of text, from a file or a pipe, naming a bad byte's line."""
 
 import codecs
-import contextlib
 import io
+import itertools
 import re
-import stat
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
+from tfgcnn.data import limits
+from tfgcnn.data.opening import open_unpacked
+from tfgcnn.data.table import first_few
 from tfgcnn.errors import UserError
-from tfgcnn.notes import logger
 
 _BLOCK = 1 << 16
-_MARKS = (  # UTF-32 comes first: its little-endian mark begins with UTF-16's.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-GZIP_MAGIC = b"\x1f\x8b"
-_BINARY = {GZIP_MAGIC: "gzip", b"PK\x03\x04": "zip or Excel", b"PAR1\x15": "Parquet"}
 # Not str.splitlines, which also breaks at form feeds, U+0085 and U+2028.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
 
 
-def open_bytes(path: str) -> io.BufferedReader:
-    try:
-        return Path(path).open("rb")
-    except FileNotFoundError:
-        raise UserError(f"{path}: no such file. Check the path.") from None
-    except IsADirectoryError:
-        raise UserError(f"{path} is a folder. Give the path of a file.") from None
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+class TextInput:
+    """Text in a known encoding, whose start can be looked at before it is read.
 
-
-def file_encoding(
-    path: str,
-    given: str | None,
-    opener: Callable[[str], contextlib.AbstractContextManager[io.BufferedReader]] = open_bytes,
-) -> str:
-    """Returns `given`, or else the encoding that the bytes of a regular file point to."""
-    with contextlib.suppress(OSError):  # Opening it, below, explains any.
-        if stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
-            raise UserError(f"{path} is a pipe or device, but is read twice. Save it to a file.")
-    with opener(path) as file:
-        head = file.read(_BLOCK)
-        for magic, kind in _BINARY.items():
-            if head.startswith(magic):
-                raise UserError(f"{path} is a {kind} file, not text. Save it as CSV or plain text.")
-        if given:
-            return given
-        for mark, encoding in _MARKS:
-            if head.startswith(mark):
-                return encoding
-        if head.count(0) > len(head) // 5:
-            raise UserError(
-                f"{path} is full of zero bytes, so it is not UTF-8 text. If it is UTF-16, "
-                "pass --encoding=utf-16-le or --encoding=utf-16-be."
-            )
-        file.seek(0)
-        if _is_western(file):
-            logger.info(f"{path} is not UTF-8; reading it as Windows-1252 (see --encoding).")
-            return "cp1252"
-    return "utf-8"
-
-
-def _is_western(file: io.BufferedReader) -> bool:
-    """Whether the bytes above 127 are lone accents and dashes among ASCII.
-
-    Nearly any bytes decode as Windows-1252, so damaged UTF-8 and the encodings of other scripts
-    must be told apart here. They go on to fail as UTF-8, with a line number.
+    Attributes:
+        is_file: it can be read many times. A pipe can be read once.
+        before_waiting: is called before each wait for more of a pipe.
     """
-    invalid = valid = in_runs = 0
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    while block := file.read(_BLOCK):
-        text = decoder.decode(block)
-        if not text.isascii():
-            invalid += len(re.findall("[\udc80-\udcff]", text))
-            valid += len(re.findall("[^\0-\x7f\udc80-\udcff]", text))
-            in_runs += sum(map(len, re.findall(rb"[\x80-\xff]{3,}", block)))
-    return invalid > 0 and valid * 50 <= invalid and in_runs * 4 <= invalid
+
+    def __init__(self, name: str, encoding: str, pipe: io.BufferedIOBase | None = None) -> None:
+        self.name, self.encoding, self.is_file = name, encoding, pipe is None
+        self.before_waiting: Callable[[], None] = lambda: None
+        self._pipe = None if pipe is None else self._arriving(pipe)
+        self._head: list[str] | None = None
+
+    @property
+    def head(self) -> list[str]:
+        """The first lines. Of a pipe, only as many as its first text need not wait for."""
+        if self._head is None:
+            if self._pipe is None:
+                self._head = first_few(self.lines(), len)
+            else:
+                self._head = list(itertools.islice(self._pipe, 1))
+                if self._head and self._head[0].lower().startswith("sep="):
+                    self._head += itertools.islice(self._pipe, 1)
+        return self._head
+
+    @property
+    def is_all_in_head(self) -> bool:
+        small = sum(map(len, self.head)) <= limits.SAMPLE_CHARACTERS
+        return self.is_file and small and len(self.head) < limits.SAMPLE_ROWS
+
+    def blocks(self) -> Iterator[str]:
+        if self._pipe is not None:
+            yield from itertools.chain(self.head, self._pipe)
+            return
+        with open_unpacked(self.name) as file:
+            yield from text_blocks(file, self.name, self.encoding)
+
+    def lines(self) -> Iterator[str]:
+        """Each with its end."""
+        if self._pipe is not None:
+            return self.blocks()
+        return itertools.chain.from_iterable(line_blocks(self.blocks(), self.name))
+
+    def _arriving(self, pipe: io.BufferedIOBase) -> Iterator[str]:
+        for lines in line_blocks(text_blocks(pipe, self.name, self.encoding), self.name):
+            yield from lines
+            self.before_waiting()
 
 
 def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[str]:
@@ -106,16 +88,23 @@ def text_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator
             return
 
 
-def line_blocks(stream: io.BufferedIOBase, name: str, encoding: str) -> Iterator[list[str]]:
+def line_blocks(blocks: Iterator[str], name: str) -> Iterator[list[str]]:
     """Yields the lines that have arrived, with their ends, without waiting for more."""
     pending: list[str] = []
-    for text in text_blocks(stream, name, encoding):
+    count = size = 0
+    for text in blocks:
         pending.append(text)
+        if (size := size + len(text)) > limits.LINE_CHARACTERS:
+            raise UserError(
+                f"{name}, line {count + 1}: it has over {limits.LINE_CHARACTERS:,} characters. "
+                "Put each text on a line of its own."
+            )
         if "\n" in text or "\r" in text:
             text = "".join(pending)
             # A CR at the very end may be the first half of a CRLF.
             whole = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
             lines, pending = _LINE.findall(text, 0, whole), [text[whole:]]
+            count, size = count + len(lines), len(pending[0])
             if lines:
                 yield lines
     if text := "".join(pending):
@@ -138,9 +127,3 @@ def _decode(decoder: codecs.IncrementalDecoder, block: bytes) -> tuple[str, str 
         except UnicodeError:
             break
     return "".join(good), fault
-
-
-def file_lines(path: str, encoding: str) -> Iterator[str]:
-    with open_bytes(path) as file:
-        for lines in line_blocks(file, path, encoding):
-            yield from lines

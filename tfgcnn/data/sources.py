@@ -1,20 +1,23 @@
-"""Where labelled rows come from: a CSV file, a file for each polarity, memory, or the sample."""
+"""Labelled rows from a path, a file for each polarity, memory, or the sample."""
 
 import dataclasses
 import importlib.metadata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfgcnn.config import DataConfig
-from tfgcnn.data.lines import file_encoding, file_lines
-from tfgcnn.data.table import Table, find_column
+from tfgcnn.data.columns import Columns
+from tfgcnn.data.formats.dialect import Dialect
+from tfgcnn.data.formats.records import record_table
+from tfgcnn.data.layouts import files_a_class, tables_at
+from tfgcnn.data.lines import TextInput
+from tfgcnn.data.table import Nested, Reading, Table, as_cell, is_blank
 from tfgcnn.errors import UserError
-from tfgcnn.notes import logger
+from tfgcnn.notes import counted, logger
 
 IN_MEMORY = "<rows in memory>"
+REPEATED_HEADER = Nested("the header again")
 
 
 class Row(NamedTuple):
@@ -25,86 +28,96 @@ class Row(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
+class Understanding:
+    """How some data is read. `columns` has the value of each column flag that would do the same."""
+
+    format: str
+    encoding: str | None = None
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+@dataclasses.dataclass(frozen=True)
 class Source:
     """Rows that can be read again and again, always in the same order."""
 
     name: str
     rows: Callable[[], Iterator[Row]]
+    understood: Understanding
 
 
-def from_csv(path: str, config: DataConfig, remembered: DataConfig | None = None) -> Source:
-    """`remembered` has the columns of an earlier run, which are tried if `config` names none."""
-    encoding = file_encoding(path, config.encoding)
-    earlier = remembered or DataConfig()
-
-    def rows() -> Iterator[Row]:
-        table = Table(file_lines(path, encoding), path)
-        text = table.column("text", config.text_column, earlier.text_column)
-        label = table.column("label", config.label_column, earlier.label_column)
-        if text == label:
-            raise UserError(
-                f"{path}: column {table.header[text]!r} would be both the text and the label. "
-                "Name two columns with --text_column and --label_column."
-            )
-        for number, cells in table:
-            yield Row(path, number, cells[text], cells[label])
-
-    return Source(path, rows)
+def reading_of(config: DataConfig, remembered: Mapping[str, str] | None, **needs: Any) -> Reading:
+    flags = {"text": config.text_column, "label": config.label_column}
+    typed = {role: flag for role, flag in flags.items() if flag}
+    return Reading(typed, remembered or {}, config.encoding, config.data_dir, **needs)
 
 
-def from_polarity_files(positive: str, negative: str, encoding: str | None) -> Source:
-    paths = {"positive": positive, "negative": negative}
-    encodings = {path: file_encoding(path, encoding) for path in paths.values()}
+def choose_columns(
+    name: str, tables: Sequence[Table], reading: Reading
+) -> tuple[list[Columns], Understanding]:
+    """Later shards try the first one's columns before they look for their own."""
+    first = Columns(tables[0], reading)
+    later = dataclasses.replace(reading, remembered=first.flags)
+    chosen = [first, *(Columns(table, later) for table in tables[1:])]
+    notes: dict[str, list[str]] = {}
+    for table, columns in zip(tables, chosen, strict=True):
+        kind = ", ".join(filter(None, (table.format, table.encoding)))
+        roles = ", ".join(f"{role} in column {flag!r}" for role, flag in columns.flags.items())
+        own = table.format in ("lines", "fasttext") or table.format.endswith(" per class")
+        note = " ".join([f"{kind}." if own else f"{kind}; {roles}.", *table.notes])
+        notes.setdefault(note, []).append(table.name)
+    lines = []
+    for note, names in notes.items():
+        which = names[0] if len(names) == 1 else f"{name} ({counted(len(names), 'file')})"
+        lines.append(f"{which}: {note}")
+    formats = ", ".join(dict.fromkeys(table.format for table in tables))
+    encodings = ", ".join(dict.fromkeys(table.encoding for table in tables if table.encoding))
+    return chosen, Understanding(formats, encodings or None, first.flags, lines)
+
+
+def from_path(path: str, reading: Reading) -> Source:
+    tables = tables_at(path, reading)
+    if tables[0].format == "lines":
+        if not any(cells[0].strip() for _, cells in tables[0].rows()):
+            raise UserError(f"{path} is empty. It needs a header, such as text,label, and rows.")
+        raise UserError(
+            f"{path} has no column of labels: most of its lines do not split evenly at commas, "
+            "semicolons, tabs or pipes. Add labels, give a folder with a file for each class, or "
+            "use --task=lm for a language model."
+        )
+    return _of_tables(path, tables, reading)
+
+
+def from_polarity_files(positive: str, negative: str, reading: Reading) -> Source:
+    tables = files_a_class({"positive": positive, "negative": negative}, reading)
     if Path(positive).samefile(negative):
         raise UserError(f"{positive} is given as both positive and negative. Give two files.")
-    for path in paths.values():
-        if not any(line.strip() for line in file_lines(path, encodings[path])):
-            raise UserError(f"{path} is empty. It needs one text on each line.")
-
-    def rows() -> Iterator[Row]:
-        for label, path in paths.items():
-            for number, line in enumerate(file_lines(path, encodings[path]), 1):
-                yield Row(path, number, line.rstrip("\r\n"), label)
-
-    return Source(f"{positive} and {negative}", rows)
+    for table in tables:
+        if not any(cells[0].strip() for _, cells in table.rows()):
+            raise UserError(f"{table.name} is empty. It needs one text on each line.")
+    return _of_tables(f"{positive} and {negative}", tables, Reading())
 
 
-def from_memory(
-    data: Any, name: str, config: DataConfig, remembered: DataConfig | None = None
-) -> Source:
-    """Takes (text, label) pairs, mappings with those keys, or a pandas DataFrame."""
+def from_memory(data: Any, name: str, reading: Reading) -> Source:
+    """Takes (text, label) pairs, mappings or a pandas DataFrame."""
     if hasattr(data, "columns") and hasattr(data, "to_dict"):
         data = data.to_dict("records")
     if not isinstance(data, Iterable) or isinstance(data, Mapping | bytes):
         raise UserError(f"{name} is a {type(data).__name__}. Give a path or (text, label) pairs.")
-    earlier = remembered or DataConfig()
-    wanted = [
-        ("text", config.text_column, earlier.text_column),
-        ("label", config.label_column, earlier.label_column),
-    ]
-    rows = []
+    records = []
     for number, item in enumerate(data, 1):
-        if isinstance(item, Mapping):
-            keys, values = list(map(str, item)), list(item.values())
-            item = [values[find_column(keys, f"{name}, row {number}", *names)] for names in wanted]
-        if not isinstance(item, tuple | list) or len(item) != 2:
-            raise UserError(f"{name}, row {number}: found {item!r:.60}. Give a (text, label) pair.")
-        text, label = ("" if _is_missing(value) else value for value in item)
-        if not isinstance(text, str) or (
-            isinstance(label, Iterable) and not isinstance(label, str)
-        ):
-            raise UserError(
-                f"{name}, row {number}: found {item!r:.60}. Give a string and then one label."
-            )
-        if isinstance(label, float | np.floating) and label.is_integer():
-            label = int(label)  # One missing value turns a pandas column of integers into floats.
-        rows.append(Row(name, number, text, str(label)))
-    return Source(name, lambda: iter(rows))
-
-
-def _is_missing(value: Any) -> bool:
-    """True for None, NaN and pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or str(value != value) == "True"
+        if not isinstance(item, Mapping):
+            is_pair = isinstance(item, tuple | list) and len(item) == 2
+            if not is_pair or (as_cell(item[0]) and not isinstance(item[0], str)):
+                raise UserError(
+                    f"{name}, row {number}: found {item!r:.60}. Give a (text, label) pair."
+                )
+            item = dict(zip(("text", "label"), item, strict=True))
+            reading = Reading()  # A pair has no columns to choose from.
+        records.append((number, item))
+    return _of_tables(
+        name, [record_table(name, ("memory", None), records, lambda: records)], reading
+    )
 
 
 def sample(own_file: str = "FILE.csv, with the columns text and label") -> Source:
@@ -123,10 +136,27 @@ def sample(own_file: str = "FILE.csv, with the columns text and label") -> Sourc
     )
 
     def rows() -> Iterator[Row]:
-        table = Table(file_lines(path, "utf-8"), path)
-        text, label, source = (table.column(name, None) for name in ("text", "label", "source"))
-        for number, cells in table:
+        grid = Dialect(",").parse(TextInput(path, "utf-8").lines(), path, None)
+        text, label, source = map(next(grid)[1].index, ("text", "label", "source"))
+        for number, cells in grid:
             if cells[source] == "rotten_tomatoes":
                 yield Row(path, number, cells[text], ("negative", "positive")[int(cells[label])])
 
-    return Source("the sample", rows)
+    return Source("the sample", rows, Understanding("csv", "utf-8"))
+
+
+def _of_tables(name: str, tables: Sequence[Table], reading: Reading) -> Source:
+    chosen, understood = choose_columns(name, tables, reading)
+
+    def rows() -> Iterator[Row]:
+        for table, columns in zip(tables, chosen, strict=True):
+            # Files that were joined end to end have their headers among the rows.
+            header = table.header if table.named and table.format in ("csv", "tsv") else None
+            for number, cells in table.rows():
+                if cells == header:
+                    yield Row(table.name, number, REPEATED_HEADER, "")
+                elif not (table.format == "fasttext" and is_blank(cells)):
+                    text = columns.value("text", number, cells)
+                    yield Row(table.name, number, text, columns.value("label", number, cells))
+
+    return Source(name, rows, understood)

@@ -7,23 +7,35 @@ FEWEST_VALID_ROWS = 10
 
 
 def stratified_split(
-    labels: np.ndarray, fraction: float, seed: int
+    labels: np.ndarray, texts: np.ndarray, fraction: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Holds out `fraction` of each label's rows, rounded, but never its last one.
+    """Holds out up to `fraction` of each label's rows, rounded, but never its last text.
+
+    The rows of one text stay together, and stay in training if their labels differ.
 
     Args:
         labels: int [rows].
+        texts: int [rows], equal where the texts are.
 
     Returns:
         The sorted row numbers for training, and those for validation: none, if too few.
     """
-    # RandomState, because NumPy may change the streams of its newer generators.
-    shuffled = np.random.RandomState(seed).permutation(len(labels))
-    by_label = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    _, firsts, groups, sizes = np.unique(
+        texts, return_index=True, return_inverse=True, return_counts=True
+    )
     counts = np.bincount(labels)
     quota = np.minimum(np.floor(counts * fraction + 0.5), counts - 1)
-    rank = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    held_out = rank < np.repeat(quota, counts)
-    if held_out.sum() < FEWEST_VALID_ROWS:
-        held_out[:] = False
-    return np.sort(by_label[~held_out]), np.sort(by_label[held_out])
+    # A text too common to fit is passed over, or it would end its label's share early.
+    eligible = sizes <= np.maximum(quota[labels[firsts]] / 2, 1)
+    eligible[groups[labels != labels[firsts[groups]]]] = False
+    # RandomState, because NumPy may change the streams of its newer generators.
+    shuffled = np.random.RandomState(seed).permutation(len(labels))
+    leaders = shuffled[np.isin(shuffled, firsts[eligible])]
+    leaders = leaders[np.argsort(labels[leaders], kind="stable")]
+    own_labels, own_sizes = labels[leaders], sizes[groups[leaders]]
+    ends = np.cumsum(own_sizes)
+    label_starts = (ends - own_sizes)[np.searchsorted(own_labels, own_labels)]
+    chosen = np.zeros(len(sizes), bool)
+    chosen[groups[leaders]] = ends - label_starts <= quota[own_labels]
+    held_out = chosen[groups] & (sizes[chosen].sum() >= FEWEST_VALID_ROWS)
+    return np.flatnonzero(~held_out), np.flatnonzero(held_out)

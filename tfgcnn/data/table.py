@@ -1,95 +1,103 @@
-"""Lines to the rows of a CSV table with a header, refusing whatever would be misread."""
+"""What every format is read into: named columns, and numbered rows of text cells."""
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+import datetime
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, listed
+import numpy as np
 
-_LONGEST_FIELD = 2**31 - 1
+from tfgcnn.data import limits
+
+Cells = tuple[int, list[str]]  # A row's number, from 1, and its cells.
+Item = TypeVar("Item")
 
 
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """What the caller knows and wants of a file.
+
+    Attributes:
+        typed: the column flags that were given, by role: `text` and `label`.
+        remembered: the same for the columns that a run trained on. They are tried next.
+        roles: the columns that are needed.
+        running_text: if set, a file is a table only when its name or a typed column says so.
+    """
+
+    typed: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    remembered: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    encoding: str | None = None
+    data_dir: str | None = None
+    roles: tuple[str, ...] = ("text", "label")
+    running_text: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
 class Table:
-    """A CSV file, read once. Rows are numbered as a spreadsheet shows them, from 1."""
+    """An open table.
 
-    def __init__(self, lines: Iterable[str], name: str) -> None:
-        self._name = name
-        self._reader = csv.reader(lines, strict=True)
-        self._row = 0
-        self._line = 1
-        while (header := self._next()) is not None and _is_blank(header):
-            pass
-        if header is None:
-            raise UserError(
-                f"{name} is empty. It needs a header, such as text,label, and a row for each text."
-            )
-        self.header = header
+    Attributes:
+        header: the column names, or "1", "2" and so on if it is not `named`.
+        sample: the cells of the first rows.
+        rows: reads all the rows, each as wide as the header. A pipe's can be read only once.
+        given: the columns that the format itself gives a role.
+        notes: for the user, on what was decided in reading it.
+    """
 
-    def column(self, role: str, typed: str | None, remembered: str | None = None) -> int:
-        return find_column(self.header, self._name, role, typed, remembered)
+    name: str
+    format: str
+    encoding: str | None
+    header: list[str]
+    sample: list[list[str]]
+    rows: Callable[[], Iterator[Cells]]
+    named: bool = True
+    given: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
-    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        """Yields each row's number and cells."""
-        width = len(self.header)
-        while (cells := self._next()) is not None:
-            if _is_blank(cells):
-                # An empty line is how a table of one column holds an empty cell.
-                if width == 1:
-                    yield self._row, cells or [""]
-            elif len(cells) == width:
-                yield self._row, cells
-            else:
-                advice = (
-                    "Put quotes round a text that holds commas."
-                    if len(cells) > width
-                    else "Add the missing cells, or put quotes round a text that spans lines."
-                )
-                raise self._fault(
-                    f"{counted(len(cells), 'field')}, but the header has {width}. {advice}"
-                )
 
-    def _next(self) -> list[str] | None:
-        self._row += 1
-        self._line = self._reader.line_num + 1
-        # The limit belongs to the whole process, so it is raised only while we read.
-        limit = csv.field_size_limit(_LONGEST_FIELD)
+class Nested(str):
+    """A cell that holds a list or other structure, written out. It is no text and no label."""
+
+
+def as_cell(value: Any) -> str:
+    """Writes a typed value as a person would."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, bytes):
         try:
-            return next(self._reader, None)
-        except csv.Error as error:
-            raise self._fault(
-                f"a quote is not closed where its field ends ({error}). "
-                'Put quotes round the whole field, and write a quote inside it as "".'
-            ) from None
-        finally:
-            csv.field_size_limit(limit)
-
-    def _fault(self, problem: str) -> UserError:
-        line = "" if self._line == self._row else f" (line {self._line})"
-        return UserError(f"{self._name}, row {self._row}{line}: {problem}")
-
-
-def find_column(
-    header: Sequence[str], source: str, role: str, typed: str | None, remembered: str | None
-) -> int:
-    """Finds the `text` or `label` column; case and outer spaces count only to break a tie."""
-    wanted = [typed] if typed else [name for name in (remembered, role) if name]
-    for name in wanted:
-        for fold in (str, lambda cell: cell.strip().casefold()):
-            found = [i for i, cell in enumerate(header) if fold(cell) == fold(name)]
-            if len(found) > 1:
-                raise UserError(
-                    f"{source} has {len(found)} columns named {name!r}. Rename all but one."
-                )
-            if found:
-                return found[0]
-    advice = f"Name the right one with --{role}_column, or add a header if there is none."
-    if len(header) == 1 and any(mark in header[0] for mark in ";\t|"):
-        advice = "Save it with commas between the columns."
-    raise UserError(
-        f"{source} has no column {wanted[0]!r}. Its columns are "
-        f"{listed([repr(cell) for cell in header], 30)}. {advice}"
-    )
+            return value.decode()
+        except UnicodeError:
+            return Nested(value.hex())
+    if isinstance(value, Iterable):
+        return Nested(json.dumps(value, ensure_ascii=False, default=str))
+    # None, NaN, and pandas' NA and NaT.
+    if value is None or type(value).__name__ == "NAType" or value != value:
+        return ""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    # One missing value turns a column of whole numbers into floats, in Excel and in pandas.
+    whole = isinstance(value, float | np.floating) and abs(value) < 2**53 and value.is_integer()
+    return str(int(value) if whole else value)
 
 
-def _is_blank(cells: list[str]) -> bool:
-    return not cells or (len(cells) == 1 and not cells[0].strip())
+def first_few(items: Iterable[Item], size: Callable[[Item], int]) -> list[Item]:
+    """As much of the start as a layout is judged by."""
+    taken, total = [], 0
+    for item in itertools.islice(items, limits.SAMPLE_ROWS):
+        taken.append(item)
+        total += size(item)
+        if total > limits.SAMPLE_CHARACTERS and len(taken) >= 30:
+            break
+    return taken
+
+
+def first_rows(rows: Iterable[Cells]) -> list[Cells]:
+    return first_few(rows, lambda row: sum(map(len, row[1])))
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not any(map(str.strip, cells))

@@ -1,20 +1,23 @@
-"""Texts to label, streamed from a file or a pipe in blocks of bounded size."""
+"""Texts to label or score, streamed from files or a pipe in blocks of bounded size."""
 
 import contextlib
 import dataclasses
 import io
-import itertools
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from tfgcnn.config import DataConfig
-from tfgcnn.data.lines import file_encoding, line_blocks, open_bytes
-from tfgcnn.data.table import Table
-from tfgcnn.errors import UserError
+from tfgcnn.data.encodings import marked_encoding
+from tfgcnn.data.formats.detect import file_text, text_table
+from tfgcnn.data.layouts import tables_at
+from tfgcnn.data.lines import TextInput
+from tfgcnn.data.opening import is_pipe, open_bytes, unpacked
+from tfgcnn.data.shards import shard_names
+from tfgcnn.data.sources import choose_columns
+from tfgcnn.data.table import Cells, Reading, Table
 from tfgcnn.notes import logger
 
 _BLOCK_RECORDS = 4096
@@ -26,78 +29,102 @@ class Record(NamedTuple):
     cells: list[str]  # The whole row, text included.
 
 
-@dataclasses.dataclass(frozen=True)
 class Texts:
-    """An open input. From a pipe, a block never waits for a record that has not arrived."""
+    """An open input.
 
-    name: str
-    header: list[str]
-    blocks: Iterator[list[Record]]
-    status: os.stat_result | None  # Identifies the file, under whatever name it was given.
+    Attributes:
+        header: the columns of all its tables.
+        files: identifies each of its files, under whatever name it was given.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        tables: Sequence[Table],
+        reading: Reading,
+        files: list[os.stat_result],
+        pipe: TextInput | None = None,
+    ) -> None:
+        self.name, self.files = name, files
+        self._tables, self._pipe = tables, pipe
+        self._columns, understood = choose_columns(name, tables, reading)
+        if (understood.format, understood.encoding) != ("lines", "utf-8"):
+            for note in understood.notes:
+                logger.info(note)
+        self._names = list(dict.fromkeys(name for table in tables for name in _numbered(table)))
+        self.header = [name for name, _ in self._names]
+
+    def in_blocks(self, handle: Callable[[list[Record]], None]) -> None:
+        """Hands over every record. From a pipe, none waits for another that has not arrived."""
+        block: list[Record] = []
+        size = 0
+
+        def flush() -> None:
+            nonlocal block, size
+            if block:
+                handle(block)
+            block, size = [], 0
+
+        if self._pipe:
+            self._pipe.before_waiting = flush
+        for table, columns in zip(self._tables, self._columns, strict=True):
+            own = {name: place for place, name in enumerate(_numbered(table))}
+            places = [own.get(name) for name in self._names]
+            for number, cells in table.rows():
+                whole = ["" if place is None else cells[place] for place in places]
+                block.append(Record(columns.value("text", number, cells), whole))
+                size += sum(map(len, cells))
+                if len(block) >= _BLOCK_RECORDS or size >= _BLOCK_CHARACTERS:
+                    flush()
+        flush()
 
 
 @contextlib.contextmanager
-def open_texts(
-    path: str, config: DataConfig, trained_on: DataConfig, line_ends: str = "\r\n"
-) -> Iterator[Texts]:
-    """Reads a .csv file, or any input with a text column named, as a table; the rest by line.
+def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[Texts]:
+    """Opens a path as training would, or a pipe; `-` is standard input.
 
-    The characters in `line_ends` are taken off the end of a line's text.
+    With `keep_cr`, a carriage return at the end of a plain line is part of its text.
     """
+    if path != "-" and not is_pipe(path):
+        tables = tables_at(path, reading)
+        if keep_cr:
+            tables = [
+                _with_cr(table, file_text(table.name, reading))
+                if table.format == "lines"
+                else table
+                for table in tables
+            ]
+        names = [table.name for table in tables if table.format != "tfds"]
+        names = shard_names(path) if tables[0].format == "folder per class" else names
+        yield Texts(path, tables, reading, [Path(name).stat() for name in names])
+        return
     name = "standard input" if path == "-" else path
     stdin = contextlib.nullcontext(cast(io.BufferedReader, getattr(sys.stdin, "buffer", None)))
-    suffix = Path(path).suffix.lower()
-    if suffix in (".tsv", ".jsonl", ".json"):
-        raise UserError(f"{path}: --input does not read {suffix} files. Save it as .csv or .txt.")
     with stdin if path == "-" else open_bytes(path) as stream:
-        try:
+        files = []
+        with contextlib.suppress(OSError, ValueError):
             status = os.fstat(stream.fileno())
-        except (OSError, ValueError):
-            status = None
-        regular = status is not None and stat.S_ISREG(status.st_mode)
-        if regular and path != "-":
-            encoding = file_encoding(path, config.encoding)
-        else:
-            encoding = config.encoding or "utf-8"
+            files = [status] if stat.S_ISREG(status.st_mode) else []
         if stream.isatty():
             logger.info("Type one text a line, and Ctrl-D to end.")
-        arrived = line_blocks(stream, name, encoding)
-        blocks: Iterator[list[Record]]
-        if suffix == ".csv" or config.text_column:
-            table = Table(itertools.chain.from_iterable(arrived), name)
-            column = table.column("text", config.text_column, trained_on.text_column)
-            header = table.header
-            blocks = ([Record(cells[column], cells)] for _, cells in table)
         else:
-            header = ["text"]
-            blocks = _line_blocks(arrived, name, trained_on.text_column or "text", line_ends)
-        yield Texts(name, header, _joined(blocks) if regular else blocks, status)
-
-
-def _line_blocks(
-    arrived: Iterator[list[str]], name: str, column: str, line_ends: str
-) -> Iterator[list[Record]]:
-    for number, lines in enumerate(arrived):
-        texts = [line.rstrip("\r\n") for line in lines]
-        if not number and column.casefold() in texts[0].casefold().split(","):
-            logger.warning(
-                f"{name} starts with what looks like a header, but each line is read as a text. "
-                f"If it is CSV, pass --text_column={column}."
+            stream = unpacked(
+                stream if hasattr(stream, "peek") else io.BufferedReader(stream), name, None
             )
-        yield [
-            Record(line.rstrip(line_ends), [text]) for line, text in zip(lines, texts, strict=True)
-        ]
+        marked = None if stream.isatty() else marked_encoding(stream.peek(4))
+        pipe = TextInput(name, reading.encoding or marked or "utf-8", stream)
+        table = text_table(pipe, reading)
+        table = _with_cr(table, pipe) if keep_cr and table.format == "lines" else table
+        yield Texts(name, [table], reading, files, pipe)
 
 
-def _joined(blocks: Iterator[list[Record]]) -> Iterator[list[Record]]:
-    """Makes larger blocks, which give batches of more even length."""
-    joined: list[Record] = []
-    size = 0
-    for block in blocks:
-        joined += block
-        size += sum(len(cell) for record in block for cell in record.cells)
-        if len(joined) >= _BLOCK_RECORDS or size >= _BLOCK_CHARACTERS:
-            yield joined
-            joined, size = [], 0
-    if joined:
-        yield joined
+def _with_cr(table: Table, text: TextInput) -> Table:
+    def rows() -> Iterator[Cells]:
+        return enumerate(([line.removesuffix("\n")] for line in text.lines()), 1)
+
+    return dataclasses.replace(table, rows=rows)
+
+
+def _numbered(table: Table) -> list[tuple[str, int]]:
+    """Tells apart the columns that share a name."""
+    return [(name, table.header[:place].count(name)) for place, name in enumerate(table.header)]

@@ -22,6 +22,7 @@ class RunRecord:
     Attributes:
         labels: in the order of the model's outputs.
         data: the `rows` and `fingerprint` of each split that was given: train, valid, test.
+        columns: the training data's, as the values of the `text` and `label` column flags.
         devices: the `names` and `precision` of the latest training process.
         exported: the `version` under export/ that holds the best weights, and their `checksum`.
     """
@@ -29,6 +30,7 @@ class RunRecord:
     config: Config
     labels: list[str]
     data: dict[str, dict[str, Any]]
+    columns: dict[str, str]
     devices: dict[str, Any]
     exported: dict[str, int] | None = None
 
@@ -50,6 +52,7 @@ def read_record(folder: RunFolder) -> RunRecord:
                 f"{folder.path} has format version {stored['format_version']}, but this tfgcnn "
                 f"reads up to {FORMAT_VERSION}. Upgrade tfgcnn."
             )
+        stored.setdefault("columns", {})
         fields = {field.name: stored[field.name] for field in dataclasses.fields(RunRecord)}
         try:
             return RunRecord(**{**fields, "config": from_flat(stored["config"])})

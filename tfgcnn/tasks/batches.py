@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.data.labels import label_key
 from tfgcnn.data.survey import Survey
 from tfgcnn.text.store import TokenStore
 from tfgcnn.text.vocabulary import PADDING_ID, Vocabulary
@@ -42,11 +43,10 @@ class Examples:
         cls, data: Survey, store: TokenStore, vocabulary: Vocabulary, labels: Sequence[str]
     ) -> "Examples":
         """Takes every row."""
-        known = {label: number for number, label in enumerate(labels)}
-        label_ids = np.array(
-            [known.get(name, UNSEEN_LABEL) for name in data.label_counts], np.int32
-        )
-        unseen = {name: rows for name, rows in data.label_counts.items() if name not in known}
+        known = {label_key(label): number for number, label in enumerate(labels)}
+        own = {name: known.get(label_key(name), UNSEEN_LABEL) for name in data.label_counts}
+        label_ids = np.array(list(own.values()), np.int32)
+        unseen = {name: data.label_counts[name] for name in own if own[name] == UNSEEN_LABEL}
         return cls(store, np.arange(data.size), vocabulary.ids(store.words), label_ids, unseen)
 
     def batch(self, rows: np.ndarray) -> dict[str, np.ndarray]:

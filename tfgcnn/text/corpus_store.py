@@ -20,6 +20,7 @@ import tensorflow as tf
 from tfgcnn.config import MOST_VALID_TOKENS, SMALL_CORPUS_TOKENS, VALID_FRACTION, TextConfig
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.survey import utf8
+from tfgcnn.notes import progress
 from tfgcnn.text import cache
 from tfgcnn.text.counting import commonest
 from tfgcnn.text.running import END_MARK, UNKNOWN_WORD, split_running_text
@@ -105,7 +106,10 @@ class _Pieces:
             distinct, places = tf.unique(split_running_text(tf.expand_dims(text, 0), kind).values)
             return tf.strings.reduce_join(distinct, separator=_SEPARATOR), places
 
-        texts = (utf8([text])[0] for text in _whole_tokens(corpus, kind))
+        pieces = progress(
+            _whole_tokens(corpus, kind), "Tokenizing", "character", corpus.characters, len
+        )
+        texts = (utf8([text])[0] for text in pieces)
         with self._ids.open("wb") as ids, self._spellings.open("wb") as spellings:
             for joined, places in cache.piped(texts, tf.TensorSpec([], tf.string), split):
                 if len(places):

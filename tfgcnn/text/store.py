@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.data.survey import Survey, utf8
+from tfgcnn.data.survey import Survey, text_key, utf8
+from tfgcnn.notes import progress
 from tfgcnn.text import cache, tokenizer
 
-_LAYOUT = 1
+_LAYOUT = 2
 _CHUNK_CHARACTERS = 1 << 18
 _CHUNK_ROWS = 1 << 12
 
@@ -28,6 +29,7 @@ class TokenStore:
         tokens: int32 [all tokens], indices into `words`, row after row.
         offsets: int64 [rows + 1], where each row starts in `tokens`.
         labels: int32 [rows], indices into the survey's sorted labels.
+        keys: int64 [rows], equal for rows with the same text.
         cut: how many texts were longer than the maximum length.
     """
 
@@ -35,6 +37,7 @@ class TokenStore:
     tokens: np.ndarray
     offsets: np.ndarray
     labels: np.ndarray
+    keys: np.ndarray
     cut: int
 
     def lengths(self, rows: np.ndarray) -> np.ndarray:
@@ -67,20 +70,28 @@ def _build(folder: Path, data: Survey, max_length: int) -> None:
     words: dict[bytes, int] = {}
     total = cut = 0
     with contextlib.ExitStack() as stack:
-        tokens, offsets, labels = (
+        tokens, offsets, labels, keys = (
             stack.enter_context((folder / name).open("wb"))
-            for name in ("tokens", "offsets", "labels")
+            for name in ("tokens", "offsets", "labels", "keys")
         )
         offsets.write(np.zeros(1, "<i8").tobytes())
-        for distinct, indices, lengths, label_ids in _tokenized(data, max_length):
+        chunks = progress(
+            _tokenized(data, max_length),
+            "Tokenizing",
+            "row",
+            data.size,
+            lambda chunk: len(chunk[-1]),
+        )
+        for distinct, indices, lengths, label_ids, text_keys in chunks:
             numbers = np.array([words.setdefault(word, len(words)) for word in distinct], "<i4")
             tokens.write(numbers[indices].tobytes())
             ends = total + np.cumsum(np.minimum(lengths, max_length))
             offsets.write(ends.astype("<i8").tobytes())
             labels.write(label_ids.astype("<i4").tobytes())
+            keys.write(text_keys.astype("<i8").tobytes())
             total += len(indices)
             cut += int((lengths > max_length).sum())
-        for file in (tokens, offsets, labels):
+        for file in (tokens, offsets, labels, keys):
             file.flush()
             os.fsync(file.fileno())
     index = {"rows": data.size, "tokens": total, "cut": cut, "words": [w.decode() for w in words]}
@@ -88,10 +99,10 @@ def _build(folder: Path, data: Survey, max_length: int) -> None:
 
 
 def _tokenized(data: Survey, max_length: int) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yields chunks: distinct tokens, each token's index among them, uncut lengths, labels."""
+    """Yields chunks: distinct tokens, each token's index there, uncut lengths, labels, keys."""
     label_ids = {label: number for number, label in enumerate(data.label_counts)}
 
-    def chunks() -> Iterator[tuple[np.ndarray, list[int]]]:
+    def chunks() -> Iterator[tuple[np.ndarray, list[int], list[int]]]:
         rows = data.rows()
         for first in rows:
             chunk, size = [first], len(first.text)
@@ -101,14 +112,18 @@ def _tokenized(data: Survey, max_length: int) -> Iterator[tuple[np.ndarray, ...]
                 if size > _CHUNK_CHARACTERS:
                     break
             texts = np.array(utf8(row.text for row in chunk), object)
-            yield texts, [label_ids[row.label] for row in chunk]
+            yield (
+                texts,
+                [label_ids[row.label] for row in chunk],
+                [text_key(row.text) for row in chunk],
+            )
 
-    def split(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def split(texts: tf.Tensor, *others: tf.Tensor) -> tuple[tf.Tensor, ...]:
         tokens = tokenizer.tokenize(texts)
         distinct, indices = tf.unique(tokens[:, :max_length].values)
-        return distinct, indices, tokens.row_lengths(), labels
+        return distinct, indices, tokens.row_lengths(), *others
 
-    signature = (tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32))
+    signature = tuple(tf.TensorSpec([None], dtype) for dtype in (tf.string, tf.int32, tf.int64))
     return cache.piped(chunks(), signature, split)
 
 
@@ -119,5 +134,6 @@ def _read(folder: Path) -> TokenStore:
         tokens=cache.mapped(folder / "tokens", "<i4", index["tokens"]),
         offsets=cache.mapped(folder / "offsets", "<i8", index["rows"] + 1),
         labels=cache.mapped(folder / "labels", "<i4", index["rows"]),
+        keys=cache.mapped(folder / "keys", "<i8", index["rows"]),
         cut=index["cut"],
     )

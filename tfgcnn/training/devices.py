@@ -26,7 +26,7 @@ class Devices:
 
 def choose_devices(config: DeviceConfig) -> Devices:
     """Must run before TensorFlow's first op, if it is to make logical CPU devices."""
-    gpus = [] if config.device == "cpu" else tf.config.get_visible_devices("GPU")
+    gpus = _gpus(config)
     if config.device == "gpu" and not gpus:
         raise UserError(
             f"--device=gpu, but TensorFlow sees no GPU. {_GPU_HELP}. Or use --device=cpu."
@@ -36,6 +36,7 @@ def choose_devices(config: DeviceConfig) -> Devices:
             f"An NVIDIA driver is present, but TensorFlow sees no GPU, so the CPU is used. "
             f"{_GPU_HELP}. --device=cpu silences this."
         )
+    make_logical_cpus(config)
     names = _gpu_names(config.replicas) if gpus else _cpu_names(config.replicas or 1)
     # The default on CPUs is collective ops, whose group size is then fixed for the whole process.
     reduction = None if gpus else tf.distribute.ReductionToOneDevice()
@@ -68,18 +69,28 @@ def _gpu_names(replicas: int | None) -> list[str]:
     return [f"GPU:{number}" for number in range(replicas or available)]
 
 
+def make_logical_cpus(config: DeviceConfig) -> None:
+    """Makes as many as the replicas need, if there is no GPU for them."""
+    replicas = config.replicas or 1
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    made = len(tf.config.get_logical_device_configuration(cpu) or [cpu])
+    if made < replicas and not _gpus(config):
+        try:
+            parts = [tf.config.LogicalDeviceConfiguration()] * replicas
+            tf.config.set_logical_device_configuration(cpu, parts)
+        except RuntimeError:
+            raise UserError(
+                f"--replicas={replicas} needs logical CPU devices, which can be made only "
+                "before TensorFlow's first use. Ask for them first, in a new process."
+            ) from None
+
+
+def _gpus(config: DeviceConfig) -> list[tf.config.PhysicalDevice]:
+    return [] if config.device == "cpu" else tf.config.get_visible_devices("GPU")
+
+
 def _cpu_names(replicas: int) -> list[str]:
     if replicas > 1:
-        cpu = tf.config.list_physical_devices("CPU")[0]
-        if len(tf.config.get_logical_device_configuration(cpu) or []) < replicas:
-            try:
-                parts = [tf.config.LogicalDeviceConfiguration()] * replicas
-                tf.config.set_logical_device_configuration(cpu, parts)
-            except RuntimeError:
-                raise UserError(
-                    f"--replicas={replicas} needs logical CPU devices, which can be made only "
-                    "before TensorFlow's first use. Ask for them first, in a new process."
-                ) from None
         logger.info(f"The {replicas} replicas are logical CPU devices, which share the same cores.")
     return [f"CPU:{number}" for number in range(replicas)]
 

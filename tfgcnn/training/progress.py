@@ -1,6 +1,5 @@
 """Showing progress: a bar on a terminal, and plain lines in a log."""
 
-import logging
 import math
 import sys
 import time
@@ -8,11 +7,9 @@ from typing import Self
 
 from tqdm import tqdm
 
-from tfgcnn.notes import logger
+from tfgcnn.notes import SECONDS_BETWEEN_LINES, logger, shows_bars
 from tfgcnn.tasks.task import Metrics
 from tfgcnn.training.schedule import Schedule
-
-_SECONDS_BETWEEN_LINES = 15
 
 
 def scalars(metrics: Metrics) -> dict[str, float]:
@@ -28,7 +25,7 @@ class Progress:
     def __init__(self, schedule: Schedule, first_step: int, unit: str) -> None:
         self._unit = unit
         self._schedule = schedule
-        self._on_terminal = sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
+        self._on_terminal = shows_bars()
         self._bar = tqdm(
             total=schedule.total_steps,
             initial=first_step,
@@ -59,7 +56,7 @@ class Progress:
         now = time.monotonic()
         if self._on_terminal:
             self._bar.set_postfix_str(f"loss {metrics['loss']:.4f}{pace}", refresh=False)
-        elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
+        elif now - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = now
             each = (now - self._timed_from) / max(step - self._timed_from_step, 1)
             left = tqdm.format_interval(each * (self._schedule.total_steps - step))

@@ -1,0 +1,49 @@
+"""What the `inspect` command shows: how data is read, without training on it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tfgcnn.api.splits import corpus_of, report, survey_of
+from tfgcnn.config import Config
+from tfgcnn.data.corpus import Corpus
+from tfgcnn.data.inspection import Tally
+from tfgcnn.data.lines import line_blocks
+from tfgcnn.data.survey import Survey
+
+
+def findings(config: Config) -> dict[str, Any]:
+    settings = config.data
+    if config.choice.task == "lm":
+        text = corpus_of(settings.train_data, "train", settings)
+        return {**_basics(text, {}, 0), "characters": text.characters}
+    tally, test_tally = Tally(), Tally()
+    data = survey_of(settings.train_data, "train", settings, watch=tally)
+    found = {**_basics(data, data.label_counts, data.skipped), **tally.figures(data)}
+    found["shared_with_test"] = None
+    if settings.test_data:
+        report(survey_of(settings.test_data, "test", settings, data.understood.columns, test_tally))
+        found["shared_with_test"] = test_tally.rows_also_in(tally)
+    return found
+
+
+def usable_rows(config: Config) -> Iterator[dict[str, str]]:
+    """Yields none until all have been checked."""
+    if config.choice.task == "lm":
+        report(text := corpus_of(config.data.train_data, "train", config.data))
+        for lines in line_blocks(filter(None, text.blocks()), text.name):
+            yield from ({"text": line.rstrip("\r\n")} for line in lines)
+    else:
+        report(data := survey_of(config.data.train_data, "train", config.data))
+        yield from ({"text": row.text, "label": row.label} for row in data.rows())
+
+
+def _basics(data: Survey | Corpus, labels: dict[str, int], skipped: int) -> dict[str, Any]:
+    report(data)
+    return {
+        "rows": data.size,
+        "labels": labels,
+        "skipped": skipped,
+        "format": data.understood.format,
+        "encoding": data.understood.encoding,
+        "columns": dict(data.understood.columns),
+    }

@@ -1,0 +1,152 @@
+"""Finding the text and label columns: by flag, by what the run remembers, by name or by content."""
+
+import functools
+from collections.abc import Sequence
+
+from tfgcnn.data import limits
+from tfgcnn.data.profile import NAMES, Profile, folded
+from tfgcnn.data.table import Nested, Reading, Table
+from tfgcnn.errors import UserError
+from tfgcnn.notes import listed
+
+
+class Columns:
+    """The columns of one table that have a role.
+
+    Attributes:
+        flags: for each role, the value of its flag that would choose the same.
+    """
+
+    def __init__(self, table: Table, reading: Reading) -> None:
+        self._table, self._reading = table, reading
+        self._chosen: dict[str, list[int]] = {}
+        for way in (self._asked, self._own_name, self._other_name, self._by_content):
+            for role in reading.roles:
+                if role not in self._chosen and (found := way(role)):
+                    self._chosen[role] = found
+        for role in reading.roles:
+            if role not in self._chosen:
+                raise self._fault(f"it is not clear which column has the {role}s", role)
+        text, label = self._chosen["text"], self._chosen.get("label", [])
+        if len(label) > 1:
+            raise self._fault("--label_column names several columns", "label")
+        if label and label[0] in text:
+            raise UserError(
+                f"{table.name}: column {table.header[label[0]]!r} would be both the text and the "
+                "label. Name two columns with --text_column and --label_column."
+            )
+        self.flags = {role: ",".join(map(self._flag, self._chosen[role])) for role in reading.roles}
+
+    def value(self, role: str, number: int, cells: list[str]) -> str:
+        """Several columns are joined by a space, without those that are blank."""
+        parts = [cells[column] for column in self._chosen[role]]
+        for part in parts:
+            if isinstance(part, Nested):
+                raise UserError(
+                    f"{self._table.name}, row {number}: the {role} is {part:.60}, not a single "
+                    f"value. Change it, or choose another column with --{role}_column."
+                )
+            if len(part) > limits.FIELD_CHARACTERS:
+                raise UserError(
+                    f"{self._table.name}, row {number}: the {role} has over "
+                    f"{limits.FIELD_CHARACTERS:,} characters. Cut or split it."
+                )
+        return parts[0] if len(parts) == 1 else " ".join(filter(str.strip, parts))
+
+    def _asked(self, role: str) -> list[int] | None:
+        table = self._table
+        if typed := self._reading.typed.get(role):
+            if found := find_columns(table.header, table.name, typed):
+                return found
+            raise self._fault(f"there is no column {typed!r}", role)
+        remembered = self._reading.remembered.get(role, "")
+        # A position means nothing in a file of another layout.
+        by_name = not any(part.isdecimal() for part in remembered.split(","))
+        if remembered and (by_name or not table.named) and len(table.header) > 1:
+            found = find_columns(table.header, table.name, remembered)
+            if found and (by_name or role != "text" or not self._profiles[found[0]].repeats):
+                return found
+        return [table.header.index(table.given[role])] if role in table.given else None
+
+    def _own_name(self, role: str) -> list[int] | None:
+        return find_columns(self._table.header, self._table.name, role)
+
+    def _other_name(self, role: str) -> list[int] | None:
+        found = [n for n in self._free() if folded(self._table.header[n]) in NAMES[role]]
+        if len(found) != 1:
+            return None
+        # A name such as `question` does not outweigh a longer text in another column.
+        own = self._profiles[found[0]]
+        rivals = (self._profiles[number] for number in self._free())
+        outweighed = role == "text" and any(one.wordy and one.length > own.length for one in rivals)
+        return None if outweighed else found
+
+    def _by_content(self, role: str) -> list[int] | None:
+        if len(self._table.header) == 1 and role == "text" and self._free():
+            return [0]
+        profiles = {n: self._profiles[n] for n in self._free()}
+        # An index column has no name, or counts the rows.
+        useful = {n: one for n, one in profiles.items() if one.keys and not one.counts_rows}
+        if role == "text":
+            found = _texts_among(useful, len(self._table.sample))
+        else:
+            # In the first rows of a file that is sorted by label, the label is constant.
+            whole = len(self._table.sample) < 30
+            found = [n for n, one in useful.items() if one.repeats and not (one.constant and whole)]
+            if not found and "text" in self._chosen:
+                found = [number for number, one in useful.items() if not one.wordy]
+        return found if len(found) == 1 else None
+
+    def _free(self) -> list[int]:
+        taken = {number for numbers in self._chosen.values() for number in numbers}
+        return [number for number in range(len(self._table.header)) if number not in taken]
+
+    @functools.cached_property
+    def _profiles(self) -> list[Profile]:
+        return [Profile(self._table.sample, number) for number in range(len(self._table.header))]
+
+    def _flag(self, column: int) -> str:
+        name = self._table.header[column].strip()
+        unique = [other.strip() for other in self._table.header].count(name) == 1
+        return name if name and unique else str(column + 1)
+
+    def _fault(self, problem: str, role: str) -> UserError:
+        table = self._table
+        shown = [repr(name) for name in table.header]
+        if not table.named and table.sample:
+            shown = [f"{n} ({cell!r:.30})" for n, cell in enumerate(table.sample[0], 1)]
+        return UserError(
+            f"{table.name}: {problem}. Its columns are {listed(shown, 30)}. "
+            f"Give --{role}_column a name, or a position from 1."
+        )
+
+
+def _texts_among(profiles: dict[int, Profile], rows: int) -> list[int]:
+    """In a few rows, a label of two words could pass for a text, and a text of one for a label."""
+    enough = rows >= 10
+    if wordy := [number for number, one in profiles.items() if one.wordy]:
+        return wordy if enough or all(profiles[number].words >= 2.5 for number in wordy) else []
+    varied = [number for number, one in profiles.items() if not (one.numeric or one.repeats)]
+    return varied if enough else []
+
+
+def find_columns(header: Sequence[str], source: str, wanted: str) -> list[int] | None:
+    """Takes a name, a position from 1, or several of them joined by commas."""
+
+    def one(name: str) -> int | None:
+        for fold in (str, folded):  # Case and spaces count only to break a tie.
+            found = [number for number, cell in enumerate(header) if fold(cell) == fold(name)]
+            if len(found) > 1 and name.strip():
+                raise UserError(
+                    f"{source} has {len(found)} columns named {name!r}. "
+                    "Rename all but one, or give the column's position."
+                )
+            if found and name.strip():
+                return found[0]
+        is_position = name.strip().isdecimal() and 1 <= int(name[:99]) <= len(header)
+        return int(name) - 1 if is_position else None
+
+    if (whole := one(wanted)) is not None:
+        return [whole]
+    parts = [number for name in wanted.split(",") if (number := one(name)) is not None]
+    return parts if len(parts) == wanted.count(",") + 1 else None

@@ -1,0 +1,1 @@
+"""One module for each way of storing rows. `detect` picks among them."""

@@ -1,0 +1,136 @@
+"""CSV and TSV: telling a table from plain lines, and finding its separator."""
+
+import contextlib
+import re
+
+from tfgcnn.data.formats.dialect import DECLARED, SEPARATORS, Dialect, Misfit
+from tfgcnn.data.formats.quoting import settle_quotes
+from tfgcnn.data.header import Layout, find_layout, grid_table, named_layout, usual_width
+from tfgcnn.data.lines import TextInput
+from tfgcnn.data.profile import Profile
+from tfgcnn.data.shards import suffix_of
+from tfgcnn.data.table import Cells, Reading, Table, is_blank
+from tfgcnn.errors import UserError
+
+SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
+
+
+def read(text: TextInput, reading: Reading) -> Table | None:
+    """Returns None if the text is just lines."""
+    dialect = _dialect(text, reading)
+    if dialect is None:
+        return None
+    layout = find_layout(text.name, _sample(text, dialect), reading)
+    dialect = settle_quotes(text, dialect, layout)
+    notes = ["Its quotes are read as text."] if dialect.quotes == "text" and text.is_file else []
+    return grid_table(
+        text.name,
+        ("tsv" if dialect.separator == "\t" else "csv", text.encoding),
+        layout,
+        _sample(text, dialect),
+        lambda: dialect.parse(text.lines(), text.name, layout),
+        notes,
+    )
+
+
+def _sample(text: TextInput, dialect: Dialect) -> list[Cells]:
+    """The rows of the first lines, up to any fault."""
+    rows: list[Cells] = []
+    with contextlib.suppress(Misfit):
+        rows.extend(dialect.parse(text.head, text.name, None))
+    return rows
+
+
+def _dialect(text: TextInput, reading: Reading) -> Dialect | None:
+    """Finds the separator, and the quoting under which the first lines make the best table."""
+    if declared := DECLARED.fullmatch("".join(text.head[:1])):
+        return _best_trial(text, declared[1])[0]
+    trials = [_best_trial(text, separator) for separator in SEPARATORS]
+    by_suffix = SUFFIXES.get(suffix_of(text.name))
+    named = {
+        dialect: layout
+        for dialect, _ in trials
+        if (layout := named_layout(_sample(text, dialect), reading))
+    }
+    expected = bool(by_suffix or reading.typed or "label" in reading.roles)
+    wide = [(dialect, share) for dialect, share in trials if len(_header(named, dialect)) > 1]
+    if not expected:
+        # "Feedback, please" is a line of prose, though it starts with a column's name.
+        wide = [
+            (dialect, share)
+            for dialect, share in wide
+            if share > 0.8 and (not dialect.padded or _has_labels(text, dialect, 4))
+        ]
+    even = [dialect for dialect, share in trials if share == 1]
+    if wide := [(dialect, share) for dialect, share in wide if share > 0.8 or not even]:
+        return max(wide, key=lambda trial: (-named[trial[0]].first, trial[1]))[0]
+    if named and expected:
+        return Dialect(by_suffix or ",")  # One named column.
+    if not expected:
+        # Lines of prose can each have one comma, but they have no tab and no column of labels.
+        even = [one for one in even if _has_labels(text, one, 10) or one.separator == "\t"]
+        return even[0] if len(even) == 1 and text.is_file else None
+    if len(even) > 1:
+        tabs = [dialect for dialect in even if dialect.separator == "\t" == by_suffix]
+        even = tabs or [dialect for dialect in even if _has_labels(text, dialect, 4)] or even
+    if len(even) > 1:
+        raise UserError(
+            f"{text.name}: it is not clear if its columns are split by "
+            f"{' or by '.join(SEPARATORS[dialect.separator] for dialect in even)}. Add a header, "
+            f"or a first line such as sep={even[-1].separator}"
+        )
+    dialect, share = max(trials, key=lambda trial: (trial[1], trial[0].separator == by_suffix))
+    if even or share > (0.5 if by_suffix else 0.8):
+        return even[0] if even else dialect
+    return Dialect(by_suffix or ",") if by_suffix else None
+
+
+def _header(named: dict[Dialect, Layout], dialect: Dialect) -> list[str]:
+    return named[dialect].header if dialect in named else []
+
+
+def _best_trial(text: TextInput, separator: str) -> tuple[Dialect, float]:
+    """Also gives the share of rows that have the usual number of fields, if that is over one."""
+
+    def trial(dialect: Dialect) -> tuple[Dialect, float]:
+        sample = [row for row in _sample(text, dialect) if not is_blank(row[1])]
+        width = usual_width(sample)
+        if width == 1:
+            return dialect, 0.0
+        fitting = sum(len(cells) == width for _, cells in sample)
+        return dialect, fitting / (len(sample) + _unread_lines(text, dialect))
+
+    first = next((line for line in text.head if separator in line), None)
+    if first is None:
+        return Dialect(separator), 0.0
+    padded = separator != "\t" and all(part[:1] == " " for part in first.split(separator)[1:])
+    after = (line.partition(separator)[2][:1] for line in text.head if not line.startswith('"'))
+    enough = len(text.head) > 2 or not text.is_file or '"' in "".join(text.head)
+    padded = padded and enough and all(mark in ' "\r\n' for mark in after)
+    plainly_quoted = re.match(rf'"[^"]*"{re.escape(separator)} ?"', first)
+    ways = ("doubled", "escaped") if plainly_quoted else ("doubled", "escaped", "text")
+    dialects = [Dialect(separator, quotes, padded) for quotes in ways]
+    return max(map(trial, dialects), key=lambda result: result[1])
+
+
+def _unread_lines(text: TextInput, dialect: Dialect) -> int:
+    """How many of the first lines come after a fault, unless that is only where they are cut."""
+    try:
+        for _ in dialect.parse(text.head, text.name, None):
+            pass
+    except Misfit as fault:
+        if text.is_all_in_head or "end of data" not in str(fault):
+            return len(text.head) - fault.line + 1
+    return 0
+
+
+def _has_labels(text: TextInput, dialect: Dialect, fewest_rows: int) -> bool:
+    """Whether a column repeats a few values that no other separator splits."""
+    rows = [cells for _, cells in _sample(text, dialect) if not is_blank(cells)]
+    profiles = [Profile(rows, column) for column in range(len(rows[0]))]
+    marks = re.compile(f"[{''.join(SEPARATORS)}]")
+    labels = any(
+        profile.repeats and not any(marks.search(cells[column]) for cells in rows)
+        for column, profile in enumerate(profiles)
+    )
+    return labels and len(rows) >= fewest_rows

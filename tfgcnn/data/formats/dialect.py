@@ -1,0 +1,88 @@
+"""Parsing delimited text in a known dialect, and naming the row that does not fit."""
+
+import csv
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from tfgcnn.data import limits
+from tfgcnn.data.header import Layout
+from tfgcnn.data.table import Cells, is_blank
+from tfgcnn.errors import UserError
+from tfgcnn.notes import counted
+
+SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "pipes"}
+DECLARED = re.compile(r'"?sep=([^\r\n"\\\\ ])"?[,;\t]*\s*', re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    """`quotes` is how a quote inside a quoted field is written: "doubled" or "escaped".
+
+    With "text", no field is quoted. `padded` says that a space follows each separator.
+    """
+
+    separator: str
+    quotes: str = "doubled"
+    padded: bool = False
+
+    def parse(self, lines: Iterable[str], name: str, layout: Layout | None) -> Iterator[Cells]:
+        """Numbers rows as a spreadsheet does. Those under the header must fit `layout`."""
+        reader = csv.reader(
+            _without_declaration(lines),
+            delimiter=self.separator,
+            quoting=csv.QUOTE_NONE if self.quotes == "text" else csv.QUOTE_MINIMAL,
+            escapechar="\\" if self.quotes == "escaped" else None,
+            skipinitialspace=self.padded,
+            strict=True,
+        )
+        for number in itertools.count(1):
+            line = reader.line_num + 1
+            # The limit belongs to the whole process, so it is raised only while we read.
+            limit = csv.field_size_limit(limits.FIELD_CHARACTERS)
+            try:
+                cells = next(reader, None)
+            except csv.Error as error:
+                raise Misfit(name, number, line, _advice(error)) from None
+            finally:
+                csv.field_size_limit(limit)
+            if cells is None:
+                return
+            if layout and number > layout.first and not (layout.fits(cells) or is_blank(cells)):
+                raise Misfit(name, number, line, self._ragged(len(cells), layout))
+            yield number, cells
+
+    def _ragged(self, fields: int, layout: Layout) -> str:
+        width = len(layout.header)
+        advice = "Add the missing cells, or put quotes round a text that spans lines."
+        if fields > width:
+            advice = f"Put quotes round a text that holds {SEPARATORS.get(self.separator, 'one')}."
+        others = "the header has" if layout.named else "most rows have"
+        return f"{counted(fields, 'field')}, but {others} {width}. {advice}"
+
+
+class Misfit(UserError):
+    def __init__(self, name: str, row: int, line: int, problem: str) -> None:
+        super().__init__(f"{name}, row {row}{'' if line == row else f' (line {line})'}: {problem}")
+        self.line = line
+
+
+def _advice(error: csv.Error) -> str:
+    if "field limit" in str(error):
+        return (
+            f"a field has over {limits.FIELD_CHARACTERS:,} characters. "
+            "Close its quote if that is missing, or else cut the text."
+        )
+    return (
+        f"a quote is not closed where its field ends ({error}). "
+        'Put quotes round the whole field, and write a quote inside it as "".'
+    )
+
+
+def _without_declaration(lines: Iterable[str]) -> Iterator[str]:
+    """Blanks a `sep=` line, which keeps the numbers of the rows under it."""
+    lines = iter(lines)
+    for first in lines:
+        yield "\n" if DECLARED.fullmatch(first) else first
+        yield from lines

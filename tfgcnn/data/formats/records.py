@@ -1,0 +1,84 @@
+"""Tables from records with named fields, as JSON and Python have them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from tfgcnn.data import limits
+from tfgcnn.data.profile import folded
+from tfgcnn.data.table import Cells, Table, as_cell
+from tfgcnn.errors import UserError
+
+Records = Iterable[tuple[int, Any]]  # Each with its row number.
+
+
+def record_table(
+    name: str, kind: tuple[str, str | None], named_by: Records, records: Callable[[], Records]
+) -> Table:
+    """Has a column for each field of the `named_by` records. `kind` is format and encoding.
+
+    A field of a field is the column `outer.inner`, and a record that is a string is its `text`.
+    """
+    header: list[str] = []
+    places: dict[str, int] = {}
+    first: list[dict[str, str]] = []
+    for number, record in named_by:
+        fields = _fields(name, number, record)
+        for key in [key for key in fields if key not in places]:
+            # One record's `Text` is another's `text`.
+            alike = (
+                n for n, x in enumerate(header) if folded(x) == folded(key) and x not in fields
+            )
+            places[key] = next(alike, len(header))
+            header += [key] * (places[key] == len(header))
+        first += [fields] * (len(first) < limits.SAMPLE_ROWS)
+    if not header:
+        raise UserError(f"{name} is empty. It needs a record for each text.")
+
+    def cells(fields: dict[str, str]) -> list[str]:
+        row = [""] * len(header)
+        for key, cell in fields.items():
+            if key in places:
+                row[places[key]] = cell
+        return row
+
+    def rows() -> Iterator[Cells]:
+        return ((number, cells(_fields(name, number, record))) for number, record in records())
+
+    return Table(name, *kind, header, list(map(cells, first)), rows)
+
+
+def _fields(name: str, number: int, record: Any) -> dict[str, str]:
+    if record is None or isinstance(record, str):
+        return {"text": record or ""}
+    if isinstance(record, list):
+        record = dict(enumerate(record, 1))
+    if not isinstance(record, Mapping):
+        raise UserError(f"{name}, row {number}: found {record!r:.60}. Give a record with fields.")
+    fields: dict[str, str] = {}
+
+    def add(prefix: str, mapping: Mapping[Any, Any], depth: int) -> None:
+        for key, value in mapping.items():
+            if isinstance(value, str):
+                fields[f"{prefix}{key}"] = value
+            elif _deeper_than(value, limits.JSON_DEPTH - depth):
+                raise too_deep(name, number)
+            elif isinstance(value, Mapping):
+                add(f"{prefix}{key}.", value, depth + 1)
+            else:
+                fields[f"{prefix}{key}"] = as_cell(value)
+
+    add("", record, 1)
+    return fields
+
+
+def _deeper_than(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels <= 0 or any(_deeper_than(item, levels - 1) for item in inner)
+
+
+def too_deep(name: str, number: int) -> UserError:
+    return UserError(
+        f"{name}, row {number}: it is nested over {limits.JSON_DEPTH} levels deep. Flatten it."
+    )

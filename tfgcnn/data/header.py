@@ -1,0 +1,170 @@
+"""Finding a grid's header, under any title, or finding that it has none."""
+
+import collections
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from tfgcnn.data.labels import label_key
+from tfgcnn.data.profile import NAMES, NUMBER, Profile, folded, words_in
+from tfgcnn.data.table import Cells, Reading, Table, is_blank
+from tfgcnn.errors import UserError
+from tfgcnn.notes import counted, listed
+
+_MOST_TITLE_ROWS = 20
+_PROSE = re.compile(r'[.!?。]\s*$|["\t;|\\]')
+
+
+class Layout(NamedTuple):
+    """`first` is the number of the header's row, or 0 if the grid has none."""
+
+    header: list[str]
+    first: int
+
+    @property
+    def named(self) -> bool:
+        return self.first > 0
+
+    def fits(self, cells: list[str]) -> bool:
+        """Empty columns at the right, as spreadsheets leave, may be there or not."""
+        width = len(self.header)
+        return len(cells) == width or is_blank(cells[width:] + self.header[len(cells) :])
+
+
+def named_layout(sample: Sequence[Cells], reading: Reading) -> Layout | None:
+    """Looks for a row with column names that are well known, typed or remembered."""
+    asked = {
+        role: {
+            folded(name)
+            for flag in (reading.typed.get(role), reading.remembered.get(role))
+            for name in ([flag, *flag.split(",")] if flag else [])
+            if not name.strip().isdecimal()
+        }
+        for role in NAMES
+    }
+    rows = [row for row in sample if not is_blank(row[1])]
+    width, best, titles = usual_width(sample), None, True
+    for place, (number, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+        names = [folded(cell[:200]) for cell in cells]
+        roles = [role for role in NAMES if {*asked[role], *NAMES[role]}.intersection(names)]
+        if len(roles) == 2 and (titles or all(map(_is_name, cells))) and not _is_data(rows[place:]):
+            return Layout(cells, number)
+        sure = any(name in asked[role] or name == role for role in roles for name in names)
+        stands_out = roles and all(map(_is_name, cells)) and not _recurs(rows[place:])
+        full = _filled(cells) > 1 or (place == 0 and width == 1)
+        if (
+            best is None
+            and full
+            and (sure or (titles and stands_out))
+            and not _is_data(rows[place:])
+        ):
+            best = Layout(cells, number) if titles or len(cells) > len(rows[0][1]) else None
+        titles = titles and _filled(cells) == 1
+    return best
+
+
+def find_layout(name: str, sample: Sequence[Cells], reading: Reading) -> Layout:
+    rows = [row for row in sample if not is_blank(row[1])]
+    if not rows:
+        raise UserError(f"{name} is empty. It needs a header, such as text,label, and some rows.")
+    if layout := named_layout(sample, reading):
+        return layout
+    width = usual_width(sample)
+    full = min(2, max(_filled(cells) for _, cells in rows))
+    top = next(place for place, (_, cells) in enumerate(rows) if _filled(cells) >= full)
+    number, cells = rows[top]
+    verdict = _looks_like_header(cells, [cells for _, cells in rows[top + 1 :]])
+    if verdict and top < _MOST_TITLE_ROWS:
+        return Layout(cells, number)
+    if verdict is None and width > 1 and not reading.typed:
+        raise UserError(
+            f"{name}, row {number}: it is not clear if this is a header: "
+            f"{listed([repr(cell) for cell in cells], 30)}. If it is, give --text_column and "
+            "--label_column names from it. If not, give them positions from 1."
+        )
+    return Layout([str(position + 1) for position in range(width)], 0)
+
+
+def grid_table(
+    name: str,
+    kind: tuple[str, str | None],
+    layout: Layout,
+    sample: Sequence[Cells],
+    grid: Callable[[], Iterator[Cells]],
+    notes: Sequence[str] = (),
+) -> Table:
+    """Takes the rows under the header. `kind` is the format and the encoding."""
+    width = len(layout.header)
+
+    def body(rows: Iterator[Cells]) -> Iterator[Cells]:
+        for number, cells in rows:
+            # An empty line is no row, unless it is how a table of one column holds an empty cell.
+            if number > layout.first and (width == 1 or len(cells) > 1 or not is_blank(cells)):
+                yield number, cells if len(cells) == width else (cells + [""] * width)[:width]
+
+    above = [number for number, cells in sample if number < layout.first and not is_blank(cells)]
+    if above:
+        notes = [
+            *notes,
+            f"Left out {counted(len(above), 'row')} above the header ({listed(above)}).",
+        ]
+    if not layout.named:
+        notes = [*notes, "It has no header."]
+    first = [cells for _, cells in body(iter(sample))]
+    return Table(
+        name, *kind, layout.header, first, lambda: body(grid()), layout.named, notes=tuple(notes)
+    )
+
+
+def usual_width(sample: Sequence[Cells]) -> int:
+    widths = collections.Counter(len(cells) for _, cells in sample if not is_blank(cells))
+    return max(widths, key=widths.__getitem__, default=1)
+
+
+def _looks_like_header(first: list[str], rest: list[list[str]]) -> bool | None:
+    """Judges a row by how it differs from those under it. None means that it cannot be told."""
+    if len(first) > 1 and list(filter(None, first)) == [str(n) for n in range(_filled(first))]:
+        return True  # As pandas names columns that have no names.
+    columns = [(label_key(cell), Profile(rest, number)) for number, cell in enumerate(first)]
+    columns = [(key, profile) for key, profile in columns if key]
+    if any(profile.repeats and key in profile.keys for key, profile in columns):
+        return False
+    names = all(map(_is_name, first))
+    under_numbers = any(
+        profile.numeric and len(profile.keys) > 2 and not NUMBER.fullmatch(key)
+        for key, profile in columns
+    )
+    labels = [profile.keys for _, profile in columns if profile.repeats]
+    # In a column where every other label is repeated, one that is not stands out.
+    alone = any(min(collections.Counter(keys).values()) > 1 for keys in labels)
+    if not names:
+        return None if under_numbers or (alone and len(rest) >= 20) else False
+    unlike_the_rest = sum(all(map(_is_name, cells)) for cells in rest) * 4 < len(rest)
+    return True if under_numbers or (unlike_the_rest and (alone or len(first) == 1)) else None
+
+
+def _is_data(rows: Sequence[Cells]) -> bool:
+    """Whether known names in the first row are there as a text or a label."""
+    names = {folded(cell) for cell in rows[0][1]}
+    return not names >= {"text", "label"} and _recurs(rows)
+
+
+def _recurs(rows: Sequence[Cells]) -> bool:
+    """Whether one of the first row's cells is a common value of its column."""
+    first, rest = rows[0][1], [cells for _, cells in rows[1:] if cells != rows[0][1]]
+    return len(first) > 1 and any(
+        cell.strip()
+        and any(cells[number : number + 1] == [cell] for cells in rest)
+        and Profile(rest, number).repeats
+        for number, cell in enumerate(first)
+    )
+
+
+def _is_name(cell: str) -> bool:
+    plain = not (NUMBER.fullmatch(cell) or _PROSE.search(cell))
+    lettered = any(map(str.isalpha, cell)) or not cell.strip() or cell.strip() == "#"
+    return plain and lettered and len(cell) <= 40 and words_in(cell) <= 3
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())

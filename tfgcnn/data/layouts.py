@@ -1,0 +1,147 @@
+"""From a data flag's path to its tables: one file, shards, a file or folder a class, or TFDS."""
+
+import collections
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from tfgcnn.data import limits
+from tfgcnn.data.formats import plain, tfds
+from tfgcnn.data.formats.detect import TABLE_SUFFIXES, file_table, file_text
+from tfgcnn.data.profile import NAMES, folded
+from tfgcnn.data.shards import shard_names, suffix_of
+from tfgcnn.data.table import Cells, Reading, Table
+from tfgcnn.errors import UserError
+from tfgcnn.notes import counted, listed, logger
+
+_HELD_OUT = {"test", "valid", "validation", "val", "dev"}
+
+
+def tables_at(path: str, reading: Reading) -> list[Table]:
+    if tfds.is_tfds(path):
+        return [tfds.read(path, reading.data_dir)]
+    names = shard_names(path)
+    if names == [path]:
+        return [file_table(path, reading)]
+    is_folder = Path(path).is_dir()
+    root = path if is_folder else os.path.commonpath([Path(name).parent for name in names])
+    parts = {name: Path(name).relative_to(root).parts for name in names}
+    if is_folder and "label" in reading.roles:
+        _refuse_splits(path, {own[0] for own in parts.values()})
+    # A text file is a shard only if it is plainly a table, as `predict` would see it.
+    sniffing = dataclasses.replace(reading, roles=("text",))
+    nested = [name for name in names if len(parts[name]) > 1]
+    by_folder = nested and not any(suffix_of(name) in TABLE_SUFFIXES for name in nested)
+    if by_folder and not reading.running_text and _is_prose(nested[0], sniffing):
+        return [_folder_a_class(path, parts, reading)]
+    if empty := [name for name in names if not Path(name).stat().st_size]:
+        logger.info(f"{path}: left out {counted(len(empty), 'empty file')} ({listed(empty, 3)}).")
+        names = [name for name in names if name not in empty] or names
+    tables = [file_table(name, sniffing) for name in names]
+    if "label" not in reading.roles:
+        return tables
+    bare = [table for table in tables if _has_only_texts(table) and next(table.rows(), None)]
+    if not bare:
+        return [
+            file_table(table.name, reading) for table in tables if not _has_only_texts(table)
+        ] or tables
+    if full := [table for table in tables if not _has_only_texts(table)]:
+        raise UserError(
+            f"{path}: {full[0].name} is a table with columns, but {bare[0].name} has only texts. "
+            "Give a glob that matches one kind, such as 'FOLDER/*.csv'."
+        )
+    return [
+        _with_label(table, label)
+        for table, label in zip(tables, _classes(path, names), strict=True)
+    ]
+
+
+def files_a_class(paths: Mapping[str, str], reading: Reading) -> list[Table]:
+    """Each line of a label's file is a text."""
+    return [
+        _with_label(plain.read_lines(file_text(path, reading)), label)
+        for label, path in paths.items()
+    ]
+
+
+def _refuse_splits(path: str, entries: set[str]) -> None:
+    words = {word for entry in entries for word in re.split(r"[\W_\d]+", entry.lower())}
+    if "train" in words and words & _HELD_OUT:
+        raise UserError(
+            f"{path} holds training and held-out data together ({listed(sorted(entries), 5)}). "
+            "Give each its own flag: --train_data, --valid_data, --test_data."
+        )
+
+
+def _is_prose(name: str, reading: Reading) -> bool:
+    try:
+        table = file_table(name, dataclasses.replace(reading, typed={}))
+    except UserError:
+        return True
+    return table.format == "lines" or (not table.named and len(table.sample) < 10)
+
+
+def _has_only_texts(table: Table) -> bool:
+    return len(table.header) == 1 and folded(table.header[0]) not in NAMES["label"]
+
+
+def _classes(path: str, names: list[str]) -> list[str]:
+    """A file's name without its suffix; or the suffix, as in reviews.pos and reviews.neg."""
+    files = [Path(re.sub(r"\.gz$", "", name, flags=re.IGNORECASE)) for name in names]
+    stems = [file.stem for file in files]
+    classes = (
+        stems
+        if len(set(stems)) > 1 or len(files) == 1
+        else [file.suffix[1:] or file.stem for file in files]
+    )
+    if len(classes) > 1 and all(
+        re.fullmatch(r"\D*0\d{2,}.*|(part|shard)\W?\d+", c) for c in classes
+    ):
+        raise UserError(
+            f"{path} has shards of texts with no labels ({listed(classes, 3)}). "
+            "Add a column of labels, or name each file after its class."
+        )
+    return classes
+
+
+def _with_label(table: Table, label: str) -> Table:
+    def rows() -> Iterator[Cells]:
+        return ((number, [*cells, label]) for number, cells in table.rows())
+
+    return _labelled(table.name, "file per class", table.encoding, ["text", "label"], rows)
+
+
+def _labelled(
+    name: str,
+    kind: str,
+    encoding: str | None,
+    header: list[str],
+    rows: Callable[[], Iterator[Cells]],
+) -> Table:
+    return Table(name, kind, encoding, header, [], rows, given={"text": "text", "label": "label"})
+
+
+def _folder_a_class(path: str, parts: Mapping[str, tuple[str, ...]], reading: Reading) -> Table:
+    """Each file is one text. Its row number is its place among the sorted paths."""
+    texts = [file_text(name, reading) for name, own in parts.items() if len(own) > 1]
+
+    def rows() -> Iterator[Cells]:
+        for number, text in enumerate(texts, 1):
+            content = ""
+            for block in text.blocks():
+                if len(content := content + block) > limits.FIELD_CHARACTERS:
+                    raise UserError(
+                        f"{text.name} has over {limits.FIELD_CHARACTERS:,} characters, but each "
+                        "file in a class's folder is one text. Cut or split it."
+                    )
+            yield number, [text.name, content.rstrip("\r\n"), parts[text.name][0]]
+
+    encodings = collections.Counter(text.encoding for text in texts)
+    encoding = ", ".join(name for name, _ in encodings.most_common())
+    table = _labelled(path, "folder per class", encoding, ["file", "text", "label"], rows)
+    if loose := [own[0] for own in parts.values() if len(own) == 1]:
+        note = f"Left out {counted(len(loose), 'file')} in no class's folder ({listed(loose, 3)})."
+        return dataclasses.replace(table, notes=(note,))
+    return table

@@ -1,0 +1,57 @@
+"""What a column's name and first values say about its role."""
+
+import re
+from collections.abc import Sequence
+
+from tfgcnn.data.labels import label_key
+
+# A role's own name is first, and beats the others.
+NAMES = {
+    "text": (
+        *("text", "texts", "sentence", "review", "content", "body", "message", "comment", "tweet"),
+        *("utterance", "query", "question", "document", "description", "phrase", "feedback"),
+        *("review text", "comment text", "tweet text", "texte", "texto", "текст", "文本", "内容"),
+    ),
+    "label": (
+        *("label", "labels", "class", "category", "target", "intent", "sentiment", "topic"),
+        *("polarity", "tag", "метка", "标签", "类别"),
+    ),
+}
+NUMBER = re.compile(r"\s*[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
+
+
+def folded(name: str) -> str:
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+def words_in(cell: str) -> float:
+    """A script without spaces has about one word for every two characters."""
+    return max(len(cell[:400].split()), len(_UNSPACED.findall(cell[:400])) / 2)
+
+
+class Profile:
+    """Of one column.
+
+    Attributes:
+        keys: its values that are not empty, as labels are compared.
+        repeats: it has few, short values, as labels do.
+        wordy: it has varied or long values of several words, as texts do.
+    """
+
+    def __init__(self, rows: Sequence[Sequence[str]], column: int) -> None:
+        values = [row[column][:400] for row in rows if column < len(row) and row[column].strip()]
+        self.keys = list(map(label_key, values))
+        size, distinct = len(values), len(set(self.keys))
+        self.length = sum(map(len, values)) / max(size, 1)
+        self.numeric = bool(values) and all(map(NUMBER.fullmatch, values))
+        self.words = words = sum(map(words_in, values)) / max(size, 1)
+        # A few sentences may be repeated, but labels of several words are repeated often.
+        long = words >= (6 if distinct * 5 <= size else 3)
+        self.repeats = size > len(rows) / 2 and distinct <= 0.67 * size and not long
+        start = "".join(values[:50])
+        lettered = sum(map(str.isalpha, start)) > len(start) / 3
+        self.wordy = lettered and not self.repeats and words >= 1.5
+        self.constant = distinct == 1 < size
+        steps = [str(number) for number in range(size + 1)]
+        self.counts_rows = size > 2 and self.keys in (steps[:-1], steps[1:])
