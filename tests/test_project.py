@@ -91,6 +91,15 @@ def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_table_benchmark_finds_the_classes_mixed(tmp_path):
+    output = tmp_path / "scale.jsonl"
+    command = [sys.executable, "-m", "benchmarks.table_scale", "--rows=4000", f"--output={output}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    large = json.loads(output.read_text().splitlines()[-1])
+    assert 50 <= large["least_share_percent"] < large["most_share_percent"] <= 200
+
+
+@pytest.mark.slow
 def test_the_sample_trains_a_language_model():
     run = tfgcnn.train(task="lm")
     assert run.metrics["valid"]["perplexity"] < 200

@@ -24,7 +24,7 @@ FILES = {
         ("--train_data=busy", "busy has only one label, 'notes'"),
         ("--train_data=/dev/null", "pipe or device"),
         ("--train_data=ok.csv --test_data=absent.csv", "absent.csv: no such file"),
-        ("--train_data=columns.csv", "has the texts. Its columns are 'review', 'reply', 'stars'"),
+        ("--train_data=columns.csv", "has the labels. Its columns are 'review', 'reply', 'stars'"),
         ("--train_data=columns.csv --text_column=review", "--label_column"),
         ("--train_data=ok.csv --text_column=label", "both the text and the label"),
         ("--train_data=one.csv --run_dir=new/deep/run", "only one label, 'good'"),

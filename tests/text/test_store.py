@@ -5,21 +5,10 @@ import tensorflow as tf
 from tests.helpers import ODD_TEXTS, make_rows, surveyed
 from tfgcnn import UserError
 from tfgcnn.api.prepare import prepare
-from tfgcnn.config import DataConfig, TextConfig, resolve
-from tfgcnn.data import sources
-from tfgcnn.data.survey import survey
+from tfgcnn.config import TextConfig, resolve
 from tfgcnn.text import store as stores
 from tfgcnn.text.featurizer import Featurizer
 from tfgcnn.text.vocabulary import build_vocabulary
-
-
-def surveyed(rows):
-    return survey(sources.from_memory(rows, "rows", DataConfig()))
-
-
-def spelled(store):
-    rows = range(len(store.labels))
-    return [" ".join(store.words[i] for i in store.take(np.array([row]))) for row in rows]
 
 
 @pytest.fixture

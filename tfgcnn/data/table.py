@@ -80,7 +80,9 @@ def as_cell(value: Any) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     # One missing value turns a column of whole numbers into floats, in Excel and in pandas.
-    whole = isinstance(value, float | np.floating) and abs(value) < 2**53 and value.is_integer()
+    whole = (
+        isinstance(value, float | np.floating) and value.is_integer() and abs(int(value)) < 2**53
+    )
     return str(int(value) if whole else value)
 
 
