@@ -26,7 +26,7 @@ _STREAMED = {
     "output": Option(
         Path,
         "-",
-        "A file for the results, or - for stdout. A .csv file keeps the input's columns; "
+        "A file for the results, or - for stdout. A .csv or .tsv file keeps the input's columns; "
         "a .jsonl file gets JSON Lines.",
     ),
 }
@@ -58,7 +58,7 @@ COMMANDS = {
         "inspect --train_data=reviews.csv",
         {
             **_shared("train_data", "test_data", "positive_data_file", "negative_data_file"),
-            **_shared("text_column", "label_column", "encoding", "data_dir", "task"),
+            **_shared("text_column", "label_column", "encoding", "data_dir", "task", "target"),
             "rows": Option(bool, False, "Print the usable rows as JSON Lines instead."),
             "json": _JSON,
         },

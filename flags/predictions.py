@@ -53,22 +53,30 @@ def open_results(
 ) -> Iterator[Write]:
     """Yields a function that writes one block of results at once."""
     suffix = Path(output).suffix.lower()
-    if suffix == ".csv" and (as_json or top_k):
+    separator = {".csv": ",", ".tsv": "\t"}.get(suffix)
+    if suffix in (".xlsx", ".xls", ".parquet", ".gz"):
+        raise UserError(f"{output}: results are not written as {suffix}. Use .csv or .jsonl.")
+    if separator and (as_json or top_k):
         flag = "--json" if as_json else "--top_k"
-        raise UserError(f"{flag} does not apply to a .csv output. Leave it out, or use .jsonl.")
+        raise UserError(f"{flag} does not apply to a {suffix} output. Leave it out, or use .jsonl.")
     _refuse_overwrite(output, source)
     written = 0
     with _open(output) as emit:
-        if suffix == ".csv":
+        if separator:
             # The byte order mark makes Excel read the file as UTF-8.
-            emit("\ufeff" + _csv([_header(source.header, layout.columns)]))
+            emit("\ufeff" + _csv([_header(source.header, layout.columns)], separator))
 
         def write(records: Sequence[Record], results: Results) -> None:
             nonlocal written
             written += len(results)
-            if suffix == ".csv":
+            if separator:
                 pairs = zip(records, results, strict=True)
-                emit(_csv([[*record.cells, *layout.cells(result)] for record, result in pairs]))
+                emit(
+                    _csv(
+                        [[*record.cells, *layout.cells(result)] for record, result in pairs],
+                        separator,
+                    )
+                )
             elif as_json or suffix in (".jsonl", ".json"):
                 emit("".join(json.dumps(result, allow_nan=False) + "\n" for result in results))
             else:
@@ -124,9 +132,9 @@ def _header(columns: Sequence[str], added: Sequence[str]) -> list[str]:
     return [*columns, *ours]
 
 
-def _csv(rows: Sequence[Sequence[str]]) -> str:
+def _csv(rows: Sequence[Sequence[str]], separator: str) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    csv.writer(text, delimiter=separator).writerows([_inert(cell) for cell in row] for row in rows)
     return text.getvalue()
 
 

@@ -75,6 +75,9 @@ class DataConfig(Section):
     label_column: str | None = _classify_option(
         str, None, "The column of labels, given and found in the same way."
     )
+    target: str = _classify_option(
+        str, "label", "What the label column holds: one label for each text.", choices=("label",)
+    )
     encoding: str | None = option(
         str, None, "The files' encoding. Default: found from their bytes."
     )

@@ -146,6 +146,9 @@ BODY = "".join(f"{text};{label}\n" for text, label in PLAIN)
         "Exported;today\nBy;me\n Review ;SENTIMENT\n" + BODY + ";\n \n",
         "Reviews;\n;\nWas;Wie\n" + BODY,
         "0;1\n" + BODY,
+        "Made:;today;\n;;\nId;Was;Wie\n"
+        + "".join(f"{n};{x};{y}\n" for n, (x, y) in enumerate(PLAIN)),
+        '"text";"label"\n' + "".join(f'"{n}";"{x}";"{y}"\n' for n, (x, y) in enumerate(PLAIN)),
         "text;label;\n" + BODY,
         "text;label\n" + BODY.replace("\n", ";;\r"),
         "text; label\n" + BODY.replace(";", "; "),
@@ -156,6 +159,18 @@ BODY = "".join(f"{text};{label}\n" for text, label in PLAIN)
 )
 def test_files_as_people_save_them(content):
     assert read_pairs("a.csv", content) == PLAIN
+
+
+def test_a_doubtful_first_row_is_named_when_positions_make_it_data():
+    data = surveyed("a.csv", "What did you think?,Verdict\n" + written(REVIEWS * 2), text_column=1)
+    assert "Row 1 is read as data: 'What did you think?'" in data.understood.notes[0]
+    assert read_pairs("a.csv", text_column="What did you think?") == REVIEWS * 2
+
+
+def test_backslashes_and_line_ends_stay_in_a_text():
+    content = 'text,label\n"he said \\"hi\\", ok",a\nsee C:\\new,b\n'
+    assert read_pairs("a.csv", content) == [('he said "hi", ok', "a"), ("see C:\\new", "b")]
+    assert read_pairs("a.csv", 'label,text\na,"Hi\nthanks, all"\n') == [("Hi\nthanks, all", "a")]
 
 
 def test_a_label_that_is_also_a_columns_name_does_not_make_a_header():
@@ -197,6 +212,8 @@ def test_columns_by_name_and_position(flags, first):
             "which column has the texts.*'title'",
         ),
         ("text,x,y\n" + "so good,a,c\nso bad,b,d\n" * 3, "has the labels.*--label_column"),
+        ("What did you think?,Verdict\n" + written(REVIEWS * 2), "not clear if this is a header"),
+        ("text,team,size\n" + "a b,x,big\nc d,,small\ne f,,big\n" * 12, "has the labels"),
         ("\n\n", "is empty"),
         ("text,label\n", "no row with both"),
     ],

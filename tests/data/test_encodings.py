@@ -36,6 +36,7 @@ def test_encodings_are_found(text, encoding, found):
     [
         ("這部電影太無聊了", "big5"),
         ("очень скучный фильм", "koi8_r"),
+        ("Отличный фильм и хорошие актёры", "cp866"),
         ("つまらない映画でした", "euc_jp"),
         ("πολύ καλή ταινία", "cp1253"),
         ("świetny film i gorąco polecam każdemu kto się waha", "cp1250"),

@@ -44,10 +44,10 @@ def test_a_json_array_is_read_in_pieces(monkeypatch):
 
 
 def test_typed_values_become_text():
-    labels = [1, 1.0, True, "007", 2.5, None, float("nan")]
+    labels = [1, 1.0, True, "007", 2.5, ["one"], [], None, float("nan")]
     rows = [{"text": f"t{number}", "label": label} for number, label in enumerate(labels)]
     found = read_pairs("a.json", json.dumps(rows))
-    assert [label for _, label in found] == ["1", "1", "true", "007", "2.5"]
+    assert [label for _, label in found] == ["1", "1", "true", "007", "2.5", "one"]
 
 
 def workbook(**sheets):
@@ -73,10 +73,12 @@ def test_excel():
 
 
 def test_parquet():
-    frame = pd.DataFrame({"body": ["a b", None, "c d"], "class": [1.0, 2.0, 3.0], "x": [[1]] * 3})
+    frame = pd.DataFrame(
+        {"body": ["a b", None, "c d"], "class": [1.0, 2.0, 3.0], "x": [[1, 2]] * 3}
+    )
     frame.to_parquet("a.parquet", row_group_size=2)
     assert read_pairs("a.parquet") == [("a b", "1"), ("c d", "3")]
-    with pytest.raises(UserError, match=r"row 1: the label is \[1\], not a single value"):
+    with pytest.raises(UserError, match=r"row 1: the label is \[1, 2\], not a single value"):
         read_pairs("a.parquet", label_column="x")
 
 
@@ -99,11 +101,12 @@ def test_damaged_binary_files_are_named():
         ("a.json", json.dumps(RECORDS)[:-9], "row 6: not valid JSON"),
         ("a.json", json.dumps(RECORDS) + json.dumps(RECORDS), "goes on after the end"),
         ("a.json", json.dumps({"data": RECORDS}), "one JSON object, not a list of rows"),
+        ("a.json", json.dumps({"data": RECORDS}, indent=1), "one JSON object"),
         ("a.json", "[]", "is empty"),
         ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "row 1: the label is .*not a single"),
         ("a.jsonl", '{"a":' * 65 + "1" + "}" * 65, "row 1: it is nested over 64 levels"),
         ("a.json", "[" * 100_000, "nested over 64 levels"),
-        ("a.txt", "__label__a x\n__label__a __label__b y\n", "row 2: the label is a and b"),
+        ("a.txt", "__label__a x\n__label__a __label__b y\n", "row 2: the label is .*not a single"),
         ("a.txt", "Just some lines\nof text, with no label\nat all\n", "no column of labels"),
         ("a.gz", gzip.compress(JSON_LINES.encode() * 999)[:-20], "cut-off or damaged gzip"),
     ],
@@ -139,8 +142,27 @@ def test_a_folder_a_class():
 
 @pytest.mark.parametrize("names", [("neg.txt", "pos.txt.gz"), ("reviews.neg", "reviews.pos")])
 def test_a_file_a_class(names):
-    make_files({f"d/{names[0]}": "Bad, sad\nDull, long\n", f"d/{names[1]}": "Fun", "d/README": "x"})
+    make_files(
+        {f"d/{names[0]}": "Bad, sad\nDull, long\n", f"d/{names[1]}": "Fun", "d/readme.txt": "x"}
+    )
     assert read_pairs("d") == [("Bad, sad", "neg"), ("Dull, long", "neg"), ("Fun", "pos")]
+
+
+def test_labels_in_the_names_of_folders_of_tables():
+    pd.DataFrame(RECORDS).assign(lang=["en", "fr"] * 3).to_parquet(
+        "spark", partition_cols=["label"]
+    )
+    assert sorted(read_pairs("spark")) == sorted(REVIEWS)
+    make_files({"d/pos/a.csv": "text\nFun", "d/neg/a.csv": "text\nDull", "d/_committed_1": "{}"})
+    assert read_pairs("d") == [("Dull", "neg"), ("Fun", "pos")]
+
+
+def test_a_code_book_is_not_taken_for_the_data():
+    codes = [["Category", "Description"], ["pos", "The writer liked it"]]
+    path = workbook(Codes=codes, Data=[["Ticket", "Queue"], *REVIEWS])
+    with pytest.raises(UserError, match="which sheet has the data"):
+        read_pairs(path)
+    assert read_pairs(path, text_column="ticket", label_column="queue") == REVIEWS
 
 
 def test_polarity_files_in_windows_1252():
@@ -164,6 +186,7 @@ def test_shards_of_any_format_and_column_order():
     ("files", "message"),
     [
         ({"d/train.jsonl": JSON_LINES, "d/test.jsonl": JSON_LINES}, "Give each its own flag"),
+        ({"d/MyTraining.jsonl": JSON_LINES, "d/my_validation.json": "[]"}, "its own flag"),
         ({"d/train/pos/1.txt": "a", "d/test/pos/1.txt": "b"}, "Give each its own flag"),
         ({"d/a.jsonl": JSON_LINES, "d/notes.txt": "mine"}, "notes.txt has only texts"),
         ({"d/part-000.txt": "one", "d/part-001.txt": "two"}, "shards of texts with no labels"),

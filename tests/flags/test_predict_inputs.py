@@ -52,6 +52,25 @@ def test_lines_of_prose_are_never_split(cli, run, first):
     assert results(cli, run, stdin=content.encode()) == expected(run, texts)
 
 
+def test_a_short_first_text_is_not_taken_for_a_header(cli, run):
+    texts = ["Great product", *(f"Hi, the plot number {n} was dull" for n in range(12))]
+    with Path("a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([text] for text in texts)
+    assert (
+        "not clear if this is a header"
+        in cli("predict", f"--run_dir={run.run_dir}", "--input=a.csv").err
+    )
+    assert results(cli, run, "--input=a.csv", "--text_column=1") == expected(run, texts)
+    Path("a.txt").write_text("\n".join(texts[1:]))
+    assert results(cli, run, "--input=a.txt") == expected(run, texts[1:])
+
+
+def test_another_column_does_not_stand_in_for_a_missing_label(cli, run):
+    write_csv(Path("a.csv"), [("great", "good"), ("dull", "bad")] * 3, ("text", "guess"))
+    err = cli("evaluate", f"--run_dir={run.run_dir}", "--test_data=a.csv").err
+    assert "not clear which column has the labels" in err
+
+
 def test_a_csv_output_keeps_the_columns_of_every_shard(cli, run):
     Path("d").mkdir()
     pd.DataFrame({"text": ["great"], "sum": [-3.5]}).to_excel("d/1.xlsx", index=False)
@@ -63,7 +82,10 @@ def test_a_csv_output_keeps_the_columns_of_every_shard(cli, run):
             ["great", "-3.5", "", "good"],
             ["awful", "", "'=A1", "bad"],
         ]
-    refusal = cli("predict", f"--run_dir={run.run_dir}", "--input=d", "--output=d/1.xlsx").err
+    refusal = cli("predict", f"--run_dir={run.run_dir}", "--input=d", "--output=out.xlsx").err
+    assert "Use .csv or .jsonl" in refusal
+    write_csv(Path("d/3.csv"), make_rows(3))
+    refusal = cli("predict", f"--run_dir={run.run_dir}", "--input=d", "--output=d/3.csv").err
     assert "is the input file itself" in refusal
 
 
@@ -79,3 +101,5 @@ def test_a_run_remembers_its_columns(cli):
     texts = ["a plot great", "dull"]
     assert results(cli, run, "--input=b.csv") == expected(run, texts)
     assert run.evaluate("b.csv") == run.evaluate(list(zip(texts, ["good", "bad"], strict=True)))
+    write_csv(Path("c.csv"), [("a plot", "great")], ("Titel", "Inhalt"))
+    assert "not all are here" in cli("predict", "--run_dir=run", "--input=c.csv").err

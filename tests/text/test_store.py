@@ -11,6 +11,11 @@ from tfgcnn.text.featurizer import Featurizer
 from tfgcnn.text.vocabulary import build_vocabulary
 
 
+def spelled(store):
+    rows = range(len(store.labels))
+    return [" ".join(store.words[i] for i in store.take(np.array([row]))) for row in rows]
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TFGCNN_CACHE", str(tmp_path / "cache"))

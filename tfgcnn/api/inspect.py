@@ -1,5 +1,6 @@
 """What the `inspect` command shows: how data is read, without training on it."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,8 +31,9 @@ def usable_rows(config: Config) -> Iterator[dict[str, str]]:
     """Yields none until all have been checked."""
     if config.choice.task == "lm":
         report(text := corpus_of(config.data.train_data, "train", config.data))
-        for lines in line_blocks(filter(None, text.blocks()), text.name):
-            yield from ({"text": line.rstrip("\r\n")} for line in lines)
+        for _, shard in itertools.groupby(text.blocks(), lambda block: block is None):
+            for lines in line_blocks(filter(None, shard), text.name):
+                yield from ({"text": line.rstrip("\r\n")} for line in lines)
     else:
         report(data := survey_of(config.data.train_data, "train", config.data))
         yield from ({"text": row.text, "label": row.label} for row in data.rows())

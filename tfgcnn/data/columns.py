@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from tfgcnn.data import limits
-from tfgcnn.data.profile import NAMES, Profile, folded
+from tfgcnn.data.profile import NAMES, NEVER_LABELS, Profile, folded
 from tfgcnn.data.table import Nested, Reading, Table
 from tfgcnn.errors import UserError
 from tfgcnn.notes import listed
@@ -40,6 +40,7 @@ class Columns:
     def value(self, role: str, number: int, cells: list[str]) -> str:
         """Several columns are joined by a space, without those that are blank."""
         parts = [cells[column] for column in self._chosen[role]]
+        parts = [part.only if isinstance(part, Nested) else part for part in parts]
         for part in parts:
             if isinstance(part, Nested):
                 raise UserError(
@@ -66,6 +67,9 @@ class Columns:
             found = find_columns(table.header, table.name, remembered)
             if found and (by_name or role != "text" or not self._profiles[found[0]].repeats):
                 return found
+            parts = [find_columns(table.header, table.name, name) for name in remembered.split(",")]
+            if by_name and any(parts):
+                raise self._fault(f"the run joined {remembered!r}, and not all are here", role)
         return [table.header.index(table.given[role])] if role in table.given else None
 
     def _own_name(self, role: str) -> list[int] | None:
@@ -89,12 +93,12 @@ class Columns:
         useful = {n: one for n, one in profiles.items() if one.keys and not one.counts_rows}
         if role == "text":
             found = _texts_among(useful, len(self._table.sample))
+        elif self._table.named and not self._reading.remembered.get(role, "0").isdecimal():
+            return None  # Without the run's own column, the file is likelier to have no labels.
         else:
-            # In the first rows of a file that is sorted by label, the label is constant.
-            whole = len(self._table.sample) < 30
-            found = [n for n, one in useful.items() if one.repeats and not (one.constant and whole)]
-            if not found and "text" in self._chosen:
-                found = [number for number, one in useful.items() if not one.wordy]
+            names = {number: folded(self._table.header[number]) for number in useful}
+            useful = {n: one for n, one in useful.items() if names[n] not in NEVER_LABELS}
+            found = _labels_among(useful, len(self._table.sample), "text" in self._chosen)
         return found if len(found) == 1 else None
 
     def _free(self) -> list[int]:
@@ -128,6 +132,16 @@ def _texts_among(profiles: dict[int, Profile], rows: int) -> list[int]:
         return wordy if enough or all(profiles[number].words >= 2.5 for number in wordy) else []
     varied = [number for number, one in profiles.items() if not (one.numeric or one.repeats)]
     return varied if enough else []
+
+
+def _labels_among(profiles: dict[int, Profile], rows: int, text_is_known: bool) -> list[int]:
+    """Any column with values that recur is a rival, though it be half empty or have many."""
+    plain = {number: one for number, one in profiles.items() if not one.wordy}
+    # In the first rows of a long file that is sorted by label, the label is constant.
+    recurring = [n for n, one in plain.items() if one.recurs and not (one.constant and rows < 30)]
+    if any(plain[number].repeats for number in recurring):
+        return recurring
+    return list(plain) if text_is_known else []
 
 
 def find_columns(header: Sequence[str], source: str, wanted: str) -> list[int] | None:

@@ -10,7 +10,7 @@ from tfgcnn.data import sources
 from tfgcnn.data.columns import Columns
 from tfgcnn.data.formats import plain, tfds
 from tfgcnn.data.formats.detect import file_table, file_text, is_running_text
-from tfgcnn.data.shards import shard_names
+from tfgcnn.data.shards import check_one_split, shard_names
 from tfgcnn.data.sources import Understanding
 from tfgcnn.data.survey import utf8
 from tfgcnn.data.table import Reading, Table
@@ -47,7 +47,9 @@ class Corpus:
 def from_path(path: str, reading: Reading) -> Corpus:
     """A shard that is a table, by its suffix or a typed text column, gives its texts as lines."""
     texts, tables = {}, []
-    for name in [path] if tfds.is_tfds(path) else shard_names(path):
+    names = [path] if tfds.is_tfds(path) else shard_names(path)
+    check_one_split(path, names)
+    for name in names:
         if tfds.is_tfds(name):
             tables.append(tfds.read(name, reading.data_dir))
         elif is_running_text(name, reading):

@@ -111,6 +111,9 @@ def _detected(path: str, evidence: bytes) -> str:
         ):
             return "utf-8"
         return "cp1252"
+    if best == "cp1251":  # Other Cyrillic code pages read as symbols and rare letters in this one.
+        above = bytes(byte for byte in evidence if byte > 127)
+        best = best if sum(byte >= 0xC0 for byte in above) >= 0.75 * len(above) else ""
     if best in _DETECTED and all(odds[best] >= _MARGIN * odds[other] for other in others):
         return best
     perhaps = f" It may be {' or '.join([best, *others][:2])}." if best else ""

@@ -2,6 +2,7 @@
 
 import collections
 import re
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Layout(NamedTuple):
 
     header: list[str]
     first: int
+    doubt: str = ""  # For the user, if a row that might be the header is taken as data.
 
     @property
     def named(self) -> bool:
@@ -68,21 +70,39 @@ def find_layout(name: str, sample: Sequence[Cells], reading: Reading) -> Layout:
     if not rows:
         raise UserError(f"{name} is empty. It needs a header, such as text,label, and some rows.")
     if layout := named_layout(sample, reading):
+        return _with_row_names(layout, rows)
+    width, filled = usual_width(sample), [_filled(cells) for _, cells in rows]
+    # A title has one cell, or else fewer than the rows have.
+    fewest = min(2, max(filled)), statistics.mode(filled)
+    tops = sorted({next(n for n, own in enumerate(filled) if own >= least) for least in fewest})
+    doubt = None
+    for top in [top for top in tops if top < _MOST_TITLE_ROWS]:
+        number, cells = rows[top]
+        verdict = _looks_like_header(cells, [cells for _, cells in rows[top + 1 :]])
+        if verdict and (top == tops[-1] or (len(cells) == width and not cells[0].strip())):
+            return _with_row_names(Layout(cells, number), rows)
+        doubt = doubt or (rows[top] if verdict is not False else None)
+    layout = Layout([str(position + 1) for position in range(width)], 0)
+    if doubt is None:
         return layout
-    width = usual_width(sample)
-    full = min(2, max(_filled(cells) for _, cells in rows))
-    top = next(place for place, (_, cells) in enumerate(rows) if _filled(cells) >= full)
-    number, cells = rows[top]
-    verdict = _looks_like_header(cells, [cells for _, cells in rows[top + 1 :]])
-    if verdict and top < _MOST_TITLE_ROWS:
-        return Layout(cells, number)
-    if verdict is None and width > 1 and not reading.typed:
-        raise UserError(
-            f"{name}, row {number}: it is not clear if this is a header: "
-            f"{listed([repr(cell) for cell in cells], 30)}. If it is, give --text_column and "
-            "--label_column names from it. If not, give them positions from 1."
-        )
-    return Layout([str(position + 1) for position in range(width)], 0)
+    number, cells = doubt
+    shown = listed([repr(cell) for cell in cells], 30)
+    if reading.typed:
+        advice = "If it is one, give the column flags names from it."
+        return layout._replace(doubt=f"Row {number} is read as data: {shown}. {advice}")
+    flags = " and ".join(f"--{role}_column" for role in reading.roles)
+    raise UserError(
+        f"{name}, row {number}: it is not clear if this is a header: {shown}. "
+        f"If it is, use its names in {flags}. If not, use positions from 1."
+    )
+
+
+def _with_row_names(layout: Layout, rows: Sequence[Cells]) -> Layout:
+    """R numbers the rows in a first column that the header leaves out."""
+    under = [cells for number, cells in rows if number > layout.first]
+    if under and all(len(row) == len(layout.header) + 1 and row[0].isdecimal() for row in under):
+        return layout._replace(header=["", *layout.header])
+    return layout
 
 
 def grid_table(
@@ -109,7 +129,7 @@ def grid_table(
             f"Left out {counted(len(above), 'row')} above the header ({listed(above)}).",
         ]
     if not layout.named:
-        notes = [*notes, "It has no header."]
+        notes = [*notes, f"It has no header. {layout.doubt}".strip()]
     first = [cells for _, cells in body(iter(sample))]
     return Table(
         name, *kind, layout.header, first, lambda: body(grid()), layout.named, notes=tuple(notes)
@@ -135,12 +155,15 @@ def _looks_like_header(first: list[str], rest: list[list[str]]) -> bool | None:
         for key, profile in columns
     )
     labels = [profile.keys for _, profile in columns if profile.repeats]
-    # In a column where every other label is repeated, one that is not stands out.
-    alone = any(min(collections.Counter(keys).values()) > 1 for keys in labels)
+    singles = [list(collections.Counter(keys).values()).count(1) for keys in labels]
+    # Where nearly every other label is repeated, one that is not stands out.
+    alone = any(count * 20 <= len(rest) for count in singles)
     if not names:
-        return None if under_numbers or (alone and len(rest) >= 20) else False
+        return None if under_numbers or (alone and len(rest) >= 8) else False
     unlike_the_rest = sum(all(map(_is_name, cells)) for cells in rest) * 4 < len(rest)
-    return True if under_numbers or (unlike_the_rest and (alone or len(first) == 1)) else None
+    if len(first) == 1:
+        return None if unlike_the_rest else False
+    return True if under_numbers or (unlike_the_rest and alone) else None
 
 
 def _is_data(rows: Sequence[Cells]) -> bool:

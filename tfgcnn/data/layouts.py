@@ -4,19 +4,18 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+import urllib.parse
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfgcnn.data import limits
 from tfgcnn.data.formats import plain, tfds
 from tfgcnn.data.formats.detect import TABLE_SUFFIXES, file_table, file_text
 from tfgcnn.data.profile import NAMES, folded
-from tfgcnn.data.shards import shard_names, suffix_of
+from tfgcnn.data.shards import check_one_split, shard_names, suffix_of
 from tfgcnn.data.table import Cells, Reading, Table
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, listed, logger
-
-_HELD_OUT = {"test", "valid", "validation", "val", "dev"}
 
 
 def tables_at(path: str, reading: Reading) -> list[Table]:
@@ -28,8 +27,8 @@ def tables_at(path: str, reading: Reading) -> list[Table]:
     is_folder = Path(path).is_dir()
     root = path if is_folder else os.path.commonpath([Path(name).parent for name in names])
     parts = {name: Path(name).relative_to(root).parts for name in names}
-    if is_folder and "label" in reading.roles:
-        _refuse_splits(path, {own[0] for own in parts.values()})
+    if "label" in reading.roles:
+        check_one_split(path, names)
     # A text file is a shard only if it is plainly a table, as `predict` would see it.
     sniffing = dataclasses.replace(reading, roles=("text",))
     nested = [name for name in names if len(parts[name]) > 1]
@@ -39,14 +38,16 @@ def tables_at(path: str, reading: Reading) -> list[Table]:
     if empty := [name for name in names if not Path(name).stat().st_size]:
         logger.info(f"{path}: left out {counted(len(empty), 'empty file')} ({listed(empty, 3)}).")
         names = [name for name in names if name not in empty] or names
-    tables = [file_table(name, sniffing) for name in names]
+
+    def opened(name: str, how: Reading) -> Table:
+        return _with_partitions(file_table(name, how), parts[name][:-1])
+
+    tables = [opened(name, sniffing) for name in names]
     if "label" not in reading.roles:
         return tables
     bare = [table for table in tables if _has_only_texts(table) and next(table.rows(), None)]
     if not bare:
-        return [
-            file_table(table.name, reading) for table in tables if not _has_only_texts(table)
-        ] or tables
+        return [opened(one.name, reading) for one in tables if not _has_only_texts(one)] or tables
     if full := [table for table in tables if not _has_only_texts(table)]:
         raise UserError(
             f"{path}: {full[0].name} is a table with columns, but {bare[0].name} has only texts. "
@@ -54,7 +55,9 @@ def tables_at(path: str, reading: Reading) -> list[Table]:
         )
     return [
         _with_label(table, label)
-        for table, label in zip(tables, _classes(path, names), strict=True)
+        for table, label in zip(
+            tables, _classes(path, [parts[name] for name in names]), strict=True
+        )
     ]
 
 
@@ -66,13 +69,19 @@ def files_a_class(paths: Mapping[str, str], reading: Reading) -> list[Table]:
     ]
 
 
-def _refuse_splits(path: str, entries: set[str]) -> None:
-    words = {word for entry in entries for word in re.split(r"[\W_\d]+", entry.lower())}
-    if "train" in words and words & _HELD_OUT:
-        raise UserError(
-            f"{path} holds training and held-out data together ({listed(sorted(entries), 5)}). "
-            "Give each its own flag: --train_data, --valid_data, --test_data."
-        )
+def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
+    """Spark and pyarrow keep a partition's column in a folder's name, such as `label=pos`."""
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    added = {name: urllib.parse.unquote(value) for name, value in pairs if name not in table.header}
+    values = ["" if value == "__HIVE_DEFAULT_PARTITION__" else value for value in added.values()]
+    if not added:
+        return table
+    return dataclasses.replace(
+        table,
+        header=[*table.header, *added],
+        sample=[[*cells, *values] for cells in table.sample],
+        rows=lambda: ((number, [*cells, *values]) for number, cells in table.rows()),
+    )
 
 
 def _is_prose(name: str, reading: Reading) -> bool:
@@ -87,8 +96,11 @@ def _has_only_texts(table: Table) -> bool:
     return len(table.header) == 1 and folded(table.header[0]) not in NAMES["label"]
 
 
-def _classes(path: str, names: list[str]) -> list[str]:
-    """A file's name without its suffix; or the suffix, as in reviews.pos and reviews.neg."""
+def _classes(path: str, paths: list[tuple[str, ...]]) -> list[str]:
+    """A file's folder; or its name without the suffix; or the suffix, as in reviews.pos."""
+    if all(len(parts) > 1 for parts in paths):
+        return [parts[0] for parts in paths]
+    names = [parts[-1] for parts in paths]
     files = [Path(re.sub(r"\.gz$", "", name, flags=re.IGNORECASE)) for name in names]
     stems = [file.stem for file in files]
     classes = (

@@ -17,6 +17,7 @@ NAMES = {
         *("polarity", "tag", "метка", "标签", "类别"),
     ),
 }
+NEVER_LABELS = ("split", "set", "fold", "lang", "language", "source")  # Unless a flag says so.
 NUMBER = re.compile(r"\s*[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
 
@@ -52,6 +53,7 @@ class Profile:
         start = "".join(values[:50])
         lettered = sum(map(str.isalpha, start)) > len(start) / 3
         self.wordy = lettered and not self.repeats and words >= 1.5
+        self.recurs = distinct < 0.9 * size
         self.constant = distinct == 1 < size
         steps = [str(number) for number in range(size + 1)]
         self.counts_rows = size > 2 and self.keys in (steps[:-1], steps[1:])

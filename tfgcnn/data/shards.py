@@ -1,6 +1,7 @@
 """From a path, a folder or a glob to the files that it stands for."""
 
 import glob
+import os
 import re
 from pathlib import Path
 
@@ -9,8 +10,12 @@ from tfgcnn.notes import counted, listed, logger
 
 # What systems, archivers and publishers put beside the data.
 _NOT_DATA = re.compile(
-    r"\..*|~\$.*|__MACOSX|_SUCCESS|_(common_)?metadata|Thumbs\.db|desktop\.ini"
-    r"|(README|LICEN[CS]E)(\.md|\.txt)?"
+    r"\..*|~\$.*|__MACOSX|_SUCCESS|_(committed|started)_\d+|_(common_)?metadata|Thumbs\.db|desktop\.ini"
+    r"|((?i:readme)|LICEN[CS]E)(\.md|\.txt)?"
+)
+_TRAINING, _HELD_OUT = (
+    {"train", "training"},
+    {"test", "testing", "valid", "validation", "val", "dev"},
 )
 
 
@@ -32,6 +37,18 @@ def shard_names(path: str) -> list[str]:
     if not names:
         raise UserError(f"{path} holds or matches no file. Check the path.")
     return names
+
+
+def check_one_split(path: str, names: list[str]) -> None:
+    """Refuses a folder that has both training and held-out data. A glob may mean to take both."""
+    root = os.path.commonpath(names)
+    entries = sorted({Path(name).relative_to(root).parts[0] for name in names if name != root})
+    words = {word.lower() for entry in entries for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", entry)}
+    if words & _TRAINING and words & _HELD_OUT:
+        problem = f"{path} holds training and held-out data together ({listed(entries, 5)})."
+        if Path(path).is_dir():
+            raise UserError(f"{problem} Give each its own flag, or a glob to read them as one.")
+        logger.warning(f"{problem} They are read as one.")
 
 
 def is_there(path: str) -> bool:

@@ -60,6 +60,13 @@ class Table:
 class Nested(str):
     """A cell that holds a list or other structure, written out. It is no text and no label."""
 
+    @property
+    def only(self) -> str:
+        """The item of a list of one, as labelling tools write a label, or else this cell."""
+        items = json.loads(self) if self.startswith("[") else [[]]
+        is_one_value = len(items) < 2 and not any(isinstance(item, list | dict) for item in items)
+        return "".join(map(as_cell, items)) if is_one_value else self
+
 
 def as_cell(value: Any) -> str:
     """Writes a typed value as a person would."""

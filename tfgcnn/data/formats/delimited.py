@@ -68,7 +68,11 @@ def _dialect(text: TextInput, reading: Reading) -> Dialect | None:
         return Dialect(by_suffix or ",")  # One named column.
     if not expected:
         # Lines of prose can each have one comma, but they have no tab and no column of labels.
-        even = [one for one in even if _has_labels(text, one, 10) or one.separator == "\t"]
+        even = [
+            one
+            for one in even
+            if one.separator == "\t" or (_has_labels(text, one, 10) and not one.padded)
+        ]
         return even[0] if len(even) == 1 and text.is_file else None
     if len(even) > 1:
         tabs = [dialect for dialect in even if dialect.separator == "\t" == by_suffix]
@@ -107,6 +111,9 @@ def _best_trial(text: TextInput, separator: str) -> tuple[Dialect, float]:
     after = (line.partition(separator)[2][:1] for line in text.head if not line.startswith('"'))
     enough = len(text.head) > 2 or not text.is_file or '"' in "".join(text.head)
     padded = padded and enough and all(mark in ' "\r\n' for mark in after)
+    quoted = Dialect(separator, "doubled", padded)
+    if usual_width(_sample(text, quoted)) == 1 and not _unread_lines(text, quoted):
+        return quoted, 0.0  # Its separators are all inside quotes.
     plainly_quoted = re.match(rf'"[^"]*"{re.escape(separator)} ?"', first)
     ways = ("doubled", "escaped") if plainly_quoted else ("doubled", "escaped", "text")
     dialects = [Dialect(separator, quotes, padded) for quotes in ways]

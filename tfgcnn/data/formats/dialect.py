@@ -13,6 +13,7 @@ from tfgcnn.errors import UserError
 from tfgcnn.notes import counted
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "pipes"}
+_LONE_BACKSLASH = re.compile(r'(\\["\\])|\\')  # As in C:\new, it escapes nothing.
 DECLARED = re.compile(r'"?sep=([^\r\n"\\\\ ])"?[,;\t]*\s*', re.IGNORECASE)
 
 
@@ -29,6 +30,8 @@ class Dialect:
 
     def parse(self, lines: Iterable[str], name: str, layout: Layout | None) -> Iterator[Cells]:
         """Numbers rows as a spreadsheet does. Those under the header must fit `layout`."""
+        if self.quotes == "escaped":
+            lines = (_LONE_BACKSLASH.sub(lambda match: match[1] or "\\\\", line) for line in lines)
         reader = csv.reader(
             _without_declaration(lines),
             delimiter=self.separator,
@@ -58,6 +61,10 @@ class Dialect:
         advice = "Add the missing cells, or put quotes round a text that spans lines."
         if fields > width:
             advice = f"Put quotes round a text that holds {SEPARATORS.get(self.separator, 'one')}."
+        if width == 1:
+            advice += " Or save one text a line, with no header, as .txt."
+        elif fields == 1 and not layout.named:
+            advice += " If it is a title, remove it."
         others = "the header has" if layout.named else "most rows have"
         return f"{counted(fields, 'field')}, but {others} {width}. {advice}"
 

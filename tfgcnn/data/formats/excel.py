@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tfgcnn.data.columns import find_columns
 from tfgcnn.data.header import find_layout, grid_table, named_layout
 from tfgcnn.data.opening import check_unpacked_size, open_bytes
 from tfgcnn.data.table import Cells, Reading, Table, as_cell, first_rows, is_blank
@@ -23,7 +24,7 @@ def read(path: str, reading: Reading) -> Table:
     samples = {title: sample for title, sample in samples.items() if sample}
     titles = list(samples)
     if len(titles) > 1:
-        titles = [title for title in titles if named_layout(samples[title], reading)]
+        titles = _likely_sheets(path, samples, reading)
         if len(titles) != 1:
             raise UserError(
                 f"{path}: it is not clear which sheet has the data: "
@@ -35,6 +36,19 @@ def read(path: str, reading: Reading) -> Table:
     notes = [f"Read the sheet {titles[0]!r} alone."] if len(samples) > 1 else []
     grid = functools.partial(_grid, path, titles[0], len(layout.header))
     return grid_table(path, ("xlsx", None), layout, sample, grid, notes)
+
+
+def _likely_sheets(path: str, samples: dict[str, list[Cells]], reading: Reading) -> list[str]:
+    layouts = {title: named_layout(sample, reading) for title, sample in samples.items()}
+    named = {title: layout.header for title, layout in layouts.items() if layout}
+    for flags in filter(None, (reading.typed, reading.remembered)):
+        names = [flag for role, flag in flags.items() if role in reading.roles]
+        found = [t for t in named if all(find_columns(named[t], path, name) for name in names)]
+        if found:
+            return found
+    # A short list of the classes may have likelier names than the data has.
+    longest = max(map(len, samples.values()))
+    return list(named) if any(len(samples[title]) == longest for title in named) else []
 
 
 def _grid(path: str, title: str, width: int) -> Iterator[Cells]:

@@ -28,6 +28,8 @@ def read(text: TextInput, reading: Reading) -> Table | None:
     records: Callable[[], Iterator[tuple[int, Any]]]
     if is_array and not (more.lstrip().startswith("[") and line.rstrip().endswith("]")):
         kind, records = "json", functools.partial(_elements, text)
+    elif by_name and re.fullmatch(r'\{\s*("[^"]*"\s*:\s*[\[{]\s*)?', line):
+        raise _one_object(text.name)
     elif by_name or re.match(r'\{\s*"[^"]*"\s*:', line):
         kind, records = "jsonl", lambda: _lines(text.lines(), text.name)
     else:
@@ -52,7 +54,11 @@ def _refuse_columns_in_one_object(record: Any, name: str) -> None:
     values = record.values() if isinstance(record, dict) else [""]
     tables = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
     if tables or all(isinstance(value, dict | list) for value in values):
-        raise UserError(f"{name} is one JSON object, not a list of rows. {_SHAPE}")
+        raise _one_object(name)
+
+
+def _one_object(name: str) -> UserError:
+    return UserError(f"{name} is one JSON object, not a list of rows. {_SHAPE}")
 
 
 def _lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from tfgcnn.data.lines import TextInput
-from tfgcnn.data.table import Cells, Nested, Table
+from tfgcnn.data.table import Cells, Table, as_cell
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
 
@@ -23,7 +23,7 @@ def read_fasttext(text: TextInput) -> Table | None:
 
     def cells(line: str) -> list[str]:
         labels = _LABEL.findall(line)
-        label = Nested(" and ".join(labels)) if len(labels) > 1 else "".join(labels)
+        label = as_cell(labels) if len(labels) > 1 else "".join(labels)
         return [label, _LABEL.sub("", line).strip()]
 
     return _table(text, "fasttext", ["label", "text"], cells)

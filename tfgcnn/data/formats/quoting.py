@@ -56,11 +56,11 @@ def settle_quotes(text: TextInput, dialect: Dialect, layout: Layout) -> Dialect:
         # With stray quotes about, a field that spans lines is likelier to be rows run together.
         run_together = often_plain and as_quoted.joined_at and as_quoted.loose > as_quoted.proper
         return plain if run_together else quoted
-    if as_quoted.joined_at and not as_quoted.loose:
+    if often_plain and as_quoted.joined_at and not (as_quoted.loose or as_quoted.proper > 1):
         raise UserError(
             f"{text.name}, row {as_quoted.joined_at}: it is not clear if a quote here starts a "
-            "text that spans lines, or if each line is a row. Remove that quote and its partner, "
-            "or save the data as JSON Lines."
+            "text that spans lines, or if each line is a row. Save the data with commas between "
+            "its columns, or as JSON Lines."
         )
     stray_quotes = as_quoted.loose and (as_quoted.joined_at or (often_plain and looks_plain))
     return plain if stray_quotes else quoted
