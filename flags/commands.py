@@ -1,24 +1,22 @@
 """One function for each command. Each takes its typed flags as keyword arguments."""
 
-import contextlib
+import collections
 import json as json_module
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import tfgcnn
 from tfgcnn.api.inspect import findings, usable_rows
 from tfgcnn.api.run import find_run, require_one_source, require_task
 from tfgcnn.config import DataConfig, resolve
-from tfgcnn.data.formats import tfds
-from tfgcnn.data.sources import reading_of
-from tfgcnn.data.unlabelled import Record, Texts, open_texts
 from tfgcnn.notes import cut_note, logger, printable
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 
-from .predictions import LABELS, SCORES, Layout, Write, open_results
+from .predictions import LABELS, SCORES, Results
 from .programs import installed, this_program
+from .streaming import stream_results
 from .streams import show, show_running
 from .tables import findings_table, metrics_table, summary
 
@@ -90,41 +88,28 @@ def predict(
     run_dir: str | None = None,
     top_k: int | None = None,
     batch_size: int | None = None,
-    device: str = "auto",
-    **streaming: Any,
+    **flags: Any,
 ) -> None:
     folder = find_run(run_dir)
     record = _record(folder, "classify", "predict")
-    with _streamed(record, LABELS, top_k, **streaming) as (source, write):
-        run = tfgcnn.load(folder.path, device=device)
-        texts = cut = 0
+    cuts: collections.Counter[bool] = collections.Counter()
 
-        def answer(records: list[Record]) -> None:
-            nonlocal texts, cut
-            results = run.predict([one.text for one in records], top_k=top_k, batch_size=batch_size)
-            write(records, results)
-            texts += len(results)
-            cut += sum(result["truncated"] for result in results)
+    def answer(run: tfgcnn.Run, texts: list[str]) -> Results:
+        results = run.predict(texts, top_k=top_k, batch_size=batch_size)
+        cuts.update(result["truncated"] for result in results)
+        return results
 
-        source.in_blocks(answer)
-    if cut:
-        logger.warning(cut_note(source.name, cut, texts, record.config.text.max_length))
+    name = stream_results(folder, record, answer, LABELS, top_k, **flags)
+    if cuts[True]:
+        logger.warning(cut_note(name, cuts[True], cuts.total(), record.config.text.max_length))
 
 
-def score(
-    run_dir: str | None = None,
-    batch_size: int | None = None,
-    device: str = "auto",
-    **streaming: Any,
-) -> None:
+def score(run_dir: str | None = None, batch_size: int | None = None, **flags: Any) -> None:
+    def answer(run: tfgcnn.Run, texts: list[str]) -> Results:
+        return run.score(texts, batch_size=batch_size)
+
     folder = find_run(run_dir)
-    with _streamed(_record(folder, "lm", "score"), SCORES, None, **streaming) as (source, write):
-        run = tfgcnn.load(folder.path, device=device)
-        source.in_blocks(
-            lambda records: write(
-                records, run.score([one.text for one in records], batch_size=batch_size)
-            )
-        )
+    stream_results(folder, _record(folder, "lm", "score"), answer, SCORES, None, **flags)
 
 
 def generate(
@@ -157,29 +142,6 @@ def _record(folder: RunFolder, task: str, command: str) -> RunRecord:
     record = read_record(folder)
     require_task(record, task, command)
     return record
-
-
-@contextlib.contextmanager
-def _streamed(
-    record: RunRecord,
-    layout: Layout,
-    top_k: int | None,
-    input: str = "-",
-    output: str = "-",
-    json: bool = False,
-    **data_flags: Any,
-) -> Iterator[tuple[Texts, Write]]:
-    config = record.config
-    settings = DataConfig(**{"data_dir": config.data.data_dir, **data_flags})
-    is_lm = config.choice.task == "lm"
-    reading = reading_of(settings, record.columns, roles=("text",), running_text=is_lm)
-    if tfds.is_tfds(input):
-        input = tfds.with_split(input, "test", settings.data_dir) or input
-    with (
-        open_texts(input, reading, keep_cr=config.text.tokens == "char") as source,
-        open_results(output, source, layout, json, top_k) as write,
-    ):
-        yield source, write
 
 
 def _print_json(value: Any) -> None:

@@ -1,0 +1,48 @@
+"""What `predict` and `score` share: each record of the input in, and its result out."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tfgcnn
+from tfgcnn.config import DataConfig
+from tfgcnn.data.formats import tfds
+from tfgcnn.data.opening import is_pipe
+from tfgcnn.data.sources import reading_of
+from tfgcnn.data.unlabelled import open_texts
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import RunRecord
+
+from .predictions import Layout, Results, open_results
+
+
+def stream_results(
+    folder: RunFolder,
+    record: RunRecord,
+    answer: Callable[[tfgcnn.Run, list[str]], Results],
+    layout: Layout,
+    top_k: int | None,
+    input: str = "-",
+    output: str = "-",
+    device: str = "auto",
+    json: bool = False,
+    **data_flags: Any,
+) -> str:
+    """Returns the input's name."""
+    config = record.config
+    settings = DataConfig(**{"data_dir": config.data.data_dir, **data_flags})
+    is_lm = config.choice.task == "lm"
+    reading = reading_of(settings, record.columns, roles=("text",), running_text=is_lm)
+    if tfds.is_tfds(input):
+        input = tfds.with_split(input, "test", settings.data_dir) or input
+    load = functools.cache(lambda: tfgcnn.load(folder.path, device=device))
+    # A file's faults come before the slow load. Opening a pipe waits for its first line, though.
+    if input == "-" or is_pipe(input):
+        load()
+    with (
+        open_texts(input, reading, keep_cr=config.text.tokens == "char") as source,
+        open_results(output, source, layout, json, top_k) as write,
+    ):
+        run = load()
+        source.in_blocks(lambda block: write(block, answer(run, [one.text for one in block])))
+    return source.name
