@@ -27,9 +27,18 @@ def share_cores(branches: int) -> None:
     When there is a branch for every core, running whole ops side by side is about a fifth faster
     than also splitting each small op across the cores.
     """
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    if _owns_process and cores <= branches:
+    if _owns_process and _cores() <= branches:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+
+
+def runs_ops_side_by_side() -> bool:
+    """Whether each op gets one core, and several run at once."""
+    within, between = (os.environ.get(f"TF_NUM_{kind}OP_THREADS") for kind in ("INTRA", "INTER"))
+    return within == "1" and between != "1" and _cores() > 1
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @functools.cache

@@ -27,10 +27,12 @@ each_form = pytest.mark.parametrize("form", FORMS, ids=str)
 each_context = pytest.mark.parametrize("by_line", [False, True], ids=["stream", "line"])
 
 
-def make_model(form, by_line=False, dtype="float32"):
+def make_model(form, by_line=False, dtype="float32", in_halves=False):
     """Has random biases too, since zero ones would hide a leak from the padding."""
     config = resolve({**TINY_LM, "dropout": 0, "token_dropout": 0, **form}).model
-    model = LanguageModel(config, np.zeros(SIZE), by_line, training_dtype=dtype)
+    model = LanguageModel(
+        config, np.zeros(SIZE), by_line, training_dtype=dtype, in_halves=in_halves
+    )
     random = np.random.default_rng(0)
     for variable in model.weights:
         variable.assign(random.normal(0, 0.4, variable.shape))
@@ -114,11 +116,13 @@ def test_an_untrained_softmax_is_the_unigram_model():
     )
 
 
-def gradients(model):
+def gradients(model, rows=2):
     variables = list(weights.variables_of(model).values())
     with tf.GradientTape() as tape:
         tape.watch(variables)
-        losses = model.losses(read(model, IDS, noise()), tf.constant(IDS[::-1]), training=True)
+        losses = model.losses(
+            read(model, IDS[:rows], noise()), tf.constant(IDS[::-1][:rows]), training=True
+        )
         loss = tf.reduce_sum(losses * tf.range(13.0))
     return float(loss), [tf.convert_to_tensor(g).numpy() for g in tape.gradient(loss, variables)]
 
@@ -150,6 +154,16 @@ def test_16_bit_gradients_are_near_the_float32_ones(form, dtype):
         for name in ("float32", dtype)
     )
     assert 0 < np.linalg.norm(rough - exact) < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("form", [FORMS[0], FORMS[2]], ids=str)
+@pytest.mark.parametrize("rows", [0, 1, 2])
+def test_training_in_halves_has_the_same_dropout_and_gradients(form, rows):
+    form = {**form, "dropout": 0.3, "token_dropout": 0.2}
+    whole, halves = (gradients(make_model(form, True, in_halves=x), rows) for x in (False, True))
+    assert_same(halves[0], whole[0])
+    for part, expected in zip(halves[1], whole[1], strict=True):
+        np.testing.assert_allclose(part, expected, rtol=1e-4, atol=1e-3)
 
 
 def test_a_gated_block_is_the_papers():

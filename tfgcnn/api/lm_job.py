@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn import runtime
 from tfgcnn.api.job import Setup, TrainedModel
 from tfgcnn.config import Config
 from tfgcnn.data.corpus import Corpus
@@ -54,8 +55,9 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
                 f"{'' if fraction == 0 else reason}"
                 "Training without validation, so the last weights are kept."
             )
+        in_halves = devices.names == ["CPU:0"] and runtime.runs_ops_side_by_side()
         with devices.strategy.scope():
-            task = LanguageTask(config, vocabulary, store.counts, devices.precision)
+            task = LanguageTask(config, vocabulary, store.counts, devices.precision, in_halves)
         batches: dict[str, Batches] = {
             split: task.training_batches(part)
             if split == "train"

@@ -120,7 +120,7 @@ def _branches(config: Config) -> int:
     """How many of a step's ops are better run side by side than split over the cores."""
     if config.choice.task == "classify":
         return len(config.model.filter_sizes)
-    # The gradients for a layer's weights and for its inputs, unless those products are large.
+    # The two halves of a batch, unless its products are large enough to split well.
     positions = config.training.batch_size * config.text.seq_len
     return 2 if positions * config.model.num_filters <= 1 << 19 else 1
 

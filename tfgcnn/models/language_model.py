@@ -30,11 +30,16 @@ class LanguageModel(keras.Model):
         by_line: bool,
         seed: int = 0,
         training_dtype: str = "float32",
+        in_halves: bool = False,
     ) -> None:
-        """`counts` says how often each id occurs. If `by_line`, an end mark clears the memory."""
+        """`counts` says how often each id occurs. If `by_line`, an end mark clears the memory.
+
+        `in_halves` trains a convolution on each half of a batch apart. That changes only the
+        rounding, and gives two cores a chain of ops each.
+        """
         super().__init__(name=config.model, dtype="float32", autocast=False)
         self._config = config
-        self._by_line = by_line
+        self._by_line, self._in_halves = by_line, in_halves
         self._training_dtype = training_dtype
         self.embedding = TokenVectors(seed, len(counts), config.embedding_dim)
         self.body = BODIES[config.model](config, seed)
@@ -64,6 +69,14 @@ class LanguageModel(keras.Model):
         Returns:
             float [batch, time, channels], which predicts each next token, and the next state.
         """
+        if not (self._in_halves and noise is not None and not state):
+            return self._read(ids, state, noise)
+        half = tf.shape(ids)[0] // 2
+        first, _ = self._read(ids[:half], state, noise)
+        second, _ = self._read(ids[half:], state, noise._replace(first_row=noise.first_row + half))
+        return tf.concat([first, second], axis=0), state
+
+    def _read(self, ids: tf.Tensor, state: State, noise: Noise | None) -> tuple[tf.Tensor, State]:
         config = self._config
         dtype = "float32" if noise is None else self._training_dtype
         tied = self._tied()

@@ -33,6 +33,7 @@ class LanguageTask:
         vocabulary: Vocabulary,
         counts: np.ndarray | None = None,
         training_dtype: str = "float32",
+        in_halves: bool = False,
     ) -> None:
         """`counts`, of each id in the training text, only sets the first weights."""
         self._config = config
@@ -44,6 +45,7 @@ class LanguageTask:
             config.text.context == "line",
             config.training.seed,
             training_dtype,
+            in_halves,
         )
 
     def training_batches(self, ids: np.ndarray) -> Windows:

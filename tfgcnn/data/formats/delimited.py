@@ -45,52 +45,53 @@ def _dialect(text: TextInput, reading: Reading) -> Dialect | None:
     """Finds the separator, and the quoting under which the first lines make the best table."""
     if declared := DECLARED.fullmatch("".join(text.head[:1])):
         return _best_trial(text, declared[1])[0]
-    trials = [_best_trial(text, separator) for separator in SEPARATORS]
+    shares = dict(_best_trial(text, separator) for separator in SEPARATORS)
+    layouts = {dialect: named_layout(_sample(text, dialect), reading) for dialect in shares}
+    named = {dialect: layout for dialect, layout in layouts.items() if layout}
+    headed = sorted(
+        (dialect for dialect in named if len(named[dialect].header) > 1),
+        key=lambda dialect: (named[dialect].first, -shares[dialect]),
+    )
+    even = [dialect for dialect in shares if shares[dialect] == 1]
     by_suffix = SUFFIXES.get(suffix_of(text.name))
-    named = {
-        dialect: layout
-        for dialect, _ in trials
-        if (layout := named_layout(_sample(text, dialect), reading))
-    }
-    expected = bool(by_suffix or reading.typed or "label" in reading.roles)
-    wide = [(dialect, share) for dialect, share in trials if len(_header(named, dialect)) > 1]
-    if not expected:
-        # "Feedback, please" is a line of prose, though it starts with a column's name.
-        wide = [
-            (dialect, share)
-            for dialect, share in wide
-            if share > 0.8 and (not dialect.padded or _has_labels(text, dialect, 4))
-        ]
-    even = [dialect for dialect, share in trials if share == 1]
-    if wide := [(dialect, share) for dialect, share in wide if share > 0.8 or not even]:
-        return max(wide, key=lambda trial: (-named[trial[0]].first, trial[1]))[0]
-    if named and expected:
-        return Dialect(by_suffix or ",")  # One named column.
-    if not expected:
-        # Lines of prose can each have one comma, but they have no tab and no column of labels.
-        even = [
-            one
-            for one in even
-            if one.separator == "\t" or (_has_labels(text, one, 10) and not one.padded)
-        ]
-        return even[0] if len(even) == 1 and text.is_file else None
-    if len(even) > 1:
-        tabs = [dialect for dialect in even if dialect.separator == "\t" == by_suffix]
-        even = tabs or [dialect for dialect in even if _has_labels(text, dialect, 4)] or even
+    if not (by_suffix or reading.typed or "label" in reading.roles):
+        return _unless_prose(text, [dialect for dialect in headed if shares[dialect] > 0.8], even)
+    if headed := [dialect for dialect in headed if shares[dialect] > 0.8 or not even]:
+        return headed[0]
+    if any(len(layout.header) == 1 for layout in named.values()):
+        return Dialect(by_suffix or ",")
+    if even:
+        return _one_of(text, even, by_suffix)
+    best = max(shares, key=lambda dialect: (shares[dialect], dialect.separator == by_suffix))
+    if shares[best] > (0.5 if by_suffix else 0.8):
+        return best  # Its uneven rows will be named.
+    return Dialect(by_suffix) if by_suffix else None
+
+
+def _unless_prose(text: TextInput, headed: list[Dialect], even: list[Dialect]) -> Dialect | None:
+    """For text that may well be plain lines, of which each can have one comma."""
+    for dialect in headed:
+        # "Feedback, please" starts with a column's name too.
+        if not dialect.padded or _has_labels(text, dialect, 4):
+            return dialect
+    tables = [
+        dialect
+        for dialect in even
+        if dialect.separator == "\t" or (_has_labels(text, dialect, 10) and not dialect.padded)
+    ]
+    return tables[0] if len(tables) == 1 and text.is_file else None
+
+
+def _one_of(text: TextInput, even: list[Dialect], by_suffix: str | None) -> Dialect:
+    tabs = [dialect for dialect in even if dialect.separator == by_suffix == "\t"]
+    even = tabs or [dialect for dialect in even if _has_labels(text, dialect, 4)] or even
     if len(even) > 1:
         raise UserError(
             f"{text.name}: it is not clear if its columns are split by "
             f"{' or by '.join(SEPARATORS[dialect.separator] for dialect in even)}. Add a header, "
             f"or a first line such as sep={even[-1].separator}"
         )
-    dialect, share = max(trials, key=lambda trial: (trial[1], trial[0].separator == by_suffix))
-    if even or share > (0.5 if by_suffix else 0.8):
-        return even[0] if even else dialect
-    return Dialect(by_suffix or ",") if by_suffix else None
-
-
-def _header(named: dict[Dialect, Layout], dialect: Dialect) -> list[str]:
-    return named[dialect].header if dialect in named else []
+    return even[0]
 
 
 def _best_trial(text: TextInput, separator: str) -> tuple[Dialect, float]:
