@@ -115,6 +115,8 @@ def test_what_the_csv_module_writes_is_read_back_whole_or_refused_as_ambiguous(
 def test_ordinary_files_are_not_refused(separator, dialect, header, order):
     content = written([row[::order] for row in header + REVIEWS], delimiter=separator, **dialect)
     assert read_pairs("a.txt", content) == REVIEWS
+    guessed = header not in ([], [("text", "label")])
+    assert ("Row 1 is taken as the header" in surveyed("a.txt").understood.notes[0]) == guessed
 
 
 @given(

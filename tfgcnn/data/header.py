@@ -21,7 +21,7 @@ class Layout(NamedTuple):
 
     header: list[str]
     first: int
-    doubt: str = ""  # For the user, if a row that might be the header is taken as data.
+    note: str = ""  # For the user, unless known names settled the header.
 
     @property
     def named(self) -> bool:
@@ -80,16 +80,17 @@ def find_layout(name: str, sample: Sequence[Cells], reading: Reading) -> Layout:
         number, cells = rows[top]
         verdict = _looks_like_header(cells, [cells for _, cells in rows[top + 1 :]])
         if verdict and (top == tops[-1] or (len(cells) == width and not cells[0].strip())):
-            return _with_row_names(Layout(cells, number), rows)
+            note = f"Row {number} is taken as the header, since it is unlike the others."
+            return _with_row_names(Layout(cells, number, note), rows)
         doubt = doubt or (rows[top] if verdict is not False else None)
-    layout = Layout([str(position + 1) for position in range(width)], 0)
+    layout = Layout([str(position + 1) for position in range(width)], 0, "It has no header.")
     if doubt is None:
         return layout
     number, cells = doubt
     shown = listed([repr(cell) for cell in cells], 30)
     if reading.typed:
         advice = "If it is one, give the column flags names from it."
-        return layout._replace(doubt=f"Row {number} is read as data: {shown}. {advice}")
+        return layout._replace(note=f"Row {number} is read as data: {shown}. {advice}")
     flags = " and ".join(f"--{role}_column" for role in reading.roles)
     raise UserError(
         f"{name}, row {number}: it is not clear if this is a header: {shown}. "
@@ -128,8 +129,8 @@ def grid_table(
             *notes,
             f"Left out {counted(len(above), 'row')} above the header ({listed(above)}).",
         ]
-    if not layout.named:
-        notes = [*notes, f"It has no header. {layout.doubt}".strip()]
+    if layout.note:
+        notes = [*notes, layout.note]
     first = [cells for _, cells in body(iter(sample))]
     return Table(
         name, *kind, layout.header, first, lambda: body(grid()), layout.named, notes=tuple(notes)

@@ -5,7 +5,7 @@ import re
 
 from tfgcnn.data.formats.dialect import DECLARED, SEPARATORS, Dialect, Misfit
 from tfgcnn.data.formats.quoting import settle_quotes
-from tfgcnn.data.header import Layout, find_layout, grid_table, named_layout, usual_width
+from tfgcnn.data.header import find_layout, grid_table, named_layout, usual_width
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import Profile
 from tfgcnn.data.shards import suffix_of
