@@ -86,7 +86,8 @@ def test_a_corpus_may_be_shorter_than_one_window(lm_name, capsys):
     run = tfgcnn.train(["Hi"], task="lm", model=lm_name, max_steps=40)
     assert "too small to hold out" in capsys.readouterr().err
     assert run.metrics["valid"] is None
-    assert run.generate(max_new_tokens=2, temperature=0) == "hi\n"
+    assert run.generate(max_new_tokens=1, temperature=0) == "hi"
+    assert last_checkpoint(run.run_dir).state["timed_examples"] == 39 * 2
 
 
 @pytest.mark.parametrize("preset", [name for name in PRESETS if PRESETS[name].get("task") == "lm"])

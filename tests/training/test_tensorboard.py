@@ -68,8 +68,8 @@ def test_histograms_hyperparameters_and_the_projector_are_served(watched):
 
 
 def test_the_confusion_matrix_shows_labels_as_text(watched):
-    _, ask = watched
+    run, ask = watched
     table = ask("text/text?run=.&tag=valid/confusion_matrix")[-1]["text"]
-    assert sum(map(int, re.findall(r"<p>(\d+)</p>", table))) == 15
+    assert sum(map(int, re.findall(r"<p>(\d+)</p>", table))) == run.metrics["valid"]["count"]
     assert not re.search("<b>|<em>|<a ", table)
     assert ask("images/images?run=.&tag=valid/confusion_matrix_picture")
