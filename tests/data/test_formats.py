@@ -157,6 +157,13 @@ def test_labels_in_the_names_of_folders_of_tables():
     assert read_pairs("d") == [("Dull", "neg"), ("Fun", "pos")]
 
 
+def test_a_broken_link_among_shards_is_named():
+    make_files({"d/a.jsonl": JSON_LINES})
+    Path("d/b.jsonl").symlink_to("gone")
+    with pytest.raises(UserError, match=r"b\.jsonl: no such file"):
+        read_pairs("d")
+
+
 def test_a_code_book_is_not_taken_for_the_data():
     codes = [["Category", "Description"], ["pos", "The writer liked it"]]
     path = workbook(Codes=codes, Data=[["Ticket", "Queue"], *REVIEWS])
