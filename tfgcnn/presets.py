@@ -74,7 +74,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "token_dropout": 0.1,
         "batch_size": 8,
         "seq_len": 128,
-        "epochs": 24,
+        "epochs": 36,
         "learning_rate": 3e-3,
         "weight_decay": 0.4,
     },
