@@ -90,6 +90,7 @@ def test_a_corpus_may_be_shorter_than_one_window(lm_name, capsys):
     assert last_checkpoint(run.run_dir).state["timed_examples"] == 39 * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", [name for name in PRESETS if PRESETS[name].get("task") == "lm"])
 def test_every_preset_trains(preset):
     # The one change keeps the test quick: 44 million weights take a while to save.

@@ -75,6 +75,7 @@ def test_training_takes_the_standard_splits_and_the_run_remembers_the_folder(cli
     assert cli("--resume", "--run_dir=run", "--max_steps=3").status == 0
 
 
+@pytest.mark.slow
 def test_a_new_process_reads_a_prepared_set_on_replicas_without_its_unlabelled_split(data_dir):
     TinyReviews(data_dir=data_dir, config="blind").download_and_prepare()
     flags = {**TINY, "max_steps": 2, "data_dir": data_dir, "replicas": 2}
