@@ -1,6 +1,7 @@
 """Imports TensorFlow quietly, with the settings that suit this CPU."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import platform
@@ -9,6 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfgcnn.errors import UserError
+
+# By the environment variable that sets the same: mallopt's number for it, and the bytes.
+_MALLOC_SETTINGS = {
+    "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30),
+    "MALLOC_TOP_PAD_": (-2, 1 << 26),
+    "MALLOC_MMAP_THRESHOLD_": (-3, 1 << 25),
+}
 
 _owns_process = False
 
@@ -19,6 +27,18 @@ def own_process() -> None:
     _owns_process = True
     # On a recent NVIDIA GPU, float32 would otherwise mean 10 bits of mantissa.
     os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+    _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """Stops glibc from handing each step's tensors back to the system, only to fault them in again.
+
+    On a virtual machine that can take as long as the arithmetic.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for variable, (parameter, value) in _MALLOC_SETTINGS.items():
+            if variable not in os.environ:
+                ctypes.CDLL(None).mallopt(parameter, value)
 
 
 def share_cores(branches: int) -> None:
