@@ -41,11 +41,16 @@ def work(path: Path) -> turns.Result:
     runtime.load_tensorflow()
     from tfgcnn.api.prepare import prepare
     from tfgcnn.tasks.batches import ShuffledBatches
+    from tfgcnn.text.lexicon import Lexicon
+    from tfgcnn.text.vocabulary import build_vocabulary
 
     meter.restart()
     config = resolve({"train_data": path})
     splits: Any = survey_splits(config, {})
-    examples = prepare(splits, config).examples["train"]
+    names, parts, _ = prepare(splits, config, None, np.zeros(0))
+    _, store, rows = parts["train"]
+    vocabulary = build_vocabulary(store.words, store.word_counts(rows), config.text)
+    examples = parts["train"].examples(Lexicon(vocabulary), names)
     batches = ShuffledBatches(examples, config.training.batch_size, config.training.seed)
     batches(0)
     costs = meter.read()

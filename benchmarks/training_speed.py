@@ -36,15 +36,16 @@ def write_job(train_csv: Path, path: Path) -> None:
     config = resolve({"train_data": train_csv, "preset": "benchmark"})
     splits: Any = survey_splits(config, {})
     runtime.load_tensorflow()
-    from tfgcnn.api.prepare import prepare
+    from tfgcnn.api.classifier_setup import set_up
+    from tfgcnn.training.devices import choose_devices
 
-    prepared = prepare(splits, config)
+    prepared: Any = set_up(splits, config, choose_devices(config.devices), None)
     arrays: dict[str, Any] = {
-        "vocabulary_size": prepared.vocabulary.size,
+        "vocabulary_size": prepared.lexicon.vocabulary.size,
         "classes": len(prepared.labels),
     }
     for split, prefix in (("train", ""), ("valid", "valid_")):
-        examples = prepared.examples[split]
+        examples = prepared.batches[split].examples
         batch = examples.batch(examples.rows)
         longest = max(np.count_nonzero(batch["ids"], axis=1).max(), *peer.FILTER_SIZES)
         arrays[f"{prefix}ids"] = batch["ids"][:, :longest]

@@ -10,7 +10,7 @@ import tfgcnn
 from tfgcnn.api.inspect import findings, usable_rows
 from tfgcnn.api.run import find_run, require_one_source, require_task
 from tfgcnn.config import DataConfig, resolve
-from tfgcnn.notes import cut_note, logger, printable
+from tfgcnn.notes import counted, cut_note, logger, printable
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 
@@ -71,13 +71,16 @@ def evaluate(
     device: str = "auto",
     replicas: int | None = None,
     batch_size: int | None = None,
-    seq_len: int | None = None,
     json: bool = False,
+    seq_len: int | None = None,
+    threshold: float | None = None,
     **data_flags: Any,
 ) -> None:
     require_one_source(test_data, DataConfig(**data_flags))
     run = tfgcnn.load(run_dir, device=device, replicas=replicas)
-    metrics = run.evaluate(test_data, batch_size=batch_size, seq_len=seq_len, **data_flags)
+    metrics = run.evaluate(
+        test_data, batch_size=batch_size, seq_len=seq_len, threshold=threshold, **data_flags
+    )
     if json:
         _print_json(metrics)
     else:
@@ -87,19 +90,27 @@ def evaluate(
 def predict(
     run_dir: str | None = None,
     top_k: int | None = None,
+    threshold: float | None = None,
     batch_size: int | None = None,
     **flags: Any,
 ) -> None:
     folder = find_run(run_dir)
     record = _record(folder, "classify", "predict")
     cuts: collections.Counter[bool] = collections.Counter()
+    abstentions: collections.Counter[bool] = collections.Counter()
 
     def answer(run: tfgcnn.Run, texts: list[str]) -> Results:
-        results = run.predict(texts, top_k=top_k, batch_size=batch_size)
+        results = run.predict(texts, top_k=top_k, threshold=threshold, batch_size=batch_size)
         cuts.update(result["truncated"] for result in results)
+        abstentions.update(result["label"] is None for result in results)
         return results
 
     name = stream_results(folder, record, answer, LABELS, top_k, **flags)
+    if abstentions[True]:
+        logger.info(
+            f"Gave no label to {abstentions[True]:,} of {counted(abstentions.total(), 'text')} "
+            "(--threshold)."
+        )
     if cuts[True]:
         logger.warning(cut_note(name, cuts[True], cuts.total(), record.config.text.max_length))
 
@@ -130,8 +141,13 @@ def generate(
         show("")
 
 
-def export(run_dir: str | None = None, output: str | None = None, json: bool = False) -> None:
-    version = tfgcnn.load(run_dir, device="cpu").export(output)
+def export(
+    run_dir: str | None = None,
+    output: str | None = None,
+    threshold: float | None = None,
+    json: bool = False,
+) -> None:
+    version = tfgcnn.load(run_dir, device="cpu").export(output, threshold=threshold)
     if json:
         _print_json({"path": str(version), "version": int(version.name)})
     else:

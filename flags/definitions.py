@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfgcnn.config import OPTIONS
 from tfgcnn.options import Option
-from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR, SEQ_LEN, TOP_K
+from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR, SEQ_LEN, THRESHOLD, TOP_K
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +48,7 @@ COMMANDS = {
             "test_data",
             "task",
             "model",
+            "embeddings",
             "epochs",
             "run_dir",
             "resume",
@@ -71,6 +72,7 @@ COMMANDS = {
             "run_dir": RUN_DIR,
             **_shared("test_data", "positive_data_file", "negative_data_file"),
             **_shared("text_column", "label_column", "encoding", "data_dir", "device", "replicas"),
+            "threshold": THRESHOLD,
             "seq_len": SEQ_LEN,
             "batch_size": BATCH_SIZE,
             "json": _JSON,
@@ -84,11 +86,12 @@ COMMANDS = {
             "run_dir": RUN_DIR,
             **_STREAMED,
             "top_k": TOP_K,
+            "threshold": THRESHOLD,
             **_shared("text_column", "encoding", "data_dir", "device"),
             "batch_size": BATCH_SIZE,
             "json": _JSON,
         },
-        ("input", "output", "run_dir", "text_column", "top_k", "json"),
+        ("input", "output", "run_dir", "text_column", "top_k", "threshold", "json"),
     ),
     "score": Command(
         "Give a language model's log-probability of each line.",
@@ -120,8 +123,9 @@ COMMANDS = {
         {
             "run_dir": RUN_DIR,
             "output": Option(Path, None, "The folder of versions. Default: the run's own export/."),
+            "threshold": THRESHOLD,
             "json": _JSON,
         },
-        ("output", "run_dir"),
+        ("output", "run_dir", "threshold"),
     ),
 }

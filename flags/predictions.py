@@ -31,13 +31,15 @@ class Layout(NamedTuple):
 
 
 def _likeliest(result: dict[str, Any], top_k: int) -> list[str]:
-    ranked = itertools.islice(result["probabilities"].items(), top_k)
+    """An abstention leaves the first label empty."""
+    ranked = list(itertools.islice(result["probabilities"].items(), top_k))
+    ranked[0] = result["label"] or "", result["probability"]
     return [f"{printable(label)}\t{chance:.4f}" for label, chance in ranked]
 
 
 LABELS = Layout(
     ("predicted_label", "predicted_probability"),
-    lambda result: [result["label"], f"{result['probability']:.6f}"],
+    lambda result: [result["label"] or "", f"{result['probability']:.6f}"],
     _likeliest,
 )
 SCORES = Layout(

@@ -1,5 +1,6 @@
 """Metrics and findings as text for a person to read."""
 
+import math
 import unicodedata
 from typing import Any
 
@@ -11,15 +12,25 @@ _LABELS_SHOWN = 30
 def summary(metrics: dict[str, Any], unit: str) -> list[str]:
     """A few lines on the contents of metrics.json."""
     train = metrics["train"]
-    speed = train["examples_per_second"]
+    speed, refitted = train["examples_per_second"], "refit_steps" in train
     lines = [
-        f"Trained {counted(train['steps'], 'step')} in {train['seconds']:.0f} s"
+        f"Trained {counted(train['steps'], 'step')}"
+        + (f", then {train['refit_steps']:,} anew on all rows," if refitted else "")
+        + f" in {train['seconds']:.0f} s"
         + (f" at {speed:,.0f} {unit}s/s" if speed else "")
-        + f", and kept the weights of step {train['best_step']:,}."
+        + ("." if refitted else f", and kept the weights of step {train['best_step']:,}.")
     ]
     for split, name in (("valid", "Validation:"), ("test", "Test:")):
         if metrics[split]:
             lines.append(f"{name:<12}{_headline(metrics[split])}")
+            if "abstention" in metrics[split]:
+                lines.append(" " * 12 + _abstention(metrics[split]["abstention"]))
+    if folds := metrics.get("folds"):
+        figures = (
+            f"{shown} {folds['mean'][name]:.4f} ± {folds['std'][name]:.4f}"
+            for name, shown in (("accuracy", "accuracy"), ("macro_f1", "macro F1"))
+        )
+        lines.append(f"{str(folds['count']) + ' folds:':<12}{', '.join(figures)}")
     return lines
 
 
@@ -28,7 +39,10 @@ def metrics_table(metrics: dict[str, Any]) -> list[str]:
         return [_headline(metrics)]
     names = {label: printable(label) for label in metrics["per_label"]}
     width = max(map(_columns, ["label", *names.values()]))
-    lines = [_headline(metrics), "", f"{'label':<{width}}  precision  recall      F1    texts"]
+    lines = [_headline(metrics), f"calibration error {metrics['calibration_error']:.4f}"]
+    if "abstention" in metrics:
+        lines.append(_abstention(metrics["abstention"]))
+    lines += ["", f"{'label':<{width}}  precision  recall      F1    texts"]
     for label, scores in metrics["per_label"].items():
         name = names[label] + " " * (width - _columns(names[label]))
         lines.append(
@@ -36,7 +50,19 @@ def metrics_table(metrics: dict[str, Any]) -> list[str]:
             f"  {scores['support']:7,}"
             + ("  (never seen in training)" if label in metrics["unseen_labels"] else "")
         )
+    lines += ["", "--threshold  coverage  accuracy"]
+    # Rounded down, so that typing it does not shut out the text that it came from.
+    lines += dict.fromkeys(
+        f"{math.floor(point['threshold'] * 1e4) / 1e4:11.4f}  "
+        f"{point['coverage']:8.1%}  {point['accuracy']:8.4f}"
+        for point in metrics["coverage_curve"]
+    )
     return lines
+
+
+def _abstention(point: dict[str, Any]) -> str:
+    accuracy = "" if point["accuracy"] is None else f", with accuracy {point['accuracy']:.4f}"
+    return f"--threshold={point['threshold']:g} answers {point['coverage']:.1%}{accuracy}"
 
 
 def findings_table(found: dict[str, Any]) -> list[str]:

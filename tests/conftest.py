@@ -10,10 +10,12 @@ from flags.cli import main
 from tests.helpers import (
     CLASSIFIERS,
     LANGUAGE_MODELS,
+    STARTS,
     make_rows,
     train_tiny,
     train_tiny_lm,
     write_csv,
+    write_vectors,
 )
 from tfgcnn import runtime
 from tfgcnn.config import DeviceConfig
@@ -50,13 +52,26 @@ def train_csv(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, train_csv):
+def flags_of(tmp_path_factory, trained_lm):
+    """Gives the flags for one of CLASSIFIERS, or for gate_cnn with one of STARTS."""
+    vectors = write_vectors(tmp_path_factory.mktemp("vectors") / "glove.txt")
+
+    def get(name):
+        if name == "init_from":
+            return {"init_from": trained_lm("gate_cnn").run_dir}
+        return {"embeddings": vectors} if name == "embeddings" else {"model": name}
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, train_csv, flags_of):
     """Gives the one shared run of a model. Tests must not change its folder."""
 
     @functools.cache
-    def get(model):
-        folder = tmp_path_factory.mktemp(model)
-        return train_tiny(folder, train_csv, model=model, epochs=8, patience=0, max_length=500)
+    def get(name):
+        flags = {"epochs": 8, "patience": 0, "max_length": 500, **flags_of(name)}
+        return train_tiny(tmp_path_factory.mktemp(name), train_csv, **flags)
 
     return get
 
@@ -69,6 +84,11 @@ def run(trained):
 @pytest.fixture(params=CLASSIFIERS)
 def model_name(request):
     return request.param
+
+
+@pytest.fixture(params=[*CLASSIFIERS, *STARTS])
+def any_classifier(request, trained):
+    return trained(request.param)
 
 
 @pytest.fixture(scope="session")

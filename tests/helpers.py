@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import tfgcnn
-from tfgcnn.api.splits import survey_of
+from tfgcnn.api.implied import new_config
+from tfgcnn.api.splits import survey_of, survey_splits
 from tfgcnn.config import MODEL_NAMES, DataConfig, resolve
 from tfgcnn.training.checkpoints import Checkpoints
 
@@ -22,6 +23,7 @@ TINY = {
     "batch_size": 16,
     "learning_rate": 0.03,
     "dropout": 0.2,
+    "refit": False,
     "precision": "float32",
 }
 TINY_LM = {
@@ -39,6 +41,7 @@ TINY_LM = {
     "precision": "float32",
 }
 CLASSIFIERS, LANGUAGE_MODELS = MODEL_NAMES["classify"], MODEL_NAMES["lm"]
+STARTS = ("embeddings", "init_from")
 CUES = {
     "bad": ["awful", "dull", "糟"],
     "good": ["great", "lovely", "café"],
@@ -52,6 +55,7 @@ REVIEWS = [
     ("Dull from start to finish", "neg"),
     ("The best of the year so far", "pos"),
 ]
+UNSEEN_CUES = {"bad": "xqz", "good": "wjx", "so-so": "zzq"}
 FILLER = ["the", "film", "was", "a", "plot", "and", "its", "cast", "very", ",", "."]
 ODD_TEXTS = [
     "",
@@ -121,6 +125,33 @@ def train_tiny_lm(run_dir, data=None, **flags):
 
 def tiny_config(**flags):
     return resolve({**TINY, **flags})
+
+
+def untrained(rows=None, test_data=None, **flags):
+    """A classifier's setup, as training makes it, and its config and devices."""
+    from tfgcnn.api.classifier_setup import set_up
+    from tfgcnn.training.devices import choose_devices
+
+    config = new_config({**TINY, **flags})
+    given = {"train_data": rows or make_rows(), **({"test_data": test_data} if test_data else {})}
+    devices = choose_devices(config.devices)
+    return set_up(survey_splits(config, given), config, devices, None), config, devices
+
+
+def write_vectors(path, cues=CUES):
+    """GloVe's format. Each label's cues lie together, with a word that no training row has."""
+    random, lines = np.random.default_rng(0), []
+    groups = [[*words, UNSEEN_CUES[label]] for label, words in cues.items()] + [FILLER]
+    for number, words in enumerate(groups):
+        for word in words:
+            vector = np.eye(6)[number] + random.normal(0, 0.02, 6)
+            lines.append(" ".join([word, *(f"{value:.4f}" for value in vector)]) + "\n")
+    Path(path).write_text("".join(lines), encoding="utf-8")
+    return path
+
+
+def best_arrays(run_dir):
+    return Checkpoints(Path(run_dir) / "checkpoints").best().arrays
 
 
 def last_checkpoint(run_dir):

@@ -13,6 +13,7 @@ import tfgcnn
 from tests.helpers import (
     CLASSIFIERS,
     ODD_TEXTS,
+    STARTS,
     assert_identical_arrays,
     assert_same,
     last_checkpoint,
@@ -24,20 +25,26 @@ from tests.helpers import (
 from tfgcnn.training.step import TrainStep
 from tfgcnn.training.trainer import Trainer
 
-ARCHITECTURES = [{"model": name} for name in CLASSIFIERS]
-ARCHITECTURES += [{"model": name, "num_layers": 2} for name in CLASSIFIERS if name != "text_cnn"]
-each_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES, ids=str)
+ARCHITECTURES = [(name, 1) for name in (*CLASSIFIERS, *STARTS)]
+ARCHITECTURES += [
+    pytest.param((name, 2), marks=pytest.mark.slow) for name in CLASSIFIERS if name != "text_cnn"
+]
 
 
-def test_1_scores_are_the_same_alone_and_in_any_batch(trained, model_name):
-    run = trained(model_name)
+@pytest.fixture(params=ARCHITECTURES, ids=str)
+def architecture(request, flags_of):
+    name, layers = request.param
+    return {**flags_of(name), "num_layers": layers}
+
+
+def test_1_scores_are_the_same_alone_and_in_any_batch(any_classifier):
+    run = any_classifier
     alone = np.concatenate([probabilities(run, [text]) for text in ODD_TEXTS])
     assert_same(probabilities(run, ODD_TEXTS), alone)
     assert_same(probabilities(run, ODD_TEXTS[::-1], batch_size=3), alone[::-1])
 
 
-@each_architecture
-@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+@pytest.mark.parametrize("optimizer", [pytest.param("sgd", marks=pytest.mark.slow), "adam"])
 def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, architecture, optimizer):
     norms, trainers = [], []
     step, fit = TrainStep.__call__, Trainer.fit
@@ -62,7 +69,6 @@ def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, architectur
         assert all(np.array_equal(first, other) for other in others)
 
 
-@each_architecture
 def test_3_a_resumed_run_ends_with_the_same_bits(tmp_path, monkeypatch, train_csv, architecture):
     flags = {"epochs": 3, "patience": 0, **architecture}
     whole = train_tiny(tmp_path / "whole", train_csv, **flags)
@@ -115,7 +121,7 @@ print(json.dumps(answers))
 
 
 def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(trained):
-    runs = [trained(name) for name in CLASSIFIERS]
+    runs = [trained(name) for name in (*CLASSIFIERS, *STARTS)]
     raw = [text.encode() for text in ODD_TEXTS] + [b"great \xff"]
     texts = [*ODD_TEXTS, "great \ufffd"]
     job = [[str(run.run_dir / "export/1") for run in runs], [text.hex() for text in raw]]
@@ -135,8 +141,8 @@ def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(t
         assert answer["empty"] == [0, 3]
 
 
-def test_4_the_export_gives_the_loss_that_the_training_pipeline_measures(trained, model_name):
-    run = trained(model_name)
+def test_4_the_export_gives_the_loss_that_the_training_pipeline_measures(any_classifier):
+    run = any_classifier
     texts = [text for text in ODD_TEXTS if text.strip()]
     exported = tf.saved_model.load(str(run.run_dir / "export/1"))
     chances = exported.signatures["serving_default"](text=tf.constant(texts))["probabilities"]
@@ -144,8 +150,8 @@ def test_4_the_export_gives_the_loss_that_the_training_pipeline_measures(trained
     assert_same(-np.log(chances.numpy()[:, 0]).mean(), loss)
 
 
-def test_5_evaluation_counts_each_example_once_at_any_batch_size(trained, model_name):
-    run = trained(model_name)
+def test_5_evaluation_counts_each_example_once_at_any_batch_size(any_classifier):
+    run = any_classifier
     rows = make_rows(37, seed=1)
     rows[:5] = [(text, "good") for text, _ in rows[:5]]  # So that some answers are wrong.
     answers = run.predict([text for text, _ in rows])
@@ -157,5 +163,9 @@ def test_5_evaluation_counts_each_example_once_at_any_batch_size(trained, model_
     replicated = tfgcnn.load(run.run_dir, replicas=3)
     for evaluator, batch_size in [(run, 1), (run, 5), (replicated, 2), (replicated, 36)]:
         metrics = evaluator.evaluate(rows, batch_size=batch_size)
-        assert_same(metrics["loss"], reference["loss"])
-        assert {**metrics, "loss": 0} == {**reference, "loss": 0}
+        for name in ("loss", "calibration_error"):
+            assert_same(metrics[name], reference[name])
+        curves = ([list(p.values()) for p in one["coverage_curve"]] for one in (metrics, reference))
+        assert_same(*curves)
+        rounded = dict.fromkeys(("loss", "calibration_error", "coverage_curve"))
+        assert {**metrics, **rounded} == {**reference, **rounded}

@@ -44,7 +44,10 @@ def test_1_a_score_is_the_same_alone_and_in_any_batch(trained_lm, lm_name, token
 @pytest.mark.parametrize(
     "flags",
     [
-        {"optimizer": "sgd", "learning_rate": 1.0, "tie_embeddings": False, "context": "line"},
+        pytest.param(
+            {"optimizer": "sgd", "learning_rate": 1.0, "tie_embeddings": False, "context": "line"},
+            marks=pytest.mark.slow,
+        ),
         {"optimizer": "adam", "learning_rate": 0.003},
     ],
     ids=str,

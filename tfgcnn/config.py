@@ -17,11 +17,12 @@ MODEL_NAMES = {
     "lm": ("gate_cnn", "lstm"),
 }
 LEARNING_RATES = {"adam": 5e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
-DEFAULT_EPOCHS = 6
+USUAL_EPOCHS = {"classify": 4, "lm": 6}
 FEWEST_STEPS = 300
 VALID_FRACTION = 0.1
 MOST_VALID_TOKENS = 200_000
 SMALL_CORPUS_TOKENS = 10_000
+WIDEST_PRETRAINED = 256
 
 _MONITORS = {"classify": ("accuracy", "macro_f1", "loss"), "lm": ("loss", "perplexity")}
 
@@ -75,9 +76,6 @@ class DataConfig(Section):
     label_column: str | None = _classify_option(
         str, None, "The column of labels, given and found in the same way."
     )
-    target: str = _classify_option(
-        str, "label", "What the label column holds: one label for each text.", choices=("label",)
-    )
     encoding: str | None = option(
         str, None, "The files' encoding. Default: found from their bytes."
     )
@@ -102,8 +100,27 @@ class DataConfig(Section):
 
 
 @dataclasses.dataclass(frozen=True)
+class TargetConfig(Section):
+    target: str = _classify_option(
+        str, "label", "What the label column holds: one label for each text.", choices=("label",)
+    )
+    class_weight: str = _classify_option(
+        str,
+        "none",
+        "With balanced, a rare label counts as much as a common one.",
+        choices=("none", "balanced"),
+    )
+    calibrate: bool = _classify_option(
+        bool, True, "Fit the temperature, and the linear path's weight, on the validation data."
+    )
+    threshold: float = _classify_option(
+        float, 0.0, "Give no label when its probability is below this.", at_least=0, at_most=1
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class TextConfig(Section):
-    tokens: str = _lm_option(
+    tokens: str = option(
         str,
         "word",
         "What a token is: a lower-case word or symbol, a character, or a run between spaces.",
@@ -138,7 +155,39 @@ class ModelConfig(Section):
         choices=tuple(dict.fromkeys(name for names in MODEL_NAMES.values() for name in names)),
         aliases={"TextCNN": "text_cnn"},
     )
-    embedding_dim: int = option(int, 128, "The size of a token's vector.", at_least=1)
+    embedding_dim: int = option(
+        int,
+        128,
+        f"The size of a token's vector. --embeddings brings its own, up to {WIDEST_PRETRAINED}.",
+        at_least=1,
+    )
+    subwords: bool = _classify_option(
+        bool, True, "Add vectors of a word's runs of 3 to 5 characters to its own."
+    )
+    linear_path: bool = _classify_option(
+        bool, True, "Add the scores of a linear model on word and character n-grams."
+    )
+    max_ngrams: int | None = _classify_option(
+        int,
+        None,
+        "The most n-grams in the linear path. Default: a million, or fewer with many labels.",
+        at_least=1,
+    )
+    embeddings: str | None = _classify_option(
+        Path,
+        None,
+        "Pretrained vectors: a word2vec, GloVe or fastText .vec file, or a Hugging Face model as "
+        "hf:NAME or a folder.",
+    )
+    tune_embeddings: bool = _classify_option(
+        bool, True, "Learn a correction to add to the pretrained vectors."
+    )
+    extra_words: int = _classify_option(
+        int, 50_000, "The most pretrained vectors to keep that no training word uses.", at_least=0
+    )
+    init_from: str | None = _classify_option(
+        Path, None, "A run to start from: a gate_cnn language model, or an earlier classifier."
+    )
     filter_sizes: tuple[int, ...] = option(
         tuple,
         (1, 2, 3),
@@ -205,6 +254,8 @@ class ModelConfig(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.embeddings and self.init_from:
+            raise UserError("--embeddings and --init_from both bring word vectors. Give one.")
         cutoffs = self.adaptive_cutoffs
         if list(cutoffs) != sorted(set(cutoffs)):
             raise UserError(
@@ -224,7 +275,8 @@ class TrainConfig(Section):
     epochs: int | None = option(
         int,
         None,
-        f"Passes over the data. Default: as many as --max_steps needs, or else {DEFAULT_EPOCHS}, "
+        "Passes over the data. Default: as many as --max_steps needs, or else "
+        f"{USUAL_EPOCHS['classify']} ({USUAL_EPOCHS['lm']} for lm), "
         f"or on small data enough for {FEWEST_STEPS} steps.",
         at_least=1,
     )
@@ -236,6 +288,13 @@ class TrainConfig(Section):
         "The peak learning rate. Default: "
         + ", ".join(f"{rate:g} for {name}" for name, rate in LEARNING_RATES.items())
         + ".",
+        above=0,
+    )
+    embedding_rate: float = _classify_option(
+        float,
+        3.0,
+        "The word vectors' learning rate, as a multiple of the other weights'. "
+        "--embeddings and --init_from lower it.",
         above=0,
     )
     momentum: float = option(float, 0.9, "For sgd and nesterov.", at_least=0, below=1)
@@ -267,7 +326,7 @@ class TrainConfig(Section):
         "accuracy",
         "The validation metric that picks the best weights.",
         choices=("accuracy", "macro_f1", "loss", "perplexity"),
-        defaults={"lm": "loss"},
+        defaults={"lm": "loss", "balanced": "macro_f1"},
     )
     patience: int = option(
         int, 3, "Stop after this many validations in a row with no gain; 0 for never.", at_least=0
@@ -281,6 +340,14 @@ class TrainConfig(Section):
     )
     checkpoint_every: int = option(
         int, 1000, "Steps between checkpoints. Each validation saves one too.", at_least=1
+    )
+    refit: bool = _classify_option(
+        bool,
+        True,
+        "When validation rows were cut from the training data, end by training anew on all rows.",
+    )
+    folds: int | None = _classify_option(
+        int, None, "Also cross-validate, on this many parts of the training data.", at_least=2
     )
     seed: int = option(
         int, 0, "Decides the split, first weights, batch order and dropout.", at_least=0
@@ -314,6 +381,7 @@ class DeviceConfig(Section):
 SECTIONS: dict[str, type[Section]] = {
     "choice": ChoiceConfig,
     "data": DataConfig,
+    "target": TargetConfig,
     "text": TextConfig,
     "model": ModelConfig,
     "training": TrainConfig,
@@ -330,6 +398,7 @@ class Config:
 
     choice: ChoiceConfig
     data: DataConfig
+    target: TargetConfig
     text: TextConfig
     model: ModelConfig
     training: TrainConfig
@@ -367,7 +436,7 @@ def parse_flag(name: str, value: Any) -> Any:
 def from_flat(values: Mapping[str, Any]) -> Config:
     """The inverse of `Config.flat`. Settings left out take their defaults."""
     values = {name: parse_flag(name, value) for name, value in values.items()}
-    for choice in ("model", "task"):  # The model's defaults beat the task's.
+    for choice in ("class_weight", "model", "task"):  # The defaults of the earlier one win.
         chosen = values.get(choice, OPTIONS[choice].default)
         for name, declared in OPTIONS.items():
             if chosen in declared.defaults:
@@ -379,15 +448,15 @@ def from_flat(values: Mapping[str, Any]) -> Config:
     return Config(**sections)
 
 
-def resolve(typed: Mapping[str, Any]) -> Config:
-    """Lays the user's settings over their preset's, and those over the defaults."""
+def resolve(typed: Mapping[str, Any], implied: Mapping[str, Any] | None = None) -> Config:
+    """Lays the user's settings over those that they imply, their preset's, and the defaults."""
     choice = ChoiceConfig(**{name: typed[name] for name in ChoiceConfig.options() if name in typed})
     preset = PRESETS[choice.preset] if choice.preset else {}
     if preset and "task" in typed and choice.task != preset.get("task", "classify"):
         raise UserError(
             f"--preset={choice.preset} does not apply to --task={choice.task}. Leave one out."
         )
-    config = from_flat({**preset, **typed})
+    config = from_flat({**preset, **(implied or {}), **typed})
     refuse_idle_flags({name: OPTIONS[name] for name in typed}, config)
     return config
 

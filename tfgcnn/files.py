@@ -6,9 +6,12 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
+
+import numpy as np
 
 from tfgcnn.errors import UserError
 
@@ -35,7 +38,7 @@ def staged(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise WriteError(path, error) from None
     finally:
-        _remove(partial)
+        remove(partial)
 
 
 @contextlib.contextmanager
@@ -61,6 +64,22 @@ def read_json(path: Path) -> Any:
         raise damaged(path, error) from None
 
 
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with whole_file(path) as file:
+        np.savez(file, **arrays)
+
+
+def read_arrays(path: Path, what: str = "file") -> dict[str, np.ndarray]:
+    """Reads an .npz file, which zip has checksummed."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return {name: archive[name] for name in archive.files}
+    except FileNotFoundError as error:
+        raise damaged(path, error.strerror) from None
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
+        raise damaged(path, f"the {what} is damaged") from None
+
+
 def damaged(path: Path, reason: object) -> UserError:
     return UserError(f"Cannot read {path}: {reason}. Restore it from a copy, or train again.")
 
@@ -72,10 +91,10 @@ def is_partial(path: Path) -> bool:
 def remove_partials(folder: Path) -> None:
     """Clears what a killed writer left under `folder`. The caller must be its only writer."""
     for path in list(folder.rglob(f"{_PARTIAL}*")):
-        _remove(path)
+        remove(path)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     with contextlib.suppress(OSError):
         if path.is_dir():
             shutil.rmtree(path)

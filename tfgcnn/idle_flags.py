@@ -38,13 +38,29 @@ def _idle(config: "Config") -> dict[str, str]:
         and config.training.sparse_updates
     ):
         idle["sparse_updates"] = "a tied table, which is updated whole. Add --notie_embeddings"
+    model, training = config.model, config.training
+    if not model.linear_path:
+        idle["max_ngrams"] = "a run with no linear path. Add --linear_path, or leave it out"
+    if not model.embeddings:
+        reason = "a run without --embeddings. Give that, or leave it out"
+        idle.update(extra_words=reason, tune_embeddings=reason)
+    elif not model.tune_embeddings:
+        idle["embedding_rate"] = "frozen vectors. Leave it or --notune_embeddings out"
+        if model.subwords:
+            idle["subwords"] = idle["embedding_rate"]
     if data.valid_data:
         idle["valid_fraction"] = "a run with --valid_data. Leave one of them out"
+        if training.refit:
+            idle["refit"] = "a run with --valid_data, which is never trained on. Leave it out"
     elif data.valid_fraction == 0:
         reason = "a run with --valid_fraction=0. Leave one of them out"
         idle.update(monitor=reason)
-        if config.training.patience:
-            idle.update(patience=reason)
+        wanted = {
+            "patience": training.patience,
+            "refit": training.refit,
+            "calibrate": config.target.calibrate,
+        }
+        idle.update({name: reason for name, on in wanted.items() if on})
     paths = data.train_data, data.valid_data, data.test_data
     if not any(path and path.startswith("tfds:") for path in paths):
         idle["data_dir"] = "a run that reads no tfds: data set. Leave it out"

@@ -11,6 +11,13 @@ RUN_DIR = Option(
     "resume, and the newest finished one for the other commands.",
 )
 TOP_K = Option(int, None, "Give only this many of the likeliest labels.", at_least=1)
+THRESHOLD = Option(
+    float,
+    None,
+    "Give no label when its probability is below this. Default: the run's own.",
+    at_least=0,
+    at_most=1,
+)
 BATCH_SIZE = Option(
     int, None, "The most texts or windows to score at once. No answer depends on it.", at_least=1
 )

@@ -34,8 +34,8 @@ def test_training_keeps_the_copies_of_a_text_together_whatever_their_case():
     rows = [(f"{text} {number}", label) for number, (text, label) in enumerate(make_rows())]
     rows += [(f" {text.upper()}", label) for text, label in rows]
     config = tiny_config()
-    examples = prepare(survey_splits(config, {"train_data": rows}), config).examples
-    train, valid = (set(examples[split].rows % 150) for split in ("train", "valid"))
+    parts = prepare(survey_splits(config, {"train_data": rows}), config, None, np.zeros(0)).parts
+    train, valid = (set(parts[split].rows % 150) for split in ("train", "valid"))
     assert (len(train), len(valid)) == (135, 15)
 
 

@@ -94,7 +94,7 @@ def test_mistake(cli, tmp_path, arguments, message):
     status, out, err = cli(*arguments.split())
     assert (status, out) == (1, "")
     *notes, line = err.splitlines()
-    assert len(notes) == ("--min_count" in arguments), "only this fault is found after the reading"
+    assert bool(notes) == ("--min_count" in arguments), "only this fault is found after the reading"
     assert line.startswith("Error: ")
     assert message in line
     assert sorted(tmp_path.rglob("*")) == before

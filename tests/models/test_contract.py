@@ -8,13 +8,22 @@ from tests.helpers import CLASSIFIERS, assert_same, probabilities, tiny_config
 from tfgcnn.models import weights
 from tfgcnn.models.classifier import BRANCHES, Classifier
 from tfgcnn.models.noise import Noise
+from tfgcnn.text.lexicon import Lexicon
+from tfgcnn.text.vocabulary import Vocabulary
+from tfgcnn.text.word_features import WordFeatures
 
+LEXICON = Lexicon(Vocabulary(list("abcdefgh")))
 TEXTS = [[], [2], [1, 1, 1], [3, 4], [5, 2, 5, 2, 5, 2, 7, 8, 9], [9, 8, 7, 6, 5]]
 
 
 def padded(texts, time=None):
     time = max(map(len, texts)) if time is None else time
-    return {"ids": tf.constant([text + [0] * (time - len(text)) for text in texts], tf.int32)}
+    ids = tf.constant([text + [0] * (time - len(text)) for text in texts], tf.int32)
+    return WordFeatures(LEXICON)({"ids": ids})
+
+
+def convolved(model, features, noise):
+    return model.scores(features, noise)["convolutions"]
 
 
 def noise(step=0, first_row=0, global_rows=6):
@@ -27,9 +36,9 @@ def noise(step=0, first_row=0, global_rows=6):
 
 def make_model(name, **flags):
     """Has random biases too, since zero ones would hide a leak from the padding."""
-    model = Classifier(tiny_config(model=name, filter_sizes="1,2,5", **flags).model, 10, 3)
+    model = Classifier(tiny_config(model=name, filter_sizes="1,2,5", **flags).model, LEXICON, 3)
     random = np.random.default_rng(0)
-    for variable in model.weights:
+    for variable in model.trainable_weights:
         variable.assign(random.normal(0, 0.3, variable.shape))
     return model
 
@@ -80,13 +89,13 @@ def test_training_without_dropout_gives_the_scores_and_gradients_of_plain_convol
     architecture,
 ):
     model = make_model(**architecture, dropout=0)
-    variables = list(weights.variables_of(model).values())
+    variables = [weight.value for weight in model.trainable_weights]
     direction = np.random.default_rng(1).normal(size=(len(TEXTS), 3))
 
     def score_and_gradients(step_noise):
         with tf.GradientTape() as tape:
             tape.watch(variables)
-            logits = model(padded(TEXTS, time=12), noise=step_noise)
+            logits = convolved(model, padded(TEXTS, time=12), step_noise)
             loss = tf.reduce_sum(logits * direction)
         return [logits, *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
 
@@ -99,19 +108,20 @@ def test_training_without_dropout_gives_the_scores_and_gradients_of_plain_convol
 
 def test_dropout_depends_on_the_step_but_not_on_padding_or_the_replica(architecture):
     model = make_model(**architecture)
-    whole = model(padded(TEXTS), noise=noise())
-    assert_same(model(padded(TEXTS, time=30), noise=noise()), whole)
-    assert_same(model(padded(TEXTS[2:4]), noise=noise(first_row=2)), whole[2:4])
-    assert not np.allclose(model(padded(TEXTS), noise=noise(step=1)), whole)
+    whole = convolved(model, padded(TEXTS), noise())
+    assert_same(convolved(model, padded(TEXTS, time=30), noise()), whole)
+    assert_same(convolved(model, padded(TEXTS[2:4]), noise(first_row=2)), whole[2:4])
+    assert not np.allclose(convolved(model, padded(TEXTS), noise(step=1)), whole)
 
 
 def test_a_trained_model_has_learned_and_tells_single_words_apart(trained, model_name):
     run = trained(model_name)
     assert run.metrics["valid"]["accuracy"] >= 0.9
+    assert min(run.metrics["valid"]["accuracy_alone"].values()) >= 0.8
     assert [result["label"] for result in run.predict(["great", "awful"])] == ["good", "bad"]
 
 
-def test_odd_texts_get_finite_scores(trained, model_name):
-    run = trained(model_name)
+def test_odd_texts_get_finite_scores(any_classifier):
+    run = any_classifier
     for texts in ([""], ["", ""], ["great"], ["zzz qqq"], ["very " * 5000]):
         assert_same(probabilities(run, texts).sum(axis=1), 1)

@@ -13,7 +13,7 @@ def examples(count):
     store = TokenStore(
         ["w"], np.zeros(offsets[-1], np.int32), offsets, labels, np.arange(len(labels)), 0
     )
-    return Examples(store, np.arange(count), np.array([2]), np.arange(4), {})
+    return Examples(store, np.arange(count), np.array([2]), None, np.arange(4), {})
 
 
 @given(st.integers(1, 300), st.integers(1, 40), st.integers(0, 3))

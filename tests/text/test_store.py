@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.helpers import ODD_TEXTS, make_rows, surveyed
+from tests.helpers import ODD_TEXTS, make_rows, surveyed, untrained
 from tfgcnn import UserError
-from tfgcnn.api.prepare import prepare
-from tfgcnn.config import TextConfig, resolve
+from tfgcnn.config import TextConfig
 from tfgcnn.text import store as stores
 from tfgcnn.text.featurizer import Featurizer
 from tfgcnn.text.vocabulary import build_vocabulary
@@ -25,7 +24,7 @@ def cache(tmp_path, monkeypatch):
 def test_the_store_holds_every_row_across_chunks_and_counts_the_cut_ones(monkeypatch):
     monkeypatch.setattr(stores, "_CHUNK_ROWS", 2)
     rows = [(f"w{number} " * (number % 5 + 1), "ab"[number % 2]) for number in range(20)]
-    store = stores.temporary_store(surveyed(rows), max_length=3)
+    store = stores.temporary_store(surveyed(rows), TextConfig(max_length=3))
     assert spelled(store) == [" ".join(text.split()[:3]) for text, _ in rows]
     assert store.labels.tolist() == [0, 1] * 10
     assert store.cut == 8
@@ -38,17 +37,31 @@ def test_content_is_tokenized_once_and_a_damaged_store_is_rebuilt(cache, monkeyp
     monkeypatch.setattr(stores, "_build", lambda *arguments: builds.append(build(*arguments)))
     rows = [("one two", "a"), ("three", "b")]
     for _ in range(2):
-        assert spelled(stores.cached_store(surveyed(rows), 9)) == ["one two", "three"]
+        assert spelled(stores.cached_store(surveyed(rows), TextConfig(max_length=9))) == [
+            "one two",
+            "three",
+        ]
     assert len(builds) == 1
     next(cache.glob("*/tokens")).write_bytes(b"\0")
-    assert spelled(stores.cached_store(surveyed(rows), 9)) == ["one two", "three"]
-    assert spelled(stores.cached_store(surveyed(rows), 1)) == ["one", "three"]
-    assert spelled(stores.cached_store(surveyed(rows[::-1]), 9)) == ["three", "one two"]
+    assert spelled(stores.cached_store(surveyed(rows), TextConfig(max_length=9))) == [
+        "one two",
+        "three",
+    ]
+    assert spelled(stores.cached_store(surveyed(rows), TextConfig(max_length=1))) == [
+        "one",
+        "three",
+    ]
+    assert spelled(stores.cached_store(surveyed(rows[::-1]), TextConfig(max_length=9))) == [
+        "three",
+        "one two",
+    ]
 
 
 def test_an_unwritable_cache_is_reported_and_done_without(cache, capsys):
     cache.write_text("a file")
-    assert spelled(stores.cached_store(surveyed([("one", "a")]), 9)) == ["one"]
+    assert spelled(stores.cached_store(surveyed([("one", "a")]), TextConfig(max_length=9))) == [
+        "one"
+    ]
     assert "TFGCNN_CACHE" in capsys.readouterr().err
 
 
@@ -58,7 +71,7 @@ def test_a_file_that_changes_between_its_two_readings_is_not_cached(cache, tmp_p
     data = surveyed(str(path))
     path.write_text("text,label\ntwo,a\n")
     with pytest.raises(UserError, match="changed while it was being read"):
-        stores.cached_store(data, 9)
+        stores.cached_store(data, TextConfig(max_length=9))
     assert not list(cache.iterdir())
 
 
@@ -71,16 +84,19 @@ def test_the_vocabulary_ranks_by_count_and_then_by_bytes():
 
 def test_the_vocabulary_comes_from_the_training_split_only():
     rows = [(f"only{number}", label) for number, (_, label) in enumerate(make_rows())]
-    prepared = prepare({"train": surveyed(rows), "test": surveyed([("t", "bad")])}, resolve({}))
-    assert len(prepared.examples["valid"].rows) == 15
-    assert set(prepared.vocabulary.words) == {f"only{n}" for n in prepared.examples["train"].rows}
+    setup, _, _ = untrained(rows, test_data=[("t", "bad")])
+    assert len(setup.batches["valid"].examples.rows) == 15
+    trained_on = setup.batches["train"].examples.rows
+    assert set(setup.lexicon.vocabulary.words) == {f"only{n}" for n in trained_on}
 
 
-def test_the_featurizer_gives_the_ids_of_the_store():
+@pytest.mark.parametrize("tokens", ["word", "char", "whitespace"])
+def test_the_featurizer_gives_the_tokens_of_the_store(tokens):
     texts = [text for text in ODD_TEXTS if text.strip()]
-    data = surveyed([(text, "ab"[number % 2]) for number, text in enumerate(texts)])
-    prepared = prepare({"train": data}, resolve({"vocab_size": 12, "max_length": 9}))
-    examples = prepared.examples["train"]
-    features, cut = Featurizer(prepared.vocabulary, 9)(tf.constant(texts))
-    assert features["ids"].numpy().tolist() == examples.batch(examples.rows)["ids"].tolist()
+    rows = [(text, "ab"[number % 2]) for number, text in enumerate(texts)]
+    setup, config, _ = untrained(rows, vocab_size=12, max_length=9, tokens=tokens)
+    examples = setup.batches["train"].examples
+    padded, cut = Featurizer(setup.lexicon, config.text)(tf.constant(texts))
+    for name in ("ids", "spellings"):
+        assert padded[name].numpy().tolist() == examples.batch(examples.rows)[name].tolist()
     assert cut.numpy().sum() == examples.store.cut > 0

@@ -4,26 +4,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.helpers import assert_identical_arrays, assert_same, make_rows, tiny_config
-from tfgcnn.api.prepare import prepare
-from tfgcnn.api.splits import survey_splits
+from tests.helpers import assert_identical_arrays, assert_same, untrained
 from tfgcnn.models import weights
-from tfgcnn.tasks.batches import ShuffledBatches
 from tfgcnn.tasks.classify import Classify
-from tfgcnn.training.devices import choose_devices
 from tfgcnn.training.feed import iterate
 from tfgcnn.training.step import TrainStep
 
-PLAIN_SGD = {"optimizer": "sgd", "momentum": 0, "clip_norm": 0}
+PLAIN_SGD = {"optimizer": "sgd", "momentum": 0, "clip_norm": 0, "linear_path": False}
 
 
 def set_up(**flags):
-    config = tiny_config(**flags)
-    prepared = prepare(survey_splits(config, {"train_data": make_rows()}), config)
-    devices = choose_devices(config.devices)
-    with devices.strategy.scope():
-        task = Classify(config, prepared.vocabulary, prepared.labels, devices.precision)
-    batches = ShuffledBatches(prepared.examples["train"], config.training.batch_size, 0)
+    setup, config, devices = untrained(**flags)
+    task, batches = setup.task, setup.batches["train"]
     step, iterator = TrainStep(task, {}, config.training, devices), iterate(batches, 0, 100)
     return types.SimpleNamespace(
         batches=batches,
@@ -56,19 +48,28 @@ def test_one_trace_serves_every_length_and_batch_size(model_name, monkeypatch):
 @pytest.mark.parametrize("sparse", [True, False])
 def test_only_dense_updates_visit_the_whole_table(sparse):
     training = set_up(sparse_updates=sparse, replicas=2, weight_decay=0.1)
-    table = training.weights()["embedding.table"].shape
+    names = "embedding.table", "embedding.subwords", "linear.table", "linear.log_counts"
+    tables = [training.weights()[name].shape for name in names]
     outputs = (tensor for op in training.graph().get_operations() for tensor in op.outputs)
-    whole = [t for t in outputs if t.shape.rank and tuple(t.shape) == table and t.consumers()]
+    whole = [t for t in outputs if t.shape.rank and tuple(t.shape) in tables and t.consumers()]
     assert bool(whole) != sparse, whole
 
 
 def test_the_gradient_is_clipped_by_its_global_norm():
-    free, result = change(set_up(**PLAIN_SGD))
+    flags = {**PLAIN_SGD, "subwords": False, "linear_path": False, "embedding_rate": 1}
+    free, result = change(set_up(**flags))
     assert_same(norm(free), result.gradient_norm)
     limit = result.gradient_norm / 4
-    clipped, _ = change(set_up(**{**PLAIN_SGD, "clip_norm": limit, "replicas": 2}))
+    clipped, _ = change(set_up(**{**flags, "clip_norm": limit, "replicas": 2}))
     for name in free:
         assert_same(clipped[name], free[name] / 4)
+
+
+def test_the_embedding_rate_scales_only_the_word_vectors_step():
+    plain, fast = (change(set_up(**PLAIN_SGD, embedding_rate=rate))[0] for rate in (1, 3))
+    assert np.abs(plain["embedding.table"]).max() > 1e-3
+    for name in plain:
+        assert_same(fast[name], plain[name] * (3 if name == "embedding.table" else 1))
 
 
 def test_l2_pulls_on_the_output_weights_and_stays_out_of_the_reported_loss():

@@ -17,7 +17,7 @@ HOSTILE = "<b>*so*|[so](x)"
 def watched(tmp_path_factory):
     """A run, and a function that asks a real TensorBoard about it until there is an answer."""
     rows = [(text, label.replace("so-so", HOSTILE)) for text, label in make_rows()]
-    run = train_tiny(tmp_path_factory.mktemp("watched"), rows)
+    run = train_tiny(tmp_path_factory.mktemp("watched"), rows, calibrate=False)
     command = [sys.executable, "-m", "tensorboard.main", "--host=127.0.0.1", "--port=0"]
     command += [f"--logdir={run.run_dir / 'tensorboard'}", "--load_fast=false"]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -20,7 +20,8 @@ from tfgcnn.training.schedule import Schedule
 def test_early_stopping_keeps_the_best_weights_not_the_last(capsys):
     swap = {"good": "bad", "bad": "so-so", "so-so": "good"}
     misleading = [(text, swap[label]) for text, label in make_rows(30, seed=1)]
-    run = train_tiny("run", valid_data=misleading, monitor="loss", patience=2, epochs=20)
+    flags = {"monitor": "loss", "patience": 2, "epochs": 20, "calibrate": False}
+    run = train_tiny("run", valid_data=misleading, **flags)
     assert (run.metrics["train"]["best_step"], run.metrics["train"]["steps"]) == (10, 30)
     notes = capsys.readouterr().err
     assert "Stopped early at step 30" in notes

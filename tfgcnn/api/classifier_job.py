@@ -1,51 +1,88 @@
-"""Setting a classifier up to train, and using a trained one."""
+"""Using a trained classifier."""
 
+import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.api.job import Setup, TrainedModel
-from tfgcnn.api.prepare import examples_of, prepare, tokenized
-from tfgcnn.config import Config
-from tfgcnn.data.survey import Survey
+from tfgcnn.api.classifier_setup import set_up
+from tfgcnn.api.job import TrainedModel
+from tfgcnn.api.prepare import tokenized
+from tfgcnn.data.survey import Survey, utf8
+from tfgcnn.notes import logger
 from tfgcnn.runs.export import add_version
-from tfgcnn.tasks.batches import OrderedBatches, ShuffledBatches, group_by_length
-from tfgcnn.tasks.classify import Classify
+from tfgcnn.tasks.batches import EVALUATION_BATCH, UNSEEN_LABEL, OrderedBatches, group_by_length
+from tfgcnn.tasks.calibration import fit_mix
+from tfgcnn.tasks.classify import Classify, balancing_weights
 from tfgcnn.tasks.serving import Serving
-from tfgcnn.tasks.task import Batches, Metrics
-from tfgcnn.training.devices import Devices
+from tfgcnn.tasks.task import Metrics
+from tfgcnn.text.vocabulary import FIRST_WORD_ID
 
-_EVALUATION_BATCH = 256
+# The most rows, and scores of one path, to fit the mix on.
+_CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
 
 
 class TrainedClassifier(TrainedModel[Classify]):
-    @staticmethod
-    def set_up(splits: Mapping[str, Survey], config: Config, devices: Devices) -> Setup:
-        prepared, training = prepare(splits, config), config.training
-        with devices.strategy.scope():
-            task = Classify(config, prepared.vocabulary, prepared.labels, devices.precision)
-        batches: dict[str, Batches] = {
-            split: ShuffledBatches(examples, training.batch_size, training.seed)
-            if split == "train"
-            else OrderedBatches(examples, _EVALUATION_BATCH)
-            for split, examples in prepared.examples.items()
-        }
-        return Setup(task, prepared.vocabulary, prepared.labels, batches)
+    set_up = staticmethod(set_up)
 
     def _new_task(self) -> Classify:
-        return Classify(self.record.config, self.vocabulary, self.record.labels)
+        record = self.record
+        return Classify(record.config, self.lexicon, record.labels, encoder=record.encoder)
+
+    def _copy(self, arrays: dict[str, np.ndarray]) -> Classify:
+        task = super()._copy(arrays)
+        if self.record.mix:
+            task.model.mix.set(self.record.mix)
+        return task
 
     @functools.cached_property
     def _serving(self) -> Serving:
-        return Serving(self.task)
+        return Serving(self.task, self.record.config.target.threshold)
 
-    def evaluate(self, data: Survey, batch_size: int | None) -> Metrics:
-        store = tokenized(data, self.task.max_length, cache=False)
-        examples = examples_of(data, store, self.vocabulary, self.record.labels)
-        return self.measure(OrderedBatches(examples, batch_size or _EVALUATION_BATCH))
+    def calibrate(self, valid: OrderedBatches) -> None:
+        target, examples, mix = self.record.config.target, valid.examples, self.task.model.mix
+        if self.record.mix or not target.calibrate:
+            return
+        rows = examples.rows[examples.labels(examples.rows) != UNSEEN_LABEL]
+        most = min(_CALIBRATION_ROWS, _CALIBRATION_SCORES // len(self.record.labels))
+        rows = np.random.RandomState(0).permutation(rows)[:most]
+        batches = OrderedBatches(dataclasses.replace(examples, rows=rows), EVALUATION_BATCH)
+        parts, labelled = [], []
+        with tf.device(self._devices.names[0]):
+            for number in range(batches.per_epoch):
+                batch = {name: tf.constant(array) for name, array in batches(number).items()}
+                parts.append(self.task.model.scores(self.task.features(batch)))
+                labelled.append(batch["label"])
+        scores = {name: np.concatenate([part[name] for part in parts]) for name in mix.first}
+        labels = np.concatenate(labelled)
+        row_weights = np.ones(len(labels))
+        if target.class_weight == "balanced":
+            row_weights = balancing_weights(np.bincount(labels))[labels]
+        fitted = fit_mix(scores, labels, row_weights, mix.first)
+        mix.set(fitted)
+        self.record = dataclasses.replace(self.record, mix=fitted)
+        shares = ", ".join(f"{name} {w / sum(fitted.values()):.2f}" for name, w in fitted.items())
+        logger.info(
+            f"Fitted on the validation data: temperature {1 / sum(fitted.values()):.2f}"
+            + (f"; weights {shares.replace('_', ' ')}." if len(fitted) > 1 else ".")
+        )
+
+    def word_vectors(self, most: int) -> np.ndarray:
+        words = self.lexicon.vocabulary.words[:most]
+        tokens = {"ids": FIRST_WORD_ID + tf.range(len(words))[None]}
+        if self.lexicon.reads_spellings:
+            tokens["spellings"] = tf.constant([utf8(words)])
+        features = self.task.features(tokens)
+        return self.task.model.embedding(features).numpy()[features["places"][0]]
+
+    def evaluate(self, data: Survey, batch_size: int | None, threshold: float) -> Metrics:
+        labels = self.record.labels
+        part = tokenized(data, self.record.config.text, labels, cache=False)
+        examples = part.examples(self.lexicon, labels)
+        return self.measure(OrderedBatches(examples, batch_size or EVALUATION_BATCH, threshold))
 
     def predict(
         self, texts: Sequence[bytes], batch_size: int | None
@@ -54,13 +91,14 @@ class TrainedClassifier(TrainedModel[Classify]):
         probabilities = np.zeros((len(texts), len(self.record.labels)), np.float32)
         truncated = np.zeros(len(texts), bool)
         # A text's bytes stand in for its tokens, which are not known yet.
-        sizes = np.minimum([len(text) for text in texts], self.task.max_length)
+        sizes = np.minimum([len(text) for text in texts], self.record.config.text.max_length)
         with tf.device(self._devices.names[0]):
-            for group in group_by_length(sizes, batch_size or _EVALUATION_BATCH):
+            for group in group_by_length(sizes, batch_size or EVALUATION_BATCH):
                 outputs = self._serving.serve(tf.constant([texts[index] for index in group]))
                 probabilities[group] = outputs["probabilities"].numpy()
                 truncated[group] = outputs["truncated"].numpy()
         return probabilities, truncated
 
-    def export(self, parent: Path) -> Path:
-        return add_version(self._serving, {"serving_default": self._serving.serve}, parent)
+    def export(self, parent: Path, threshold: float | None = None) -> Path:
+        serving = self._serving if threshold is None else Serving(self.task, threshold)
+        return add_version(serving, {"serving_default": serving.serve}, parent)

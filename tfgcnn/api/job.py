@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -10,14 +11,15 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn import files
-from tfgcnn.config import Config
+from tfgcnn.config import Config, ModelConfig
 from tfgcnn.errors import UserError
 from tfgcnn.models import weights
 from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.lexicon import read_lexicon
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.tasks.task import Batches, Metrics, Task
-from tfgcnn.text.vocabulary import Vocabulary
-from tfgcnn.training.checkpoints import Checkpoints
+from tfgcnn.text.lexicon import Lexicon
+from tfgcnn.training.checkpoints import Checkpoint, Checkpoints
 from tfgcnn.training.devices import Devices
 from tfgcnn.training.evaluation import Evaluator
 
@@ -26,30 +28,51 @@ OwnTask = TypeVar("OwnTask", bound=Task)
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
+    """An untrained task and its data.
+
+    Attributes:
+        batches: always "train"; "valid" and "test" if there are any.
+        encoder: for the run's record.
+        facts: for metrics.json.
+        refit: makes the setup that also trains on the validation rows, if the run ends with one.
+    """
+
     task: Task
-    vocabulary: Vocabulary
+    lexicon: Lexicon
     labels: list[str]
-    batches: dict[str, Batches]  # Always "train"; "valid" and "test" if there are any.
+    batches: dict[str, Batches]
+    encoder: ModelConfig | None = None
+    facts: Metrics = dataclasses.field(default_factory=dict)
+    refit: "Callable[[], Setup] | None" = None
+
+
+def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexicon]:
+    """Those of an unfinished run may be its latest."""
+    own = folder.refit if record.refitted else folder
+    checkpoints = Checkpoints(own.checkpoints)
+    checkpoint = checkpoints.best() or (None if folder.finished else checkpoints.latest())
+    if checkpoint is None:
+        raise UserError(
+            f"{checkpoints.best_path} is missing, so the run has no weights to use. "
+            f"Train it with --resume --run_dir={folder.path}"
+        )
+    keyed = {"embedding.subwords", "embedding.pieces", "linear.table"} & checkpoint.arrays.keys()
+    return checkpoint, read_lexicon(own, has_features=bool(keyed))
 
 
 class TrainedModel(abc.ABC, Generic[OwnTask]):
     """Reads all that it needs at once, so it keeps working if the folder moves."""
 
-    def __init__(self, folder: RunFolder, record: RunRecord, devices: Devices) -> None:
+    def __init__(
+        self, folder: RunFolder, record: RunRecord, devices: Devices, last: bool = False
+    ) -> None:
+        """With `last`, takes the weights that training ended with, and not the best."""
         self.record = record
         self._devices = devices
-        checkpoints = Checkpoints(folder.checkpoints)
-        checkpoint = checkpoints.best() or (None if folder.finished else checkpoints.latest())
-        if checkpoint is None:
-            raise UserError(
-                f"{checkpoints.best_path} is missing, so the run has no weights to use. "
-                f"Train it with --resume --run_dir={folder.path}"
-            )
+        checkpoint, self.lexicon = best_weights(folder, record)
+        if last:
+            checkpoint = Checkpoints(folder.checkpoints).latest() or checkpoint
         self.step: int = checkpoint.state["step"]
-        words = files.read_json(folder.vocabulary)
-        if not (isinstance(words, list) and all(isinstance(word, str) for word in words)):
-            raise files.damaged(folder.vocabulary, "it is not a list of words")
-        self.vocabulary = Vocabulary(words)
         try:
             with tf.device(devices.names[0]):
                 self.task = self._copy(checkpoint.arrays)
@@ -58,14 +81,21 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
 
     @staticmethod
     @abc.abstractmethod
-    def set_up(splits: Any, config: Config, devices: Devices) -> Setup:
+    def set_up(splits: Any, config: Config, devices: Devices, fold: int | None) -> Setup:
         """Prepares the task's own kind of surveyed data, and makes an untrained task."""
 
     @abc.abstractmethod
     def export(self, parent: Path) -> Path: ...
 
     @abc.abstractmethod
+    def word_vectors(self, most: int) -> np.ndarray:
+        """Those of the vocabulary's first words."""
+
+    @abc.abstractmethod
     def _new_task(self) -> OwnTask: ...
+
+    def calibrate(self, valid: Any) -> None:
+        """Fits what is left to fit on the validation batches, and notes it in `record`."""
 
     def measure(self, batches: Batches) -> Metrics:
         return self.task.metrics(self._evaluator(batches), batches)

@@ -23,6 +23,8 @@ from tfgcnn.tasks.lm import LanguageTask
 from tfgcnn.tasks.lm_serving import LanguageServing
 from tfgcnn.tasks.task import Batches, Metrics
 from tfgcnn.text.corpus_store import FEWEST_VALID_TOKENS, ids_of, training_store
+from tfgcnn.text.lexicon import Lexicon
+from tfgcnn.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.training.devices import Devices
 from tfgcnn.training.feed import traced_once
 
@@ -31,7 +33,9 @@ _SCORING_BATCH = 64
 
 class TrainedLanguageModel(TrainedModel[LanguageTask]):
     @staticmethod
-    def set_up(splits: Mapping[str, Corpus], config: Config, devices: Devices) -> Setup:
+    def set_up(
+        splits: Mapping[str, Corpus], config: Config, devices: Devices, fold: int | None
+    ) -> Setup:
         fraction = 0.0 if "valid" in splits else config.data.valid_fraction
         keep = config.data.train_data != IN_MEMORY
         store = training_store(splits["train"], config.text, fraction, keep)
@@ -64,10 +68,13 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
             else task.evaluation_batches(part)
             for split, part in ids.items()
         }
-        return Setup(task, vocabulary, [], batches)
+        return Setup(task, Lexicon(vocabulary), [], batches)
 
     def _new_task(self) -> LanguageTask:
-        return LanguageTask(self.record.config, self.vocabulary)
+        return LanguageTask(self.record.config, self.lexicon.vocabulary)
+
+    def word_vectors(self, most: int) -> np.ndarray:
+        return self.task.model.embedding.table.numpy()[FIRST_WORD_ID:][:most]
 
     @functools.cached_property
     def _serving(self) -> LanguageServing:
@@ -79,7 +86,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         return traced_once(generator.begin), traced_once(generator.advance)
 
     def evaluate(self, data: Corpus, batch_size: int | None, seq_len: int | None) -> Metrics:
-        ids = ids_of(data, self.task.tokens, self.vocabulary)
+        ids = ids_of(data, self.task.tokens, self.lexicon.vocabulary)
         return self.measure(self.task.evaluation_batches(ids, batch_size, seq_len))
 
     def score(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfgcnn.api.splits import PATH_FLAGS, Splits, describe
+from tfgcnn.api.splits import PATH_FLAGS, START_FLAGS, Splits, describe
 from tfgcnn.config import OPTIONS, Config, DeviceConfig, from_flat, parse_flag
 from tfgcnn.errors import UserError
 from tfgcnn.idle_flags import refuse_idle_flags
@@ -36,7 +36,10 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
     changes = {
         name: f"--{name} from {as_typed(before[name])} to {as_typed(value)}"
         for name, value in wanted.items()
-        if value != before[name] and name not in _LOCATIONS
+        # A run's start may have moved, too. Its lexicon shows whether it is the same.
+        if value != before[name]
+        and name not in _LOCATIONS
+        and not (name in START_FLAGS and before[name])
     }
     if refused := [change for name, change in changes.items() if name not in ADJUSTABLE]:
         raise UserError(

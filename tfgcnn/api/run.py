@@ -18,7 +18,7 @@ from tfgcnn.notes import logger
 from tfgcnn.options import Option
 from tfgcnn.runs.folder import RunFolder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR, SEQ_LEN, TOP_K
+from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR, SEQ_LEN, THRESHOLD, TOP_K
 
 if TYPE_CHECKING:
     from tfgcnn.api.classifier_job import TrainedClassifier
@@ -51,12 +51,18 @@ class Run:
         return f"<tfgcnn.Run {self.run_dir}>"
 
     def predict(
-        self, texts: Iterable[str], *, top_k: int | None = None, batch_size: int | None = None
+        self,
+        texts: Iterable[str],
+        *,
+        top_k: int | None = None,
+        threshold: float | None = None,
+        batch_size: int | None = None,
     ) -> list[dict[str, Any]]:
         """Returns one result for each text, in order.
 
         A result has the `label`, its `probability`, the `probabilities` of all labels (or the
         `top_k` likeliest) from most to least likely, and whether the text was `truncated`.
+        The `label` is None if its probability is below `threshold`, by default the run's own.
         """
         top_k = TOP_K.parse("top_k", top_k)
         require_task(self._model.record, "classify", "predict")
@@ -66,9 +72,10 @@ class Run:
         order = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
         ranked = np.take_along_axis(probabilities, order, axis=1)
         labels = self._model.record.labels
+        least = float(np.float32(self._threshold(threshold)))  # As the export has it.
         return [
             {
-                "label": labels[numbers[0]],
+                "label": None if chances[0] < least else labels[numbers[0]],
                 "probability": chances[0],
                 "probabilities": {labels[n]: p for n, p in zip(numbers, chances, strict=True)},
                 "truncated": cut,
@@ -136,6 +143,7 @@ class Run:
         negative_data_file: str | os.PathLike[str] | None = None,
         batch_size: int | None = None,
         seq_len: int | None = None,
+        threshold: float | None = None,
     ) -> dict[str, Any]:
         """Returns the metrics on a path or rows in memory, or on two polarity files."""
         seq_len = SEQ_LEN.parse("seq_len", seq_len)
@@ -150,6 +158,7 @@ class Run:
         }
         reading, trained_with = DataConfig(**settings), self._model.record.config
         require_one_source(data, reading)
+        threshold = self._threshold(threshold)
         given = [name for name, value in {**settings, "seq_len": seq_len}.items() if value]
         refuse_other_tasks({name: OPTIONS[name] for name in given}, trained_with)
         reading = dataclasses.replace(
@@ -160,12 +169,24 @@ class Run:
             report(text := corpus_of(data, "test", reading, self._model.record.columns))
             return cast("TrainedLanguageModel", self._model).evaluate(text, batch_size, seq_len)
         report(rows := survey_of(data, "test", reading, self._model.record.columns))
-        return cast("TrainedClassifier", self._model).evaluate(rows, batch_size)
+        return cast("TrainedClassifier", self._model).evaluate(rows, batch_size, threshold)
 
-    def export(self, output: str | os.PathLike[str] | None = None) -> Path:
+    def export(
+        self, output: str | os.PathLike[str] | None = None, *, threshold: float | None = None
+    ) -> Path:
         """Adds the model to `output`, or to the run's own export/, as the next numbered version."""
-        parent = _PATH.parse("output", output)
-        return self._model.export(Path(parent) if parent else self._export)
+        parent = Path(_PATH.parse("output", output) or self._export)
+        if threshold is None:
+            return self._model.export(parent)
+        threshold = self._threshold(threshold)
+        return cast("TrainedClassifier", self._model).export(parent, threshold)
+
+    def _threshold(self, given: float | None) -> float:
+        config = self._model.record.config
+        if given is None:
+            return config.target.threshold
+        refuse_other_tasks({"threshold": OPTIONS["threshold"]}, config)
+        return THRESHOLD.parse("threshold", given)
 
 
 def load(

@@ -1,23 +1,27 @@
 """One process's work on a run: prepare, train, and then write the outputs that are missing."""
 
 import dataclasses
+import math
 from typing import Any
 
 from tfgcnn import files
 from tfgcnn.api.classifier_job import TrainedClassifier
+from tfgcnn.api.folds import cross_validate
 from tfgcnn.api.job import Setup, TrainedModel
 from tfgcnn.api.lm_job import TrainedLanguageModel
 from tfgcnn.api.run import Run
 from tfgcnn.api.splits import Splits, describe, with_absolute_paths
-from tfgcnn.config import Config
+from tfgcnn.config import Config, TrainConfig
 from tfgcnn.models import weights
 from tfgcnn.notes import counted, logger
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.runs.record import RunRecord
-from tfgcnn.text.vocabulary import FIRST_WORD_ID, Vocabulary
+from tfgcnn.runs.lexicon import keep_lexicon
+from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.tasks.task import Metrics
 from tfgcnn.training.checkpoints import Checkpoints
 from tfgcnn.training.devices import Devices, choose_devices, memory_explained
-from tfgcnn.training.summaries import write_projector
+from tfgcnn.training.state import TrainState
+from tfgcnn.training.summaries import PROJECTED_WORDS, write_projector
 from tfgcnn.training.trainer import Trainer
 
 JOBS: dict[str, type[TrainedModel]] = {"classify": TrainedClassifier, "lm": TrainedLanguageModel}
@@ -29,6 +33,7 @@ def train_and_finish(
     config: Config,
     earlier: RunRecord | None,
     splits: Splits | None,
+    fold: int | None = None,
 ) -> Run:
     """`earlier` is the record of a resumed run; `splits` is None if that needs no more training."""
     devices = choose_devices(config.devices)
@@ -36,10 +41,15 @@ def train_and_finish(
     if splits is None:
         assert earlier is not None
         model = job(folder, earlier, devices)
-        _export(model, folder, earlier)
+        _export(model, folder)
         return Run(folder, model)
-    setup = job.set_up(splits, config, devices)
-    trainer = _make_trainer(folder, config, setup, devices)
+    fold = earlier.fold if earlier else fold
+    setup = job.set_up(splits, config, devices, fold)
+    logger.info(
+        f"Model: {config.model.model}, {_parameters(setup):,} parameters. "
+        f"Devices: {', '.join(devices.names)}. Precision: {devices.precision}."
+    )
+    trainer = _make_trainer(folder, config.training, setup, devices)
     record = RunRecord(
         config=with_absolute_paths(config),
         labels=setup.labels,
@@ -47,7 +57,11 @@ def train_and_finish(
         columns=dict(splits["train"].understood.columns),
         devices={"names": devices.names, "precision": devices.precision},
         exported=earlier.exported if earlier else None,
+        fold=fold,
+        encoder=setup.encoder,
     )
+    if earlier and trainer.settled:
+        record = dataclasses.replace(record, mix=earlier.mix, refitted=earlier.refitted)
     if earlier and folder.finished and trainer.settled:
         # Nothing will train, so the record keeps the flags that did.
         trained_with = dataclasses.replace(earlier.config, data=record.config.data)
@@ -55,31 +69,47 @@ def train_and_finish(
     if not trainer.settled or (earlier and earlier.data != record.data):
         folder.metrics.unlink(missing_ok=True)
     record.write(folder)
-    _keep_vocabulary(folder, setup.vocabulary)
+    if not trainer.settled:
+        files.remove(folder.refit.path)
+    keep_lexicon(folder, setup.lexicon)
     _fit(trainer, folder, config, resumed=earlier is not None)
-    model = job(folder, record, devices)
-    _export(model, folder, record)
+    # A second fit repeats all of a first that ran to its end, so those last weights stand for it.
+    last = setup.refit is not None and not trainer.stopped_early
+    model = job(folder, dataclasses.replace(record, refitted=False), devices, last)
+    if valid := setup.batches.get("valid"):
+        model.calibrate(valid)
+    metrics: dict[str, Any] = {
+        "train": _effort(trainer, model.step),
+        "valid": valid and model.measure(valid),
+    }
+    if setup.refit:
+        dataclasses.replace(model.record, refitted=record.refitted).write(folder)
+        setup = setup.refit()
+        again = _refit(
+            folder, record.config, setup, devices, model.step / trainer.schedule.steps_per_epoch
+        )
+        metrics["train"]["refit_steps"] = again.step
+        metrics["train"]["seconds"] += again.seconds
+        model = job(folder, dataclasses.replace(model.record, refitted=True), devices)
+    _export(model, folder)
     if not folder.finished:
-        files.write_json(folder.metrics, _metrics(trainer, model, setup))
+        metrics["train"]["parameters"] = _parameters(setup)
+        metrics["test"] = model.measure(setup.batches["test"]) if "test" in setup.batches else None
+        if config.training.folds and not fold:
+            metrics["folds"] = cross_validate(folder, config, splits, train_and_finish)
+        files.write_json(folder.metrics, {**metrics, **setup.facts})
     return Run(folder, model)
 
 
-def _make_trainer(folder: RunFolder, config: Config, setup: Setup, devices: Devices) -> Trainer:
-    logger.info(
-        f"Model: {config.model.model}, {setup.task.model.count_params():,} parameters. "
-        f"Devices: {', '.join(devices.names)}. Precision: {devices.precision}."
-    )
+def _parameters(setup: Setup) -> int:
+    return sum(math.prod(weight.shape) for weight in setup.task.model.trainable_weights)
+
+
+def _make_trainer(
+    folder: RunFolder, config: TrainConfig, setup: Setup, devices: Devices
+) -> Trainer:
     train, valid = setup.batches["train"], setup.batches.get("valid")
-    checkpoints = Checkpoints(folder.checkpoints)
-    return Trainer(setup.task, train, valid, config.training, devices, checkpoints)
-
-
-def _keep_vocabulary(folder: RunFolder, vocabulary: Vocabulary) -> None:
-    """Stores a new run's vocabulary, or checks that a resumed run's data still gives the same."""
-    if not folder.vocabulary.exists():
-        files.write_json(folder.vocabulary, list(vocabulary.words))
-    elif files.read_json(folder.vocabulary) != list(vocabulary.words):
-        raise files.damaged(folder.vocabulary, "it is not the vocabulary of this data")
+    return Trainer(setup.task, train, valid, config, devices, Checkpoints(folder.checkpoints))
 
 
 def _fit(trainer: Trainer, folder: RunFolder, config: Config, resumed: bool) -> None:
@@ -102,30 +132,43 @@ def _fit(trainer: Trainer, folder: RunFolder, config: Config, resumed: bool) -> 
         )
 
 
-def _export(model: TrainedModel, folder: RunFolder, record: RunRecord) -> None:
+def _refit(
+    folder: RunFolder, config: Config, setup: Setup, devices: Devices, epochs: float
+) -> TrainState:
+    steps = round(epochs * setup.batches["train"].per_epoch)
+    steps = min(steps, config.training.max_steps or steps)
+    plan = dataclasses.replace(config.training, epochs=None, max_steps=steps, eval_every=steps)
+    keep_lexicon(folder.refit, setup.lexicon)
+    trainer = _make_trainer(folder.refit, plan, setup, devices)
+    if not trainer.done:
+        logger.info(
+            f"Training {steps:,} steps anew, with the validation rows too. --norefit skips this."
+        )
+    trainer.fit(folder.tensorboard / "refit", config.flat())
+    return trainer.state
+
+
+def _export(model: TrainedModel, folder: RunFolder) -> None:
     """Exports the best weights unless that is done. A version, once written, never changes."""
-    done = record.exported
+    done = model.record.exported
     checksum = weights.checksum(weights.variables_of(model.task.model))
-    if done and done["checksum"] == checksum and (folder.export / str(done["version"])).is_dir():
-        return
-    vectors = model.task.model.embedding.table.numpy()[FIRST_WORD_ID:]
-    write_projector(folder.tensorboard, model.vocabulary.words, vectors)
-    exported = {"version": int(model.export(folder.export).name), "checksum": checksum}
-    dataclasses.replace(record, exported=exported).write(folder)
+    if not (
+        done and done["checksum"] == checksum and (folder.export / str(done["version"])).is_dir()
+    ):
+        vectors = model.word_vectors(PROJECTED_WORDS)
+        write_projector(folder.tensorboard, model.lexicon.vocabulary.words, vectors)
+        done = {"version": int(model.export(folder.export).name), "checksum": checksum}
+    record = dataclasses.replace(model.record, exported=done)
+    if record != read_record(folder):
+        record.write(folder)
 
 
-def _metrics(trainer: Trainer, model: TrainedModel, setup: Setup) -> dict[str, Any]:
+def _effort(trainer: Trainer, best_step: int) -> Metrics:
     state = trainer.state
     speed = state.timed_examples / state.timed_seconds if state.timed_seconds else None
-    metrics: dict[str, Any] = {
-        "train": {
-            "steps": state.step,
-            "best_step": model.step,
-            "seconds": state.seconds,
-            "examples_per_second": speed,
-            "parameters": model.task.model.count_params(),
-        }
+    return {
+        "steps": state.step,
+        "best_step": best_step,
+        "seconds": state.seconds,
+        "examples_per_second": speed,
     }
-    for split in ("valid", "test"):
-        metrics[split] = model.measure(setup.batches[split]) if split in setup.batches else None
-    return metrics

@@ -1,28 +1,34 @@
 """From a run's data settings to its surveyed training, validation and test data."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.config import Config, DataConfig
+from tfgcnn.config import Config, DataConfig, from_flat
 from tfgcnn.data import corpus, sources
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.sources import Row, reading_of
 from tfgcnn.data.survey import NoUsableRows, Survey, survey
+from tfgcnn.data.vectors import HUB_PREFIX
 from tfgcnn.errors import UserError
 from tfgcnn.notes import listed, logger
 
 SPLIT_FLAGS = {"train": "train_data", "valid": "valid_data", "test": "test_data"}
 PATH_FLAGS = (*SPLIT_FLAGS.values(), "positive_data_file", "negative_data_file")
+START_FLAGS = ("embeddings", "init_from")
 Splits = Mapping[str, Survey] | Mapping[str, Corpus]
 
 
 def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def is_name(path: str) -> bool:
+    """Whether a flag's value names something to fetch, rather than a place on disk."""
+    return tfds.is_tfds(path) or path.startswith(HUB_PREFIX)
 
 
 def survey_splits(
@@ -135,10 +141,9 @@ def describe(splits: Splits) -> dict[str, dict[str, Any]]:
 
 def with_absolute_paths(config: Config) -> Config:
     """Makes a config that can be resumed from any working folder."""
-    paths: dict[str, Any] = {
-        flag: str(Path(path).absolute())
-        for flag in (*PATH_FLAGS, "data_dir")
-        if (path := getattr(config.data, flag)) not in (None, sources.IN_MEMORY)
-        and not (tfds.is_tfds(path) or "://" in path)
-    }
-    return dataclasses.replace(config, data=dataclasses.replace(config.data, **paths))
+    settings = config.flat()
+    for flag in (*PATH_FLAGS, *START_FLAGS, "data_dir"):
+        path = settings[flag]
+        if path not in (None, sources.IN_MEMORY) and not (is_name(path) or "://" in path):
+            settings[flag] = str(Path(path).absolute())
+    return from_flat(settings)

@@ -2,16 +2,18 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from tfgcnn import runtime
+from tfgcnn.api.implied import new_config
 from tfgcnn.api.resume import check_same_data, resumed_config
 from tfgcnn.api.run import Run
-from tfgcnn.api.splits import PATH_FLAGS, SPLIT_FLAGS, is_path, survey_splits
-from tfgcnn.config import Config, resolve
+from tfgcnn.api.splits import PATH_FLAGS, SPLIT_FLAGS, START_FLAGS, is_name, is_path, survey_splits
+from tfgcnn.config import Config
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.shards import is_there
 from tfgcnn.data.sources import IN_MEMORY
@@ -54,10 +56,11 @@ def train(
         if flag in typed and not is_path(typed[flag])
     }
     typed.update(dict.fromkeys(in_memory, IN_MEMORY))
-    with _claim(RUN_DIR.parse("run_dir", run_dir), resume, typed) as folder:
+    new = functools.cache(lambda: new_config(typed))
+    with _claim(RUN_DIR.parse("run_dir", run_dir), resume, new) as folder:
         try:
             record = read_record(folder) if folder.started else None
-            config = resumed_config(record.config, typed) if record else resolve(typed)
+            config = resumed_config(record.config, typed) if record else new()
             return _run(folder, config, record, in_memory)
         except KeyboardInterrupt as stop:
             number = (stop if isinstance(stop, Interrupted) else Interrupted()).signal_number
@@ -65,14 +68,14 @@ def train(
 
 
 @contextlib.contextmanager
-def _claim(run_dir: str | None, resume: bool, typed: Mapping[str, Any]) -> Iterator[RunFolder]:
+def _claim(run_dir: str | None, resume: bool, new: Callable[[], Config]) -> Iterator[RunFolder]:
     with contextlib.ExitStack() as stack:
         if run_dir:
             folder = RunFolder(Path(run_dir))
         elif resume:
             folder = newest_run(finished=False)
         else:
-            folder = stack.enter_context(dated_folder(resolve(typed).model.model))
+            folder = stack.enter_context(dated_folder(new().model.model))
 
         def check() -> None:
             if not (resume and folder.started):
@@ -96,7 +99,9 @@ def _run(
 
         make_logical_cpus(config.devices)  # Reading the data will be TensorFlow's first use.
     idle = record is not None and folder.finished and _same_but_for_devices(config, record.config)
-    if idle and not in_memory and any(_is_gone(getattr(config.data, flag)) for flag in PATH_FLAGS):
+    settings = config.flat()
+    needed = [settings[flag] for flag in (*START_FLAGS, *(() if in_memory else PATH_FLAGS))]
+    if idle and any(map(_is_gone, needed)):
         logger.info("The run is finished, so its data is not needed.")
         splits = None
     else:
@@ -130,4 +135,4 @@ def _same_but_for_devices(config: Config, other: Config) -> bool:
 
 
 def _is_gone(path: str | None) -> bool:
-    return path is not None and not (tfds.is_tfds(path) or is_there(path))
+    return path is not None and not (is_name(path) or is_there(path))

@@ -1,13 +1,14 @@
-"""Cutting a validation split that has every label in proportion."""
+"""Cutting a validation split, or folds, with every label in proportion."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # With fewer rows, picking the best weights and stopping early would follow noise.
 FEWEST_VALID_ROWS = 10
 
 
 def stratified_split(
-    labels: np.ndarray, texts: np.ndarray, fraction: float, seed: int
+    labels: np.ndarray, texts: np.ndarray, fraction: float, seed: int, barred: ArrayLike = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     """Holds out up to `fraction` of each label's rows, rounded, but never its last text.
 
@@ -16,6 +17,7 @@ def stratified_split(
     Args:
         labels: int [rows].
         texts: int [rows], equal where the texts are.
+        barred: texts that must stay in training.
 
     Returns:
         The sorted row numbers for training, and those for validation: none, if too few.
@@ -28,6 +30,7 @@ def stratified_split(
     # A text too common to fit is passed over, or it would end its label's share early.
     eligible = sizes <= np.maximum(quota[labels[firsts]] / 2, 1)
     eligible[groups[labels != labels[firsts[groups]]]] = False
+    eligible &= ~np.isin(texts[firsts], barred)
     # RandomState, because NumPy may change the streams of its newer generators.
     shuffled = np.random.RandomState(seed).permutation(len(labels))
     leaders = shuffled[np.isin(shuffled, firsts[eligible])]
@@ -39,3 +42,19 @@ def stratified_split(
     chosen[groups[leaders]] = ends - label_starts <= quota[own_labels]
     held_out = chosen[groups] & (sizes[chosen].sum() >= FEWEST_VALID_ROWS)
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+
+def stratified_folds(
+    labels: np.ndarray, texts: np.ndarray, folds: int, seed: int, barred: ArrayLike = ()
+) -> np.ndarray:
+    """Deals each label's texts out in turn. The rows of one text stay together.
+
+    Returns:
+        int [rows]: each row's fold, from 1; or 0 for a text that is `barred` from all of them.
+    """
+    distinct, firsts, groups = np.unique(texts, return_index=True, return_inverse=True)
+    order = np.random.RandomState(seed).permutation(np.flatnonzero(~np.isin(distinct, barred)))
+    order = order[np.argsort(labels[firsts[order]], kind="stable")]
+    numbers = np.zeros(len(distinct), int)
+    numbers[order] = 1 + np.arange(len(order)) % folds
+    return numbers[groups]

@@ -1,66 +1,118 @@
-"""The classifier: word vectors, a branch for each filter width, and a linear output."""
+"""The classifier: convolutions over word vectors, and beside them a linear path."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
+from tfgcnn.models.causal import CausalStack
+from tfgcnn.models.embedding import Embedding
 from tfgcnn.models.gate_cnn import GatedBranch
-from tfgcnn.models.layers import Embedding, Layer, Output
+from tfgcnn.models.layers import Layer, Output
+from tfgcnn.models.ngrams import LinearPath
 from tfgcnn.models.noise import Noise, dropout
 from tfgcnn.models.text_cnn import TextCNNBranch
-from tfgcnn.models.words import Words, distinct_ids
-from tfgcnn.text.vocabulary import PADDING_ID
+from tfgcnn.models.words import Words, as_words, in_sequence
+from tfgcnn.text.lexicon import Lexicon
+from tfgcnn.text.word_features import Features
 
 BRANCHES: dict[str, Callable[[str, int, int, ModelConfig], Layer]] = {
     "text_cnn": TextCNNBranch,
     "gate_cnn": functools.partial(GatedBranch, padded=True),
     "gate_cnn_nopadding": functools.partial(GatedBranch, padded=False),
 }
+# The weight of each of the paths' scores in the logits, until they are fitted on validation data.
+FIRST_MIX = {"convolutions": 0.25, "margins": 1.25, "naive_bayes": 0.08}
+_ENCODER_DROPOUT = 0.1
+
+
+class Mix(Layer):
+    """Checkpoints hold its first weights. The fitted ones are in the run's record."""
+
+    def __init__(self, first: Mapping[str, float]) -> None:
+        super().__init__("mix", seed=0)
+        self.first = dict(first)
+        self.factors = self._weight("factors", np.array(list(first.values())), trainable=False)
+
+    def set(self, factors: Mapping[str, float]) -> None:
+        if factors.keys() != self.first.keys():
+            raise ValueError("its paths are not those of the mix in run.json")
+        self.factors.assign([factors[name] for name in self.first])
+
+    def call(self, scores: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """Sums the given ones of the paths' float32 [batch, outputs]."""
+        factors = dict(zip(self.first, tf.unstack(self.factors.value), strict=True))
+        return tf.add_n([factors[name] * part for name, part in scores.items()])
 
 
 class Classifier(keras.Model):
     def __init__(
         self,
         config: ModelConfig,
-        vocabulary_size: int,
+        lexicon: Lexicon,
         outputs: int,
         seed: int = 0,
         training_dtype: str = "float32",
+        encoder: ModelConfig | None = None,
     ) -> None:
+        """`encoder` describes a language model's causal blocks, to go under the convolutions."""
         super().__init__(name=config.model, dtype="float32", autocast=False)
         self._config = config
         self._training_dtype = training_dtype
-        self.embedding = Embedding("embedding", seed, vocabulary_size, config.embedding_dim)
+        self.embedding = Embedding(seed, lexicon, config)
+        self.encoder = None
+        if encoder:
+            self.encoder = CausalStack(dataclasses.replace(encoder, dropout=_ENCODER_DROPOUT), seed)
+            config = dataclasses.replace(config, embedding_dim=encoder.num_filters)
         self.branches = [
             BRANCHES[config.model](f"branch{number}", seed, width, config)
             for number, width in enumerate(config.filter_sizes)
         ]
         pooled = config.num_filters * len(config.filter_sizes)
         self.head = Output("output", seed, pooled, outputs, config.max_norm)
+        self.linear = LinearPath(len(lexicon.ngrams), outputs) if len(lexicon.ngrams) else None
+        self.mix = Mix({"convolutions": 1.0} if self.linear is None else FIRST_MIX)
         self.built = True
 
-    def call(self, features: Mapping[str, tf.Tensor], noise: Noise | None = None) -> tf.Tensor:
-        """Scores each text.
+    def call(self, features: Features) -> tf.Tensor:
+        """Maps what `WordFeatures` gives to logits, float32 [batch, outputs]."""
+        return self.mix(self.scores(features))
 
-        Args:
-            features: "ids", int32 [batch, time], padded at the end. Either axis may be empty.
-            noise: given in training only. Without it there is no dropout, and all is float32.
+    def scores(self, features: Features, noise: Noise | None = None) -> dict[str, tf.Tensor]:
+        """Returns each path's float32 [batch, outputs], under its name in the mix.
 
-        Returns:
-            Logits, float32 [batch, outputs].
+        `noise` is given in training only. Without it there is no dropout, and all is float32.
         """
-        ids, training = features["ids"], noise is not None
-        lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PADDING_ID), tf.int32), axis=1)
-        distinct, places = distinct_ids(ids)
-        dtype = self._training_dtype if training else tf.float32
-        words = Words(tf.cast(self.embedding(distinct), dtype), places, lengths)
-        pooled = tf.concat([branch(words, training=training) for branch in self.branches], axis=1)
-        return self.head(dropout(pooled, self._config.dropout, noise, "pooled"))
+        words, training = self._words(features, noise), noise is not None
+        pooled = [branch(words, training=training) for branch in self.branches]
+        pooled = dropout(tf.concat(pooled, axis=1), self._config.dropout, noise, "pooled")
+        scores = {"convolutions": self.head(pooled)}
+        if self.linear is not None:
+            scores["margins"] = self.linear.margins(features)
+            if not training:
+                scores["naive_bayes"] = self.linear.naive_bayes(features)
+        return scores
 
     def penalty(self) -> tf.Tensor | float:
         """What regularisation adds to the mean loss."""
         strength = self._config.l2_reg_lambda
         return strength * tf.nn.l2_loss(self.head.kernel.value) if strength else 0.0
+
+    def _words(self, features: Features, noise: Noise | None) -> Words:
+        places, lengths = features["places"], features["lengths"]
+        dtype = "float32" if noise is None else self._training_dtype
+        words = Words(self.embedding(features), places, lengths)
+        if self.encoder is not None:
+            encoded, _ = self.encoder(
+                in_sequence(words, noise is not None),
+                line_starts=None,
+                state={},
+                noise=noise,
+                dtype=dtype,
+            )
+            words = as_words(encoded, lengths)
+        return words._replace(vectors=tf.cast(words.vectors, dtype))

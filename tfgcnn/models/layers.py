@@ -11,8 +11,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.text.vocabulary import FIRST_WORD_ID, PADDING_ID
-
 
 class Layer(keras.layers.Layer):
     """Its weights are named `<layer>.<part>` in checkpoints, and drawn from the seed and name."""
@@ -35,20 +33,6 @@ class Layer(keras.layers.Layer):
     def _glorot(self, *shape: int) -> np.ndarray:
         limit = np.sqrt(6 / (np.prod(shape[:-2]) * (shape[-2] + shape[-1])))
         return self._random.uniform(-limit, limit, shape)
-
-
-class Embedding(Layer):
-    def __init__(self, name: str, seed: int, vocabulary_size: int, channels: int) -> None:
-        super().__init__(name, seed)
-        table = self._random.uniform(-0.05, 0.05, (vocabulary_size, channels))
-        # Training may never meet an unknown word, whose vector should then say nothing.
-        table[:FIRST_WORD_ID] = 0
-        self.table = self._weight("table", table)
-
-    def call(self, ids: tf.Tensor) -> tf.Tensor:
-        """Maps int [words] to float32 [words, channels], zero for padding."""
-        real = tf.cast(tf.not_equal(ids, PADDING_ID), tf.float32)
-        return rows_of(self.table.value, ids) * tf.expand_dims(real, -1)
 
 
 class Convolution(Layer):

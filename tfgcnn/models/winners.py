@@ -11,7 +11,8 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfgcnn.models.layers import Convolution, hide_padding
-from tfgcnn.models.words import PADDING_PLACE, Words
+from tfgcnn.models.words import Words
+from tfgcnn.text.word_features import PADDING_PLACE
 
 
 def winning_responses(

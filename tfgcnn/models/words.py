@@ -5,11 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfgcnn.text.vocabulary import PADDING_ID
-
-PADDING_PLACE = 0
-# oneDNN compiles a matrix product anew for each shape, which in bfloat16 costs more than it saves.
-_DISTINCT_MULTIPLE = 32
+from tfgcnn.text.word_features import PADDING_PLACE
 
 
 class Words(NamedTuple):
@@ -26,24 +22,28 @@ class Words(NamedTuple):
     lengths: tf.Tensor
 
 
-def distinct_ids(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps int32 [batch, time] to its distinct values, amid padding, and each one's place."""
-    distinct, places = tf.unique(tf.concat([[PADDING_ID], tf.reshape(ids, [-1])], axis=0))
-    spare = -tf.size(distinct) % _DISTINCT_MULTIPLE
-    distinct = tf.pad(distinct, [[0, spare]], constant_values=PADDING_ID)
-    return distinct, tf.reshape(places[1:], tf.shape(ids))
+def as_words(features: tf.Tensor, lengths: tf.Tensor) -> Words:
+    """Takes each position of float [batch, time, channels] for a word of its own."""
+    batch, time = tf.shape(features)[0], tf.shape(features)[1]
+    vectors = tf.pad(tf.reshape(features, [-1, features.shape[-1]]), [[1, 0], [0, 0]])
+    places = tf.reshape(tf.range(batch * time) + 1, [batch, time])
+    return Words(vectors, tf.where(tf.sequence_mask(lengths, time), places, PADDING_PLACE), lengths)
 
 
 def in_sequence(words: Words, training: bool) -> tf.Tensor:
     """Returns float [batch, time, channels], zero at padding."""
+    return (gather_densely if training else tf.gather)(words.vectors, words.places)
 
-    # tf.gather's own gradient is sparse, and TensorFlow warns when it has to make that dense.
+
+def gather_densely(rows: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    """tf.gather's own gradient is sparse, and TensorFlow warns when it has to make that dense."""
+
     @tf.custom_gradient
-    def gather(vectors: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        rows = tf.shape(vectors)[0]
+    def gather(rows: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        count = tf.shape(rows)[0]
         return (
-            tf.gather(vectors, words.places),
-            lambda upstream: tf.math.unsorted_segment_sum(upstream, words.places, rows),
+            tf.gather(rows, places),
+            lambda upstream: tf.math.unsorted_segment_sum(upstream, places, count),
         )
 
-    return gather(words.vectors) if training else tf.gather(words.vectors, words.places)
+    return gather(rows)

@@ -30,6 +30,18 @@ class RunFolder:
         return self.path / "vocabulary.json"
 
     @property
+    def features(self) -> Path:
+        return self.path / "features.npz"
+
+    @property
+    def refit(self) -> "RunFolder":
+        """Has only the vocabulary, features and checkpoints of the model trained on all rows."""
+        return RunFolder(self.path / "refit")
+
+    def fold(self, number: int) -> "RunFolder":
+        return RunFolder(self.path / f"fold-{number}")
+
+    @property
     def metrics(self) -> Path:
         return self.path / "metrics.json"
 

@@ -6,8 +6,9 @@ import platform
 from typing import Any
 
 from tfgcnn import files
-from tfgcnn.config import Config, from_flat
+from tfgcnn.config import Config, ModelConfig, from_flat
 from tfgcnn.errors import UserError
+from tfgcnn.presets import NO_EXTRAS
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.version import VERSION
 
@@ -25,6 +26,10 @@ class RunRecord:
         columns: the training data's, as the values of the `text` and `label` column flags.
         devices: the `names` and `precision` of the latest training process.
         exported: the `version` under export/ that holds the best weights, and their `checksum`.
+        fold: which of the --folds this run holds out, if it is one of a cross-validation.
+        encoder: the flags of the language model whose causal blocks a classifier has.
+        mix: the weight of each of a classifier's paths in its logits, once that is fitted.
+        refitted: whether the weights to use are those under refit/.
     """
 
     config: Config
@@ -33,6 +38,10 @@ class RunRecord:
     columns: dict[str, str]
     devices: dict[str, Any]
     exported: dict[str, int] | None = None
+    fold: int | None = None
+    encoder: ModelConfig | None = None
+    mix: dict[str, float] | None = None
+    refitted: bool = False
 
     def write(self, folder: RunFolder) -> None:
         versions = {"tfgcnn": VERSION, "python": platform.python_version()}
@@ -53,9 +62,14 @@ def read_record(folder: RunFolder) -> RunRecord:
                 f"reads up to {FORMAT_VERSION}. Upgrade tfgcnn."
             )
         stored.setdefault("columns", {})
-        fields = {field.name: stored[field.name] for field in dataclasses.fields(RunRecord)}
+        names = [field.name for field in dataclasses.fields(RunRecord)]
+        fields = {name: stored[name] for name in names if name in stored}
         try:
-            return RunRecord(**{**fields, "config": from_flat(stored["config"])})
+            # A run that does not name a part of the recipe was trained without it.
+            fields["config"] = from_flat({**NO_EXTRAS, **stored["config"]})
+            if fields.get("encoder"):
+                fields["encoder"] = ModelConfig(**fields["encoder"])
+            return RunRecord(**fields)
         except UserError as error:
             raise files.damaged(folder.record, str(error).partition(". ")[0]) from None
     except (KeyError, TypeError) as error:

@@ -10,11 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.data.labels import label_key
-from tfgcnn.data.survey import Survey
+from tfgcnn.data.survey import Survey, utf8
+from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.store import TokenStore
-from tfgcnn.text.vocabulary import PADDING_ID, Vocabulary
+from tfgcnn.text.vocabulary import PADDING_ID
 
 UNSEEN_LABEL = -1
+EVALUATION_BATCH = 256
 # Rows are sorted by length within pools of this many batches. Larger pools waste less on padding;
 # smaller ones mix the rows better from one epoch to the next.
 _POOL_BATCHES = 100
@@ -28,6 +30,7 @@ class Examples:
 
     Attributes:
         word_ids: the vocabulary's id for each of the store's words.
+        spellings: the store's words and then padding, as bytes, if the model reads them.
         label_ids: the model's output for each of the store's labels, or UNSEEN_LABEL.
         unseen_labels: the number of rows with each label that the model lacks.
     """
@@ -35,25 +38,40 @@ class Examples:
     store: TokenStore
     rows: np.ndarray
     word_ids: np.ndarray
+    spellings: np.ndarray | None
     label_ids: np.ndarray
     unseen_labels: dict[str, int]
 
     @classmethod
     def of(
-        cls, data: Survey, store: TokenStore, vocabulary: Vocabulary, labels: Sequence[str]
+        cls, data: Survey, store: TokenStore, lexicon: Lexicon, labels: Sequence[str]
     ) -> "Examples":
         """Takes every row."""
-        known = {label_key(label): number for number, label in enumerate(labels)}
-        own = {name: known.get(label_key(name), UNSEEN_LABEL) for name in data.label_counts}
-        label_ids = np.array(list(own.values()), np.int32)
-        unseen = {name: data.label_counts[name] for name in own if own[name] == UNSEEN_LABEL}
-        return cls(store, np.arange(data.size), vocabulary.ids(store.words), label_ids, unseen)
+        label_ids, unseen = match_labels(data, labels)
+        word_ids = lexicon.vocabulary.ids(store.words)
+        spellings = np.array(utf8([*store.words, ""]), object) if lexicon.reads_spellings else None
+        return cls(store, np.arange(data.size), word_ids, spellings, label_ids, unseen)
+
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        return self.label_ids[self.store.labels[rows]]
 
     def batch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         lengths = self.store.lengths(rows)
-        ids = np.full((len(rows), bucket_length(int(lengths.max()))), PADDING_ID, np.int32)
-        ids[np.arange(ids.shape[1]) < lengths[:, None]] = self.word_ids[self.store.take(rows)]
-        return {"ids": ids, "label": self.label_ids[self.store.labels[rows]]}
+        real = np.arange(bucket_length(int(lengths.max()))) < lengths[:, None]
+        words = np.full(real.shape, -1, np.int32)
+        words[real] = self.store.take(rows)
+        ids = np.full(real.shape, PADDING_ID, np.int32)
+        ids[real] = self.word_ids[words[real]]
+        spelled = {} if self.spellings is None else {"spellings": self.spellings[words]}
+        return {"ids": ids, **spelled, "label": self.labels(rows)}
+
+
+def match_labels(data: Survey, labels: Sequence[str]) -> tuple[np.ndarray, dict[str, int]]:
+    """Returns the `label_ids` and `unseen_labels` of `Examples`."""
+    known = {label_key(label): number for number, label in enumerate(labels)}
+    own = {name: known.get(label_key(name), UNSEEN_LABEL) for name in data.label_counts}
+    unseen = {name: data.label_counts[name] for name in own if own[name] == UNSEEN_LABEL}
+    return np.array(list(own.values()), np.int32), unseen
 
 
 def bucket_length(length: int) -> int:
@@ -73,14 +91,19 @@ def group_by_length(lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
 
 
 class LabelledBatches:
-    """What a classifier's training and evaluation `Batches` share."""
+    """What a classifier's training and evaluation `Batches` share.
 
-    def __init__(self, examples: Examples) -> None:
-        self.examples = examples
+    Their metrics say what abstaining below `threshold` would do, unless that is 0.
+    """
+
+    def __init__(self, examples: Examples, threshold: float = 0.0) -> None:
+        self.examples, self.threshold = examples, threshold
         self.spec = {
             "ids": tf.TensorSpec([None, None], tf.int32),
             "label": tf.TensorSpec([None], tf.int32),
         }
+        if examples.spellings is not None:
+            self.spec["spellings"] = tf.TensorSpec([None, None], tf.string)
 
 
 class ShuffledBatches(LabelledBatches):
@@ -121,8 +144,8 @@ def _plan_epoch(examples: Examples, batch_size: int, seed: int, epoch: int) -> l
 class OrderedBatches(LabelledBatches):
     """Evaluation batches: every row once, longest first."""
 
-    def __init__(self, examples: Examples, batch_size: int) -> None:
-        super().__init__(examples)
+    def __init__(self, examples: Examples, batch_size: int, threshold: float = 0.0) -> None:
+        super().__init__(examples, threshold)
         self._groups = group_by_length(examples.store.lengths(examples.rows), batch_size)
         self.per_epoch = len(self._groups)
 

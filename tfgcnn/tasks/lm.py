@@ -3,16 +3,17 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.config import Config
+from tfgcnn.config import USUAL_EPOCHS, Config
 from tfgcnn.models.language_model import LanguageModel
 from tfgcnn.models.noise import Noise
 from tfgcnn.models.softmax import NO_TARGET
 from tfgcnn.tasks.generation import Generator, Sampling
-from tfgcnn.tasks.task import Metrics, Tensors, Totals
+from tfgcnn.tasks.task import Metrics, Pace, Tensors, Totals
 from tfgcnn.tasks.windows import OverlappingWindows, ShuffledWindows, Streams, Windows
 from tfgcnn.text.featurizer import RunningText
 from tfgcnn.text.vocabulary import UNKNOWN_ID, Vocabulary
@@ -26,6 +27,8 @@ class LanguageTask:
     """The `Task` of a language model."""
 
     unit, speed_name = "token", "tokens_per_second"
+    usual_epochs = USUAL_EPOCHS["lm"]
+    updates: Mapping[str, Pace] = MappingProxyType({})
 
     def __init__(
         self,

@@ -13,18 +13,21 @@ _TEXT = tf.TensorSpec([None], tf.string, name="text")
 class Serving(tf.Module):
     """Holds the table and variables but not the Keras model, so that loading it needs no Keras."""
 
-    def __init__(self, task: Classify) -> None:
+    def __init__(self, task: Classify, threshold: float) -> None:
+        """A text whose likeliest label is below `threshold` gets an empty `label`."""
         super().__init__()
-        self._featurizer = featurizer = Featurizer(task.vocabulary, task.max_length)
+        self._featurizer = featurizer = Featurizer(task.lexicon, task.config.text)
+        self._features = task.features
         self._weights = list(variables_of(task.model).values())
 
         def classify(text: tf.Tensor) -> Tensors:
-            features, cut = featurizer(text)
-            logits = task.model(features)
+            tokens, cut = featurizer(text)
+            probabilities = tf.nn.softmax(task.model(task.features(tokens)))
             names = tf.constant(task.labels)
+            label = tf.gather(names, tf.argmax(probabilities, axis=1))
             return {
-                "label": tf.gather(names, tf.argmax(logits, axis=1)),
-                "probabilities": tf.nn.softmax(logits),
+                "label": tf.where(tf.reduce_max(probabilities, axis=1) < threshold, "", label),
+                "probabilities": probabilities,
                 "classes": tf.tile(tf.expand_dims(names, 0), [tf.size(text), 1]),
                 "truncated": cut,
             }

@@ -1,7 +1,7 @@
 """The seam between the trainer and a job."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import keras
 import numpy as np
@@ -12,6 +12,22 @@ from tfgcnn.models.noise import Noise
 Tensors = Mapping[str, tf.Tensor]
 Totals = Mapping[str, np.ndarray]
 Metrics = dict[str, Any]
+
+# A total whose name starts so has a value for each row. Evaluation joins those, and sums others.
+EACH = "each_"
+
+
+class Pace(NamedTuple):
+    """A weight that learns at `share` of the run's learning rate."""
+
+    share: float
+
+
+class Adagrad(NamedTuple):
+    """A weight with an optimizer and a peak rate of its own, which follows the run's schedule."""
+
+    rate: float
+    first_square: float
 
 
 class Batches(Protocol):
@@ -33,10 +49,16 @@ class Task(Protocol):
     Attributes:
         unit: what its totals count, as a noun.
         speed_name: of the number of those a second, in TensorBoard.
+        usual_epochs: how long it trains unless the flags say, or the data is small.
+        updates: by name, the weights that do not learn simply as the flags say.
     """
 
     unit: str
     speed_name: str
+    usual_epochs: int
+
+    @property
+    def updates(self) -> Mapping[str, Pace | Adagrad]: ...
 
     @property
     def model(self) -> keras.Model: ...

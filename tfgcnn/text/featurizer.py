@@ -2,27 +2,32 @@
 
 import tensorflow as tf
 
+from tfgcnn.config import TextConfig
+from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.running import END_MARK, UNKNOWN_WORD, split_running_text
-from tfgcnn.text.tokenizer import UNSPACED, tokenize
+from tfgcnn.text.tokenizer import UNSPACED, split
 from tfgcnn.text.vocabulary import END_ID, FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID, Vocabulary
 
 
 class Featurizer(tf.Module):
-    """Gives the same ids for a string as the token store gives for that row in training."""
+    """Gives the same tokens for a string as the token store gives for that row in training."""
 
-    def __init__(self, vocabulary: Vocabulary, max_length: int) -> None:
+    def __init__(self, lexicon: Lexicon, config: TextConfig) -> None:
         super().__init__()
-        self._max_length = max_length
-        # A table cannot be empty, and no token is a space.
-        self._table = _table(tf.constant([*vocabulary.words, " "]), FIRST_WORD_ID)
+        self._kind, self._max_length = config.tokens, config.max_length
+        self._spells = lexicon.reads_spellings
+        # A table cannot be empty, and no token is.
+        self._table = _table(tf.constant([*lexicon.vocabulary.words, ""]), FIRST_WORD_ID)
 
     def __call__(self, texts: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        """Maps string [batch] to the features, and to bool [batch]: which texts were cut."""
-        tokens = tokenize(texts)
-        cut = tokens.row_lengths() > self._max_length
+        """Maps string [batch] to what `WordFeatures` takes, and bool [batch]: which were cut."""
+        tokens = split(texts, self._kind)
         ids = tokens.with_values(self._table.lookup(tokens.values))
-        time = tf.minimum(ids.bounding_shape(axis=1), self._max_length)
-        return {"ids": ids.to_tensor(PADDING_ID, shape=[ids.nrows(), time])}, cut
+        shape = [ids.nrows(), tf.minimum(ids.bounding_shape(axis=1), self._max_length)]
+        padded = {"ids": ids.to_tensor(PADDING_ID, shape=shape)}
+        if self._spells:
+            padded["spellings"] = tokens.to_tensor("", shape=shape)
+        return padded, tokens.row_lengths() > self._max_length
 
 
 class RunningText(tf.Module):

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfgcnn.text.tokenizer import tokenize
+from tfgcnn.text.tokenizer import split
 
 END_MARK = "\n"
 UNKNOWN_WORD = "<unk>"
@@ -17,11 +17,11 @@ def split_running_text(texts: tf.Tensor, kind: str) -> tf.RaggedTensor:
     Returns:
         string [batch, (time)].
     """
-    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
     if kind == "char":
-        return tf.strings.unicode_split(texts, "UTF-8")
+        return split(texts, kind)
+    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
     lines = tf.strings.split(tf.strings.regex_replace(texts, r"\r\n?", "\n"), "\n")
-    words = tokenize(lines.values) if kind == "word" else tf.strings.split(lines.values)
+    words = split(lines.values, kind)
     ended = tf.range(words.nrows()) + 1 < tf.gather(lines.row_limits(), lines.value_rowids())
     marks = tf.cast(ended, tf.int64)
     ends = tf.RaggedTensor.from_row_lengths(

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.config import TextConfig
 from tfgcnn.data.survey import Survey, text_key, utf8
 from tfgcnn.notes import progress
 from tfgcnn.text import cache, tokenizer
@@ -57,16 +58,17 @@ class TokenStore:
         return counts
 
 
-def cached_store(data: Survey, max_length: int) -> TokenStore:
-    key = f"rows {_LAYOUT} {max_length} {data.fingerprint}"
-    return cache.cached(key, lambda folder: _build(folder, data, max_length), _read)
+def cached_store(data: Survey, config: TextConfig) -> TokenStore:
+    key = f"rows {_LAYOUT} {config.tokens} {config.max_length} {data.fingerprint}"
+    return cache.cached(key, lambda folder: _build(folder, data, config), _read)
 
 
-def temporary_store(data: Survey, max_length: int) -> TokenStore:
-    return cache.temporary(lambda folder: _build(folder, data, max_length), _read)
+def temporary_store(data: Survey, config: TextConfig) -> TokenStore:
+    return cache.temporary(lambda folder: _build(folder, data, config), _read)
 
 
-def _build(folder: Path, data: Survey, max_length: int) -> None:
+def _build(folder: Path, data: Survey, config: TextConfig) -> None:
+    max_length = config.max_length
     words: dict[bytes, int] = {}
     total = cut = 0
     with contextlib.ExitStack() as stack:
@@ -76,7 +78,7 @@ def _build(folder: Path, data: Survey, max_length: int) -> None:
         )
         offsets.write(np.zeros(1, "<i8").tobytes())
         chunks = progress(
-            _tokenized(data, max_length),
+            _tokenized(data, config),
             "Tokenizing",
             "row",
             data.size,
@@ -98,7 +100,7 @@ def _build(folder: Path, data: Survey, max_length: int) -> None:
     (folder / "index.json").write_text(json.dumps(index), encoding="ascii")
 
 
-def _tokenized(data: Survey, max_length: int) -> Iterator[tuple[np.ndarray, ...]]:
+def _tokenized(data: Survey, config: TextConfig) -> Iterator[tuple[np.ndarray, ...]]:
     """Yields chunks: distinct tokens, each token's index there, uncut lengths, labels, keys."""
     label_ids = {label: number for number, label in enumerate(data.label_counts)}
 
@@ -119,8 +121,8 @@ def _tokenized(data: Survey, max_length: int) -> Iterator[tuple[np.ndarray, ...]
             )
 
     def split(texts: tf.Tensor, *others: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        tokens = tokenizer.tokenize(texts)
-        distinct, indices = tf.unique(tokens[:, :max_length].values)
+        tokens = tokenizer.split(texts, config.tokens)
+        distinct, indices = tf.unique(tokens[:, : config.max_length].values)
         return distinct, indices, tokens.row_lengths(), *others
 
     signature = tuple(tf.TensorSpec([None], dtype) for dtype in (tf.string, tf.int32, tf.int64))

@@ -17,6 +17,14 @@ UNSPACED = (
 _STANDS_ALONE = rf"(?:[{UNSPACED}]|[^\pL\pM\pN ])\pM*"
 
 
+def split(texts: tf.Tensor, kind: str) -> tf.RaggedTensor:
+    """Splits string [batch], any bytes, into string [batch, (time)] as `--tokens` says."""
+    if kind == "word":
+        return tokenize(texts)
+    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
+    return tf.strings.unicode_split(texts, "UTF-8") if kind == "char" else tf.strings.split(texts)
+
+
 def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
     """Splits into lower-case words, single symbols, and single characters of unspaced scripts.
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -63,16 +62,13 @@ class Checkpoints:
 
 
 def _write(path: Path, arrays: Mapping[str, np.ndarray], state: Mapping[str, Any]) -> None:
-    contents: dict[str, Any] = {**arrays, _STATE: np.array(json.dumps(state))}
-    with files.whole_file(path) as file:
-        np.savez(file, **contents)
+    files.write_arrays(path, {**arrays, _STATE: np.array(json.dumps(state))})
 
 
 def _read(path: Path) -> Checkpoint:
+    arrays = files.read_arrays(path, "checkpoint")
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in archive.files}
         state = json.loads(arrays.pop(_STATE).item())
-    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile):
+    except (ValueError, KeyError):
         raise files.damaged(path, "the checkpoint is damaged") from None
     return Checkpoint(path, arrays, state)

@@ -1,9 +1,11 @@
 """Adding up a task's totals over a data set, each example once."""
 
+import collections
+
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.tasks.task import Batches, Task, Tensors, Totals
+from tfgcnn.tasks.task import EACH, Batches, Task, Tensors, Totals
 from tfgcnn.training.feed import iterate, replica_share, traced_once
 
 
@@ -17,7 +19,8 @@ class Evaluator:
         def on_replica(batch: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
             share = replica_share(batch)
             totals, state = task.step(share.of(batch), share.of(state), None)
-            return totals, share.in_place(state)
+            by_row = {name: rows for name, rows in totals.items() if name.startswith(EACH)}
+            return {**totals, **share.in_place(by_row)}, share.in_place(state)
 
         def step(batches: tf.data.Iterator, state: Tensors) -> tuple[Tensors, Tensors]:
             _, batch = next(batches)
@@ -29,8 +32,11 @@ class Evaluator:
     def __call__(self, batches: Batches) -> Totals:
         iterator = iterate(batches, 0, batches.per_epoch)
         totals: Totals = {}
+        by_row = collections.defaultdict(list)
         state = self._task.first_state(batches)
         for _ in range(batches.per_epoch):
             more, state = self._step(iterator, state)
+            for name in [name for name in more if name.startswith(EACH)]:
+                by_row[name].append(more.pop(name).numpy())
             totals = add_totals(totals, more)
-        return totals
+        return {**totals, **{name: np.concatenate(parts) for name, parts in by_row.items()}}

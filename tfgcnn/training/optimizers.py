@@ -6,13 +6,14 @@ own copy of the weight: inside a replica, that copy is what a mirrored variable'
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import keras
 import tensorflow as tf
 
 from tfgcnn.config import TrainConfig
+from tfgcnn.tasks.task import Adagrad, Pace
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 ops = tf.raw_ops
@@ -95,42 +96,64 @@ def _adadelta(update: _Update, config: TrainConfig) -> None:
     )
 
 
+def _adagrad(update: _Update, config: TrainConfig) -> None:
+    update.kernel(ops.ResourceApplyAdagrad, ops.ResourceSparseApplyAdagrad, accum=update.slots[0])
+
+
+class _Rule(NamedTuple):
+    apply: Callable[[_Update, TrainConfig], None]
+    slots: Mapping[str, float]  # With the first value of each.
+    share: float = 1.0  # Of the run's learning rate.
+
+
 _RULES = {
-    "adam": (_adam, ("mean", "square")),
-    "sgd": (_momentum, ("velocity",)),
-    "nesterov": (_momentum, ("velocity",)),
-    "adadelta": (_adadelta, ("square", "change_square")),
+    "adam": _Rule(_adam, {"mean": 0, "square": 0}),
+    "sgd": _Rule(_momentum, {"velocity": 0}),
+    "nesterov": _Rule(_momentum, {"velocity": 0}),
+    "adadelta": _Rule(_adadelta, {"square": 0, "change_square": 0}),
 }
+
+
+def _rule(own: Pace | Adagrad, config: TrainConfig) -> _Rule:
+    if isinstance(own, Adagrad):
+        return _Rule(_adagrad, {"square": own.first_square}, own.rate / config.peak_learning_rate)
+    return _RULES[config.optimizer]._replace(share=own.share)
 
 
 class Optimizer:
     """Make it in the strategy's scope. `slots` is its whole state, by checkpoint name."""
 
-    def __init__(self, weights: Sequence[keras.Variable], config: TrainConfig) -> None:
-        self._weights = weights
+    def __init__(
+        self,
+        weights: Sequence[keras.Variable],
+        config: TrainConfig,
+        updates: Mapping[str, Pace | Adagrad],
+    ) -> None:
+        self._rules = [(w, _rule(updates.get(w.name, Pace(1.0)), config)) for w in weights]
         self._config = config
-        self._rule, self._slot_names = _RULES[config.optimizer]
         self.slots = {
-            f"{weight.name}.{slot}": tf.Variable(tf.zeros(weight.shape), trainable=False)
-            for weight in weights
-            for slot in self._slot_names
+            f"{weight.name}.{slot}": tf.Variable(
+                tf.fill(weight.shape, float(first)), trainable=False
+            )
+            for weight, rule in self._rules
+            for slot, first in rule.slots.items()
         }
 
     def apply(self, gradients: Sequence[Gradient], rate: tf.Tensor, step: tf.Tensor) -> None:
         """Takes step number `step`, from 0. A gradient of rows must name each row only once."""
-        for weight, gradient in zip(self._weights, gradients, strict=True):
+        for (weight, rule), gradient in zip(self._rules, gradients, strict=True):
             by_rows = isinstance(gradient, tf.IndexedSlices)
             update = _Update(
                 weight=weight.value.handle,
-                slots=[self.slots[f"{weight.name}.{slot}"].handle for slot in self._slot_names],
+                slots=[self.slots[f"{weight.name}.{slot}"].handle for slot in rule.slots],
                 gradient=gradient.values if by_rows else gradient,
                 rows=gradient.indices if by_rows else None,
-                rate=rate,
+                rate=rate * rule.share,
                 number=tf.cast(step + 1, tf.float32),
             )
-            if self._config.weight_decay and len(weight.shape) > 1:
-                kept = 1 - rate * self._config.weight_decay
+            if self._config.weight_decay and len(weight.shape) > 1 and rule.apply is not _adagrad:
+                kept = 1 - update.rate * self._config.weight_decay
                 update.write(update.weight, update.read(update.weight) * kept)
-            self._rule(update, self._config)
+            rule.apply(update, self._config)
             if weight.constraint is not None:
                 update.write(update.weight, weight.constraint(update.read(update.weight)))

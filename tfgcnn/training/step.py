@@ -35,7 +35,7 @@ class TrainStep:
         self._strategy = devices.strategy
         self.scales_loss = devices.precision == "float16"
         with self._strategy.scope():
-            self.optimizer = Optimizer(task.model.trainable_weights, config)
+            self.optimizer = Optimizer(task.model.trainable_weights, config, task.updates)
         self.carried = {name: tf.Variable(rows, trainable=False) for name, rows in state.items()}
         self._traced = traced_once(self._step)
 
@@ -90,7 +90,11 @@ class TrainStep:
         """Merges repeated rows, without which the norm is wrong, and undoes the loss scale."""
         if isinstance(gradient, tf.IndexedSlices) and self._config.sparse_updates:
             rows, places = tf.unique(gradient.indices)
-            merged = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+            merged = tf.cond(
+                tf.size(rows) < tf.size(places),
+                lambda: tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)),
+                lambda: gradient.values,
+            )
             return tf.IndexedSlices(self._tidy(merged, loss_scale), rows, gradient.dense_shape)
         gradient = tf.convert_to_tensor(gradient)
         return gradient / loss_scale if self.scales_loss else gradient

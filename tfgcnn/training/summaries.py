@@ -17,7 +17,7 @@ from tfgcnn.options import as_typed
 
 # The histogram op needs 30 doubles for each value, so a large table is sampled.
 _HISTOGRAM_VALUES = 20_000
-_PROJECTED_WORDS = 5_000
+PROJECTED_WORDS = 5_000
 
 
 class Summaries:
@@ -77,14 +77,14 @@ class Summaries:
 
 
 def write_projector(folder: Path, words: Sequence[str], vectors: np.ndarray) -> None:
-    """Gives the embedding projector the first, and so commonest, words and their vectors."""
+    """Gives the embedding projector the vectors of the first, and so commonest, words."""
     with files.whole_file(folder / "words.tsv") as file:
-        shown = (unicodedata.normalize("NFC", word) for word in words[:_PROJECTED_WORDS])
+        shown = (unicodedata.normalize("NFC", word) for word in words[: len(vectors)])
         # The projector drops a line that is blank, as a space's would be.
         named = (printable(word) if word.strip() else ascii(word) for word in shown)
         file.write("".join(f"{word}\n" for word in named).encode())
     with files.whole_file(folder / "vectors.tsv") as file:
-        np.savetxt(file, vectors[:_PROJECTED_WORDS], fmt="%.4g", delimiter="\t")
+        np.savetxt(file, vectors, fmt="%.4g", delimiter="\t")
     with files.whole_file(folder / "projector_config.pbtxt") as file:
         file.write(
             b'embeddings { tensor_name: "words" tensor_path: "vectors.tsv" '

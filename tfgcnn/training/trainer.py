@@ -55,10 +55,11 @@ class Trainer:
         self._task, self._train, self._valid = task, train, valid
         self._config = config
         self._checkpoints = checkpoints
-        self.schedule = Schedule.of(config, train.per_epoch)
+        self.schedule = Schedule.of(config, train.per_epoch, task.usual_epochs)
         self.step = TrainStep(task, task.first_state(train), config, devices)
         self.evaluate = Evaluator(task, devices.strategy)
         self._weights = weights.variables_of(task.model)
+        self._learned = {weight.name: weight.value for weight in task.model.trainable_weights}
         carried = {f"carried.{name}": rows for name, rows in self.step.carried.items()}
         self._variables = {**self._weights, **self.step.optimizer.slots, **carried}
         self.state = self._restore()
@@ -175,7 +176,7 @@ class Trainer:
             self._progress.validated(step, metrics, best)
         self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
         arrays = weights.snapshot(self._weights)
-        self._summaries.histograms(step, arrays)
+        self._summaries.histograms(step, {name: arrays[name] for name in self._learned})
         # The best goes first: a run killed between the two repeats this review when it resumes.
         if best:
             self._checkpoints.save_best(step, arrays)
@@ -184,7 +185,7 @@ class Trainer:
 
     def _parameter_norm(self) -> float:
         """Also the guard that keeps ruined weights out of a checkpoint."""
-        norm = float(tf.linalg.global_norm(list(self._weights.values())))
+        norm = float(tf.linalg.global_norm(list(self._learned.values())))
         if not math.isfinite(norm):
             raise self._diverged("The norm of the weights")
         return norm

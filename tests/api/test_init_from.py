@@ -1,0 +1,108 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfgcnn
+from tests.helpers import (
+    assert_same,
+    best_arrays,
+    make_rows,
+    probabilities,
+    train_tiny,
+    untrained,
+)
+from tfgcnn.api.implied import new_config
+from tfgcnn.models import weights
+from tfgcnn.models.ngrams import counts_of
+from tfgcnn.text.featurizer import Featurizer
+
+NEW = [(f"the new{number % 3} plot {number}", "angry") for number in range(60)]
+
+
+def test_a_classifier_inherits_a_language_models_tokens_words_and_blocks(trained_lm):
+    source = trained_lm("gate_cnn").run_dir
+    setup, config, _ = untrained(init_from=source)
+    old_words = json.loads((source / "vocabulary.json").read_text())
+    assert config.text.tokens == "whitespace"
+    assert list(setup.lexicon.vocabulary.words[: len(old_words)]) == old_words
+    old, new = best_arrays(source), weights.snapshot(weights.variables_of(setup.task.model))
+    blocks = [name for name in old if name.startswith(("layer", "last_norm"))]
+    assert len(blocks) == 10
+    for name in blocks:
+        assert_same(new[name], old[name])
+    table = old["embedding.table"]
+    assert_same(new["embedding.table"][: len(table)], table)
+    assert_same(new["embedding.table"][-1], table[1])
+
+
+def test_a_run_works_and_can_be_built_on_without_its_forerunner(trained_lm):
+    shutil.copytree(trained_lm("gate_cnn").run_dir, "lm")
+    answers = train_tiny("first", init_from="lm").predict(["great"])
+    shutil.rmtree("lm")
+    assert train_tiny("first", resume=True).predict(["great"]) == answers
+    second, _, _ = untrained(init_from="first")
+    assert second.task.model.encoder is not None
+
+
+@pytest.mark.parametrize("name", ["text_cnn", "embeddings"])
+def test_old_labels_keep_their_scores_while_labels_and_words_come_and_go(trained, name, capsys):
+    earlier = trained(name)
+    rows = [row for row in make_rows() if row[1] != "bad"] + NEW
+    setup, config, _ = untrained(rows, init_from=earlier.run_dir)
+    assert setup.labels == ["angry", "good", "so-so"]
+    assert "New labels: 'angry'. Retired labels: 'bad'." in capsys.readouterr().err
+    assert "new0" in setup.lexicon.vocabulary.words
+
+    def convolutions(task):
+        tokens, _ = Featurizer(task.lexicon, config.text)(tf.constant(["a great , okay film"]))
+        return task.model.scores(task.features(tokens))["convolutions"][:, 1:]
+
+    assert_same(convolutions(setup.task), convolutions(earlier._model.task))
+    old_keys, old = earlier._model.lexicon.ngrams, best_arrays(earlier.run_dir)["linear.table"]
+    rows = [setup.lexicon.ngrams.tolist().index(key) for key in old_keys]
+    assert_same(setup.task.model.linear.table.numpy()[rows, 1:], old[:, 1:])
+
+
+def test_rows_that_trained_the_earlier_run_do_not_validate(run, capsys):
+    rows = make_rows() + NEW
+    seen = set(untrained()[0].batches["train"].examples.rows)
+    setup, _, _ = untrained(rows, init_from=run.run_dir, valid_fraction=0.2)
+    held_out = setup.batches["valid"].examples.rows
+    assert len(held_out) > 12
+    assert not {rows[n][0] for n in held_out} & {rows[n][0] for n in seen}
+
+    given = [rows[min(seen)], ("never seen", "good")]
+    again = train_tiny("run", init_from=run.run_dir, valid_data=given, max_steps=1)
+    assert again.metrics["valid"]["count"] == 1
+    assert "leaves out 1 of 2 rows" in capsys.readouterr().err
+
+
+def test_the_same_rows_are_not_counted_twice_and_others_are_remembered():
+    rows = make_rows()
+    first = train_tiny("first", rows, valid_fraction=0, epochs=6)
+    before = best_arrays("first")["linear.log_counts"]
+    same, _, _ = untrained(rows, init_from="first")
+    assert_same(counts_of(same.task.model.linear.log_counts.numpy()), counts_of(before))
+
+    few = [(f"other{n}", label) for n, label in enumerate(first.labels)]
+    second = train_tiny("second", few, init_from="first", max_steps=2)
+    assert np.argmax(probabilities(second, ["dull", "lovely", "okay"]), 1).tolist() == [0, 1, 2]
+
+
+def test_a_start_that_cannot_work_is_refused(run, trained_lm):
+    Path("empty").mkdir()
+    Path(shutil.copytree(run.run_dir, "unfinished"), "metrics.json").unlink()
+    for flags, message in [
+        ({"init_from": "empty"}, "empty holds no run"),
+        ({"init_from": "unfinished"}, "unfinished is unfinished"),
+        ({"init_from": trained_lm("lstm").run_dir}, "lstm language model"),
+        ({"init_from": run.run_dir, "model": "text_cnn"}, "which has --model=gate_cnn"),
+        ({"init_from": run.run_dir, "embeddings": "a.vec"}, "Give one"),
+        ({"init_from": run.run_dir, "task": "lm"}, "does not apply to --task=lm"),
+    ]:
+        with pytest.raises(tfgcnn.UserError, match=message):
+            new_config(flags)

@@ -1,0 +1,101 @@
+import json
+import statistics
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfgcnn
+from tests.helpers import (
+    TINY,
+    as_flags,
+    assert_identical_arrays,
+    best_arrays,
+    make_rows,
+    signal_during_step,
+    train_tiny,
+    write_csv,
+)
+from tfgcnn.data.split import stratified_folds
+from tfgcnn.training.trainer import Trainer
+
+# Only its own word tells a row's label, so a model that gets it right has trained on it.
+NOISE = [(f"w{number}", "ab"[number % 7 % 2]) for number in range(200)]
+MEMORISE = {"subwords": False, "valid_fraction": 0.3, "patience": 0}
+
+
+def words(folder):
+    return set(json.loads(Path(folder, "vocabulary.json").read_text()))
+
+
+def test_the_final_model_has_seen_all_rows_and_validation_has_not(monkeypatch):
+    flags = {**MEMORISE, "refit": True, "calibrate": False}
+    whole = train_tiny("whole", NOISE, **flags)
+    assert whole.metrics["valid"]["accuracy"] < 0.75
+    assert whole.evaluate(NOISE)["accuracy"] == 1
+    assert (len(words("whole")), len(words("whole/refit"))) == (140, 200)
+    effort = whole.metrics["train"]
+    assert [effort[name] for name in ("steps", "best_step", "refit_steps")] == [18, 18, 26]
+
+    signal_during_step(monkeypatch, 22)  # Only the second fit gets that far.
+    with pytest.raises(tfgcnn.Interrupted):
+        train_tiny("parts", NOISE, **flags)
+    parts = train_tiny("parts", NOISE, resume=True, **flags)
+    assert_identical_arrays(best_arrays("parts/refit"), best_arrays("whole/refit"))
+    assert parts.metrics["valid"] == whole.metrics["valid"]
+    assert tfgcnn.load("parts").predict(["w5"]) == whole.predict(["w5"])
+
+    longer = train_tiny("parts", NOISE, resume=True, **{**flags, "epochs": 3})
+    assert longer.metrics["train"]["refit_steps"] == 39
+    assert sorted(path.name for path in Path("parts/export").iterdir()) == ["1", "2"]
+
+
+def test_given_validation_data_is_never_trained_on():
+    flags = {name: value for name, value in TINY.items() if name != "refit"}
+    run = tfgcnn.train(make_rows(), valid_data=make_rows(30, 1), max_steps=1, **flags)
+    assert not (run.run_dir / "refit").exists()
+
+
+@given(st.lists(st.integers(0, 40), min_size=1), st.integers(2, 5))
+def test_folds_keep_a_texts_rows_together_and_deal_each_label_evenly(texts, folds):
+    texts = np.array(texts)
+    numbers = stratified_folds(texts % 3, texts, folds, seed=0, barred=[7])
+    fold_of = dict(zip(texts, numbers, strict=True))
+    assert numbers.tolist() == [fold_of[text] for text in texts]
+    assert ((numbers == 0) == (texts == 7)).all()
+    for label in range(3):
+        own = [fold for text, fold in fold_of.items() if text % 3 == label]
+        assert np.ptp(np.bincount(own, minlength=folds + 1)[1:]) <= 1
+
+
+def test_each_row_is_tested_once_by_a_fold_that_never_saw_it(cli, monkeypatch):
+    data = write_csv(Path("noise.csv"), NOISE)
+    flags = as_flags({**TINY, "valid_fraction": 0, "folds": 2, "epochs": 1, "subwords": False})
+    fits, fit = [], Trainer.fit
+
+    def stop_in_the_last_fold(*arguments):
+        if len(fits) == 2:
+            signal_during_step(monkeypatch, 2)
+        fits.append(arguments[0].state.step)
+        fit(*arguments)
+
+    monkeypatch.setattr(Trainer, "fit", stop_in_the_last_fold)
+    stopped = cli(f"--train_data={data}", "--run_dir=run", *flags)
+    assert (stopped.status, stopped.err.split()[-1]) == (130, "--run_dir=run")
+    assert "2 folds:    accuracy" in cli("--resume", "--run_dir=run").out
+    assert fits == [0, 0, 0, 13, 7, 2]
+
+    folds = tfgcnn.load("run").metrics["folds"]
+    each = [json.loads(Path(f"run/fold-{n}/metrics.json").read_text())["test"] for n in (1, 2)]
+    accuracies = [result["accuracy"] for result in each]
+    assert [result["count"] for result in folds["each"]] == [100, 100]
+    assert folds["mean"]["accuracy"] == statistics.fmean(accuracies) < 0.75
+    assert folds["std"]["accuracy"] == statistics.stdev(accuracies)
+    assert words("run/fold-1") ^ words("run/fold-2") == words("run")
+
+
+def test_more_folds_than_texts_is_refused():
+    with pytest.raises(tfgcnn.UserError, match="4 different texts to hold out, too few for"):
+        train_tiny("run", NOISE[:4], folds=5)

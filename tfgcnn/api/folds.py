@@ -1,0 +1,41 @@
+"""Cross-validation: a run for each fold, and the mean and spread of their results."""
+
+import dataclasses
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+from tfgcnn.api.run import Run
+from tfgcnn.api.splits import Splits
+from tfgcnn.config import Config
+from tfgcnn.notes import logger
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import read_record
+
+
+def cross_validate(
+    folder: RunFolder, config: Config, splits: Splits, train: Callable[..., Run]
+) -> dict[str, Any]:
+    """Trains or resumes each fold. Its held-out rows are its test data, and choose nothing."""
+    folds = config.training.folds or 0
+    config = dataclasses.replace(config, data=dataclasses.replace(config.data, test_data=None))
+    shared = {split: data for split, data in splits.items() if split != "test"}
+    results = []
+    for number in range(1, folds + 1):
+        logger.info(f"Fold {number} of {folds}.")
+        own = folder.fold(number)
+        with own.claimed():
+            run = train(own, config, read_record(own) if own.started else None, shared, number)
+        assert run.metrics is not None
+        results.append(run.metrics["test"])
+    figures = {
+        name: [result[name] for result in results]
+        for name, value in results[0].items()
+        if isinstance(value, float)
+    }
+    return {
+        "count": folds,
+        "mean": {name: statistics.fmean(values) for name, values in figures.items()},
+        "std": {name: statistics.stdev(values) for name, values in figures.items()},
+        "each": [{name: result[name] for name in ("count", *figures)} for result in results],
+    }

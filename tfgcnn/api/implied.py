@@ -1,0 +1,66 @@
+"""The settings that follow from --init_from and --embeddings, found before TensorFlow loads."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.config import LEARNING_RATES, WIDEST_PRETRAINED, Config, parse_flag, resolve
+from tfgcnn.data.vectors import open_vectors
+from tfgcnn.errors import UserError
+from tfgcnn.options import as_typed
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import read_record
+
+# By the earlier run's task: the flags that its weights depend on, and those that are only defaults.
+_FIXED: dict[str, tuple[str, ...]] = {"lm": ("tokens", "embedding_dim")}
+_FIXED["classify"] = (*_FIXED["lm"], "model", "filter_sizes", "num_filters", "num_layers")
+_SUGGESTED = {
+    "lm": (),
+    "classify": (
+        "subwords", "linear_path", "max_ngrams", "tune_embeddings", "max_length", "vocab_size",
+        "min_count", "embedding_rate",
+    ),
+}  # fmt: skip
+# Weights that already know something must move slowly, and fresh subwords would drown them out.
+_AFTER_VECTORS = {"subwords": False, "embedding_rate": 0.1}
+_AFTER_LANGUAGE_MODEL = {"subwords": False, "embedding_rate": 0.5}
+_RATE_AFTER_LANGUAGE_MODEL = 0.4  # Of the optimizer's usual learning rate.
+
+
+def new_config(typed: Mapping[str, Any]) -> Config:
+    config = resolve(typed)
+    if config.model.init_from:
+        return resolve(typed, _inherited(config.model.init_from, typed, config.training.optimizer))
+    if config.model.embeddings:
+        channels = open_vectors(config.model.embeddings).channels
+        if not config.choice.preset:
+            size = min(channels, WIDEST_PRETRAINED)
+            return resolve(typed, {**_AFTER_VECTORS, "embedding_dim": size})
+    return config
+
+
+def _inherited(path: str, typed: Mapping[str, Any], optimizer: str) -> dict[str, Any]:
+    folder = RunFolder(Path(path))
+    if not folder.started:
+        raise UserError(f"{path} holds no run. Give --init_from a folder that training made.")
+    if not folder.finished:
+        raise UserError(f"{path} is unfinished. First finish it: --resume --run_dir={path}")
+    record = read_record(folder)
+    earlier = record.config
+    task, flat = earlier.choice.task, earlier.flat()
+    if task == "lm" and earlier.model.model != "gate_cnn":
+        raise UserError(
+            f"{path} is an {earlier.model.model} language model, which has no convolutions to hand "
+            "on. Give --init_from one that was trained with --model=gate_cnn."
+        )
+    for name in _FIXED[task]:
+        if name in typed and parse_flag(name, typed[name]) != flat[name]:
+            raise UserError(
+                f"--{name}={as_typed(typed[name])} does not fit {path}, which has "
+                f"--{name}={as_typed(flat[name])}. Leave it out, and it is inherited."
+            )
+    implied = {name: flat[name] for name in (*_FIXED[task], *_SUGGESTED[task])}
+    if task == "lm" or record.encoder:
+        rate = LEARNING_RATES[optimizer] * _RATE_AFTER_LANGUAGE_MODEL
+        return {**_AFTER_LANGUAGE_MODEL, "learning_rate": rate, **implied}
+    return implied

@@ -1,0 +1,140 @@
+"""The token vectors of a Hugging Face model, read from safetensors with no PyTorch."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfgcnn.data.vectors.source import Entry
+from tfgcnn.errors import UserError
+
+try:
+    import huggingface_hub
+    import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+    import safetensors
+    import tokenizers
+except ImportError as error:
+    raise UserError(
+        f"--embeddings needs {error.name} to read a Hugging Face model. "
+        "Install it with: pip install 'tfgcnn[hf]'"
+    ) from None
+
+_TABLE = re.compile(
+    r"(.*\.)?(word_embeddings|embed_tokens|tok_embeddings|wte|shared)\.weight"
+    r"|embeddings|embedding\.weight"
+)
+_SPACE_MARK = "▁"
+# A byte-level vocabulary spells the bytes that cannot be seen as the characters from 256 on.
+_BYTES = dict(enumerate([*range(33), *range(127, 161), 173], 256))
+
+Fetch = Callable[[str], Path | None]
+
+
+def from_folder(path: str) -> "TokenVectors":
+    return TokenVectors(path, lambda name: file if (file := Path(path, name)).is_file() else None)
+
+
+def from_hub(name: str, repository: str) -> "TokenVectors":
+    def fetch(file: str) -> Path | None:
+        try:
+            return Path(huggingface_hub.hf_hub_download(repository, file))
+        except huggingface_hub.errors.RemoteEntryNotFoundError:
+            return None
+        except Exception as error:  # The client's and its HTTP library's share no other base.
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            raise UserError(
+                f"Cannot download {file} of {name}: {reason}. Check the name and the network, "
+                "or give --embeddings a folder that holds the model."
+            ) from None
+
+    return TokenVectors(name, fetch)
+
+
+class TokenVectors:
+    def __init__(self, name: str, fetch: Fetch) -> None:
+        """`fetch` finds one of the model's files by name."""
+        self.name = name
+        try:
+            self._spec = self._tokenizer_spec(fetch)
+            self._model = self._spec["model"]
+            self._weights, self._key = self._find_table(fetch)
+            with safetensors.safe_open(self._weights, "numpy") as file:
+                self._size, self.channels = file.get_slice(self._key).get_shape()
+        except UserError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+            raise self._unreadable(error) from None
+        self._in_bytes = '"ByteLevel"' in json.dumps(self._spec.get("decoder"))
+
+    def entries(self) -> Iterator[Entry]:
+        special = {token["id"] for token in self._spec.get("added_tokens", ())}
+        continues = self._model.get("continuing_subword_prefix")
+        for row, piece in sorted(self._pieces().items()):
+            if row in special or row >= self._size or re.fullmatch("<0x..>", piece):
+                continue
+            if self._model.get("type") == "WordLevel":
+                yield Entry(row, piece, True, True)
+            elif continues:
+                text = piece.removeprefix(continues)
+                yield Entry(row, text, text == piece, False)
+            else:
+                if self._in_bytes:
+                    piece = piece.translate(_BYTES).encode("latin-1").decode(errors="replace")
+                if "\ufffd" not in piece:  # It is only a part of a character.
+                    starts = piece.startswith((_SPACE_MARK, " "))
+                    yield Entry(row, piece[starts:], starts, False)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        with safetensors.safe_open(self._weights, "numpy") as file:
+            vectors = file.get_tensor(self._key)[rows].astype(np.float32)
+        if not np.isfinite(vectors).all():
+            raise UserError(f"{self.name}: {self._key} is not all finite. Give another model.")
+        return vectors
+
+    def own_cuts(self, words: Sequence[str]) -> list[list[int]]:
+        spec = json.dumps({**self._spec, "padding": None, "truncation": None})
+        try:
+            tokenizer = tokenizers.Tokenizer.from_str(spec).compile()
+        except ValueError as error:
+            raise self._unreadable(error) from None
+        texts = [" " * self._in_bytes + unicodedata.normalize("NFC", word) for word in words]
+        spaces = {row for row, piece in self._pieces().items() if piece == _SPACE_MARK}
+        cuts = (tokenizer.encode(text, add_special_tokens=False).ids for text in texts)
+        return [[row for row in cut if row not in spaces] for cut in cuts]
+
+    def _pieces(self) -> dict[int, str]:
+        vocabulary = self._model["vocab"]
+        if isinstance(vocabulary, dict):
+            return {row: piece for piece, row in vocabulary.items()}
+        return {row: piece for row, (piece, _score) in enumerate(vocabulary)}
+
+    def _unreadable(self, error: Exception) -> UserError:
+        return UserError(f"Cannot read {self.name}: {error}. Copy or download it again.")
+
+    def _tokenizer_spec(self, fetch: Fetch) -> dict[str, Any]:
+        if path := fetch("tokenizer.json"):
+            return json.loads(path.read_bytes())
+        if path := fetch("vocab.txt"):
+            tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(path))
+            tokenizer.normalizer = tokenizers.normalizers.BertNormalizer()
+            return json.loads(tokenizer.to_str())
+        raise UserError(f"{self.name} has no tokenizer.json or vocab.txt. Give a model with one.")
+
+    def _find_table(self, fetch: Fetch) -> tuple[Path, str]:
+        if path := fetch("model.safetensors"):
+            with safetensors.safe_open(path, "numpy") as file:
+                homes = dict.fromkeys(file.keys(), "model.safetensors")
+        elif path := fetch("model.safetensors.index.json"):
+            homes = json.loads(path.read_bytes())["weight_map"]
+        else:
+            raise UserError(
+                f"{self.name} has no model.safetensors. Give a model that is saved in that format."
+            )
+        for key in sorted(filter(_TABLE.fullmatch, homes), key=len):
+            if path := fetch(Path(homes[key]).name):
+                return path, key
+        raise UserError(f"{self.name} has no table of token vectors. Give a model of text.")

@@ -1,0 +1,67 @@
+"""The linear path: two linear models on the TF-IDF weights of word and character n-grams."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.models.layers import Layer, rows_of
+from tfgcnn.models.words import gather_densely
+from tfgcnn.text.bags import Bags
+from tfgcnn.text.word_features import Features
+
+_SMOOTHING = 0.02  # What naive Bayes adds to the sum of an n-gram's weights under each label.
+
+
+class LinearPath(Layer):
+    """`margins` are trained as a support vector machine's. Naive Bayes is counted, not trained."""
+
+    def __init__(self, ngrams: int, outputs: int) -> None:
+        super().__init__("linear", seed=0)
+        self.table = self._weight("table", np.zeros((ngrams, outputs)))
+        # The mean target, of 1 for one label and -1 for the others.
+        self.bias = self._weight("bias", np.full(outputs, 2 / outputs - 1))
+        self.log_counts = self._weight("log_counts", np.zeros((ngrams, outputs)), trainable=False)
+        self.log_totals = self._weight("log_totals", np.zeros(outputs), trainable=False)
+
+    def margins(self, features: Features) -> tf.Tensor:
+        """Returns float32 [batch, outputs]."""
+        return _weighted(features, lambda ids: rows_of(self.table.value, ids)) + self.bias.value
+
+    def naive_bayes(self, features: Features) -> tf.Tensor:
+        """Returns float32 [batch, outputs]: log-likelihoods, less their mean."""
+
+        def rows(ids: tf.Tensor) -> tf.Tensor:
+            logs = rows_of(self.log_counts.value, ids) - self.log_totals.value
+            return logs - tf.reduce_mean(logs, axis=1, keepdims=True)
+
+        return _weighted(features, rows)
+
+    def set_counts(self, counts: np.ndarray) -> None:
+        """Takes [ngrams, outputs]: the sum of each n-gram's weights in each label's texts."""
+        totals = np.log(counts.sum(axis=0, dtype=np.float64) / _SMOOTHING + len(counts))
+        self.log_counts.assign(np.log1p(counts / _SMOOTHING))
+        self.log_totals.assign(totals - totals.mean())
+
+
+def counts_of(log_counts: np.ndarray) -> np.ndarray:
+    """What `LinearPath.set_counts` was given."""
+    return np.expm1(log_counts) * _SMOOTHING
+
+
+def add_counts(counts: np.ndarray, features: Features, targets: tf.Tensor) -> None:
+    """Adds a batch to `counts`. `targets` is float32 [batch, outputs], each text's labels."""
+    words, characters, texts = _bags(features)
+    by_word = tf.math.unsorted_segment_sum(texts.spread(targets), texts.ids, characters.shape[0])
+    counts[words.ids.numpy()] += words.spread(targets).numpy()
+    counts[characters.ids.numpy()] += characters.spread(by_word).numpy()
+
+
+def _weighted(features: Features, rows: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    words, characters, texts = _bags(features)
+    by_word = gather_densely(characters.sum(rows(characters.ids)), texts.ids)
+    return words.sum(rows(words.ids)) + texts.sum(by_word)
+
+
+def _bags(features: Features) -> tuple[Bags, Bags, Bags]:
+    return features["word_ngrams"], features["character_ngrams"], features["text_words"]
