@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import tfgcnn
-from tests.helpers import CLASSIFIERS, ROOT, make_lines
+from tests.helpers import CLASSIFIERS, ROOT, make_lines, make_rows, write_csv
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -20,13 +20,12 @@ def test_the_wheel_lists_every_package():
     assert set(PROJECT["tool"]["setuptools"]["packages"]) == found | {"tfgcnn_flags"}
 
 
-def test_requirements_pin_every_dependency_and_the_sample():
+def test_requirements_pin_every_dependency_and_the_usual_extras():
     lines = (ROOT / "requirements.txt").read_text().splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     project = PROJECT["project"]
-    for wanted in map(
-        Requirement, project["dependencies"] + project["optional-dependencies"]["sample"]
-    ):
+    extras = project["optional-dependencies"]
+    for wanted in map(Requirement, project["dependencies"] + extras["sample"] + extras["hf"]):
         assert pins[wanted.name] in wanted.specifier
 
 
@@ -88,6 +87,21 @@ def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
     assert lstm["parameters"] == pytest.approx(gated["parameters"], rel=0.05)
     small, large, _ = results("corpus_scale", "--words=2000")
     assert large["vocabulary"] > 3 * small["vocabulary"]
+
+
+@pytest.mark.slow
+def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
+    for module in ("fasttext", "onnxruntime", "sklearn"):
+        pytest.importorskip(module, reason="needs the benchmark extra")
+    for seed, split in enumerate(("train", "test")):
+        write_csv(tmp_path / f"{split}.csv", make_rows(300, seed))
+    output = tmp_path / "accuracy.jsonl"
+    command = [sys.executable, "-m", "benchmarks.accuracy", tmp_path, f"--output={output}"]
+    for _ in range(2):
+        subprocess.run([*command, "--seeds=1"], cwd=ROOT, check=True)
+    results = [json.loads(line) for line in output.read_text().splitlines()]
+    assert len(results) == 5
+    assert min(result["accuracy"] for result in results) > 0.8
 
 
 @pytest.mark.slow
