@@ -10,6 +10,7 @@ from tests.helpers import (
     UNSEEN_CUES,
     assert_same,
     best_arrays,
+    signal_during_step,
     train_tiny,
     untrained,
     write_vectors,
@@ -55,6 +56,15 @@ def test_a_warm_start_slows_learning_unless_a_flag_says_otherwise(flags_of):
     typed = {"subwords": True, "embedding_rate": 2, "learning_rate": 0.1}
     for start in STARTS:
         assert settings(**flags_of(start), **typed) == (True, 2, 0.1)
+
+
+def test_a_run_resumes_only_with_the_vectors_that_it_started_from(monkeypatch):
+    signal_during_step(monkeypatch, 2)
+    with pytest.raises(tfgcnn.Interrupted):
+        train_tiny("run", embeddings=write_vectors("v.txt"), linear_path=False)
+    Path("v.txt").write_text(Path("v.txt").read_text().replace(" 0.9", " 0.5"))
+    with pytest.raises(tfgcnn.UserError, match="not those that the run started from"):
+        train_tiny("run", resume=True)
 
 
 def test_a_missing_file_is_refused_before_a_folder_is_made():

@@ -16,6 +16,8 @@ from tests.helpers import (
     untrained,
 )
 from tfgcnn.api.implied import new_config
+from tfgcnn.api.prepare import prepare
+from tfgcnn.api.splits import survey_splits
 from tfgcnn.models import weights
 from tfgcnn.models.ngrams import counts_of
 from tfgcnn.text.featurizer import Featurizer
@@ -68,17 +70,40 @@ def test_old_labels_keep_their_scores_while_labels_and_words_come_and_go(trained
 
 
 def test_rows_that_trained_the_earlier_run_do_not_validate(run, capsys):
-    rows = make_rows() + NEW
+    rows = make_rows() + make_rows(seed=1) + NEW
     seen = set(untrained()[0].batches["train"].examples.rows)
     setup, _, _ = untrained(rows, init_from=run.run_dir, valid_fraction=0.2)
     held_out = setup.batches["valid"].examples.rows
     assert len(held_out) > 12
     assert not {rows[n][0] for n in held_out} & {rows[n][0] for n in seen}
 
-    given = [rows[min(seen)], ("never seen", "good")]
+    given = [rows[min(seen)], *((f"never seen {n}", "good") for n in range(10))]
     again = train_tiny("run", init_from=run.run_dir, valid_data=given, max_steps=1)
-    assert again.metrics["valid"]["count"] == 1
-    assert "leaves out 1 of 2 rows" in capsys.readouterr().err
+    assert again.metrics["valid"]["count"] == 10
+    assert "leaves out 1 of 11 rows" in capsys.readouterr().err
+    given[1] = "never seen", "no such label"
+    config = new_config({"init_from": run.run_dir})
+    splits = survey_splits(config, {"train_data": rows, "valid_data": given})
+    assert list(prepare(splits, config, None, run._model.lexicon.texts).parts) == ["train"]
+
+
+def test_new_rows_of_one_label_cannot_judge_so_the_earlier_mix_stands(run, capsys):
+    old = [make_rows()[number] for number in untrained()[0].batches["train"].examples.rows]
+    setup, _, _ = untrained(old + NEW, init_from=run.run_dir, valid_fraction=0.2)
+    assert "labels are too unlike the whole data's" in capsys.readouterr().err
+    assert "valid" not in setup.batches
+    assert len(setup.batches["train"].examples.rows) == len(old + NEW)
+    assert_same(setup.task.model.mix.factors.numpy(), list(run._model.record.mix.values()))
+
+
+def test_a_classifiers_flags_are_inherited_unless_others_are_given(run):
+    record = Path(shutil.copytree(run.run_dir, "earlier"), "run.json")
+    stored = json.loads(record.read_text())
+    stored["config"].update(class_weight="balanced", threshold=0.7)
+    record.write_text(json.dumps(stored))
+    flat = new_config({"init_from": "earlier", "threshold": 0.5}).flat()
+    names = "class_weight", "monitor", "dropout", "threshold"
+    assert [flat[name] for name in names] == ["balanced", "macro_f1", 0.2, 0.5]
 
 
 def test_the_same_rows_are_not_counted_twice_and_others_are_remembered():
@@ -101,6 +126,8 @@ def test_a_start_that_cannot_work_is_refused(run, trained_lm):
         ({"init_from": "unfinished"}, "unfinished is unfinished"),
         ({"init_from": trained_lm("lstm").run_dir}, "lstm language model"),
         ({"init_from": run.run_dir, "model": "text_cnn"}, "which has --model=gate_cnn"),
+        ({"init_from": run.run_dir, "subwords": False}, "which has --subwords=true"),
+        ({"init_from": run.run_dir, "preset": "plain"}, "of --preset=plain, does not fit"),
         ({"init_from": run.run_dir, "embeddings": "a.vec"}, "Give one"),
         ({"init_from": run.run_dir, "task": "lm"}, "does not apply to --task=lm"),
     ]:

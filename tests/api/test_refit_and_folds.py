@@ -52,6 +52,16 @@ def test_the_final_model_has_seen_all_rows_and_validation_has_not(monkeypatch):
     assert sorted(path.name for path in Path("parts/export").iterdir()) == ["1", "2"]
 
 
+def test_an_early_stop_shortens_the_second_fit_and_fewer_epochs_later_change_nothing():
+    flags = {**MEMORISE, "refit": True, "linear_path": False, "patience": 1, "monitor": "loss"}
+    run = train_tiny("run", NOISE, **flags, epochs=20)
+    effort = run.metrics["train"]
+    assert effort["refit_steps"] == effort["best_step"] // 9 * 13 < effort["steps"] // 9 * 13
+    again = train_tiny("run", NOISE, resume=True, **flags, epochs=1)
+    assert again.predict(["w5"]) == run.predict(["w5"])
+    assert [path.name for path in Path("run/export").iterdir()] == ["1"]
+
+
 def test_given_validation_data_is_never_trained_on():
     flags = {name: value for name, value in TINY.items() if name != "refit"}
     run = tfgcnn.train(make_rows(), valid_data=make_rows(30, 1), max_steps=1, **flags)

@@ -72,6 +72,12 @@ def test_a_bad_file_is_refused_by_row(content, message):
         read(content)
 
 
+def test_a_word_with_a_space_is_read_from_text_and_refused_in_binary():
+    assert read(b"a 0.1 0.2\nwindows 10 0.3 0.4\n")[0] == ["a", "windows 10"]
+    with pytest.raises(UserError, match="row 5: the vector does not end with its row"):
+        read(packed(b"\n").replace(b"._._.", b"new york"))
+
+
 def test_a_word_that_is_not_utf8_is_left_out_aloud(capsys):
     assert read(b"a 1 2\nb\xc3 3 4\n")[0] == ["a"]
     assert "left out 1 word not written in UTF-8, the first in row 2" in capsys.readouterr().err
@@ -148,6 +154,9 @@ def test_a_models_folder_gives_the_pieces_of_its_own_tokenizer(kind, pieces):
     result = loaded("model", ["undo"], extra_words=0)
     assert result.vectors.argmax(axis=1).tolist() == pieces
     assert result.facts == {"coverage": 1, "tokenizer_agreement": 1}
+    if kind == "wordpiece":
+        with pytest.raises(UserError, match="knows no capital letters"):
+            loaded("model", ["undo", "Undo"], tokens="whitespace")
 
 
 @pytest.mark.slow

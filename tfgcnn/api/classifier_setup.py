@@ -81,7 +81,8 @@ def _setup(
     }
     batches["train"] = ShuffledBatches(train, config.training.batch_size, config.training.seed)
     facts = {"embeddings": pretrained.facts} if pretrained else {}
-    return Setup(task, lexicon, labels, batches, earlier.encoder, facts)
+    start = pretrained.checksum if pretrained else earlier.checksum()
+    return Setup(task, lexicon, labels, batches, earlier.encoder, start, facts)
 
 
 def _texts(part: Part) -> np.ndarray:

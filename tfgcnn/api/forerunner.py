@@ -1,6 +1,7 @@
 """The run that a classifier starts from (--init_from), and what it hands on."""
 
 import dataclasses
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class Forerunner:
     labels: Sequence[str]
     arrays: Mapping[str, np.ndarray]
     encoder: ModelConfig | None
+    mix: Mapping[str, float] | None = None
 
     @classmethod
     def of(cls, path: str | None) -> "Forerunner":
@@ -40,7 +42,15 @@ class Forerunner:
         record = read_record(folder)
         checkpoint, lexicon = best_weights(folder, record)
         encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
-        return cls(path, lexicon, record.labels, checkpoint.arrays, encoder)
+        return cls(path, lexicon, record.labels, checkpoint.arrays, encoder, record.mix)
+
+    def checksum(self) -> int | None:
+        if not self.path:
+            return None
+        checksum = 0
+        for name in sorted(self.arrays):
+            checksum = zlib.crc32(self.arrays[name].tobytes(), checksum)
+        return checksum
 
     def announce(self, labels: Sequence[str]) -> None:
         if not self.path:
@@ -67,6 +77,9 @@ class Forerunner:
                     # A new word starts as what the earlier model took it for.
                     value[:] = self.arrays[name][UNKNOWN_ID]
                 variable.assign(self._over(value, name, task))
+        # It stands until a new one is fitted, for which there may be no rows.
+        if self.mix and self.mix.keys() == task.model.mix.first.keys():
+            task.model.mix.set(self.mix)
 
     def ngram_counts(self, task: Classify) -> np.ndarray:
         """The earlier counts of naive Bayes, in the new model's rows and columns."""

@@ -8,17 +8,19 @@ from tfgcnn.config import LEARNING_RATES, WIDEST_PRETRAINED, Config, parse_flag,
 from tfgcnn.data.vectors import open_vectors
 from tfgcnn.errors import UserError
 from tfgcnn.options import as_typed
+from tfgcnn.presets import PRESETS
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 
 # By the earlier run's task: the flags that its weights depend on, and those that are only defaults.
 _FIXED: dict[str, tuple[str, ...]] = {"lm": ("tokens", "embedding_dim")}
 _FIXED["classify"] = (*_FIXED["lm"], "model", "filter_sizes", "num_filters", "num_layers")
+_PARTS = ("subwords", "linear_path", "tune_embeddings")  # They may be added, but not taken away.
 _SUGGESTED = {
     "lm": (),
     "classify": (
-        "subwords", "linear_path", "max_ngrams", "tune_embeddings", "max_length", "vocab_size",
-        "min_count", "embedding_rate",
+        *_PARTS, "max_ngrams", "max_length", "vocab_size", "min_count", "embedding_rate",
+        "dropout", "l2_reg_lambda", "max_norm", "class_weight", "calibrate", "refit", "threshold",
     ),
 }  # fmt: skip
 # Weights that already know something must move slowly, and fresh subwords would drown them out.
@@ -30,7 +32,7 @@ _RATE_AFTER_LANGUAGE_MODEL = 0.4  # Of the optimizer's usual learning rate.
 def new_config(typed: Mapping[str, Any]) -> Config:
     config = resolve(typed)
     if config.model.init_from:
-        return resolve(typed, _inherited(config.model.init_from, typed, config.training.optimizer))
+        return resolve(typed, _inherited(config.model.init_from, typed, config))
     if config.model.embeddings:
         channels = open_vectors(config.model.embeddings).channels
         if not config.choice.preset:
@@ -39,7 +41,7 @@ def new_config(typed: Mapping[str, Any]) -> Config:
     return config
 
 
-def _inherited(path: str, typed: Mapping[str, Any], optimizer: str) -> dict[str, Any]:
+def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str, Any]:
     folder = RunFolder(Path(path))
     if not folder.started:
         raise UserError(f"{path} holds no run. Give --init_from a folder that training made.")
@@ -53,14 +55,17 @@ def _inherited(path: str, typed: Mapping[str, Any], optimizer: str) -> dict[str,
             f"{path} is an {earlier.model.model} language model, which has no convolutions to hand "
             "on. Give --init_from one that was trained with --model=gate_cnn."
         )
-    for name in _FIXED[task]:
-        if name in typed and parse_flag(name, typed[name]) != flat[name]:
+    asked = {**PRESETS.get(config.choice.preset or "", {}), **typed}
+    parts = [name for name in _PARTS if flat[name]] if task == "classify" else []
+    for name in (*_FIXED[task], *parts):
+        if name in asked and parse_flag(name, asked[name]) != flat[name]:
+            source = "" if name in typed else f", of --preset={config.choice.preset},"
             raise UserError(
-                f"--{name}={as_typed(typed[name])} does not fit {path}, which has "
+                f"--{name}={as_typed(asked[name])}{source} does not fit {path}, which has "
                 f"--{name}={as_typed(flat[name])}. Leave it out, and it is inherited."
             )
     implied = {name: flat[name] for name in (*_FIXED[task], *_SUGGESTED[task])}
     if task == "lm" or record.encoder:
-        rate = LEARNING_RATES[optimizer] * _RATE_AFTER_LANGUAGE_MODEL
-        return {**_AFTER_LANGUAGE_MODEL, "learning_rate": rate, **implied}
-    return implied
+        rate = LEARNING_RATES[config.training.optimizer] * _RATE_AFTER_LANGUAGE_MODEL
+        implied = {**_AFTER_LANGUAGE_MODEL, "learning_rate": rate, **implied}
+    return {name: value for name, value in implied.items() if name not in asked}

@@ -32,7 +32,7 @@ class Setup:
 
     Attributes:
         batches: always "train"; "valid" and "test" if there are any.
-        encoder: for the run's record.
+        encoder, start: for the run's record.
         facts: for metrics.json.
         refit: makes the setup that also trains on the validation rows, if the run ends with one.
     """
@@ -42,6 +42,7 @@ class Setup:
     labels: list[str]
     batches: dict[str, Batches]
     encoder: ModelConfig | None = None
+    start: int | None = None
     facts: Metrics = dataclasses.field(default_factory=dict)
     refit: "Callable[[], Setup] | None" = None
 

@@ -12,9 +12,12 @@ from tfgcnn.data.split import FEWEST_VALID_ROWS, stratified_folds, stratified_sp
 from tfgcnn.data.survey import Survey
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, cut_note, listed, logger
-from tfgcnn.tasks.batches import Examples, match_labels
+from tfgcnn.tasks.batches import UNSEEN_LABEL, Examples, match_labels
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.store import TokenStore, cached_store, temporary_store
+
+_MOST_SKEW = 0.5
+_NO_JUDGE = "Training without validation, so the last weights are kept."
 
 
 class Part(NamedTuple):
@@ -59,28 +62,44 @@ def prepare(
             parts["test"] = uncut._replace(rows=np.flatnonzero(numbers == fold))
             uncut = parts["train"] = uncut._replace(rows=np.flatnonzero(numbers != fold))
     if "valid" in parts:
-        parts["valid"] = _without(known_texts, parts["valid"])
+        parts["valid"] = _without(known_texts, parts["valid"], labels)
     else:
         asked, rows = config.data.valid_fraction, uncut.rows
         fraction = VALID_FRACTION if asked is None else asked
         split = stratified_split(store.labels[rows], store.keys[rows], fraction, seed, known_texts)
         parts["train"], parts["valid"] = (uncut._replace(rows=rows[own]) for own in split)
-        if fraction and (known := np.isin(store.keys[rows], known_texts).sum()):
+        known = np.isin(store.keys[rows], known_texts).sum()
+        if fraction and known:
             logger.info(f"{counted(known, 'row')} trained the earlier run, so cannot validate.")
-        _explain_split(store.labels[parts["valid"].rows], labels, fraction)
+        held_out = store.labels[parts["valid"].rows]
+        if known and len(held_out) and _skew(held_out, store.labels[rows]) > _MOST_SKEW:
+            logger.warning(f"The new rows' labels are too unlike the whole data's. {_NO_JUDGE}")
+            parts["train"], parts["valid"] = uncut, uncut._replace(rows=rows[:0])
+        else:
+            _explain_split(held_out, labels, fraction)
     names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
     sizes = ", ".join(f"{len(parts[name].rows):,} {name}" for name in names)
     logger.info(f"Texts: {sizes}. Labels: {listed([repr(label) for label in labels])}.")
     return Prepared(labels, {name: parts[name] for name in names}, uncut)
 
 
-def _without(known_texts: np.ndarray, valid: Part) -> Part:
+def _skew(some: np.ndarray, all_labels: np.ndarray) -> float:
+    """The share of `some` labels that would have to change for their mix to be that of all."""
+    shares = np.bincount(all_labels) / len(all_labels)
+    return float(np.abs(np.bincount(some, minlength=len(shares)) / len(some) - shares).sum() / 2)
+
+
+def _without(known_texts: np.ndarray, valid: Part, labels: Sequence[str]) -> Part:
     fresh = np.flatnonzero(~np.isin(valid.store.keys, known_texts))
     if known := len(valid.rows) - len(fresh):
         logger.warning(
             f"{valid.data.name}: validation leaves out {known:,} of "
             f"{counted(len(valid.rows), 'row')}, which the earlier run trained on."
         )
+        label_ids = np.asarray(match_labels(valid.data, labels)[0])[valid.store.labels[fresh]]
+        if np.count_nonzero(label_ids != UNSEEN_LABEL) < FEWEST_VALID_ROWS:
+            logger.warning(f"Under {FEWEST_VALID_ROWS} rows with known labels remain. {_NO_JUDGE}")
+            fresh = fresh[:0]
     return valid._replace(rows=fresh)
 
 
@@ -106,7 +125,7 @@ def tokenized(data: Survey, config: TextConfig, labels: Sequence[str], cache: bo
 
 def _explain_split(held_out_labels: np.ndarray, labels: Sequence[str], fraction: float) -> None:
     if not fraction:
-        logger.info("Training without validation, so the last weights are kept.")
+        logger.info(_NO_JUDGE)
     elif not len(held_out_labels):
         logger.warning(
             f"The data is too small for a validation split of {FEWEST_VALID_ROWS} rows, or "

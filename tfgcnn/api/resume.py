@@ -36,7 +36,7 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
     changes = {
         name: f"--{name} from {as_typed(before[name])} to {as_typed(value)}"
         for name, value in wanted.items()
-        # A run's start may have moved, too. Its lexicon shows whether it is the same.
+        # A run's start may have moved, too. Its checksum shows whether it is the same.
         if value != before[name]
         and name not in _LOCATIONS
         and not (name in START_FLAGS and before[name])
@@ -55,6 +55,15 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
     for change in changes.values():
         logger.info(f"Changing {change}.")
     return config
+
+
+def check_same_start(record: RunRecord, config: Config, checksum: int | None) -> None:
+    if checksum != record.start:
+        flag = "embeddings" if config.model.embeddings else "init_from"
+        raise UserError(
+            f"Cannot resume with --{flag}={getattr(config.model, flag)}: its weights are not "
+            f"those that the run started from. Give the run's own, {_WAY_OUT}"
+        )
 
 
 def check_same_data(record: RunRecord, splits: Splits) -> None:

@@ -9,6 +9,7 @@ from tfgcnn.api.classifier_job import TrainedClassifier
 from tfgcnn.api.folds import cross_validate
 from tfgcnn.api.job import Setup, TrainedModel
 from tfgcnn.api.lm_job import TrainedLanguageModel
+from tfgcnn.api.resume import check_same_start
 from tfgcnn.api.run import Run
 from tfgcnn.api.splits import Splits, describe, with_absolute_paths
 from tfgcnn.config import Config, TrainConfig
@@ -45,11 +46,13 @@ def train_and_finish(
         return Run(folder, model)
     fold = earlier.fold if earlier else fold
     setup = job.set_up(splits, config, devices, fold)
+    if earlier:
+        check_same_start(earlier, config, setup.start)
     logger.info(
         f"Model: {config.model.model}, {_parameters(setup):,} parameters. "
         f"Devices: {', '.join(devices.names)}. Precision: {devices.precision}."
     )
-    trainer = _make_trainer(folder, config.training, setup, devices)
+    trainer = as_trained = _make_trainer(folder, config.training, setup, devices)
     record = RunRecord(
         config=with_absolute_paths(config),
         labels=setup.labels,
@@ -59,6 +62,7 @@ def train_and_finish(
         exported=earlier.exported if earlier else None,
         fold=fold,
         encoder=setup.encoder,
+        start=setup.start,
     )
     if earlier and trainer.settled:
         record = dataclasses.replace(record, mix=earlier.mix, refitted=earlier.refitted)
@@ -66,6 +70,7 @@ def train_and_finish(
         # Nothing will train, so the record keeps the flags that did.
         trained_with = dataclasses.replace(earlier.config, data=record.config.data)
         record = dataclasses.replace(record, config=trained_with, devices=earlier.devices)
+        as_trained = _make_trainer(folder, trained_with.training, setup, devices)
     if not trainer.settled or (earlier and earlier.data != record.data):
         folder.metrics.unlink(missing_ok=True)
     record.write(folder)
@@ -74,7 +79,7 @@ def train_and_finish(
     keep_lexicon(folder, setup.lexicon)
     _fit(trainer, folder, config, resumed=earlier is not None)
     # A second fit repeats all of a first that ran to its end, so those last weights stand for it.
-    last = setup.refit is not None and not trainer.stopped_early
+    last = setup.refit is not None and not as_trained.stopped_early
     model = job(folder, dataclasses.replace(record, refitted=False), devices, last)
     if valid := setup.batches.get("valid"):
         model.calibrate(valid)

@@ -28,6 +28,7 @@ class RunRecord:
         exported: the `version` under export/ that holds the best weights, and their `checksum`.
         fold: which of the --folds this run holds out, if it is one of a cross-validation.
         encoder: the flags of the language model whose causal blocks a classifier has.
+        start: a checksum of the weights that --embeddings or --init_from brought.
         mix: the weight of each of a classifier's paths in its logits, once that is fitted.
         refitted: whether the weights to use are those under refit/.
     """
@@ -40,6 +41,7 @@ class RunRecord:
     exported: dict[str, int] | None = None
     fold: int | None = None
     encoder: ModelConfig | None = None
+    start: int | None = None
     mix: dict[str, float] | None = None
     refitted: bool = False
 

@@ -2,6 +2,7 @@
 
 import itertools
 import unicodedata
+import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Pretrained(NamedTuple):
     keys: np.ndarray
     vectors: np.ndarray
     facts: dict[str, Any]
+    checksum: int  # Of the vectors as they were read.
 
 
 class _Candidates(NamedTuple):
@@ -44,6 +46,7 @@ def load_pretrained(config: Config, words: Sequence[str], counts: np.ndarray) ->
     source = open_vectors(config.model.embeddings)
     keys, rows, scripts = _candidates(source, config.text.tokens)
     words, counts = list(itertools.compress(words, counts)), counts[counts > 0]
+    _require_same_case(source, words, config.text.tokens)
     cuts = _cuts(words, KeyTable(keys))
     kept = np.zeros(len(keys), bool)
     kept[np.concatenate(cuts)] = True
@@ -66,8 +69,20 @@ def load_pretrained(config: Config, words: Sequence[str], counts: np.ndarray) ->
             f"{facts['tokenizer_agreement']:.1%} of them, and {np.mean(same):.1%} of the words."
         )
     logger.info(note)
-    vectors = _fitted(source.read(rows[kept]), config.model.embedding_dim)
-    return Pretrained(keys[kept], vectors, facts)
+    vectors = source.read(rows[kept])
+    fitted = _fitted(vectors, config.model.embedding_dim)
+    return Pretrained(keys[kept], fitted, facts, zlib.crc32(vectors.tobytes()))
+
+
+def _require_same_case(source: Vectors, words: Sequence[str], kind: str) -> None:
+    """The cut skips what no piece covers, so it would read "Bad" as "ad"."""
+    capital = next((word for word in words if word != word.lower()), None)
+    cuts = source.own_cuts(["A", "a"]) if capital and kind != "word" else None
+    if cuts and cuts[0] == cuts[1]:
+        raise UserError(
+            f"{source.name} knows no capital letters, but --tokens={kind} keeps them, as in "
+            f"{capital!r}. Use --tokens=word, or a cased model."
+        )
 
 
 def _candidates(source: Vectors, kind: str) -> _Candidates:

@@ -93,10 +93,12 @@ class WordFile:
         for row, line in enumerate(file, 1 if self._promised is None else 2):
             if not (fields := line.split()):
                 continue
-            # Some GloVe words hold spaces, as in ". . .".
+            # Some words hold spaces, as in ". . ." and "windows 10".
             word = fields[: -self.channels]
             if len(fields) < self.channels + (not line[:1].isspace()) or (
-                len(word) > 1 and all(map(_is_number, word[1:]))
+                len(word) > 1
+                and all(map(_is_number, word[1:]))
+                and not (word[-1].isdigit() and b"." in fields[-1])
             ):
                 raise UserError(
                     f"{self.name}, row {row}: {counted(len(fields) - 1, 'number')} after the "
@@ -112,7 +114,12 @@ class WordFile:
             space = buffer.find(b" ", start)
             if space < 0 or space + 1 + size > len(buffer):
                 return
-            yield row, buffer[start:space].lstrip(b"\r\n"), buffer[space + 1 : space + 1 + size]
+            if b"\n" in (word := buffer[start:space].lstrip(b"\r\n")):
+                raise UserError(
+                    f"{self.name}, row {row - 1}: the vector does not end with its row. If the "
+                    "word holds a space, save the vectors as text instead."
+                )
+            yield row, word, buffer[space + 1 : space + 1 + size]
             start = space + 1 + size
 
 
