@@ -68,9 +68,9 @@ def svm(train: Rows, scratch: Path, class_weight: str | None = None) -> Trained:
     from sklearn.pipeline import make_pipeline, make_union
     from sklearn.svm import LinearSVC
 
-    tfidf = functools.partial(TfidfVectorizer, sublinear_tf=True, preprocessor=spaced)
+    tfidf = functools.partial(TfidfVectorizer, sublinear_tf=True)
     features = make_union(
-        tfidf(ngram_range=(1, 2), token_pattern=r"\S+"),
+        tfidf(ngram_range=(1, 2), token_pattern=r"\S+", preprocessor=spaced),
         tfidf(ngram_range=(2, 5), analyzer="char_wb"),
     )
     classifier = LinearSVC(C=0.5, class_weight=class_weight, random_state=0)

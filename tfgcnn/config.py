@@ -17,8 +17,8 @@ MODEL_NAMES = {
     "lm": ("gate_cnn", "lstm"),
 }
 LEARNING_RATES = {"adam": 5e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
-USUAL_EPOCHS = {"classify": 4, "lm": 6}
-FEWEST_STEPS = 300
+# By task: the epochs, and the fewest steps on small data.
+USUAL_LENGTHS = {"classify": (4, 100), "lm": (6, 300)}
 VALID_FRACTION = 0.1
 MOST_VALID_TOKENS = 200_000
 SMALL_CORPUS_TOKENS = 10_000
@@ -276,8 +276,11 @@ class TrainConfig(Section):
         int,
         None,
         "Passes over the data. Default: as many as --max_steps needs, or else "
-        f"{USUAL_EPOCHS['classify']} ({USUAL_EPOCHS['lm']} for lm), "
-        f"or on small data enough for {FEWEST_STEPS} steps.",
+        + "; ".join(
+            f"for {task} {epochs}, or on small data enough for {steps} steps"
+            for task, (epochs, steps) in USUAL_LENGTHS.items()
+        )
+        + ".",
         at_least=1,
     )
     max_steps: int | None = option(int, None, "Train for at most this many steps.", at_least=1)

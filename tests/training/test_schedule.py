@@ -16,7 +16,7 @@ from tfgcnn.training.schedule import Schedule
     ],
 )
 def test_length(flags, steps_per_epoch, total, eval_every):
-    schedule = Schedule.of(TrainConfig(**flags), steps_per_epoch, usual_epochs=6)
+    schedule = Schedule.of(TrainConfig(**flags), steps_per_epoch, usual_epochs=6, fewest_steps=300)
     assert (schedule.total_steps, schedule.eval_every) == (total, eval_every)
 
 
@@ -30,6 +30,6 @@ def test_length(flags, steps_per_epoch, total, eval_every):
 )
 def test_warm_up_and_decay(decay, rates):
     schedule = Schedule.of(
-        TrainConfig(learning_rate=2, warmup_steps=2, epochs=1, decay=decay), 6, 4
+        TrainConfig(learning_rate=2, warmup_steps=2, epochs=1, decay=decay), 6, 4, 100
     )
     assert [schedule.learning_rate(step) for step in range(6)] == pytest.approx(rates)

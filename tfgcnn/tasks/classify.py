@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.config import USUAL_EPOCHS, Config, ModelConfig
+from tfgcnn.config import USUAL_LENGTHS, Config, ModelConfig
 from tfgcnn.models.classifier import Classifier
 from tfgcnn.models.noise import Noise
 from tfgcnn.tasks import confidence, confusion, label_metrics
@@ -26,7 +26,7 @@ class Classify:
     """The `Task` of a classifier."""
 
     unit, speed_name = "text", "examples_per_second"
-    usual_epochs = USUAL_EPOCHS["classify"]
+    usual_length = USUAL_LENGTHS["classify"]
 
     def __init__(
         self,

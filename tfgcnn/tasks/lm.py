@@ -8,7 +8,7 @@ from types import MappingProxyType
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.config import USUAL_EPOCHS, Config
+from tfgcnn.config import USUAL_LENGTHS, Config
 from tfgcnn.models.language_model import LanguageModel
 from tfgcnn.models.noise import Noise
 from tfgcnn.models.softmax import NO_TARGET
@@ -27,7 +27,7 @@ class LanguageTask:
     """The `Task` of a language model."""
 
     unit, speed_name = "token", "tokens_per_second"
-    usual_epochs = USUAL_EPOCHS["lm"]
+    usual_length = USUAL_LENGTHS["lm"]
     updates: Mapping[str, Pace] = MappingProxyType({})
 
     def __init__(

@@ -49,13 +49,13 @@ class Task(Protocol):
     Attributes:
         unit: what its totals count, as a noun.
         speed_name: of the number of those a second, in TensorBoard.
-        usual_epochs: how long it trains unless the flags say, or the data is small.
+        usual_length: unless the flags say, its epochs, and its fewest steps on small data.
         updates: by name, the weights that do not learn simply as the flags say.
     """
 
     unit: str
     speed_name: str
-    usual_epochs: int
+    usual_length: tuple[int, int]
 
     @property
     def updates(self) -> Mapping[str, Pace | Adagrad]: ...

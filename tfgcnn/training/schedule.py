@@ -3,7 +3,7 @@
 import dataclasses
 import math
 
-from tfgcnn.config import FEWEST_STEPS, TrainConfig
+from tfgcnn.config import TrainConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,13 +16,15 @@ class Schedule:
     decay: str
 
     @classmethod
-    def of(cls, config: TrainConfig, steps_per_epoch: int, usual_epochs: int) -> "Schedule":
+    def of(
+        cls, config: TrainConfig, steps_per_epoch: int, usual_epochs: int, fewest_steps: int
+    ) -> "Schedule":
         if config.epochs:
             stretch = steps_per_epoch
             total = config.epochs * steps_per_epoch
         else:
             # On small data several epochs stand in for one, or training would end in its warm-up.
-            repeats = math.ceil(FEWEST_STEPS / (usual_epochs * steps_per_epoch))
+            repeats = math.ceil(fewest_steps / (usual_epochs * steps_per_epoch))
             stretch = repeats * steps_per_epoch
             total = config.max_steps or usual_epochs * stretch
         total = min(total, config.max_steps or total)

@@ -55,7 +55,7 @@ class Trainer:
         self._task, self._train, self._valid = task, train, valid
         self._config = config
         self._checkpoints = checkpoints
-        self.schedule = Schedule.of(config, train.per_epoch, task.usual_epochs)
+        self.schedule = Schedule.of(config, train.per_epoch, *task.usual_length)
         self.step = TrainStep(task, task.first_state(train), config, devices)
         self.evaluate = Evaluator(task, devices.strategy)
         self._weights = weights.variables_of(task.model)
