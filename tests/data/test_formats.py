@@ -108,7 +108,11 @@ def test_damaged_binary_files_are_named():
         ("a.json", "[" * 100_000, "nested over 64 levels"),
         ("a.txt", "__label__a x\n__label__a __label__b y\n", "row 2: the label is .*not a single"),
         ("a.txt", "Just some lines\nof text, with no label\nat all\n", "no column of labels"),
-        ("a.gz", gzip.compress(JSON_LINES.encode() * 999)[:-20], "cut-off or damaged gzip"),
+        (
+            "a.gz",
+            gzip.compress(JSON_LINES.encode() * 999, mtime=0)[:-20],
+            "cut-off or damaged gzip",
+        ),
     ],
     ids=lambda value: repr(value)[:20],
 )

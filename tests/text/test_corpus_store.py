@@ -108,8 +108,11 @@ def test_a_folder_and_a_glob_read_their_shards_in_order_and_each_ends_a_line(cap
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (gzip.compress(b"some words\n" * 999)[:-12], "cut-off or damaged gzip"),
-        (gzip.compress("é\né\r\n".encode() * 30 + b"\xff\xfe\xfa"), "line 61: not valid utf-8"),
+        (gzip.compress(b"some words\n" * 999, mtime=0)[:-12], "cut-off or damaged gzip"),
+        (
+            gzip.compress("é\né\r\n".encode() * 30 + b"\xff\xfe\xfa", mtime=0),
+            "line 61: not valid utf-8",
+        ),
         (b" \n\n", "has no text"),
     ],
 )
