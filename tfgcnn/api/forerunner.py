@@ -1,7 +1,6 @@
 """The run that a classifier starts from (--init_from), and what it hands on."""
 
 import dataclasses
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from tfgcnn.api.job import best_weights
 from tfgcnn.config import ModelConfig
 from tfgcnn.data.labels import label_key
 from tfgcnn.models.ngrams import counts_of
-from tfgcnn.models.weights import variables_of
+from tfgcnn.models.weights import checksum, variables_of
 from tfgcnn.notes import listed, logger
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
@@ -45,12 +44,7 @@ class Forerunner:
         return cls(path, lexicon, record.labels, checkpoint.arrays, encoder, record.mix)
 
     def checksum(self) -> int | None:
-        if not self.path:
-            return None
-        checksum = 0
-        for name in sorted(self.arrays):
-            checksum = zlib.crc32(self.arrays[name].tobytes(), checksum)
-        return checksum
+        return checksum(self.arrays) if self.path else None
 
     def announce(self, labels: Sequence[str]) -> None:
         if not self.path:

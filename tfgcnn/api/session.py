@@ -156,7 +156,7 @@ def _refit(
 def _export(model: TrainedModel, folder: RunFolder) -> None:
     """Exports the best weights unless that is done. A version, once written, never changes."""
     done = model.record.exported
-    checksum = weights.checksum(weights.variables_of(model.task.model))
+    checksum = weights.checksum(weights.snapshot(weights.variables_of(model.task.model)))
     if not (
         done and done["checksum"] == checksum and (folder.export / str(done["version"])).is_dir()
     ):

@@ -19,10 +19,10 @@ def snapshot(variables: Variables) -> dict[str, np.ndarray]:
     return {name: variable.numpy() for name, variable in variables.items()}
 
 
-def checksum(variables: Variables) -> int:
+def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     total = 0
-    for name in sorted(variables):
-        total = zlib.crc32(variables[name].numpy(), total)
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].tobytes(), total)
     return total
 
 
