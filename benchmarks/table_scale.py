@@ -42,14 +42,12 @@ def work(path: Path) -> turns.Result:
     from tfgcnn.api.prepare import prepare
     from tfgcnn.tasks.batches import ShuffledBatches
     from tfgcnn.text.lexicon import Lexicon
-    from tfgcnn.text.vocabulary import build_vocabulary
 
     meter.restart()
     config = resolve({"train_data": path})
     splits: Any = survey_splits(config, {})
-    names, parts, _ = prepare(splits, config, None, np.zeros(0))
-    _, store, rows = parts["train"]
-    vocabulary = build_vocabulary(store.words, store.word_counts(rows), config.text)
+    names, parts, _ = prepare(splits, config)
+    vocabulary = parts["train"].vocabulary(config.text)
     examples = parts["train"].examples(Lexicon(vocabulary), names)
     batches = ShuffledBatches(examples, config.training.batch_size, config.training.seed)
     batches(0)

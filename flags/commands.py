@@ -7,14 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import tfgcnn
+from tfgcnn.api.arguments import require_command, require_one_source, use_settings
 from tfgcnn.api.inspect import findings, usable_rows
-from tfgcnn.api.run import find_run, require_one_source, require_task
+from tfgcnn.api.run import find_run
 from tfgcnn.config import DataConfig, resolve
-from tfgcnn.notes import counted, cut_note, logger, printable
+from tfgcnn.notes import counted, cut_note, limit_note, logger, printable
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.use_options import DECODING
 
-from .predictions import LABELS, SCORES, Results
+from .layouts import SCORES, layout_of
+from .predictions import Results
 from .programs import installed, this_program
 from .streaming import stream_results
 from .streams import show, show_running
@@ -26,7 +29,9 @@ def train(json: bool = False, **flags: Any) -> None:
     assert run.metrics is not None
     folder = RunFolder(run.run_dir)
     record = read_record(folder)
-    exported, is_lm = record.exported, record.config.choice.task == "lm"
+    exported, task = record.exported, record.config.choice.task
+    is_lm = task == "lm"
+    sample = r"printf 'some text\tanother\n'" if record.config.pairs else "echo 'some text'"
     assert exported is not None
     program = this_program()
     run_flag = f"--run_dir={shlex.quote(str(run.run_dir))}"
@@ -35,7 +40,7 @@ def train(json: bool = False, **flags: Any) -> None:
         f"SavedModel: {folder.export / str(exported['version'])}",
         "Next:",
         *([f"  {program} generate {run_flag} --prompt='some text'"] if is_lm else []),
-        f"  echo 'some text' | {program} {'score' if is_lm else 'predict'} {run_flag}",
+        f"  {sample} | {program} {'score' if is_lm else 'predict'} {run_flag}",
         f"  {program} evaluate {run_flag} --test_data=FILE.{'txt' if is_lm else 'csv'}",
         f"  {installed('tensorboard')} --logdir {shlex.quote(str(folder.tensorboard))}",
     ]
@@ -44,9 +49,8 @@ def train(json: bool = False, **flags: Any) -> None:
             logger.info(line)
         _print_json(run.metrics)
     else:
-        show(
-            "\n".join([*summary(run.metrics, "token" if is_lm else "text"), *map(printable, where)])
-        )
+        unit = "text" if task == "classify" else "token"
+        show("\n".join([*summary(run.metrics, unit), *map(printable, where)]))
 
 
 def inspect(rows: bool = False, json: bool = False, **flags: Any) -> None:
@@ -60,9 +64,9 @@ def inspect(rows: bool = False, json: bool = False, **flags: Any) -> None:
             line = json_module.dumps(row, ensure_ascii=False)
             show(line if printable(line) == line else json_module.dumps(row))
     elif json:
-        _print_json(findings(config))
+        _print_json(findings(config, "target" not in flags))
     else:
-        show("\n".join(findings_table(findings(config))))
+        show("\n".join(findings_table(findings(config, "target" not in flags))))
 
 
 def evaluate(
@@ -70,57 +74,54 @@ def evaluate(
     test_data: str | None = None,
     device: str = "auto",
     replicas: int | None = None,
-    batch_size: int | None = None,
     json: bool = False,
-    seq_len: int | None = None,
-    threshold: float | None = None,
-    **data_flags: Any,
+    **flags: Any,
 ) -> None:
+    data_flags = {name: flags[name] for name in DataConfig.options() if name in flags}
     require_one_source(test_data, DataConfig(**data_flags))
-    run = tfgcnn.load(run_dir, device=device, replicas=replicas)
-    metrics = run.evaluate(
-        test_data, batch_size=batch_size, seq_len=seq_len, threshold=threshold, **data_flags
-    )
+    metrics = tfgcnn.load(run_dir, device=device, replicas=replicas).evaluate(test_data, **flags)
     if json:
         _print_json(metrics)
     else:
         show("\n".join(metrics_table(metrics)))
 
 
-def predict(
-    run_dir: str | None = None,
-    top_k: int | None = None,
-    threshold: float | None = None,
-    batch_size: int | None = None,
-    **flags: Any,
-) -> None:
+def predict(run_dir: str | None = None, batch_size: int | None = None, **flags: Any) -> None:
     folder = find_run(run_dir)
-    record = _record(folder, "classify", "predict")
-    cuts: collections.Counter[bool] = collections.Counter()
-    abstentions: collections.Counter[bool] = collections.Counter()
+    record = _record(folder, "predict")
+    given = {name: flags.pop(name, None) for name in ("top_k", "threshold", *DECODING)}
+    settings = use_settings(record, **given)
+    seen: collections.Counter[str] = collections.Counter()
 
-    def answer(run: tfgcnn.Run, texts: list[str]) -> Results:
-        results = run.predict(texts, top_k=top_k, threshold=threshold, batch_size=batch_size)
-        cuts.update(result["truncated"] for result in results)
-        abstentions.update(result["label"] is None for result in results)
+    def answer(run: tfgcnn.Run, texts: list[Any]) -> Results:
+        results = run.predict(texts, batch_size=batch_size, **settings)
+        for result in results:
+            seen["all"] += 1
+            seen["abstained"] += result.get("label", "") is None
+            seen.update(name for name in ("truncated", "hit_limit") if result.get(name))
         return results
 
-    name = stream_results(folder, record, answer, LABELS, top_k, **flags)
-    if abstentions[True]:
+    name = stream_results(folder, record, answer, layout_of(record), settings.get("top_k"), **flags)
+    if seen["abstained"]:
         logger.info(
-            f"Gave no label to {abstentions[True]:,} of {counted(abstentions.total(), 'text')} "
+            f"Gave no label to {seen['abstained']:,} of {counted(seen['all'], 'text')} "
             "(--threshold)."
         )
-    if cuts[True]:
-        logger.warning(cut_note(name, cuts[True], cuts.total(), record.config.text.max_length))
+    if seen["truncated"]:
+        logger.warning(
+            cut_note(name, seen["truncated"], seen["all"], record.config.text.max_length)
+        )
+    if seen["hit_limit"]:
+        limit = settings.get("max_new_tokens") or record.output_limit or 0
+        logger.warning(limit_note(seen["hit_limit"], seen["all"], limit))
 
 
 def score(run_dir: str | None = None, batch_size: int | None = None, **flags: Any) -> None:
-    def answer(run: tfgcnn.Run, texts: list[str]) -> Results:
+    def answer(run: tfgcnn.Run, texts: list[Any]) -> Results:
         return run.score(texts, batch_size=batch_size)
 
     folder = find_run(run_dir)
-    stream_results(folder, _record(folder, "lm", "score"), answer, SCORES, None, **flags)
+    stream_results(folder, _record(folder, "score"), answer, SCORES, None, **flags)
 
 
 def generate(
@@ -131,7 +132,7 @@ def generate(
     **settings: Any,
 ) -> None:
     folder = find_run(run_dir)
-    _record(folder, "lm", "generate")
+    _record(folder, "generate")
     run = tfgcnn.load(folder.path, device=device)
     if json:
         _print_json({"prompt": prompt, "output": run.generate(prompt, **settings)})
@@ -142,21 +143,18 @@ def generate(
 
 
 def export(
-    run_dir: str | None = None,
-    output: str | None = None,
-    threshold: float | None = None,
-    json: bool = False,
+    run_dir: str | None = None, output: str | None = None, json: bool = False, **settings: Any
 ) -> None:
-    version = tfgcnn.load(run_dir, device="cpu").export(output, threshold=threshold)
+    version = tfgcnn.load(run_dir, device="cpu").export(output, **settings)
     if json:
         _print_json({"path": str(version), "version": int(version.name)})
     else:
         show(printable(str(version)))
 
 
-def _record(folder: RunFolder, task: str, command: str) -> RunRecord:
+def _record(folder: RunFolder, command: str) -> RunRecord:
     record = read_record(folder)
-    require_task(record, task, command)
+    require_command(record, command)
     return record
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfgcnn.config import OPTIONS
 from tfgcnn.options import Option
-from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR, SEQ_LEN, THRESHOLD, TOP_K
+from tfgcnn.use_options import BATCH_SIZE, DECODING, GENERATION, RUN_DIR, SEQ_LEN, THRESHOLD, TOP_K
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +21,10 @@ def _shared(*names: str) -> dict[str, Option]:
 
 
 _JSON = Option(bool, False, "Write strict JSON, and nothing else, to standard output.")
+_LABELLED = (
+    *("positive_data_file", "negative_data_file", "source_file", "target_file"),
+    *("text_column", "pair_column", "label_column", "label_separator", "encoding", "data_dir"),
+)
 _STREAMED = {
     "input": Option(Path, "-", "Texts, one a line or as --train_data takes them; - for stdin."),
     "output": Option(
@@ -47,6 +51,8 @@ COMMANDS = {
             "label_column",
             "test_data",
             "task",
+            "target",
+            "pair_column",
             "model",
             "embeddings",
             "epochs",
@@ -58,8 +64,7 @@ COMMANDS = {
         "Show how data is read, without training.",
         "inspect --train_data=reviews.csv",
         {
-            **_shared("train_data", "test_data", "positive_data_file", "negative_data_file"),
-            **_shared("text_column", "label_column", "encoding", "data_dir", "task", "target"),
+            **_shared("train_data", "test_data", *_LABELLED, "task", "target"),
             "rows": Option(bool, False, "Print the usable rows as JSON Lines instead."),
             "json": _JSON,
         },
@@ -70,9 +75,9 @@ COMMANDS = {
         "evaluate --test_data=test.csv",
         {
             "run_dir": RUN_DIR,
-            **_shared("test_data", "positive_data_file", "negative_data_file"),
-            **_shared("text_column", "label_column", "encoding", "data_dir", "device", "replicas"),
+            **_shared("test_data", *_LABELLED, "device", "replicas"),
             "threshold": THRESHOLD,
+            **DECODING,
             "seq_len": SEQ_LEN,
             "batch_size": BATCH_SIZE,
             "json": _JSON,
@@ -80,14 +85,15 @@ COMMANDS = {
         ("test_data", "run_dir", "text_column", "label_column", "json"),
     ),
     "predict": Command(
-        "Label texts, giving one result for each record, in order.",
+        "Label or translate texts, giving one result for each record, in order.",
         "predict --input=texts.txt",
         {
             "run_dir": RUN_DIR,
             **_STREAMED,
             "top_k": TOP_K,
             "threshold": THRESHOLD,
-            **_shared("text_column", "encoding", "data_dir", "device"),
+            **DECODING,
+            **_shared("text_column", "pair_column", "encoding", "data_dir", "device"),
             "batch_size": BATCH_SIZE,
             "json": _JSON,
         },
@@ -124,6 +130,7 @@ COMMANDS = {
             "run_dir": RUN_DIR,
             "output": Option(Path, None, "The folder of versions. Default: the run's own export/."),
             "threshold": THRESHOLD,
+            **DECODING,
             "json": _JSON,
         },
         ("output", "run_dir", "threshold"),

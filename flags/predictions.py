@@ -10,43 +10,18 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfgcnn import files
 from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.unlabelled import Record, Texts
 from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, logger, printable
+from tfgcnn.notes import counted, logger
+
+from .layouts import Layout
 
 Results = Sequence[dict[str, Any]]
 Write = Callable[[Sequence[Record], Results], None]
-
-
-class Layout(NamedTuple):
-    """How a result is written where JSON is not wanted."""
-
-    columns: tuple[str, ...]
-    cells: Callable[[dict[str, Any]], list[str]]
-    line: Callable[[dict[str, Any], int], list[str]]  # Also takes --top_k.
-
-
-def _likeliest(result: dict[str, Any], top_k: int) -> list[str]:
-    """An abstention leaves the first label empty."""
-    ranked = list(itertools.islice(result["probabilities"].items(), top_k))
-    ranked[0] = result["label"] or "", result["probability"]
-    return [f"{printable(label)}\t{chance:.4f}" for label, chance in ranked]
-
-
-LABELS = Layout(
-    ("predicted_label", "predicted_probability"),
-    lambda result: [result["label"] or "", f"{result['probability']:.6f}"],
-    _likeliest,
-)
-SCORES = Layout(
-    ("log_probability", "tokens"),
-    lambda result: [f"{result['log_probability']:.6f}", str(result["tokens"])],
-    lambda result, _: [f"{result['log_probability']:.4f}", str(result["tokens"])],
-)
 
 
 @contextlib.contextmanager

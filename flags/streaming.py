@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tfgcnn
-from tfgcnn.config import DataConfig
+from tfgcnn.api.arguments import data_settings
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.opening import is_pipe
 from tfgcnn.data.sources import reading_of
@@ -13,13 +13,14 @@ from tfgcnn.data.unlabelled import open_texts
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 
-from .predictions import Layout, Results, open_results
+from .layouts import Layout
+from .predictions import Results, open_results
 
 
 def stream_results(
     folder: RunFolder,
     record: RunRecord,
-    answer: Callable[[tfgcnn.Run, list[str]], Results],
+    answer: Callable[[tfgcnn.Run, list[Any]], Results],
     layout: Layout,
     top_k: int | None,
     input: str = "-",
@@ -30,9 +31,8 @@ def stream_results(
 ) -> str:
     """Returns the input's name."""
     config = record.config
-    settings = DataConfig(**{"data_dir": config.data.data_dir, **data_flags})
-    is_lm = config.choice.task == "lm"
-    reading = reading_of(settings, record.columns, roles=("text",), running_text=is_lm)
+    settings = data_settings(record, **data_flags)
+    reading = reading_of(settings, record.columns, config.job, labelled=False)
     if tfds.is_tfds(input):
         input = tfds.with_split(input, "test", settings.data_dir) or input
     load = functools.cache(lambda: tfgcnn.load(folder.path, device=device))

@@ -7,6 +7,17 @@ from typing import Any
 from tfgcnn.notes import counted, printable
 
 _LABELS_SHOWN = 30
+_FIGURES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro F1",
+    "macro_f1": "macro F1",
+    "pearson": "Pearson",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "exact_match": "exact match",
+    "token_error_rate": "token error rate",
+    "bleu": "BLEU",
+}
 
 
 def summary(metrics: dict[str, Any], unit: str) -> list[str]:
@@ -27,8 +38,9 @@ def summary(metrics: dict[str, Any], unit: str) -> list[str]:
                 lines.append(" " * 12 + _abstention(metrics[split]["abstention"]))
     if folds := metrics.get("folds"):
         figures = (
-            f"{shown} {folds['mean'][name]:.4f} ± {folds['std'][name]:.4f}"
-            for name, shown in (("accuracy", "accuracy"), ("macro_f1", "macro F1"))
+            f"{shown} {_figure(folds['mean'][name])} ± {_figure(folds['std'][name])}"
+            for name, shown in _FIGURES.items()
+            if name in folds["mean"]
         )
         lines.append(f"{str(folds['count']) + ' folds:':<12}{', '.join(figures)}")
     return lines
@@ -39,17 +51,25 @@ def metrics_table(metrics: dict[str, Any]) -> list[str]:
         return [_headline(metrics)]
     names = {label: printable(label) for label in metrics["per_label"]}
     width = max(map(_columns, ["label", *names.values()]))
-    lines = [_headline(metrics), f"calibration error {metrics['calibration_error']:.4f}"]
+    lines, several = [_headline(metrics)], "micro_f1" in metrics
+    if not several:
+        lines.append(f"calibration error {metrics['calibration_error']:.4f}")
     if "abstention" in metrics:
         lines.append(_abstention(metrics["abstention"]))
-    lines += ["", f"{'label':<{width}}  precision  recall      F1    texts"]
+    lines += [
+        "",
+        f"{'label':<{width}}  precision  recall      F1    texts{'  threshold' * several}",
+    ]
     for label, scores in metrics["per_label"].items():
         name = names[label] + " " * (width - _columns(names[label]))
         lines.append(
             f"{name}  {scores['precision']:9.4f}  {scores['recall']:6.4f}  {scores['f1']:6.4f}"
             f"  {scores['support']:7,}"
+            + (f"  {scores['threshold']:9.3f}" if "threshold" in scores else "")
             + ("  (never seen in training)" if label in metrics["unseen_labels"] else "")
         )
+    if several:
+        return lines
     lines += ["", "--threshold  coverage  accuracy"]
     # Rounded down, so that typing it does not shut out the text that it came from.
     lines += dict.fromkeys(
@@ -76,6 +96,8 @@ def findings_table(found: dict[str, Any]) -> list[str]:
         facts["Rows"] = f"{found['rows']:,} usable, {found['skipped']:,} skipped"
         for unit, lengths in found["lengths"].items():
             facts[unit.title()] = ", ".join(f"{name} {size:,}" for name, size in lengths.items())
+        if "values" in found:
+            facts["Values"] = ", ".join(f"{name} {x:g}" for name, x in found["values"].items())
         facts["Duplicates"] = (
             f"{counted(found['duplicates'], 'row')} with an earlier row's text; "
             f"{counted(found['conflicting_duplicates'], 'text')} with conflicting labels"
@@ -84,7 +106,7 @@ def findings_table(found: dict[str, Any]) -> list[str]:
             facts["Shared"] = (
                 f"{counted(found['shared_with_test'], 'test row')} with a training text"
             )
-        facts["Labels"] = f"{len(found['labels']):,}"
+        facts["Labels"] = f"{len(found['labels']):,}" if found["labels"] else ""
     lines = [f"{name + ':':<12}{printable(fact)}" for name, fact in facts.items() if fact]
     ranked = sorted(found["labels"].items(), key=lambda item: -item[1])
     for label, size in ranked[:_LABELS_SHOWN]:
@@ -95,18 +117,24 @@ def findings_table(found: dict[str, Any]) -> list[str]:
 
 
 def _headline(metrics: dict[str, Any]) -> str:
-    if "perplexity" in metrics:
+    if "unknown_rate" in metrics:
         bits = metrics.get("bits_per_character")
         return (
             f"perplexity {metrics['perplexity']:,.2f} with {metrics['unknown_rate']:.2%} unknown, "
             + ("" if bits is None else f"{bits:.4f} bits per character, ")
             + f"loss {metrics['loss']:.4f} on {counted(metrics['count'], 'token')}"
         )
-    loss = "" if metrics["loss"] is None else f", loss {metrics['loss']:.4f}"
-    return (
-        f"accuracy {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}{loss} "
-        f"on {counted(metrics['count'], 'text')}"
+    figures = (
+        f"{shown} {_figure(metrics[name])}"
+        for name, shown in {**_FIGURES, "loss": "loss"}.items()
+        if metrics.get(name) is not None
     )
+    return f"{', '.join(figures)} on {counted(metrics['count'], 'text')}"
+
+
+def _figure(value: float) -> str:
+    """An error has its target's scale, which may be far from 1."""
+    return f"{value:.4f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.4g}"
 
 
 def _columns(text: str) -> int:

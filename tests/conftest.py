@@ -17,6 +17,7 @@ from tests.helpers import (
     write_csv,
     write_vectors,
 )
+from tests.jobs import train_job
 from tfgcnn import runtime
 from tfgcnn.config import DeviceConfig
 
@@ -106,6 +107,18 @@ def trained_lm(tmp_path_factory):
 @pytest.fixture(params=LANGUAGE_MODELS)
 def lm_name(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def trained_job(tmp_path_factory):
+    """Gives the one shared run of one of JOBS. Tests must not change its folder."""
+
+    @functools.cache
+    def get(name):
+        flags = {"epochs": 20, "eval_every": 250} if "translator" in name else {"epochs": 8}
+        return train_job(name, tmp_path_factory.mktemp(name), patience=0, max_length=500, **flags)
+
+    return get
 
 
 class Outcome(NamedTuple):

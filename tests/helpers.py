@@ -114,8 +114,14 @@ def as_flags(settings):
     return [f"--{name}={value}" for name, value in settings.items()]
 
 
+def tiny(**flags):
+    """TINY under those flags, without what an LSTM refuses."""
+    idle = ["filter_sizes"] if flags.get("model") == "lstm" else []
+    return {name: value for name, value in {**TINY, **flags}.items() if name not in idle}
+
+
 def train_tiny(run_dir, data=None, **flags):
-    return tfgcnn.train(data or make_rows(), run_dir=run_dir, **{**TINY, "epochs": 2, **flags})
+    return tfgcnn.train(data or make_rows(), run_dir=run_dir, **tiny(**{"epochs": 2, **flags}))
 
 
 def train_tiny_lm(run_dir, data=None, **flags):
@@ -124,7 +130,7 @@ def train_tiny_lm(run_dir, data=None, **flags):
 
 
 def tiny_config(**flags):
-    return resolve({**TINY, **flags})
+    return resolve(tiny(**flags))
 
 
 def untrained(rows=None, test_data=None, **flags):
@@ -132,7 +138,7 @@ def untrained(rows=None, test_data=None, **flags):
     from tfgcnn.api.classifier_setup import set_up
     from tfgcnn.training.devices import choose_devices
 
-    config = new_config({**TINY, **flags})
+    config = new_config(tiny(**flags))
     given = {"train_data": rows or make_rows(), **({"test_data": test_data} if test_data else {})}
     devices = choose_devices(config.devices)
     return set_up(survey_splits(config, given), config, devices, None), config, devices

@@ -25,7 +25,10 @@ from tests.helpers import (
 from tfgcnn.training.step import TrainStep
 from tfgcnn.training.trainer import Trainer
 
-ARCHITECTURES = [(name, 1) for name in (*CLASSIFIERS, *STARTS)]
+ARCHITECTURES = [
+    pytest.param((name, 1), marks=[] if name in ("gate_cnn", "lstm") else pytest.mark.slow)
+    for name in (*CLASSIFIERS, *STARTS)
+]
 ARCHITECTURES += [
     pytest.param((name, 2), marks=pytest.mark.slow) for name in CLASSIFIERS if name != "text_cnn"
 ]

@@ -12,29 +12,49 @@ from tfgcnn.idle_flags import refuse_idle_flags
 from tfgcnn.options import Option, Section, as_typed, option
 from tfgcnn.presets import PRESETS
 
+CONVOLUTIONAL = ("text_cnn", "gate_cnn", "gate_cnn_nopadding")
 MODEL_NAMES = {
-    "classify": ("text_cnn", "gate_cnn", "gate_cnn_nopadding"),
+    "classify": (*CONVOLUTIONAL, "lstm"),
     "lm": ("gate_cnn", "lstm"),
+    "seq2seq": ("gate_cnn", "lstm"),
 }
 LEARNING_RATES = {"adam": 5e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
 # By task: the epochs, and the fewest steps on small data.
-USUAL_LENGTHS = {"classify": (4, 100), "lm": (6, 300)}
+USUAL_LENGTHS = {"classify": (4, 100), "lm": (6, 300), "seq2seq": (10, 1000)}
+MOST_BEAMS = 256
 VALID_FRACTION = 0.1
 MOST_VALID_TOKENS = 200_000
+MOST_VALID_TRANSLATIONS = 2000
 SMALL_CORPUS_TOKENS = 10_000
 WIDEST_PRETRAINED = 256
+# The flags that, two together, take the place of --train_data.
+TWO_FILES = (("positive_data_file", "negative_data_file"), ("source_file", "target_file"))
 
-_MONITORS = {"classify": ("accuracy", "macro_f1", "loss"), "lm": ("loss", "perplexity")}
+# By a classifier's target, or else by task.
+_MONITORS = {
+    "label": ("accuracy", "macro_f1", "loss"),
+    "soft": ("accuracy", "macro_f1", "loss"),
+    "multi_label": ("loss", "micro_f1", "macro_f1"),
+    "number": ("loss", "rmse", "pearson"),
+    "lm": ("loss", "perplexity"),
+    "seq2seq": ("token_error_rate", "exact_match", "bleu", "loss", "perplexity"),
+}
 
 _classify_option = functools.partial(option, tasks=("classify",))
 _lm_option = functools.partial(option, tasks=("lm",))
-_gated_lm_option = functools.partial(_lm_option, models=("gate_cnn",))
+_seq2seq_option = functools.partial(option, tasks=("seq2seq",))
+_rows_option = functools.partial(option, tasks=("classify", "seq2seq"))
+_writer_option = functools.partial(option, tasks=("lm", "seq2seq"))
+_gated_option = functools.partial(_writer_option, models=("gate_cnn",))
 
 
 @dataclasses.dataclass(frozen=True)
 class ChoiceConfig(Section):
     task: str = option(
-        str, "classify", "The job to learn; lm is a language model.", choices=tuple(MODEL_NAMES)
+        str,
+        "classify",
+        "The job to learn; lm is a language model, and seq2seq a translator.",
+        choices=tuple(MODEL_NAMES),
     )
     preset: str | None = option(
         str, None, "A named set of flags. Typed flags beat it.", choices=tuple(PRESETS)
@@ -59,11 +79,14 @@ class DataConfig(Section):
     negative_data_file: str | None = _classify_option(
         Path, None, "A file of texts, one a line, to be labelled `negative`."
     )
+    source_file: str | None = _seq2seq_option(Path, None, "A file of source texts, one a line.")
+    target_file: str | None = _seq2seq_option(Path, None, "Their targets, line for line.")
     valid_fraction: float | None = option(
         float,
         None,
         "The share to hold out for validation: of each label, or the tail of a corpus. "
-        f"Default: {VALID_FRACTION}, but at most {MOST_VALID_TOKENS:,} tokens of a corpus.",
+        f"Default: {VALID_FRACTION}, but at most {MOST_VALID_TOKENS:,} tokens of a corpus, or "
+        f"{MOST_VALID_TRANSLATIONS:,} rows for seq2seq.",
         at_least=0,
         below=1,
     )
@@ -73,8 +96,20 @@ class DataConfig(Section):
         "The column of texts, by name or position from 1; a,b joins several. "
         "Default: the run's own, or the one that its name or content points to.",
     )
-    label_column: str | None = _classify_option(
-        str, None, "The column of labels, given and found in the same way."
+    pair_column: str | None = _classify_option(
+        str, None, "The column of second texts, if each row is a pair."
+    )
+    label_column: str | None = _rows_option(
+        str,
+        None,
+        "The column of labels or targets, given and found as the texts' is. With multi_label or "
+        "soft, a,b,c is a column for each label.",
+    )
+    label_separator: str | None = _classify_option(
+        str,
+        None,
+        "What joins the labels of a multi_label cell. Default: the run's own, or the first of "
+        "pipe, semicolon and comma that occurs.",
     )
     encoding: str | None = option(
         str, None, "The files' encoding. Default: found from their bytes."
@@ -85,12 +120,13 @@ class DataConfig(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.positive_data_file is None) != (self.negative_data_file is None):
-            raise UserError("--positive_data_file and --negative_data_file go together. Give both.")
-        if self.train_data and self.positive_data_file:
-            raise UserError(
-                "--train_data and --positive_data_file both name the training data. Give one."
-            )
+        for first, second in TWO_FILES:
+            if (getattr(self, first) is None) != (getattr(self, second) is None):
+                raise UserError(f"--{first} and --{second} go together. Give both.")
+            if self.train_data and getattr(self, first):
+                raise UserError(
+                    f"--train_data and --{first} both name the training data. Give one."
+                )
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):
@@ -102,7 +138,10 @@ class DataConfig(Section):
 @dataclasses.dataclass(frozen=True)
 class TargetConfig(Section):
     target: str = _classify_option(
-        str, "label", "What the label column holds: one label for each text.", choices=("label",)
+        str,
+        "label",
+        "What to predict: one label, any number of them, a probability for each, or a number.",
+        choices=("label", "multi_label", "soft", "number"),
     )
     class_weight: str = _classify_option(
         str,
@@ -114,7 +153,20 @@ class TargetConfig(Section):
         bool, True, "Fit the temperature, and the linear path's weight, on the validation data."
     )
     threshold: float = _classify_option(
-        float, 0.0, "Give no label when its probability is below this.", at_least=0, at_most=1
+        float,
+        0.0,
+        "Give no label whose probability is below this. For multi_label, 0 takes the tuned ones.",
+        at_least=0,
+        at_most=1,
+    )
+    beam_size: int = _seq2seq_option(
+        int, 4, "How many outputs the search keeps; 1 is greedy.", at_least=1, at_most=MOST_BEAMS
+    )
+    max_new_tokens: int | None = _seq2seq_option(
+        int,
+        None,
+        "Stop an output after this many tokens. Default: twice the longest training target.",
+        at_least=1,
     )
 
 
@@ -134,8 +186,8 @@ class TextConfig(Section):
         f"over {SMALL_CORPUS_TOKENS:,} tokens, 2.",
         at_least=1,
     )
-    max_length: int = _classify_option(
-        int, 2048, "Cut each text after this many tokens.", at_least=1
+    max_length: int = _rows_option(
+        int, 2048, "Cut each text after this many tokens.", at_least=1, defaults={"seq2seq": 256}
     )
     seq_len: int = _lm_option(int, 64, "Tokens in a training window.", at_least=1)
     context: str = _lm_option(
@@ -151,7 +203,7 @@ class ModelConfig(Section):
     model: str = option(
         str,
         "gate_cnn",
-        "The architecture; lm takes gate_cnn or lstm.",
+        "The architecture; lm and seq2seq take gate_cnn or lstm.",
         choices=tuple(dict.fromkeys(name for names in MODEL_NAMES.values() for name in names)),
         aliases={"TextCNN": "text_cnn"},
     )
@@ -191,28 +243,28 @@ class ModelConfig(Section):
     filter_sizes: tuple[int, ...] = option(
         tuple,
         (1, 2, 3),
-        "The widths of the parallel convolutions; for lm, of the layers in turn.",
+        "The widths of the parallel convolutions; for lm and seq2seq, of the layers in turn.",
         at_least=1,
-        defaults={"lm": (3,)},
-        models=MODEL_NAMES["classify"],
+        defaults={"lm": (3,), "seq2seq": (3,)},
+        models=CONVOLUTIONAL,
     )
     num_filters: int = option(
-        int, 128, "Channels for each width; for lm, channels or LSTM units in a layer.", at_least=1
+        int, 128, "Channels for each width or layer, or LSTM units in each direction.", at_least=1
     )
     num_layers: int = option(
         int,
         1,
         "Gated or LSTM layers, one on top of the other.",
         at_least=1,
-        defaults={"lm": 4, "lstm": 2},
+        defaults={"lm": 4, "seq2seq": 4, "lm with lstm": 2, "seq2seq with lstm": 2},
     )
     dropout: float = option(
         float,
         0.5,
-        "Dropout on the pooled features; for lm, on the token vectors and each layer's output.",
+        "Dropout on the pooled features; for lm and seq2seq, on token vectors and layers' outputs.",
         at_least=0,
         below=1,
-        defaults={"lm": 0.15},
+        defaults={"lm": 0.15, "seq2seq": 0.1},
     )
     l2_reg_lambda: float = _classify_option(
         float, 0.0, "Adds this times half the output weights' squared norm to the loss.", at_least=0
@@ -220,32 +272,32 @@ class ModelConfig(Section):
     max_norm: float = _classify_option(
         float, 0.0, "The largest norm of a label's output weights; 0 for no limit.", at_least=0
     )
-    token_dropout: float = _lm_option(
+    token_dropout: float = _writer_option(
         float, 0.0, "The share of input tokens that training hides.", at_least=0, below=1
     )
-    tie_embeddings: bool = _lm_option(
+    tie_embeddings: bool = _writer_option(
         bool, True, "Use one table of vectors to read tokens and to predict them."
     )
-    adaptive_cutoffs: tuple[int, ...] = _lm_option(
+    adaptive_cutoffs: tuple[int, ...] = _writer_option(
         tuple,
         (2000, 10_000, 50_000),
         "The frequency ranks at which the adaptive softmax starts a cluster; 0 for a full softmax.",
         at_least=0,
     )
-    dilations: tuple[int, ...] = _gated_lm_option(
+    dilations: tuple[int, ...] = _gated_option(
         tuple,
         (1,),
         "The distance between a convolution's taps, for each layer in turn.",
         at_least=1,
     )
-    bottleneck: int = _gated_lm_option(
+    bottleneck: int = _gated_option(
         int, 0, "Narrow to this many channels round each convolution; 0 for not.", at_least=0
     )
-    residual_every: int = _gated_lm_option(int, 1, "Layers in a residual block.", at_least=1)
-    gate: str = _gated_lm_option(
-        str, "sigmoid", "The gate's function.", choices=("sigmoid", "silu")
+    residual_every: int = _lm_option(
+        int, 1, "Layers in a residual block.", at_least=1, models=("gate_cnn",)
     )
-    normalisation: str = _gated_lm_option(
+    gate: str = _gated_option(str, "sigmoid", "The gate's function.", choices=("sigmoid", "silu"))
+    normalisation: str = _gated_option(
         str,
         "layer",
         "Normalise each layer's input, or its weights.",
@@ -270,7 +322,7 @@ class TrainConfig(Section):
         64,
         "Texts or windows in a step, over all replicas together.",
         at_least=1,
-        defaults={"lm": 16},
+        defaults={"lm": 16, "seq2seq": 128},
     )
     epochs: int | None = option(
         int,
@@ -299,6 +351,7 @@ class TrainConfig(Section):
         "The word vectors' learning rate, as a multiple of the other weights'. "
         "--embeddings and --init_from lower it.",
         above=0,
+        defaults={"multi_label": 1.0},
     )
     momentum: float = option(float, 0.9, "For sgd and nesterov.", at_least=0, below=1)
     weight_decay: float = option(
@@ -306,7 +359,7 @@ class TrainConfig(Section):
         0.0,
         "Decoupled decay of all weights but biases, per unit of learning rate.",
         at_least=0,
-        defaults={"lm": 0.1},
+        defaults={"lm": 0.1, "seq2seq": 0.1},
     )
     warmup_steps: int | None = option(
         int, None, "Steps over which the learning rate rises. Default: 5% of all.", at_least=0
@@ -319,7 +372,7 @@ class TrainConfig(Section):
         5.0,
         "The largest global norm of the gradient; 0 for no limit.",
         at_least=0,
-        defaults={"lm": 1.0},
+        defaults={"lm": 1.0, "seq2seq": 1.0},
     )
     sparse_updates: bool = option(
         bool, True, "Update only the word vectors that a batch uses, and their optimizer state."
@@ -328,8 +381,11 @@ class TrainConfig(Section):
         str,
         "accuracy",
         "The validation metric that picks the best weights.",
-        choices=("accuracy", "macro_f1", "loss", "perplexity"),
-        defaults={"lm": "loss", "balanced": "macro_f1"},
+        choices=tuple(dict.fromkeys(name for names in _MONITORS.values() for name in names)),
+        defaults={
+            **{job: names[0] for job, names in _MONITORS.items() if names[0] != "accuracy"},
+            "balanced": "macro_f1",
+        },
     )
     patience: int = option(
         int, 3, "Stop after this many validations in a row with no gain; 0 for never.", at_least=0
@@ -409,20 +465,30 @@ class Config:
 
     def __post_init__(self) -> None:
         task = self.choice.task
-        for flag, value, fitting in (
-            ("model", self.model.model, MODEL_NAMES[task]),
-            ("monitor", self.training.monitor, _MONITORS[task]),
+        owner = "task" if self.job in (task, "label") else "target"
+        for flag, value, fitting, choice in (
+            ("model", self.model.model, MODEL_NAMES[task], "task"),
+            ("monitor", self.training.monitor, _MONITORS[self.job], owner),
         ):
             if value not in fitting:
                 raise UserError(
-                    f"--{flag}={value} does not apply to --task={task}. "
-                    f"Give one of {', '.join(fitting)}, or another --task."
+                    f"--{flag}={value} does not apply to --{choice}={self.flat()[choice]}. "
+                    f"Give one of {', '.join(fitting)}, or another --{choice}."
                 )
         if self.model.model == "text_cnn" and self.model.num_layers != 1:
             raise UserError(
                 "--num_layers does not apply to text_cnn, which has one layer. "
                 "Leave it out, or use --model=gate_cnn."
             )
+
+    @property
+    def job(self) -> str:
+        """What the run predicts: a classifier's target, or else the task."""
+        return self.target.target if self.choice.task == "classify" else self.choice.task
+
+    @property
+    def pairs(self) -> bool:
+        return self.data.pair_column is not None
 
     def flat(self) -> dict[str, Any]:
         """Every setting under its flag's name."""
@@ -439,8 +505,11 @@ def parse_flag(name: str, value: Any) -> Any:
 def from_flat(values: Mapping[str, Any]) -> Config:
     """The inverse of `Config.flat`. Settings left out take their defaults."""
     values = {name: parse_flag(name, value) for name, value in values.items()}
-    for choice in ("class_weight", "model", "task"):  # The defaults of the earlier one win.
-        chosen = values.get(choice, OPTIONS[choice].default)
+    weighting, target, task, model = (
+        values.get(choice, OPTIONS[choice].default)
+        for choice in ("class_weight", "target", "task", "model")
+    )
+    for chosen in (f"{task} with {model}", task, target, weighting):  # The earlier one wins.
         for name, declared in OPTIONS.items():
             if chosen in declared.defaults:
                 values.setdefault(name, declared.defaults[chosen])
@@ -451,7 +520,9 @@ def from_flat(values: Mapping[str, Any]) -> Config:
     return Config(**sections)
 
 
-def resolve(typed: Mapping[str, Any], implied: Mapping[str, Any] | None = None) -> Config:
+def resolve(
+    typed: Mapping[str, Any], implied: Mapping[str, Any] | None = None, checked: bool = True
+) -> Config:
     """Lays the user's settings over those that they imply, their preset's, and the defaults."""
     choice = ChoiceConfig(**{name: typed[name] for name in ChoiceConfig.options() if name in typed})
     preset = PRESETS[choice.preset] if choice.preset else {}
@@ -460,7 +531,8 @@ def resolve(typed: Mapping[str, Any], implied: Mapping[str, Any] | None = None) 
             f"--preset={choice.preset} does not apply to --task={choice.task}. Leave one out."
         )
     config = from_flat({**preset, **(implied or {}), **typed})
-    refuse_idle_flags({name: OPTIONS[name] for name in typed}, config)
+    if checked:
+        refuse_idle_flags({name: OPTIONS[name] for name in typed}, config)
     return config
 
 

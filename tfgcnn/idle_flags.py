@@ -9,6 +9,16 @@ from tfgcnn.options import Option
 if TYPE_CHECKING:
     from tfgcnn.config import Config
 
+# The only targets that these flags of a classifier fit.
+_TARGETS = {
+    "label_separator": ("multi_label",),
+    "class_weight": ("label", "soft"),
+    "threshold": ("label", "soft", "multi_label"),
+    "top_k": ("label", "soft", "multi_label"),
+    "positive_data_file": ("label", "soft"),
+    "negative_data_file": ("label", "soft"),
+}
+
 
 def refuse_idle_flags(typed: Mapping[str, Option], config: "Config") -> None:
     refuse_other_tasks(typed, config)
@@ -25,6 +35,11 @@ def refuse_other_tasks(typed: Mapping[str, Option], config: "Config") -> None:
             raise UserError(f"--{name} does not apply to --task={task}, only to {owners}.")
         if declared.models and model not in declared.models:
             raise UserError(f"--{name} does not apply to --model={model}. Leave it out.")
+        if name in _TARGETS and config.job not in _TARGETS[name]:
+            raise UserError(
+                f"--{name} does not apply to --target={config.job}, only to "
+                f"{' and '.join(_TARGETS[name])}. Leave it out."
+            )
 
 
 def _idle(config: "Config") -> dict[str, str]:
@@ -67,6 +82,6 @@ def _idle(config: "Config") -> dict[str, str]:
     if not (data.train_data or data.valid_data or data.test_data):
         reason = "a run that reads no table. Give --train_data, or leave it out"
         idle.update(text_column=reason, label_column=reason)
-        if not data.positive_data_file:
+        if not (data.positive_data_file or data.source_file):
             idle["encoding"] = "the sample. Give --train_data, or leave it out"
     return idle

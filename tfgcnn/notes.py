@@ -79,3 +79,10 @@ def cut_note(source: str, cut: int, texts: int, max_length: int) -> str:
         f"{source}: cut {cut:,} of {counted(texts, 'text')} "
         f"to the first {counted(max_length, 'token')} (--max_length)."
     )
+
+
+def limit_note(stopped: int, outputs: int, limit: int) -> str:
+    return (
+        f"Stopped {stopped:,} of {counted(outputs, 'output')} "
+        f"at the limit of {counted(limit, 'token')} (--max_new_tokens)."
+    )

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tfgcnn.config import MOST_BEAMS
 from tfgcnn.options import Option
 
 RUN_DIR = Option(
@@ -14,7 +15,7 @@ TOP_K = Option(int, None, "Give only this many of the likeliest labels.", at_lea
 THRESHOLD = Option(
     float,
     None,
-    "Give no label when its probability is below this. Default: the run's own.",
+    "Give no label whose probability is below this. Default: the run's own.",
     at_least=0,
     at_most=1,
 )
@@ -24,6 +25,18 @@ BATCH_SIZE = Option(
 SEQ_LEN = Option(
     int, None, "Tokens in a language model's window. No answer depends on it.", at_least=1
 )
+DECODING = {
+    "beam_size": Option(
+        int,
+        None,
+        "How many outputs a translator's search keeps; 1 is greedy. Default: the run's own.",
+        at_least=1,
+        at_most=MOST_BEAMS,
+    ),
+    "max_new_tokens": Option(
+        int, None, "Stop a translator after this many tokens. Default: the run's own.", at_least=1
+    ),
+}
 GENERATION = {
     "max_new_tokens": Option(int, 100, "How many tokens to generate.", at_least=0),
     "temperature": Option(

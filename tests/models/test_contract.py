@@ -1,5 +1,6 @@
 """What every classifier must do. A model in the table of names gets these tests."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -34,9 +35,10 @@ def noise(step=0, first_row=0, global_rows=6):
     )
 
 
-def make_model(name, **flags):
+def make_model(name, pairs=False, **flags):
     """Has random biases too, since zero ones would hide a leak from the padding."""
-    model = Classifier(tiny_config(model=name, filter_sizes="1,2,5", **flags).model, LEXICON, 3)
+    config = tiny_config(model=name, filter_sizes="1,2,5", **flags).model
+    model = Classifier(config, LEXICON, 3, pairs=pairs)
     random = np.random.default_rng(0)
     for variable in model.trainable_weights:
         variable.assign(random.normal(0, 0.3, variable.shape))
@@ -45,7 +47,9 @@ def make_model(name, **flags):
 
 @pytest.fixture(
     params=[
-        (n, layers) for n in CLASSIFIERS for layers in (1, 3) if (n, layers) != ("text_cnn", 3)
+        (n, layers)
+        for n in CLASSIFIERS
+        for layers in {"text_cnn": (1,), "lstm": (2,)}.get(n, (1, 3))
     ],
     ids=str,
 )
@@ -54,14 +58,26 @@ def architecture(request):
 
 
 def test_every_name_has_a_model():
-    assert tuple(BRANCHES) == CLASSIFIERS
+    assert (*BRANCHES, "lstm") == CLASSIFIERS
+
+
+def by_keras(arrays, text, num_layers):
+    x = arrays["embedding.table"][text][None] if text else np.zeros((1, 1, 12), np.float32)
+    for layer in range(num_layers):
+        both = keras.layers.Bidirectional(keras.layers.LSTM(8, return_sequences=True))
+        both.build(x.shape)
+        parts = ("_input.kernel", ".recurrent", "_input.bias")
+        ways = (f"branch0.layer{layer}_{way}" for way in ("forward", "backward"))
+        both.set_weights([arrays[way + part] for way in ways for part in parts])
+        x = both(x).numpy()
+    return x[0].max(axis=0)
 
 
 def by_the_papers(model, text, name, num_layers):
     """One text's logits in plain NumPy, with no batch and no mask."""
     arrays = weights.snapshot(weights.variables_of(model))
-    pooled = []
-    for branch in range(3):
+    pooled = [by_keras(arrays, text, num_layers)] if name == "lstm" else []
+    for branch in range(0 if pooled else 3):
         x = arrays["embedding.table"][text]
         for layer in range(num_layers):
             kernel, bias = (arrays[f"branch{branch}.layer{layer}.{p}"] for p in ("kernel", "bias"))
@@ -112,6 +128,24 @@ def test_dropout_depends_on_the_step_but_not_on_padding_or_the_replica(architect
     assert_same(convolved(model, padded(TEXTS, time=30), noise()), whole)
     assert_same(convolved(model, padded(TEXTS[2:4]), noise(first_row=2)), whole[2:4])
     assert not np.allclose(convolved(model, padded(TEXTS), noise(step=1)), whole)
+
+
+def test_a_pairs_scores_and_dropout_depend_on_neither_padding_nor_the_other_pairs(architecture):
+    model = make_model(**architecture, pairs=True)
+    pairs = list(zip(TEXTS, [*TEXTS[1:], TEXTS[0]], strict=True))
+
+    def features(some, time=None):
+        time = time or max(len(text) for pair in some for text in pair)
+        ids = [[text + [0] * (time - len(text)) for text in pair] for pair in some]
+        return WordFeatures(LEXICON)({"ids": tf.constant(ids, tf.int32)})
+
+    assert_same(model(features(pairs, 20)), np.concatenate([model(features([p])) for p in pairs]))
+    variables = [weight.value for weight in model.trainable_weights]
+    with tf.GradientTape() as tape:
+        tape.watch(variables)
+        whole = convolved(model, features(pairs), noise())
+    assert all(np.any(tf.convert_to_tensor(part)) for part in tape.gradient(whole, variables))
+    assert_same(convolved(model, features(pairs[2:4], 15), noise(first_row=2)), whole[2:4])
 
 
 def test_a_trained_model_has_learned_and_tells_single_words_apart(trained, model_name):

@@ -2,18 +2,18 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfgcnn.tasks.batches import Examples, ShuffledBatches, bucket_length, group_by_length
-from tfgcnn.text.store import TokenStore
+from tfgcnn.tasks.batches import ShuffledBatches, bucket_length, group_by_length
+from tfgcnn.tasks.examples import Examples
+from tfgcnn.text.store import Ragged, TokenStore
 
 
 def examples(count):
     """Sorted by label, with lengths from 1 to 60."""
     offsets = np.cumsum([0, *np.random.default_rng(0).integers(1, 61, count)])
     labels = np.arange(count) * 4 // count
-    store = TokenStore(
-        ["w"], np.zeros(offsets[-1], np.int32), offsets, labels, np.arange(len(labels)), 0
-    )
-    return Examples(store, np.arange(count), np.array([2]), None, np.arange(4), {})
+    texts = Ragged(np.zeros(offsets[-1], np.int32), offsets)
+    store = TokenStore(["w"], (texts,), labels, None, None, np.arange(len(labels)), 0)
+    return Examples(store, np.arange(count), np.array([2, 0]), None, np.arange(4), {}, 4)
 
 
 @given(st.integers(1, 300), st.integers(1, 40), st.integers(0, 3))

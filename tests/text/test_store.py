@@ -12,7 +12,7 @@ from tfgcnn.text.vocabulary import build_vocabulary
 
 def spelled(store):
     rows = range(len(store.labels))
-    return [" ".join(store.words[i] for i in store.take(np.array([row]))) for row in rows]
+    return [" ".join(store.words[i] for i in store.sides[0].take(np.array([row]))) for row in rows]
 
 
 @pytest.fixture

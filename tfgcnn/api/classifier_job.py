@@ -8,67 +8,81 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.api.classifier_setup import set_up
+from tfgcnn.api.classifier_setup import TASKS, set_up
 from tfgcnn.api.job import TrainedModel
 from tfgcnn.api.prepare import tokenized
 from tfgcnn.data.survey import Survey, utf8
+from tfgcnn.models.classifier import NETWORK
 from tfgcnn.notes import logger
 from tfgcnn.runs.export import add_version
-from tfgcnn.tasks.batches import EVALUATION_BATCH, UNSEEN_LABEL, OrderedBatches, group_by_length
-from tfgcnn.tasks.calibration import fit_mix
-from tfgcnn.tasks.classify import Classify, balancing_weights
+from tfgcnn.tasks.batches import EVALUATION_BATCH, OrderedBatches
+from tfgcnn.tasks.examples import Examples
+from tfgcnn.tasks.multi_label import MultiLabel
 from tfgcnn.tasks.serving import Serving
+from tfgcnn.tasks.supervised import Labelled, Results, Supervised
 from tfgcnn.tasks.task import Metrics
+from tfgcnn.tasks.thresholds import tuned_thresholds
 from tfgcnn.text.vocabulary import FIRST_WORD_ID
 
 # The most rows, and scores of one path, to fit the mix on.
 _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
 
 
-class TrainedClassifier(TrainedModel[Classify]):
+class TrainedClassifier(TrainedModel[Supervised]):
     set_up = staticmethod(set_up)
 
-    def _new_task(self) -> Classify:
+    def _new_task(self) -> Supervised:
         record = self.record
-        return Classify(record.config, self.lexicon, record.labels, encoder=record.encoder)
+        task = TASKS[record.config.job]
+        return task(record.config, self.lexicon, record.labels, encoder=record.encoder)
 
-    def _copy(self, arrays: dict[str, np.ndarray]) -> Classify:
-        task = super()._copy(arrays)
+    def _copy(self, arrays: dict[str, np.ndarray]) -> Supervised:
+        return self._as_fitted(super()._copy(arrays))
+
+    def _as_fitted(self, task: Supervised) -> Supervised:
         if self.record.mix:
             task.model.mix.set(self.record.mix)
+        if self.record.thresholds and isinstance(task, MultiLabel):
+            task.set_thresholds(self.record.thresholds)
         return task
 
     @functools.cached_property
     def _serving(self) -> Serving:
         return Serving(self.task, self.record.config.target.threshold)
 
-    def calibrate(self, valid: OrderedBatches) -> None:
-        target, examples, mix = self.record.config.target, valid.examples, self.task.model.mix
-        if self.record.mix or not target.calibrate:
+    def calibrate(self, valid: Labelled) -> None:
+        record, mix = self.record, self.task.model.mix
+        mixes = record.config.target.calibrate and not record.mix
+        tunes = isinstance(self.task, MultiLabel) and not record.thresholds
+        if not (mixes or tunes):
             return
-        rows = examples.rows[examples.labels(examples.rows) != UNSEEN_LABEL]
-        most = min(_CALIBRATION_ROWS, _CALIBRATION_SCORES // len(self.record.labels))
-        rows = np.random.RandomState(0).permutation(rows)[:most]
+        scores, targets = self._scores(valid.examples)
+        if mixes:
+            fitted = self.task.fit_mix(scores, targets)
+            self.record = dataclasses.replace(record, mix=fitted)
+            mix.set(fitted)
+            weights = (f"{name.replace('_', ' ')} {weight:.2f}" for name, weight in fitted.items())
+            shown = ", ".join(weights).replace(NETWORK, record.config.model.model)
+            logger.info(f"Weights fitted on the validation data: {shown}.")
+        if tunes:
+            tuned = tuned_thresholds(mix(scores).numpy(), targets)
+            self.record = dataclasses.replace(self.record, thresholds=tuned)
+            logger.info(f"Thresholds tuned on the validation data: {min(tuned)} to {max(tuned)}.")
+        self._as_fitted(self.task)
+
+    def _scores(self, examples: Examples) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each path's scores and the targets, for as many of the rows as memory allows."""
+        most = min(_CALIBRATION_ROWS, _CALIBRATION_SCORES // examples.outputs)
+        rows = np.random.RandomState(0).permutation(examples.rows)[:most]
         batches = OrderedBatches(dataclasses.replace(examples, rows=rows), EVALUATION_BATCH)
-        parts, labelled = [], []
+        parts, targets = [], []
         with tf.device(self._devices.names[0]):
             for number in range(batches.per_epoch):
                 batch = {name: tf.constant(array) for name, array in batches(number).items()}
                 parts.append(self.task.model.scores(self.task.features(batch)))
-                labelled.append(batch["label"])
-        scores = {name: np.concatenate([part[name] for part in parts]) for name in mix.first}
-        labels = np.concatenate(labelled)
-        row_weights = np.ones(len(labels))
-        if target.class_weight == "balanced":
-            row_weights = balancing_weights(np.bincount(labels))[labels]
-        fitted = fit_mix(scores, labels, row_weights, mix.first)
-        mix.set(fitted)
-        self.record = dataclasses.replace(self.record, mix=fitted)
-        shares = ", ".join(f"{name} {w / sum(fitted.values()):.2f}" for name, w in fitted.items())
-        logger.info(
-            f"Fitted on the validation data: temperature {1 / sum(fitted.values()):.2f}"
-            + (f"; weights {shares.replace('_', ' ')}." if len(fitted) > 1 else ".")
-        )
+                targets.append(examples.targets(batches.rows(number)))
+        scores = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return scores, np.concatenate(targets)
 
     def word_vectors(self, most: int) -> np.ndarray:
         words = self.lexicon.vocabulary.words[:most]
@@ -78,27 +92,35 @@ class TrainedClassifier(TrainedModel[Classify]):
         features = self.task.features(tokens)
         return self.task.model.embedding(features).numpy()[features["places"][0]]
 
-    def evaluate(self, data: Survey, batch_size: int | None, threshold: float) -> Metrics:
+    def evaluate(
+        self, data: Survey, batch_size: int | None, threshold: float | None = None
+    ) -> Metrics:
         labels = self.record.labels
         part = tokenized(data, self.record.config.text, labels, cache=False)
-        examples = part.examples(self.lexicon, labels)
-        return self.measure(OrderedBatches(examples, batch_size or EVALUATION_BATCH, threshold))
+        examples = part.examples(self.lexicon, labels, self._threshold(threshold))
+        return self.measure(OrderedBatches(examples, batch_size or EVALUATION_BATCH))
 
     def predict(
-        self, texts: Sequence[bytes], batch_size: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns float32 [texts, labels] probabilities, and bool [texts]: which were cut."""
-        probabilities = np.zeros((len(texts), len(self.record.labels)), np.float32)
-        truncated = np.zeros(len(texts), bool)
-        # A text's bytes stand in for its tokens, which are not known yet.
-        sizes = np.minimum([len(text) for text in texts], self.record.config.text.max_length)
-        with tf.device(self._devices.names[0]):
-            for group in group_by_length(sizes, batch_size or EVALUATION_BATCH):
-                outputs = self._serving.serve(tf.constant([texts[index] for index in group]))
-                probabilities[group] = outputs["probabilities"].numpy()
-                truncated[group] = outputs["truncated"].numpy()
-        return probabilities, truncated
+        self,
+        sides: Sequence[Sequence[bytes]],
+        batch_size: int | None,
+        top_k: int | None = None,
+        threshold: float | None = None,
+    ) -> Results:
+        """`sides` has the texts, and for pairs the second texts."""
+
+        def answer(*texts: tf.Tensor) -> Results:
+            outputs = self._serving.serve(*texts)
+            numbers = {name: x.numpy() for name, x in outputs.items() if x.dtype != tf.string}
+            results = self.task.results(numbers, top_k, self._threshold(threshold))
+            cuts = numbers["truncated"].tolist()
+            return [{**one, "truncated": cut} for one, cut in zip(results, cuts, strict=True)]
+
+        return self._by_length(answer, sides, batch_size or EVALUATION_BATCH)
 
     def export(self, parent: Path, threshold: float | None = None) -> Path:
         serving = self._serving if threshold is None else Serving(self.task, threshold)
         return add_version(serving, {"serving_default": serving.serve}, parent)
+
+    def _threshold(self, given: float | None) -> float:
+        return self.record.config.target.threshold if given is None else given

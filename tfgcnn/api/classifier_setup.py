@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,18 +13,28 @@ from tfgcnn.api.job import Setup
 from tfgcnn.api.prepare import Part, prepare
 from tfgcnn.config import Config
 from tfgcnn.data.survey import Survey
-from tfgcnn.errors import UserError
 from tfgcnn.models.ngrams import add_counts
-from tfgcnn.notes import counted, logger
-from tfgcnn.tasks.batches import EVALUATION_BATCH, Examples, OrderedBatches, ShuffledBatches
+from tfgcnn.notes import logger
+from tfgcnn.tasks.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.tasks.classify import Classify
+from tfgcnn.tasks.examples import Examples
+from tfgcnn.tasks.multi_label import MultiLabel
+from tfgcnn.tasks.regress import Regress
+from tfgcnn.tasks.supervised import Supervised
 from tfgcnn.tasks.task import Batches
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.ngram_counts import Counts, added, count_ngrams, count_subwords
+from tfgcnn.text.overlap import VIEWS
 from tfgcnn.text.pretrained import Pretrained, load_pretrained
-from tfgcnn.text.vocabulary import Vocabulary, build_vocabulary
+from tfgcnn.text.vocabulary import Vocabulary
 from tfgcnn.training.devices import Devices
 
+TASKS: dict[str, type[Supervised]] = {
+    "label": Classify,
+    "soft": Classify,
+    "multi_label": MultiLabel,
+    "number": Regress,
+}
 # Limits on a table's numbers, which keep a usual export under 50 MB.
 _SUBWORD_CELLS = 4_000_000
 _NGRAM_CELLS, _MOST_NGRAMS = 4_000_000, 1_000_000
@@ -57,27 +68,27 @@ def _setup(
     pretrained: Pretrained | None,
     parts: Mapping[str, Part],
 ) -> Setup:
-    lexicon = _lexicon(parts["train"], config, len(labels), earlier)
+    lexicon = _lexicon(parts["train"], config, max(len(labels), 1), earlier)
     if pretrained:
         lexicon = dataclasses.replace(lexicon, pieces=pretrained.keys)
     sizes = {"Words": len(lexicon.vocabulary.words), "Subwords": len(lexicon.subwords)}
     sizes.update({"N-grams": len(lexicon.ngrams), "Pretrained vectors": len(lexicon.pieces)})
     logger.info(" ".join(f"{name}: {size:,}." for name, size in sizes.items() if size))
-    examples = {split: part.examples(lexicon, labels) for split, part in parts.items()}
+    threshold = config.target.threshold
+    examples = {split: part.examples(lexicon, labels, threshold) for split, part in parts.items()}
     train = examples.pop("train")
-    label_counts = np.bincount(train.labels(train.rows), minlength=len(labels))
     with devices.strategy.scope():
-        task = Classify(config, lexicon, labels, devices.precision, earlier.encoder, label_counts)
+        task = TASKS[config.job](config, lexicon, labels, devices.precision, earlier.encoder)
+    task.prepare_for(train)
     earlier.hand_on(task)
     if pretrained:
         task.model.embedding.set_pieces(pretrained.vectors)
-    if task.model.linear is not None:
+    if "naive_bayes" in task.model.mix.first:
         counts = earlier.ngram_counts(task) * earlier.share_missing_from(_texts(parts["train"]))
         _count(counts, task, train)
         task.model.linear.set_counts(counts)
     batches: dict[str, Batches] = {
-        split: OrderedBatches(own, EVALUATION_BATCH, config.target.threshold)
-        for split, own in examples.items()
+        split: OrderedBatches(own, EVALUATION_BATCH) for split, own in examples.items()
     }
     batches["train"] = ShuffledBatches(train, config.training.batch_size, config.training.seed)
     facts = {"embeddings": pretrained.facts} if pretrained else {}
@@ -91,28 +102,25 @@ def _texts(part: Part) -> np.ndarray:
 
 def _lexicon(train: Part, config: Config, outputs: int, earlier: Forerunner) -> Lexicon:
     """Has all of the earlier run's words and subwords, and then the new ones."""
-    data, store, rows = train
+    _, store, rows = train
     model, old = config.model, earlier.lexicon
     counts = store.word_counts(rows)
-    own = build_vocabulary(store.words, counts, config.text).words
-    if not own:
-        raise UserError(
-            f"{data.name} has no word that occurs {counted(config.text.min_count or 1, 'time')} "
-            "in the training split. Lower --min_count, or check --text_column."
-        )
+    own = train.vocabulary(config.text).words
     words = list(dict.fromkeys([*old.vocabulary.words, *own]))
     texts = _texts(train)
-    tables = {"pieces": old.pieces, "texts": np.union1d(old.texts, texts)}
+    tables: dict[str, Any] = {"pieces": old.pieces, "texts": np.union1d(old.texts, texts)}
     if model.subwords and model.tune_embeddings:
         seen = [store.words[word] for word in np.flatnonzero(counts)]
         keys = count_subwords(seen, _SUBWORD_CELLS // model.embedding_dim).keys
         tables["subwords"] = np.concatenate([old.subwords, keys[~np.isin(keys, old.subwords)]])
     if model.linear_path:
-        most = model.max_ngrams or _most_ngrams(outputs)
+        most = model.max_ngrams or _most_ngrams(outputs * (VIEWS if config.pairs else 1))
         gone = earlier.share_missing_from(texts) * len(old.texts) if len(old.ngrams) else 0
         remembered = Counts(old.ngrams, old.shares * gone)
         keys, holders = added([count_ngrams(store, rows, most), remembered], most)
-        shares = np.minimum((1 + holders) / (1 + len(rows) + gone), 1).astype(np.float32)
+        shares = np.minimum((1 + holders) / (1 + len(store.sides) * len(rows) + gone), 1).astype(
+            np.float32
+        )
         tables.update(ngrams=keys, shares=shares)
     return Lexicon(Vocabulary(words), **tables)
 
@@ -122,8 +130,9 @@ def _most_ngrams(outputs: int) -> int:
     return min(max(_NGRAM_CELLS // outputs, fewest), _MOST_NGRAMS)
 
 
-def _count(counts: np.ndarray, task: Classify, train: Examples) -> None:
+def _count(counts: np.ndarray, task: Supervised, train: Examples) -> None:
     batches = OrderedBatches(train, _COUNTING_BATCH)
     for number in range(batches.per_epoch):
         batch = {name: tf.constant(array) for name, array in batches(number).items()}
-        add_counts(counts, task.features(batch), tf.one_hot(batch["label"], len(task.labels)))
+        targets = train.targets(batches.rows(number))
+        add_counts(counts, task.features(batch), tf.constant(targets, tf.float32))

@@ -31,7 +31,7 @@ def cross_validate(
     figures = {
         name: [result[name] for result in results]
         for name, value in results[0].items()
-        if isinstance(value, float)
+        if isinstance(value, float) and all(result[name] is not None for result in results)
     }
     return {
         "count": folds,

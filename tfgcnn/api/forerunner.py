@@ -14,12 +14,18 @@ from tfgcnn.models.weights import checksum, variables_of
 from tfgcnn.notes import listed, logger
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
-from tfgcnn.tasks.classify import Classify
+from tfgcnn.tasks.supervised import Supervised
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.vocabulary import UNKNOWN_ID, Vocabulary
 
-_BY_LABEL = ("output.kernel", "output.bias", "linear.table", "linear.bias", "linear.log_counts")
-_COUNTED_OR_FITTED = ("linear.log_counts", "linear.log_totals", "mix.factors")
+_BY_LABEL = (
+    *("output.kernel", "output.bias"),
+    *("linear.table", "linear.overlap", "linear.bias", "linear.log_counts"),
+)
+_COUNTED_OR_FITTED = (
+    *("linear.log_counts", "linear.log_totals"),
+    *("mix.factors", "thresholds.values", "scale.values"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +55,9 @@ class Forerunner:
     def announce(self, labels: Sequence[str]) -> None:
         if not self.path:
             return
-        notes = [f"Starting from the {'classifier' if self.labels else 'language model'} in"]
+        notes = [
+            f"Starting from the {'classifier' if len(self.lexicon.texts) else 'language model'} in"
+        ]
         notes.append(f"{self.path}.")
         for kind, these, those in (("New", labels, self.labels), ("Retired", self.labels, labels)):
             keys = set(map(label_key, those))
@@ -62,7 +70,7 @@ class Forerunner:
         known = self.lexicon.texts
         return float(np.isin(known, texts, invert=True).mean()) if len(known) else 0.0
 
-    def hand_on(self, task: Classify) -> None:
+    def hand_on(self, task: Supervised) -> None:
         """Copies every weight, row and column that the new model also has."""
         for name, variable in variables_of(task.model).items():
             if name in self.arrays and name not in _COUNTED_OR_FITTED:
@@ -75,19 +83,19 @@ class Forerunner:
         if self.mix and self.mix.keys() == task.model.mix.first.keys():
             task.model.mix.set(self.mix)
 
-    def ngram_counts(self, task: Classify) -> np.ndarray:
+    def ngram_counts(self, task: Supervised) -> np.ndarray:
         """The earlier counts of naive Bayes, in the new model's rows and columns."""
         logs = np.zeros((len(task.lexicon.ngrams), len(task.labels)), np.float32)
         name = "linear.log_counts"
         return counts_of(self._over(logs, name, task)) if name in self.arrays else logs
 
-    def _over(self, value: np.ndarray, name: str, task: Classify) -> np.ndarray:
+    def _over(self, value: np.ndarray, name: str, task: Supervised) -> np.ndarray:
         old = self.arrays[name]
         # Words and subwords keep their places, and the new ones come after them.
         ours, theirs = ([np.arange(size) for size in old.shape] for _ in range(2))
         if name in ("linear.table", "linear.log_counts"):
             ours[0], theirs[0] = _shared(task.lexicon.ngrams, self.lexicon.ngrams)
-        if name in _BY_LABEL:
+        if name in _BY_LABEL and task.labels:
             keys = (np.array(list(map(label_key, own))) for own in (task.labels, self.labels))
             ours[-1], theirs[-1] = _shared(*keys)
         value[np.ix_(*ours)] = old[np.ix_(*theirs)]

@@ -14,7 +14,8 @@ from tfgcnn.runs.record import read_record
 
 # By the earlier run's task: the flags that its weights depend on, and those that are only defaults.
 _FIXED: dict[str, tuple[str, ...]] = {"lm": ("tokens", "embedding_dim")}
-_FIXED["classify"] = (*_FIXED["lm"], "model", "filter_sizes", "num_filters", "num_layers")
+_FIXED["classify"] = (*_FIXED["lm"], "target", "model", "filter_sizes", "num_filters", "num_layers")
+_ALIKE = ("label", "soft")  # These targets train the same model.
 _PARTS = ("subwords", "linear_path", "tune_embeddings")  # They may be added, but not taken away.
 _SUGGESTED = {
     "lm": (),
@@ -30,9 +31,11 @@ _RATE_AFTER_LANGUAGE_MODEL = 0.4  # Of the optimizer's usual learning rate.
 
 
 def new_config(typed: Mapping[str, Any]) -> Config:
-    config = resolve(typed)
-    if config.model.init_from:
+    # What a flag fits may depend on what is inherited, so that is checked last.
+    config = resolve(typed, checked=False)
+    if config.model.init_from and config.choice.task == "classify":
         return resolve(typed, _inherited(config.model.init_from, typed, config))
+    config = resolve(typed)
     if config.model.embeddings:
         channels = open_vectors(config.model.embeddings).channels
         if not config.choice.preset:
@@ -50,6 +53,11 @@ def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str,
     record = read_record(folder)
     earlier = record.config
     task, flat = earlier.choice.task, earlier.flat()
+    if task == "seq2seq":
+        raise UserError(f"{path} is a translator. Give --init_from a language model or classifier.")
+    if task == "classify" and earlier.pairs != config.pairs:
+        kind, fix = ("pairs", "Give") if earlier.pairs else ("single texts", "Leave out")
+        raise UserError(f"{path} was trained on {kind}. {fix} --pair_column, or give another run.")
     if task == "lm" and earlier.model.model != "gate_cnn":
         raise UserError(
             f"{path} is an {earlier.model.model} language model, which has no convolutions to hand "
@@ -58,7 +66,8 @@ def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str,
     asked = {**PRESETS.get(config.choice.preset or "", {}), **typed}
     parts = [name for name in _PARTS if flat[name]] if task == "classify" else []
     for name in (*_FIXED[task], *parts):
-        if name in asked and parse_flag(name, asked[name]) != flat[name]:
+        fitting = {flat[name], *(_ALIKE if name == "target" and flat[name] in _ALIKE else ())}
+        if name in asked and parse_flag(name, asked[name]) not in fitting:
             source = "" if name in typed else f", of --preset={config.choice.preset},"
             raise UserError(
                 f"--{name}={as_typed(asked[name])}{source} does not fit {path}, which has "

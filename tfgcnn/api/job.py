@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +17,7 @@ from tfgcnn.models import weights
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.lexicon import read_lexicon
 from tfgcnn.runs.record import RunRecord
+from tfgcnn.tasks.batches import group_by_length
 from tfgcnn.tasks.task import Batches, Metrics, Task
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.training.checkpoints import Checkpoint, Checkpoints
@@ -24,6 +25,7 @@ from tfgcnn.training.devices import Devices
 from tfgcnn.training.evaluation import Evaluator
 
 OwnTask = TypeVar("OwnTask", bound=Task)
+Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Setup:
 
     Attributes:
         batches: always "train"; "valid" and "test" if there are any.
-        encoder, start: for the run's record.
+        encoder, start, output_limit: for the run's record.
         facts: for metrics.json.
         refit: makes the setup that also trains on the validation rows, if the run ends with one.
     """
@@ -45,6 +47,7 @@ class Setup:
     start: int | None = None
     facts: Metrics = dataclasses.field(default_factory=dict)
     refit: "Callable[[], Setup] | None" = None
+    output_limit: int | None = None
 
 
 def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexicon]:
@@ -58,7 +61,7 @@ def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexi
             f"Train it with --resume --run_dir={folder.path}"
         )
     keyed = {"embedding.subwords", "embedding.pieces", "linear.table"} & checkpoint.arrays.keys()
-    return checkpoint, read_lexicon(own, has_features=bool(keyed))
+    return checkpoint, read_lexicon(own, bool(keyed), translates=record.config.job == "seq2seq")
 
 
 class TrainedModel(abc.ABC, Generic[OwnTask]):
@@ -100,6 +103,21 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
 
     def measure(self, batches: Batches) -> Metrics:
         return self.task.metrics(self._evaluator(batches), batches)
+
+    def _by_length(
+        self, answer: Callable[..., list[Item]], sides: Sequence[Sequence[bytes]], batch_size: int
+    ) -> list[Item]:
+        """Answers in batches of similar length, given each side as string [batch]. Keeps order."""
+        # A text's bytes stand in for its tokens, which are not known yet.
+        sizes = np.max([[len(text) for text in side] for side in sides], axis=0)
+        if self.record.config.job != "lm":
+            sizes = np.minimum(sizes, self.record.config.text.max_length)
+        results: dict[int, Item] = {}
+        with tf.device(self._devices.names[0]):
+            for group in group_by_length(sizes, batch_size):
+                texts = (tf.constant([side[index] for index in group]) for side in sides)
+                results.update(zip(group.tolist(), answer(*texts), strict=True))
+        return [results[index] for index in range(len(sizes))]
 
     def _copy(self, arrays: dict[str, np.ndarray]) -> OwnTask:
         task = self._new_task()

@@ -17,7 +17,6 @@ from tfgcnn.data.survey import utf8
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
 from tfgcnn.runs.export import add_version
-from tfgcnn.tasks.batches import group_by_length
 from tfgcnn.tasks.generation import Generator, Sampling
 from tfgcnn.tasks.lm import LanguageTask
 from tfgcnn.tasks.lm_serving import LanguageServing
@@ -29,6 +28,7 @@ from tfgcnn.training.devices import Devices
 from tfgcnn.training.feed import traced_once
 
 _SCORING_BATCH = 64
+_FIELDS = ("log_probability", "tokens")
 
 
 class TrainedLanguageModel(TrainedModel[LanguageTask]):
@@ -85,23 +85,19 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         generator = Generator(self.task.model, self._serving.text)
         return traced_once(generator.begin), traced_once(generator.advance)
 
-    def evaluate(self, data: Corpus, batch_size: int | None, seq_len: int | None) -> Metrics:
+    def evaluate(self, data: Corpus, batch_size: int | None, seq_len: int | None = None) -> Metrics:
         ids = ids_of(data, self.task.tokens, self.lexicon.vocabulary)
         return self.measure(self.task.evaluation_batches(ids, batch_size, seq_len))
 
-    def score(
-        self, texts: Sequence[bytes], batch_size: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns float32 [texts] log-probabilities, and int32 [texts] numbers of tokens."""
-        sums, tokens = np.zeros(len(texts), np.float32), np.zeros(len(texts), np.int32)
+    def score(self, texts: Sequence[bytes], batch_size: int | None) -> list[dict[str, Any]]:
         score = self._serving.score.get_concrete_function()
-        # A text's bytes stand in for its tokens, which are not known yet.
-        sizes = np.array([len(text) for text in texts])
-        with tf.device(self._devices.names[0]):
-            for group in group_by_length(sizes, batch_size or _SCORING_BATCH):
-                outputs = score(tf.constant([texts[index] for index in group]))
-                sums[group], tokens[group] = outputs["log_probability"], outputs["tokens"]
-        return sums, tokens
+
+        def answer(lines: tf.Tensor) -> list[dict[str, Any]]:
+            outputs = score(lines)
+            columns = (outputs[name].numpy().tolist() for name in _FIELDS)
+            return [dict(zip(_FIELDS, row, strict=True)) for row in zip(*columns, strict=True)]
+
+        return self._by_length(answer, [texts], batch_size or _SCORING_BATCH)
 
     def generate(
         self,

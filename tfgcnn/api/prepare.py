@@ -1,20 +1,28 @@
-"""From surveyed data to the rows that a classifier trains and is evaluated on."""
+"""From surveyed data to the rows that a classifier or translator trains and is evaluated on."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tfgcnn.config import VALID_FRACTION, Config, TextConfig
+from tfgcnn.config import MOST_VALID_TRANSLATIONS, VALID_FRACTION, Config, TextConfig
 from tfgcnn.data.sources import IN_MEMORY
-from tfgcnn.data.split import FEWEST_VALID_ROWS, stratified_folds, stratified_split
+from tfgcnn.data.split import (
+    FEWEST_VALID_ROWS,
+    by_rarest,
+    by_size,
+    stratified_folds,
+    stratified_split,
+)
 from tfgcnn.data.survey import Survey
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, cut_note, listed, logger
-from tfgcnn.tasks.batches import UNSEEN_LABEL, Examples, match_labels
+from tfgcnn.tasks.examples import UNSEEN_LABEL, Examples, match_labels
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.store import TokenStore, cached_store, temporary_store
+from tfgcnn.text.vocabulary import Vocabulary, build_vocabulary
 
 _MOST_SKEW = 0.5
 _NO_JUDGE = "Training without validation, so the last weights are kept."
@@ -25,9 +33,18 @@ class Part(NamedTuple):
     store: TokenStore
     rows: np.ndarray
 
-    def examples(self, lexicon: Lexicon, labels: Sequence[str]) -> Examples:
+    def examples(self, lexicon: Lexicon, labels: Sequence[str], threshold: float = 0.0) -> Examples:
         whole = Examples.of(self.data, self.store, lexicon, labels)
-        return dataclasses.replace(whole, rows=self.rows)
+        return dataclasses.replace(whole, rows=self.rows, threshold=threshold)
+
+    def vocabulary(self, config: TextConfig, side: int | None = None) -> Vocabulary:
+        found = build_vocabulary(self.store.words, self.store.word_counts(self.rows, side), config)
+        if not found.words:
+            raise UserError(
+                f"{self.data.name} has no word that occurs {counted(config.min_count or 1, 'time')}"
+                " in the training split. Lower --min_count, or check --text_column."
+            )
+        return found
 
 
 class Prepared(NamedTuple):
@@ -37,7 +54,10 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    splits: Mapping[str, Survey], config: Config, fold: int | None, known_texts: np.ndarray
+    splits: Mapping[str, Survey],
+    config: Config,
+    fold: int | None = None,
+    known_texts: ArrayLike = (),
 ) -> Prepared:
     """Tokenizes, and cuts the validation split. A `fold` of the training data is the test data.
 
@@ -51,8 +71,9 @@ def prepare(
         for split, data in splits.items()
     }
     uncut, store = parts["train"], parts["train"].store
+    strata = _strata(store, config.job)
     if folds := config.training.folds:
-        numbers = stratified_folds(store.labels, store.keys, folds, seed, known_texts)
+        numbers = stratified_folds(strata, store.keys, folds, seed, known_texts)
         if numbers.max() < folds:
             raise UserError(
                 f"{uncut.data.name} has {counted(numbers.max(), 'different text')} to hold out, "
@@ -66,21 +87,34 @@ def prepare(
     else:
         asked, rows = config.data.valid_fraction, uncut.rows
         fraction = VALID_FRACTION if asked is None else asked
-        split = stratified_split(store.labels[rows], store.keys[rows], fraction, seed, known_texts)
+        if asked is None and config.job == "seq2seq":
+            fraction = min(fraction, MOST_VALID_TRANSLATIONS / len(rows))
+        split = stratified_split(strata[rows], store.keys[rows], fraction, seed, known_texts)
         parts["train"], parts["valid"] = (uncut._replace(rows=rows[own]) for own in split)
         known = np.isin(store.keys[rows], known_texts).sum()
         if fraction and known:
             logger.info(f"{counted(known, 'row')} trained the earlier run, so cannot validate.")
-        held_out = store.labels[parts["valid"].rows]
-        if known and len(held_out) and _skew(held_out, store.labels[rows]) > _MOST_SKEW:
+        held_out = strata[parts["valid"].rows]
+        if known and len(held_out) and _skew(held_out, strata[rows]) > _MOST_SKEW:
             logger.warning(f"The new rows' labels are too unlike the whole data's. {_NO_JUDGE}")
             parts["train"], parts["valid"] = uncut, uncut._replace(rows=rows[:0])
         else:
-            _explain_split(held_out, labels, fraction)
+            _explain_split(held_out, labels if config.job in ("label", "soft") else [], fraction)
     names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
     sizes = ", ".join(f"{len(parts[name].rows):,} {name}" for name in names)
-    logger.info(f"Texts: {sizes}. Labels: {listed([repr(label) for label in labels])}.")
+    named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
+    logger.info(f"{'Texts' if len(store.sides) == 1 else 'Rows'}: {sizes}.{named}")
     return Prepared(labels, {name: parts[name] for name in names}, uncut)
+
+
+def _strata(store: TokenStore, job: str) -> np.ndarray:
+    """The groups that a split keeps in proportion: int [rows]."""
+    rows, amounts, labels = np.arange(len(store.keys)), store.amounts, store.amount_labels
+    if job == "number" and amounts:
+        return by_size(amounts.values)
+    if job == "multi_label" and labels:
+        return by_rarest(labels.values, labels.lengths(rows))
+    return store.labels
 
 
 def _skew(some: np.ndarray, all_labels: np.ndarray) -> float:
@@ -89,14 +123,15 @@ def _skew(some: np.ndarray, all_labels: np.ndarray) -> float:
     return float(np.abs(np.bincount(some, minlength=len(shares)) / len(some) - shares).sum() / 2)
 
 
-def _without(known_texts: np.ndarray, valid: Part, labels: Sequence[str]) -> Part:
+def _without(known_texts: ArrayLike, valid: Part, labels: Sequence[str]) -> Part:
     fresh = np.flatnonzero(~np.isin(valid.store.keys, known_texts))
     if known := len(valid.rows) - len(fresh):
         logger.warning(
             f"{valid.data.name}: validation leaves out {known:,} of "
             f"{counted(len(valid.rows), 'row')}, which the earlier run trained on."
         )
-        label_ids = np.asarray(match_labels(valid.data, labels)[0])[valid.store.labels[fresh]]
+        label_ids = match_labels(valid.data, labels)[0][valid.store.labels[fresh]]
+        label_ids = fresh if valid.data.job == "multi_label" else label_ids
         if np.count_nonzero(label_ids != UNSEEN_LABEL) < FEWEST_VALID_ROWS:
             logger.warning(f"Under {FEWEST_VALID_ROWS} rows with known labels remain. {_NO_JUDGE}")
             fresh = fresh[:0]
@@ -107,9 +142,11 @@ def tokenized(data: Survey, config: TextConfig, labels: Sequence[str], cache: bo
     """Takes every row, and says where the data does not fit a model with those labels."""
     store = (cached_store if cache else temporary_store)(data, config)
     if store.cut:
-        logger.warning(cut_note(data.name, store.cut, data.size, config.max_length))
+        logger.warning(
+            cut_note(data.name, store.cut, len(store.sides) * data.size, config.max_length)
+        )
     label_ids, unseen = match_labels(data, labels)
-    own = zip(data.label_counts, label_ids, strict=True)
+    own = zip(data.label_counts, label_ids, strict=False)
     if merged := [f"{name!r} as {labels[n]!r}" for name, n in own if n >= 0 and name != labels[n]]:
         logger.warning(
             f"{data.name}: merged labels with the model's, reading {listed(merged, 30)}."

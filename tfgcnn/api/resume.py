@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfgcnn.api.splits import PATH_FLAGS, START_FLAGS, Splits, describe
-from tfgcnn.config import OPTIONS, Config, DeviceConfig, from_flat, parse_flag
+from tfgcnn.config import OPTIONS, TWO_FILES, Config, DeviceConfig, from_flat, parse_flag
 from tfgcnn.errors import UserError
 from tfgcnn.idle_flags import refuse_idle_flags
 from tfgcnn.notes import counted, logger
@@ -12,7 +12,7 @@ from tfgcnn.options import as_typed
 from tfgcnn.runs.record import RunRecord
 
 # These only say where the rows are. The rows themselves are compared by fingerprint.
-_LOCATIONS = {*PATH_FLAGS, "encoding", "data_dir", "text_column", "label_column"}
+_LOCATIONS = {*PATH_FLAGS, "encoding", "data_dir", "text_column", "pair_column", "label_column"}
 # These leave the meaning of a checkpoint as it is.
 ADJUSTABLE = {
     "epochs",
@@ -47,8 +47,8 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
             f"Leave such flags out, {_WAY_OUT}"
         )
     if "train_data" in typed:
-        before.update(positive_data_file=None, negative_data_file=None)
-    elif "positive_data_file" in typed:
+        before.update({name: None for names in TWO_FILES for name in names})
+    elif any(first in typed for first, _ in TWO_FILES):
         before.update(train_data=None)
     config = from_flat({**before, **wanted})
     refuse_idle_flags({name: OPTIONS[name] for name in typed}, config)

@@ -1,32 +1,32 @@
 """`tfgcnn.load`, and the `Run` that it and `tfgcnn.train` return."""
 
-import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from tfgcnn import files, runtime
-from tfgcnn.api.splits import corpus_of, is_path, report, survey_of
-from tfgcnn.config import OPTIONS, DataConfig, DeviceConfig
-from tfgcnn.data.survey import utf8
+from tfgcnn.api.arguments import (
+    as_pairs,
+    as_texts,
+    data_settings,
+    require_command,
+    require_one_source,
+    use_settings,
+)
+from tfgcnn.api.splits import is_path, reader, report
+from tfgcnn.config import DeviceConfig
 from tfgcnn.errors import UserError
-from tfgcnn.idle_flags import refuse_other_tasks
 from tfgcnn.notes import logger
 from tfgcnn.options import Option
 from tfgcnn.runs.folder import RunFolder, newest_run
-from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR, SEQ_LEN, THRESHOLD, TOP_K
+from tfgcnn.runs.record import read_record
+from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR
 
 if TYPE_CHECKING:
-    from tfgcnn.api.classifier_job import TrainedClassifier
     from tfgcnn.api.job import TrainedModel
-    from tfgcnn.api.lm_job import TrainedLanguageModel
 
 _PATH = Option(Path, None, "A path.")
-_COMMANDS = {"classify": "predict", "lm": "score or generate"}
 
 
 class Run:
@@ -34,12 +34,12 @@ class Run:
 
     Attributes:
         run_dir: the run's folder.
-        labels: the label names, sorted. A language model has none.
+        labels: the label names, sorted. A run that gives no labels has none.
         metrics: the contents of metrics.json, or None if the run is unfinished.
     """
 
     def __init__(self, folder: RunFolder, model: "TrainedModel") -> None:
-        self._model = model
+        self._model: Any = model  # `require_command` says which of the jobs' methods it has.
         self._export = folder.export.absolute()
         self.run_dir: Path = folder.path
         self.labels: list[str] = list(model.record.labels)
@@ -52,38 +52,29 @@ class Run:
 
     def predict(
         self,
-        texts: Iterable[str],
+        texts: Iterable[str] | Iterable[Sequence[str]],
         *,
         top_k: int | None = None,
         threshold: float | None = None,
         batch_size: int | None = None,
+        beam_size: int | None = None,
+        max_new_tokens: int | None = None,
     ) -> list[dict[str, Any]]:
-        """Returns one result for each text, in order.
+        """Returns one result for each text, or each (text, text_pair) of a run on pairs, in order.
 
         A result has the `label`, its `probability`, the `probabilities` of all labels (or the
         `top_k` likeliest) from most to least likely, and whether the text was `truncated`.
         The `label` is None if its probability is below `threshold`, by default the run's own.
+        Other jobs give `labels`, a `value` or an `output` instead.
         """
-        top_k = TOP_K.parse("top_k", top_k)
-        require_task(self._model.record, "classify", "predict")
-        probabilities, truncated = cast("TrainedClassifier", self._model).predict(
-            _encoded(texts, "predict"), BATCH_SIZE.parse("batch_size", batch_size)
-        )
-        order = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
-        ranked = np.take_along_axis(probabilities, order, axis=1)
-        labels = self._model.record.labels
-        least = float(np.float32(self._threshold(threshold)))  # As the export has it.
-        return [
-            {
-                "label": None if chances[0] < least else labels[numbers[0]],
-                "probability": chances[0],
-                "probabilities": {labels[n]: p for n, p in zip(numbers, chances, strict=True)},
-                "truncated": cut,
-            }
-            for numbers, chances, cut in zip(
-                order.tolist(), ranked.tolist(), truncated.tolist(), strict=True
-            )
-        ]
+        record = self._model.record
+        require_command(record, "predict")
+        settings = use_settings(
+            record, top_k=top_k, threshold=threshold, beam_size=beam_size,
+            max_new_tokens=max_new_tokens,
+        )  # fmt: skip
+        sides = as_pairs(texts) if record.config.pairs else [as_texts(texts, "predict")]
+        return self._model.predict(sides, BATCH_SIZE.parse("batch_size", batch_size), **settings)
 
     def score(self, texts: Iterable[str], *, batch_size: int | None = None) -> list[dict[str, Any]]:
         """Returns a language model's result for each text, read as a line on its own.
@@ -91,14 +82,10 @@ class Run:
         A result has the natural `log_probability`, and the number of `tokens` that it is the sum
         over. Both include the line's end mark.
         """
-        require_task(self._model.record, "lm", "score")
-        sums, tokens = cast("TrainedLanguageModel", self._model).score(
-            _encoded(texts, "score"), BATCH_SIZE.parse("batch_size", batch_size)
+        require_command(self._model.record, "score")
+        return self._model.score(
+            as_texts(texts, "score"), BATCH_SIZE.parse("batch_size", batch_size)
         )
-        return [
-            {"log_probability": total, "tokens": count}
-            for total, count in zip(sums.tolist(), tokens.tolist(), strict=True)
-        ]
 
     def generate(
         self,
@@ -116,7 +103,7 @@ class Run:
         The settings are those of the `generate` command; None means its default. `on_text` is
         called with each token's text as soon as it is drawn.
         """
-        require_task(self._model.record, "lm", "generate")
+        require_command(self._model.record, "generate")
         if not isinstance(prompt, str):
             raise UserError(f"The prompt is {prompt!r:.60}. Give one string.")
         given = max_new_tokens, temperature, sample_top_k, sample_top_p, seed
@@ -125,7 +112,7 @@ class Run:
             for (name, declared), value in zip(GENERATION.items(), given, strict=True)
         }
         pieces = []
-        for piece in cast("TrainedLanguageModel", self._model).generate(prompt, **settings):
+        for piece in self._model.generate(prompt, **settings):
             pieces.append(piece)
             if on_text:
                 on_text(piece)
@@ -144,49 +131,45 @@ class Run:
         batch_size: int | None = None,
         seq_len: int | None = None,
         threshold: float | None = None,
+        pair_column: str | None = None,
+        label_separator: str | None = None,
+        source_file: str | os.PathLike[str] | None = None,
+        target_file: str | os.PathLike[str] | None = None,
+        beam_size: int | None = None,
+        max_new_tokens: int | None = None,
     ) -> dict[str, Any]:
-        """Returns the metrics on a path or rows in memory, or on two polarity files."""
-        seq_len = SEQ_LEN.parse("seq_len", seq_len)
+        """Returns the metrics on a path or rows in memory, or on two polarity or parallel files."""
+        record = self._model.record
         batch_size = BATCH_SIZE.parse("batch_size", batch_size)
-        settings: dict[str, Any] = {
-            "text_column": text_column,
-            "label_column": label_column,
-            "encoding": encoding,
-            "data_dir": data_dir,
-            "positive_data_file": positive_data_file,
-            "negative_data_file": negative_data_file,
-        }
-        reading, trained_with = DataConfig(**settings), self._model.record.config
+        settings = use_settings(
+            record, seq_len=seq_len, threshold=threshold, beam_size=beam_size,
+            max_new_tokens=max_new_tokens,
+        )  # fmt: skip
+        reading = data_settings(
+            record, text_column=text_column, pair_column=pair_column, label_column=label_column,
+            label_separator=label_separator, encoding=encoding, data_dir=data_dir,
+            positive_data_file=positive_data_file, negative_data_file=negative_data_file,
+            source_file=source_file, target_file=target_file,
+        )  # fmt: skip
         require_one_source(data, reading)
-        threshold = self._threshold(threshold)
-        given = [name for name, value in {**settings, "seq_len": seq_len}.items() if value]
-        refuse_other_tasks({name: OPTIONS[name] for name in given}, trained_with)
-        reading = dataclasses.replace(
-            reading, data_dir=reading.data_dir or trained_with.data.data_dir
-        )
         data = _PATH.parse("test_data", data) if is_path(data) else data
-        if trained_with.choice.task == "lm":
-            report(text := corpus_of(data, "test", reading, self._model.record.columns))
-            return cast("TrainedLanguageModel", self._model).evaluate(text, batch_size, seq_len)
-        report(rows := survey_of(data, "test", reading, self._model.record.columns))
-        return cast("TrainedClassifier", self._model).evaluate(rows, batch_size, threshold)
+        report(found := reader(record.config)(data, "test", reading, record.columns))
+        return self._model.evaluate(found, batch_size, **settings)
 
     def export(
-        self, output: str | os.PathLike[str] | None = None, *, threshold: float | None = None
+        self,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        threshold: float | None = None,
+        beam_size: int | None = None,
+        max_new_tokens: int | None = None,
     ) -> Path:
         """Adds the model to `output`, or to the run's own export/, as the next numbered version."""
-        parent = Path(_PATH.parse("output", output) or self._export)
-        if threshold is None:
-            return self._model.export(parent)
-        threshold = self._threshold(threshold)
-        return cast("TrainedClassifier", self._model).export(parent, threshold)
-
-    def _threshold(self, given: float | None) -> float:
-        config = self._model.record.config
-        if given is None:
-            return config.target.threshold
-        refuse_other_tasks({"threshold": OPTIONS["threshold"]}, config)
-        return THRESHOLD.parse("threshold", given)
+        settings = use_settings(
+            self._model.record, threshold=threshold, beam_size=beam_size,
+            max_new_tokens=max_new_tokens,
+        )  # fmt: skip
+        return self._model.export(Path(_PATH.parse("output", output) or self._export), **settings)
 
 
 def load(
@@ -212,38 +195,3 @@ def load(
 def find_run(run_dir: str | os.PathLike[str] | None) -> RunFolder:
     path = RUN_DIR.parse("run_dir", run_dir)
     return RunFolder(Path(path)) if path else newest_run(finished=True)
-
-
-def require_one_source(data: Any, config: DataConfig) -> None:
-    if (data is None) == (config.positive_data_file is None):
-        raise UserError(
-            "Give the data to evaluate on: either --test_data=FILE, "
-            "or --positive_data_file with --negative_data_file."
-        )
-    if data is None and (config.text_column or config.label_column):
-        raise UserError("--positive_data_file has no columns. Leave the column flags out.")
-
-
-def require_task(record: RunRecord, task: str, command: str) -> None:
-    if (own := record.config.choice.task) != task:
-        raise UserError(
-            f"{command} needs a run trained with --task={task}, and this one has --task={own}. "
-            f"Use {_COMMANDS[own]}, or another --run_dir."
-        )
-
-
-def _encoded(texts: Iterable[str], method: str) -> list[bytes]:
-    if (
-        isinstance(texts, str | bytes | Mapping)
-        or hasattr(texts, "columns")
-        or not isinstance(texts, Iterable)
-    ):
-        raise UserError(
-            f"{method} takes a list of strings, not a {type(texts).__name__}. "
-            f"For one text, write {method}([text])."
-        )
-    texts = list(texts)
-    for number, text in enumerate(texts, 1):
-        if not isinstance(text, str):
-            raise UserError(f'Text {number} is {text!r:.60}. Give a string: "" for a missing one.')
-    return utf8(texts)

@@ -12,6 +12,7 @@ from tfgcnn.api.lm_job import TrainedLanguageModel
 from tfgcnn.api.resume import check_same_start
 from tfgcnn.api.run import Run
 from tfgcnn.api.splits import Splits, describe, with_absolute_paths
+from tfgcnn.api.translator_job import TrainedTranslator
 from tfgcnn.config import Config, TrainConfig
 from tfgcnn.models import weights
 from tfgcnn.notes import counted, logger
@@ -25,7 +26,11 @@ from tfgcnn.training.state import TrainState
 from tfgcnn.training.summaries import PROJECTED_WORDS, write_projector
 from tfgcnn.training.trainer import Trainer
 
-JOBS: dict[str, type[TrainedModel]] = {"classify": TrainedClassifier, "lm": TrainedLanguageModel}
+JOBS: dict[str, type[TrainedModel]] = {
+    "classify": TrainedClassifier,
+    "lm": TrainedLanguageModel,
+    "seq2seq": TrainedTranslator,
+}
 
 
 @memory_explained()
@@ -57,15 +62,17 @@ def train_and_finish(
         config=with_absolute_paths(config),
         labels=setup.labels,
         data=describe(splits),
-        columns=dict(splits["train"].understood.columns),
+        columns=splits["train"].understood.to_remember,
         devices={"names": devices.names, "precision": devices.precision},
         exported=earlier.exported if earlier else None,
         fold=fold,
         encoder=setup.encoder,
         start=setup.start,
+        output_limit=setup.output_limit,
     )
     if earlier and trainer.settled:
-        record = dataclasses.replace(record, mix=earlier.mix, refitted=earlier.refitted)
+        fitted = {name: getattr(earlier, name) for name in ("mix", "thresholds", "refitted")}
+        record = dataclasses.replace(record, **fitted)
     if earlier and folder.finished and trainer.settled:
         # Nothing will train, so the record keeps the flags that did.
         trained_with = dataclasses.replace(earlier.config, data=record.config.data)

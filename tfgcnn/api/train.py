@@ -35,7 +35,8 @@ def train(
 
     Args:
         train_data: a path as `--train_data` takes, or rows in memory: (text, label) pairs,
-            mappings or a pandas DataFrame; for a language model, a list of lines.
+            mappings or a pandas DataFrame; with `pair_column`, (text, text_pair, label) triples;
+            for a language model, a list of lines.
             `valid_data` and `test_data` take the same. Default: the sample.
         run_dir: a new or empty folder. Default: a new dated folder under `runs/`.
         resume: go on with the run in `run_dir`, or with the newest unfinished one.
@@ -61,7 +62,8 @@ def train(
         try:
             record = read_record(folder) if folder.started else None
             config = resumed_config(record.config, typed) if record else new()
-            return _run(folder, config, record, in_memory)
+            doubts_target = not record and config.job == "label" and "target" not in typed
+            return _run(folder, config, record, in_memory, doubts_target)
         except KeyboardInterrupt as stop:
             number = (stop if isinstance(stop, Interrupted) else Interrupted()).signal_number
             raise Interrupted(number, folder.path if folder.started else None) from None
@@ -90,7 +92,11 @@ def _claim(run_dir: str | None, resume: bool, new: Callable[[], Config]) -> Iter
 
 
 def _run(
-    folder: RunFolder, config: Config, record: RunRecord | None, in_memory: Mapping[str, Any]
+    folder: RunFolder,
+    config: Config,
+    record: RunRecord | None,
+    in_memory: Mapping[str, Any],
+    doubts_target: bool,
 ) -> Run:
     runtime.share_cores(_branches(config))
     if any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
@@ -112,7 +118,7 @@ def _run(
             config = dataclasses.replace(
                 config, data=dataclasses.replace(config.data, test_data=None)
             )
-        splits = survey_splits(config, in_memory, record.columns if record else None)
+        splits = survey_splits(config, in_memory, record.columns if record else None, doubts_target)
         if record:
             check_same_data(record, splits)
     runtime.load_tensorflow()
@@ -124,7 +130,9 @@ def _run(
 def _branches(config: Config) -> int:
     """How many of a step's ops are better run side by side than split over the cores."""
     if config.choice.task == "classify":
-        return len(config.model.filter_sizes)
+        return 2 if config.model.model == "lstm" else len(config.model.filter_sizes)
+    if config.choice.task == "seq2seq":
+        return 2
     # The two halves of a batch, unless its products are large enough to split well.
     positions = config.training.batch_size * config.text.seq_len
     return 2 if positions * config.model.num_filters <= 1 << 19 else 1

@@ -1,11 +1,13 @@
 """Finding the text and label columns: by flag, by what the run remembers, by name or by content."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 from tfgcnn.data import limits
-from tfgcnn.data.profile import NAMES, NEVER_LABELS, Profile, folded
-from tfgcnn.data.table import Nested, Reading, Table
+from tfgcnn.data.label_columns import fields_of, marked_columns, probability_columns
+from tfgcnn.data.profile import NEVER_LABELS, Profile, folded, usual_names
+from tfgcnn.data.table import Nested, Reading, Table, is_by_label
 from tfgcnn.errors import UserError
 from tfgcnn.notes import listed
 
@@ -15,41 +17,57 @@ class Columns:
 
     Attributes:
         flags: for each role, the value of its flag that would choose the same.
+        labels: their names, if each label has a column of its own.
     """
 
     def __init__(self, table: Table, reading: Reading) -> None:
-        self._table, self._reading = table, reading
+        self._table, self._reading, self._names = table, reading, usual_names(reading)
+        self.source = table.name
         self._chosen: dict[str, list[int]] = {}
-        for way in (self._asked, self._own_name, self._other_name, self._by_content):
+        self._object: str | None = None  # The name of the one whose fields are the labels.
+        ways = self._asked, self._by_job, self._own_name, self._other_name, self._by_content
+        for way in ways:
             for role in reading.roles:
                 if role not in self._chosen and (found := way(role)):
                     self._chosen[role] = found
         for role in reading.roles:
             if role not in self._chosen:
-                raise self._fault(f"it is not clear which column has the {role}s", role)
-        text, label = self._chosen["text"], self._chosen.get("label", [])
-        if len(label) > 1:
-            raise self._fault("--label_column names several columns", "label")
-        if label and label[0] in text:
-            raise UserError(
-                f"{table.name}: column {table.header[label[0]]!r} would be both the text and the "
-                "label. Name two columns with --text_column and --label_column."
+                raise self._fault(f"it is not clear which column has the {self._noun(role)}s", role)
+        label = self._chosen.get("label", [])
+        if len(label) > 1 and not is_by_label(reading):
+            raise self._fault(
+                "--label_column names several columns, as only --target=multi_label and soft may",
+                "label",
             )
-        self.flags = {role: ",".join(map(self._flag, self._chosen[role])) for role in reading.roles}
+        for one, other in itertools.combinations(reading.roles, 2):
+            if both := set(self._chosen[one]) & set(self._chosen[other]):
+                raise UserError(
+                    f"{table.name}: column {table.header[min(both)]!r} would be both the "
+                    f"{self._noun(one)} and the {self._noun(other)}. "
+                    f"Name two columns with --{one}_column and --{other}_column."
+                )
+        self.flags = {role: self._flag(self._chosen[role]) for role in reading.roles}
+        self.labels = self._label_names(label) if len(label) > 1 or self._object else []
+        if self._object:
+            self.flags["label"] = self._object
+
+    def cells(self, role: str, cells: list[str]) -> list[str]:
+        return [cells[column] for column in self._chosen[role]]
 
     def value(self, role: str, number: int, cells: list[str]) -> str:
         """Several columns are joined by a space, without those that are blank."""
-        parts = [cells[column] for column in self._chosen[role]]
-        parts = [part.only if isinstance(part, Nested) else part for part in parts]
+        parts = [x.only if isinstance(x, Nested) else x for x in self.cells(role, cells)]
         for part in parts:
             if isinstance(part, Nested):
+                several = (role, self._reading.job) == ("label", "label")
                 raise UserError(
-                    f"{self._table.name}, row {number}: the {role} is {part:.60}, not a single "
-                    f"value. Change it, or choose another column with --{role}_column."
+                    f"{self._table.name}, row {number}: the {self._noun(role)} is {part:.60}, not "
+                    f"a single value. Change it, or choose another column with --{role}_column."
+                    + (" For several labels a text, use --target=multi_label." if several else "")
                 )
             if len(part) > limits.FIELD_CHARACTERS:
                 raise UserError(
-                    f"{self._table.name}, row {number}: the {role} has over "
+                    f"{self._table.name}, row {number}: the {self._noun(role)} has over "
                     f"{limits.FIELD_CHARACTERS:,} characters. Cut or split it."
                 )
         return parts[0] if len(parts) == 1 else " ".join(filter(str.strip, parts))
@@ -57,14 +75,14 @@ class Columns:
     def _asked(self, role: str) -> list[int] | None:
         table = self._table
         if typed := self._reading.typed.get(role):
-            if found := find_columns(table.header, table.name, typed):
+            if found := self._named(role, typed):
                 return found
             raise self._fault(f"there is no column {typed!r}", role)
         remembered = self._reading.remembered.get(role, "")
         # A position means nothing in a file of another layout.
         by_name = not any(part.isdecimal() for part in remembered.split(","))
         if remembered and (by_name or not table.named) and len(table.header) > 1:
-            found = find_columns(table.header, table.name, remembered)
+            found = self._named(role, remembered)
             if found and (by_name or role != "text" or not self._profiles[found[0]].repeats):
                 return found
             parts = [find_columns(table.header, table.name, name) for name in remembered.split(",")]
@@ -72,18 +90,41 @@ class Columns:
                 raise self._fault(f"the run joined {remembered!r}, and not all are here", role)
         return [table.header.index(table.given[role])] if role in table.given else None
 
+    def _named(self, role: str, name: str) -> list[int] | None:
+        header = self._table.header
+        if role == "label" and is_by_label(self._reading) and (found := fields_of(header, name)):
+            self._object = name
+            return found
+        return find_columns(header, self._table.name, name)
+
+    def _by_job(self, role: str) -> list[int] | None:
+        """The columns whose values are what the job needs, whatever else is named as a label."""
+        job, free = self._reading.job, self._free()
+        if role != "label" or job not in ("multi_label", "soft", "number"):
+            return None
+        if job == "number":
+            numeric = [n for n in free if self._profiles[n].numeric]
+            named = [n for n in numeric if folded(self._table.header[n]) in self._names[role]]
+            return named if len(named) == 1 else None
+        for name in ("probabilities",) * (job == "soft") + self._names[role][:2]:
+            if (found := self._named(role, name)) and (self._object or name == "probabilities"):
+                return found
+        find = probability_columns if job == "soft" else marked_columns
+        return find(self._table, free) if self._table.named else None
+
     def _own_name(self, role: str) -> list[int] | None:
-        return find_columns(self._table.header, self._table.name, role)
+        found = find_columns(self._table.header, self._table.name, self._names[role][0])
+        return found if found and found[0] in self._free() else None
 
     def _other_name(self, role: str) -> list[int] | None:
-        found = [n for n in self._free() if folded(self._table.header[n]) in NAMES[role]]
+        found = [n for n in self._free() if folded(self._table.header[n]) in self._names[role]]
         if len(found) != 1:
             return None
         # A name such as `question` does not outweigh a longer text in another column.
         own = self._profiles[found[0]]
         rivals = (self._profiles[number] for number in self._free())
         outweighed = role == "text" and any(one.wordy and one.length > own.length for one in rivals)
-        return None if outweighed else found
+        return None if outweighed and self._reading.job != "seq2seq" else found
 
     def _by_content(self, role: str) -> list[int] | None:
         if len(self._table.header) == 1 and role == "text" and self._free():
@@ -91,6 +132,11 @@ class Columns:
         profiles = {n: self._profiles[n] for n in self._free()}
         # An index column has no name, or counts the rows.
         useful = {n: one for n, one in profiles.items() if one.keys and not one.counts_rows}
+        missing = [other for other in self._reading.roles if other not in self._chosen]
+        if self._reading.job == "seq2seq" and "label" in self._reading.roles:
+            return list(useful)[:1] if len(useful) == len(missing) else None  # The source is first.
+        if role == "pair":
+            return None
         if role == "text":
             found = _texts_among(useful, len(self._table.sample))
         elif self._table.named and not self._reading.remembered.get(role, "0").isdecimal():
@@ -98,7 +144,10 @@ class Columns:
         else:
             names = {number: folded(self._table.header[number]) for number in useful}
             useful = {n: one for n, one in useful.items() if names[n] not in NEVER_LABELS}
-            found = _labels_among(useful, len(self._table.sample), "text" in self._chosen)
+            if self._reading.job == "number":
+                found = [n for n, one in useful.items() if one.numeric and names[n] != "id"]
+            else:
+                found = _labels_among(useful, len(self._table.sample), "text" in self._chosen)
         return found if len(found) == 1 else None
 
     def _free(self) -> list[int]:
@@ -109,19 +158,42 @@ class Columns:
     def _profiles(self) -> list[Profile]:
         return [Profile(self._table.sample, number) for number in range(len(self._table.header))]
 
-    def _flag(self, column: int) -> str:
-        name = self._table.header[column].strip()
-        unique = [other.strip() for other in self._table.header].count(name) == 1
-        return name if name and unique else str(column + 1)
+    def _flag(self, columns: list[int]) -> str:
+        names = [name.strip() for name in self._table.header]
+        return ",".join(
+            names[n]
+            if names[n] and names.count(names[n]) == 1 and not (columns[1:] and "," in names[n])
+            else str(n + 1)
+            for n in columns
+        )
+
+    def _label_names(self, columns: list[int]) -> list[str]:
+        start = len(self._object) + 1 if self._object else 0
+        names = [self._table.header[column][start:].strip() for column in columns]
+        if "" in names or len(set(names)) < len(names):
+            raise self._fault("the labels' columns need names, each its own", "label")
+        return names
+
+    def _noun(self, role: str) -> str:
+        if self._reading.job == "seq2seq":
+            return self._names[role][0]
+        return "second text" if role == "pair" else role
 
     def _fault(self, problem: str, role: str) -> UserError:
         table = self._table
         shown = [repr(name) for name in table.header]
         if not table.named and table.sample:
             shown = [f"{n} ({cell!r:.30})" for n, cell in enumerate(table.sample[0], 1)]
+        if role == "pair" and len(table.header) == 1:
+            return UserError(
+                f"{table.name} has one text in each row, but pairs are needed. Put a tab between "
+                "a pair's texts, or give a table with a column for each."
+            )
+        several = role == "label" and is_by_label(self._reading)
         return UserError(
             f"{table.name}: {problem}. Its columns are {listed(shown, 30)}. "
-            f"Give --{role}_column a name, or a position from 1."
+            f"Give --{role}_column a name, or a position from 1"
+            + ("; or a,b,c for a column a label." if several else ".")
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfgcnn.data.labels import label_key
-from tfgcnn.data.profile import NAMES, NUMBER, Profile, folded, words_in
+from tfgcnn.data.profile import NUMBER, Profile, folded, usual_names, words_in
 from tfgcnn.data.table import Cells, Reading, Table, is_blank
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, listed
@@ -35,6 +35,7 @@ class Layout(NamedTuple):
 
 def named_layout(sample: Sequence[Cells], reading: Reading) -> Layout | None:
     """Looks for a row with column names that are well known, typed or remembered."""
+    usual = usual_names(reading)
     asked = {
         role: {
             folded(name)
@@ -42,16 +43,16 @@ def named_layout(sample: Sequence[Cells], reading: Reading) -> Layout | None:
             for name in ([flag, *flag.split(",")] if flag else [])
             if not name.strip().isdecimal()
         }
-        for role in NAMES
+        for role in usual
     }
     rows = [row for row in sample if not is_blank(row[1])]
     width, best, titles = usual_width(sample), None, True
     for place, (number, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
         names = [folded(cell[:200]) for cell in cells]
-        roles = [role for role in NAMES if {*asked[role], *NAMES[role]}.intersection(names)]
-        if len(roles) == 2 and (titles or all(map(_is_name, cells))) and not _is_data(rows[place:]):
+        roles = [role for role in usual if {*asked[role], *usual[role]}.intersection(names)]
+        if len(roles) > 1 and (titles or all(map(_is_name, cells))) and not _is_data(rows[place:]):
             return Layout(cells, number)
-        sure = any(name in asked[role] or name == role for role in roles for name in names)
+        sure = any(name in (*asked[role], usual[role][0]) for role in roles for name in names)
         stands_out = roles and all(map(_is_name, cells)) and not _recurs(rows[place:])
         full = _filled(cells) > 1 or (place == 0 and width == 1)
         if (

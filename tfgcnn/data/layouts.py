@@ -44,8 +44,13 @@ def tables_at(path: str, reading: Reading) -> list[Table]:
 
     tables = [opened(name, sniffing) for name in names]
     if "label" not in reading.roles:
-        return tables
+        return [opened(name, reading) for name in names] if "pair" in reading.roles else tables
     bare = [table for table in tables if _has_only_texts(table) and next(table.rows(), None)]
+    if bare and reading.job == "seq2seq":
+        raise UserError(
+            f"{path}: {bare[0].name} has only texts. Give tables with source and target columns, "
+            "or two files as --source_file and --target_file."
+        )
     if not bare:
         return [opened(one.name, reading) for one in tables if not _has_only_texts(one)] or tables
     if full := [table for table in tables if not _has_only_texts(table)]:

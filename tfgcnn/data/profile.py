@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tfgcnn.data.labels import label_key
+from tfgcnn.data.table import Reading
 
 # A role's own name is first, and beats the others.
 NAMES = {
@@ -17,9 +18,22 @@ NAMES = {
         *("polarity", "tag", "метка", "标签", "类别"),
     ),
 }
+_OTHER_NAMES = {
+    "number": {"label": ("label", "score", "value", "rating", "stars", *NAMES["label"][1:])},
+    "seq2seq": {
+        "text": ("source", "src", "input", *NAMES["text"]),
+        "label": ("target", "tgt", "output", "translation", "label"),
+    },
+}
+PAIR_NAME = "text_pair"
 NEVER_LABELS = ("split", "set", "fold", "lang", "language", "source")  # Unless a flag says so.
 NUMBER = re.compile(r"\s*[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
+
+
+def usual_names(reading: Reading) -> dict[str, tuple[str, ...]]:
+    pair = {"pair": (folded(PAIR_NAME),)} if "pair" in reading.roles else {}
+    return {**NAMES, **_OTHER_NAMES.get(reading.job, {}), **pair}
 
 
 def folded(name: str) -> str:

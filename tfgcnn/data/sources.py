@@ -1,4 +1,4 @@
-"""Labelled rows from a path, a file for each polarity, memory, or the sample."""
+"""Labelled rows from a path, a file for each polarity or side, memory, or the sample."""
 
 import dataclasses
 import importlib.metadata
@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 
 from tfgcnn.config import DataConfig
 from tfgcnn.data.columns import Columns
+from tfgcnn.data.formats import plain
+from tfgcnn.data.formats.detect import file_text
 from tfgcnn.data.formats.dialect import Dialect
 from tfgcnn.data.formats.records import record_table
 from tfgcnn.data.layouts import files_a_class, tables_at
 from tfgcnn.data.lines import TextInput
-from tfgcnn.data.table import Nested, Reading, Table, as_cell, is_blank
+from tfgcnn.data.profile import PAIR_NAME, usual_names
+from tfgcnn.data.table import Cells, Nested, Reading, Table, as_cell, is_blank
+from tfgcnn.data.targets import Label, Place, targets_of
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, logger
 
@@ -24,17 +28,28 @@ class Row(NamedTuple):
     origin: str
     number: int
     text: str
-    label: str
+    label: Label
+    pair: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Understanding:
-    """How some data is read. `columns` has the value of each column flag that would do the same."""
+    """How some data is read.
+
+    Attributes:
+        columns: the value of each column flag that would do the same.
+        habits: how its labels are written, as `Targets` found.
+    """
 
     format: str
     encoding: str | None = None
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()
+    habits: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def to_remember(self) -> dict[str, str]:
+        return {**self.columns, **self.habits}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,12 +59,25 @@ class Source:
     name: str
     rows: Callable[[], Iterator[Row]]
     understood: Understanding
+    job: str = "label"
 
 
-def reading_of(config: DataConfig, remembered: Mapping[str, str] | None, **needs: Any) -> Reading:
-    flags = {"text": config.text_column, "label": config.label_column}
-    typed = {role: flag for role, flag in flags.items() if flag}
-    return Reading(typed, remembered or {}, config.encoding, config.data_dir, **needs)
+def reading_of(
+    config: DataConfig,
+    remembered: Mapping[str, str] | None,
+    job: str = "label",
+    labelled: bool = True,
+) -> Reading:
+    """`job` is that of a `Config`. Rows are pairs if a pair column is given or remembered."""
+    flags = {"text": config.text_column, "pair": config.pair_column, "label": config.label_column}
+    typed, remembered = {role: flag for role, flag in flags.items() if flag}, remembered or {}
+    needed = {"text": True, "pair": "pair" in {**typed, **remembered}}
+    needed["label"] = labelled and job != "lm"
+    roles = tuple(role for role in needed if needed[role])
+    return Reading(
+        typed, remembered, config.encoding, config.data_dir, roles, job, config.label_separator,
+        running_text=job == "lm",
+    )  # fmt: skip
 
 
 def choose_columns(
@@ -57,7 +85,7 @@ def choose_columns(
 ) -> tuple[list[Columns], Understanding]:
     """Later shards try the first one's columns before they look for their own."""
     first = Columns(tables[0], reading)
-    later = dataclasses.replace(reading, remembered=first.flags)
+    later = dataclasses.replace(reading, remembered={**reading.remembered, **first.flags})
     chosen = [first, *(Columns(table, later) for table in tables[1:])]
     notes: dict[str, list[str]] = {}
     for table, columns in zip(tables, chosen, strict=True):
@@ -65,6 +93,10 @@ def choose_columns(
         roles = ", ".join(f"{role} in column {flag!r}" for role, flag in columns.flags.items())
         own = table.format in ("lines", "fasttext") or table.format.endswith(" per class")
         note = " ".join([f"{kind}." if own else f"{kind}; {roles}.", *table.notes])
+        if PAIR_NAME in table.header and reading.roles == ("text", "label"):
+            read = ",".join(columns.flags.values()).split(",")
+            if PAIR_NAME not in read and reading.job != "seq2seq" and not reading.remembered:
+                note += f" Column {PAIR_NAME!r} is not read; --pair_column={PAIR_NAME} reads pairs."
         notes.setdefault(note, []).append(table.name)
     lines = []
     for note, names in notes.items():
@@ -80,6 +112,11 @@ def from_path(path: str, reading: Reading) -> Source:
     if tables[0].format == "lines":
         if not any(cells[0].strip() for _, cells in tables[0].rows()):
             raise UserError(f"{path} is empty. It needs a header, such as text,label, and rows.")
+        if reading.job == "seq2seq":
+            raise UserError(
+                f"{path} has no column of targets. Give a table with source and target columns, "
+                "or two files as --source_file and --target_file."
+            )
         raise UserError(
             f"{path} has no column of labels: most of its lines do not split evenly at commas, "
             "semicolons, tabs or pipes. Add labels, give a folder with a file for each class, or "
@@ -95,25 +132,50 @@ def from_polarity_files(positive: str, negative: str, reading: Reading) -> Sourc
     for table in tables:
         if not any(cells[0].strip() for _, cells in table.rows()):
             raise UserError(f"{table.name} is empty. It needs one text on each line.")
-    return _of_tables(f"{positive} and {negative}", tables, Reading())
+    return _of_tables(f"{positive} and {negative}", tables, _without_columns(reading))
+
+
+def from_parallel_files(source: str, target: str, reading: Reading) -> Source:
+    """Line n of one file belongs to line n of the other."""
+    sides = [plain.read_lines(file_text(path, reading)) for path in (source, target)]
+    sizes = [sum(1 for _ in side.rows()) for side in sides]
+    if sizes[0] != sizes[1]:
+        raise UserError(
+            f"{source} has {counted(sizes[0], 'line')}, but {target} has {sizes[1]:,}. Each line "
+            "needs its partner: look for a missing or blank line, or a line break inside a text."
+        )
+
+    def rows() -> Iterator[Cells]:
+        for (number, first), (_, second) in zip(*(side.rows() for side in sides), strict=False):
+            yield number, first + second
+
+    name, given = f"{source} and {target}", {"text": "source", "label": "target"}
+    encoding = ", ".join(dict.fromkeys(side.encoding or "" for side in sides))
+    table = Table(name, "lines", encoding, [*given.values()], [], rows, given=given)
+    return _of_tables(name, [table], _without_columns(reading))
 
 
 def from_memory(data: Any, name: str, reading: Reading) -> Source:
-    """Takes (text, label) pairs, mappings or a pandas DataFrame."""
+    """Takes (text, label) or (text, text_pair, label) tuples, mappings or a pandas DataFrame."""
+    fields = [
+        PAIR_NAME if role == "pair" else usual_names(reading)[role][0] for role in reading.roles
+    ]
+    form = f"({', '.join(fields)}) {'pair' if len(fields) == 2 else 'triple'}"
     if hasattr(data, "columns") and hasattr(data, "to_dict"):
         data = data.to_dict("records")
     if not isinstance(data, Iterable) or isinstance(data, Mapping | bytes):
-        raise UserError(f"{name} is a {type(data).__name__}. Give a path or (text, label) pairs.")
+        raise UserError(f"{name} is a {type(data).__name__}. Give a path or {form}s.")
     records = []
     for number, item in enumerate(data, 1):
         if not isinstance(item, Mapping):
-            is_pair = isinstance(item, tuple | list) and len(item) == 2
-            if not is_pair or (as_cell(item[0]) and not isinstance(item[0], str)):
-                raise UserError(
-                    f"{name}, row {number}: found {item!r:.60}. Give a (text, label) pair."
-                )
-            item = dict(zip(("text", "label"), item, strict=True))
-            reading = Reading()  # A pair has no columns to choose from.
+            size = len(item) if isinstance(item, tuple | list) else 0
+            if size != len(fields) or any(as_cell(x) and not isinstance(x, str) for x in item[:-1]):
+                hint = f' For two texts, add pair_column="{PAIR_NAME}".' * (size == 3 > len(fields))
+                raise UserError(f"{name}, row {number}: found {item!r:.60}. Give a {form}.{hint}")
+            # As one cell, since some rows may have a plain label and others an object.
+            label = as_cell(dict(item[-1]) if isinstance(item[-1], Mapping) else item[-1])
+            item = dict(zip(fields, [*item[:-1], label], strict=True))
+            reading = _without_columns(reading)
         records.append((number, item))
     return _of_tables(
         name, [record_table(name, ("memory", None), records, lambda: records)], reading
@@ -145,18 +207,35 @@ def sample(own_file: str = "FILE.csv, or another table of texts and labels") -> 
     return Source("the sample", rows, Understanding("csv", "utf-8"))
 
 
+def _without_columns(reading: Reading) -> Reading:
+    """For rows that have none to choose from."""
+    habits = {key: own for key, own in reading.remembered.items() if key not in reading.roles}
+    return dataclasses.replace(reading, typed={}, remembered=habits)
+
+
 def _of_tables(name: str, tables: Sequence[Table], reading: Reading) -> Source:
     chosen, understood = choose_columns(name, tables, reading)
 
-    def rows() -> Iterator[Row]:
+    def places() -> Iterator[tuple[Place, bool]]:
+        """Also says if a row is the header again, as in files that were joined end to end."""
         for table, columns in zip(tables, chosen, strict=True):
-            # Files that were joined end to end have their headers among the rows.
             header = table.header if table.named and table.format in ("csv", "tsv") else None
             for number, cells in table.rows():
-                if cells == header:
-                    yield Row(table.name, number, REPEATED_HEADER, "")
-                elif not (table.format == "fasttext" and is_blank(cells)):
-                    text = columns.value("text", number, cells)
-                    yield Row(table.name, number, text, columns.value("label", number, cells))
+                if not (table.format == "fasttext" and is_blank(cells)):
+                    yield Place(columns, number, cells), cells == header
 
-    return Source(name, rows, understood)
+    targets = targets_of(reading, lambda: (place for place, again in places() if not again))
+
+    def rows() -> Iterator[Row]:
+        for place, again in places():
+            columns, number, cells = place
+            if again:
+                yield Row(columns.source, number, REPEATED_HEADER, "")
+            else:
+                text = columns.value("text", number, cells)
+                pair = columns.value("pair", number, cells) if "pair" in reading.roles else None
+                yield Row(columns.source, number, text, targets.read(place), pair)
+
+    notes = [*understood.notes, *([f"{name}: {targets.note}"] if targets.note else [])]
+    understood = dataclasses.replace(understood, notes=notes, habits=targets.habits)
+    return Source(name, rows, understood, reading.job)

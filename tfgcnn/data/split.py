@@ -5,6 +5,21 @@ from numpy.typing import ArrayLike
 
 # With fewer rows, picking the best weights and stopping early would follow noise.
 FEWEST_VALID_ROWS = 10
+_MOST_BANDS, _FEWEST_IN_A_BAND = 10, 100
+
+
+def by_size(numbers: np.ndarray) -> np.ndarray:
+    """Stands in for labels: the band of sizes that each number lies in."""
+    bands = min(max(len(numbers) // _FEWEST_IN_A_BAND, 1), _MOST_BANDS)
+    return np.searchsorted(np.quantile(numbers, np.arange(1, bands) / bands), numbers)
+
+
+def by_rarest(labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Stands in for one label a row: its rarest. Takes all rows' labels, and how many each has."""
+    ranks = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
+    rarest = np.full(len(counts), len(ranks))
+    np.minimum.at(rarest, np.repeat(np.arange(len(counts)), counts), ranks[labels])
+    return rarest
 
 
 def stratified_split(

@@ -4,11 +4,13 @@ import collections
 import dataclasses
 import hashlib
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from tfgcnn.data import limits
+from tfgcnn.data.label_columns import SLACK
 from tfgcnn.data.labels import label_names
 from tfgcnn.data.sources import REPEATED_HEADER, Row, Source, Understanding
+from tfgcnn.data.targets import Label
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, listed, progress
 
@@ -24,13 +26,16 @@ class Survey:
     """A source whose every row has been read once.
 
     Attributes:
-        label_counts: usable rows for each label, in sorted order.
+        size: the number of usable rows.
+        label_counts: usable rows for each label, in sorted order. A row of probabilities counts
+            for its likeliest label. Numbers and target texts have none.
         spellings: the label that each spelling in the source stands for.
         fingerprint: a hash of the usable rows, whatever file or encoding held them.
         warnings: of rows that were skipped, labels that were merged, and a doubtful column.
     """
 
     source: Source
+    size: int
     label_counts: dict[str, int]
     spellings: dict[str, str]
     fingerprint: str
@@ -46,20 +51,38 @@ class Survey:
         return self.source.understood
 
     @property
-    def size(self) -> int:
-        return sum(self.label_counts.values())
+    def job(self) -> str:
+        return self.source.job
 
     def rows(self) -> Iterator[Row]:
-        """Reads the usable rows again, and raises if they are no longer the same."""
+        """Reads the usable rows again, tidied, and raises if they are no longer the same."""
         digest = hashlib.sha256()
         for row in self.source.rows():
             if _gap(row) is None:
-                if row.label not in self.spellings:
-                    break
                 digest.update(_framed(row))
-                yield Row(row.origin, row.number, row.text, self.spellings[row.label])
+                try:
+                    label = self.tidied(row.label)
+                except KeyError:
+                    break
+                yield Row(row.origin, row.number, row.text, label, row.pair)
         if digest.hexdigest() != self.fingerprint:
             raise UserError(f"{self.name} changed while it was being read. Try again.")
+
+    def tidied(self, label: Label) -> Label:
+        """Has the labels' own names, in order; no zeros; and probabilities that add up to 1."""
+        if not isinstance(label, dict):
+            return (
+                self.spellings[label] if self.job == "label" and isinstance(label, str) else label
+            )
+        amounts: dict[str, float] = collections.defaultdict(float)
+        for spelling, amount in label.items():
+            amounts[self.spellings[spelling]] += amount
+        total = sum(amounts.values())
+        return {
+            name: amount / total if self.job == "soft" else 1.0
+            for name, amount in sorted(amounts.items())
+            if amount
+        }
 
 
 def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey:
@@ -68,14 +91,20 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
     counts: collections.Counter[str] = collections.Counter()
     skipped: collections.Counter[tuple[str, str]] = collections.Counter()
     numbers = collections.defaultdict(list)
+    size, short = 0, 0
     for row in progress(source.rows(), "Reading", "row"):
-        if gap := _gap(row):
+        if gap := _gap(row, _missing(source.job)):
             skipped[row.origin, gap] += 1
             if skipped[row.origin, gap] <= _ROWS_NAMED:
                 numbers[row.origin, gap].append(row.number)
             continue
         digest.update(_framed(row))
-        counts[row.label] += 1
+        size += 1
+        if isinstance(row.label, dict):
+            counts.update(_counted_labels(row.label, source.job))
+            short += source.job == "soft" and sum(row.label.values()) < 1 - SLACK
+        elif source.job == "label":
+            counts[str(row.label)] += 1
         if len(counts) > limits.LABELS:
             raise UserError(
                 f"{row.origin}, row {row.number}: there are over {limits.LABELS:,} different "
@@ -83,28 +112,42 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
             )
         if watch:
             watch(row)
-    if not counts:
+    if not size:
         raise NoUsableRows(
-            f"{source.name} has no row with both a text and a label. "
+            f"{source.name} has no row with both a text and a {_missing(source.job)}. "
             "Add rows, or check --text_column and --label_column."
         )
     warnings = []
-    for (origin, gap), size in skipped.items():
-        more = f" and {size - _ROWS_NAMED:,} more" if size > _ROWS_NAMED else ""
+    for (origin, gap), times in skipped.items():
+        more = f" and {times - _ROWS_NAMED:,} more" if times > _ROWS_NAMED else ""
         rows = listed(numbers[origin, gap], _ROWS_NAMED)
-        warnings.append(f"{origin}: skipped {counted(size, 'row')} {gap} (row {rows}{more}).")
+        warnings.append(f"{origin}: skipped {counted(times, 'row')} {gap} (row {rows}{more}).")
+    if short:
+        warnings.append(
+            f"{source.name}: scaled up the probabilities of {counted(short, 'row')}, "
+            f"which add up to less than {1 - SLACK}."
+        )
     spellings = label_names(counts)
     labels = dict.fromkeys(sorted(spellings.values()), 0)
-    for spelling, size in counts.items():
-        labels[spellings[spelling]] += size
+    for spelling, times in counts.items():
+        labels[spellings[spelling]] += times
     if merged := [f"{old!r} as {new!r}" for old, new in sorted(spellings.items()) if old != new]:
         warnings.append(f"{source.name}: merged labels, reading {listed(merged, 30)}.")
-    if len(labels) > max(20, 0.9 * counts.total()):
+    if len(labels) > max(20, 0.9 * size):
         warnings.append(
-            f"{source.name} has {len(labels):,} different labels in {counts.total():,} rows, so "
+            f"{source.name} has {len(labels):,} different labels in {size:,} rows, so "
             "that is probably the wrong column. --label_column names another."
         )
-    return Survey(source, labels, spellings, digest.hexdigest(), skipped.total(), warnings)
+    return Survey(source, size, labels, spellings, digest.hexdigest(), skipped.total(), warnings)
+
+
+def likeliest(chances: Mapping[str, float]) -> str:
+    """Ties go to the first name."""
+    return min(chances, key=lambda name: (-chances[name], name))
+
+
+def row_key(row: Row) -> int:
+    return text_key(row.text if row.pair is None else f"{row.text} \0 {row.pair}")
 
 
 def text_key(text: str) -> int:
@@ -118,14 +161,29 @@ def utf8(texts: Iterable[str]) -> list[bytes]:
     return [text.encode("utf-8", "surrogatepass") for text in texts]
 
 
-def _gap(row: Row) -> str | None:
+def _counted_labels(amounts: Mapping[str, float], job: str) -> dict[str, int]:
+    if job == "soft":
+        return {**dict.fromkeys(amounts, 0), likeliest(amounts): 1}
+    return {name: int(amount) for name, amount in amounts.items()}
+
+
+def _missing(job: str) -> str:
+    return {"seq2seq": "target", "number": "number"}.get(job, "label")
+
+
+def _gap(row: Row, label: str = "label") -> str | None:
     if row.text is REPEATED_HEADER:
         return "with the header again"
-    return (
-        "with no text" if not row.text.strip() else None if row.label.strip() else "with no label"
-    )
+    if not row.text.strip():
+        return "with no text"
+    if row.pair is not None and not row.pair.strip():
+        return "with no second text"
+    return f"with no {label}" if isinstance(row.label, str) and not row.label.strip() else None
 
 
 def _framed(row: Row) -> bytes:
-    text, label = utf8((row.text, row.label))
-    return b"%d,%d:%b%b" % (len(text), len(label), text, label)
+    written = sorted(row.label.items()) if isinstance(row.label, dict) else row.label
+    text, label = utf8((row.text, str(written)))
+    framed = b"%d,%d:%b%b" % (len(text), len(label), text, label)
+    # UTF-8 never holds the byte 0xff.
+    return framed if row.pair is None else b"%b\xff%b\xff" % (framed, *utf8([row.pair]))

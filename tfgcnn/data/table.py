@@ -20,9 +20,11 @@ class Reading:
     """What the caller knows and wants of a file.
 
     Attributes:
-        typed: the column flags that were given, by role: `text` and `label`.
+        typed: the column flags that were given, by role: `text`, `pair` and `label`.
         remembered: the same for the columns that a run trained on. They are tried next.
         roles: the columns that are needed.
+        job: what the label is: a value of `--target`, or "seq2seq" for a second text.
+        separator: what joins a cell's labels, if that was given.
         running_text: if set, a file is a table only when its name or a typed column says so.
     """
 
@@ -31,6 +33,8 @@ class Reading:
     encoding: str | None = None
     data_dir: str | None = None
     roles: tuple[str, ...] = ("text", "label")
+    job: str = "label"
+    separator: str | None = None
     running_text: bool = False
 
 
@@ -57,6 +61,11 @@ class Table:
     notes: tuple[str, ...] = ()
 
 
+def is_by_label(reading: Reading) -> bool:
+    """Whether each label may have a column of its own."""
+    return reading.job in ("multi_label", "soft") and "label" in reading.roles
+
+
 class Nested(str):
     """A cell that holds a list or other structure, written out. It is no text and no label."""
 
@@ -80,7 +89,7 @@ def as_cell(value: Any) -> str:
         except UnicodeError:
             return Nested(value.hex())
     if isinstance(value, Iterable):
-        return Nested(json.dumps(value, ensure_ascii=False, default=str))
+        return Nested(json.dumps(value, ensure_ascii=False, default=_plain))
     # None, NaN, and pandas' NA and NaT.
     if value is None or type(value).__name__ == "NAType" or value != value:
         return ""
@@ -91,6 +100,13 @@ def as_cell(value: Any) -> str:
         isinstance(value, float | np.floating) and value.is_integer() and abs(int(value)) < 2**53
     )
     return str(int(value) if whole else value)
+
+
+def _plain(value: Any) -> Any:
+    """For what JSON does not know."""
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def first_few(items: Iterable[Item], size: Callable[[Item], int]) -> list[Item]:

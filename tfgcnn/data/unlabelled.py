@@ -25,7 +25,7 @@ _BLOCK_CHARACTERS = 1 << 22
 
 
 class Record(NamedTuple):
-    text: str
+    text: str | tuple[str, str]
     cells: list[str]  # The whole row, text included.
 
 
@@ -72,7 +72,8 @@ class Texts:
             places = [own.get(name) for name in self._names]
             for number, cells in table.rows():
                 whole = ["" if place is None else cells[place] for place in places]
-                block.append(Record(columns.value("text", number, cells), whole))
+                text, *pair = (columns.value(role, number, cells) for role in columns.flags)
+                block.append(Record((text, pair[0]) if pair else text, whole))
                 size += sum(map(len, cells))
                 if len(block) >= _BLOCK_RECORDS or size >= _BLOCK_CHARACTERS:
                     flush()
@@ -89,9 +90,7 @@ def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[T
         tables = tables_at(path, reading)
         if keep_cr:
             tables = [
-                _with_cr(table, file_text(table.name, reading))
-                if table.format == "lines"
-                else table
+                _with_cr(table, file_text(table.name, reading)) if _is_plain(table) else table
                 for table in tables
             ]
         names = [table.name for table in tables if table.format != "tfds"]
@@ -114,8 +113,12 @@ def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[T
         marked = None if stream.isatty() else marked_encoding(stream.peek(4))
         pipe = TextInput(name, reading.encoding or marked or "utf-8", stream)
         table = text_table(pipe, reading)
-        table = _with_cr(table, pipe) if keep_cr and table.format == "lines" else table
+        table = _with_cr(table, pipe) if keep_cr and _is_plain(table) else table
         yield Texts(name, [table], reading, files, pipe)
+
+
+def _is_plain(table: Table) -> bool:
+    return table.format == "lines" and len(table.header) == 1
 
 
 def _with_cr(table: Table, text: TextInput) -> Table:

@@ -1,6 +1,6 @@
 """Causal gated convolutions in residual blocks (Dauphin et al. 2017, arXiv 1612.08083)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
@@ -12,18 +12,27 @@ from tfgcnn.models.norm import LayerNorm
 from tfgcnn.models.taps import causal_taps
 
 State = Mapping[str, tf.Tensor]
+# Given a depth, from 0 for the token vectors, changes the float32 [batch, time, channels] there.
+Guide = Callable[[int, tf.Tensor], tf.Tensor]
+ENCODER = "encoder_"  # Starts the names of a translator's encoder's layers.
 
 
 class GatedConvolution(Layer):
     """Each position sees itself and `width - 1` earlier ones, `dilation` apart."""
 
     def __init__(
-        self, name: str, seed: int, shape: tuple[int, int, int], dilation: int, config: ModelConfig
+        self,
+        name: str,
+        seed: int,
+        shape: tuple[int, int, int],
+        dilation: int,
+        config: ModelConfig,
+        centred: bool = False,
     ) -> None:
-        """`shape` is width, inputs, outputs."""
+        """`shape` is width, inputs, outputs. A `centred` one sees ahead too, so takes no state."""
         super().__init__(name, seed)
         self._width, self.inputs, outputs = shape
-        self._dilation = dilation
+        self._dilation, self._ahead = dilation, self._width // 2 if centred else 0
         self.reach = (self._width - 1) * dilation
         self._gate = {"sigmoid": tf.sigmoid, "silu": tf.nn.silu}[config.gate]
         # After a layer norm, a full-sized start would drown out the token vectors.
@@ -51,7 +60,7 @@ class GatedConvolution(Layer):
             last = features[:, -self.reach :] * tf.expand_dims(still_seen, -1)
             kept[self.name] = tf.ensure_shape(last, [None, self.reach, self.inputs])
         if self.reach:
-            features = causal_taps(features, lines, self._width, self._dilation)
+            features = causal_taps(features, lines, self._width, self._dilation, self._ahead)
         if kept:
             features = features[:, self.reach :]
         # A CPU has no 16-bit instructions but those for products.
@@ -62,8 +71,10 @@ class GatedConvolution(Layer):
 class GatedLayer(Layer):
     """One wide convolution, alone or between the two narrow ends of a bottleneck."""
 
-    def __init__(self, number: int, seed: int, inputs: int, config: ModelConfig) -> None:
-        name = f"layer{number}"
+    def __init__(
+        self, number: int, seed: int, inputs: int, config: ModelConfig, encodes: bool
+    ) -> None:
+        name = f"{ENCODER * encodes}layer{number}"
         super().__init__(name, seed)
         width = config.filter_sizes[number % len(config.filter_sizes)]
         dilation = config.dilations[number % len(config.dilations)]
@@ -76,7 +87,8 @@ class GatedLayer(Layer):
             }
         self.norm = LayerNorm(f"{name}_norm", inputs) if config.normalisation == "layer" else None
         self.convolutions = [
-            GatedConvolution(part, seed, shape, dilation, config) for part, shape in shapes.items()
+            GatedConvolution(part, seed, shape, dilation, config, encodes)
+            for part, shape in shapes.items()
         ]
 
 
@@ -88,19 +100,22 @@ class CausalStack(Layer):
         state_shapes: of the arrays that go on from one window to the next, for one row.
     """
 
-    def __init__(self, config: ModelConfig, seed: int) -> None:
-        super().__init__("causal", seed)
-        self._config = config
+    def __init__(self, config: ModelConfig, seed: int, encodes: bool = False) -> None:
+        """If it `encodes` for a translator, its windows are centred, and so not causal."""
+        prefix = ENCODER * encodes
+        super().__init__(f"{prefix}causal", seed)
+        self._config, self._prefix = config, prefix
         inputs, channels = config.embedding_dim, config.num_filters
         self.gated = [
-            GatedLayer(number, seed, channels if number else inputs, config)
+            GatedLayer(number, seed, channels if number else inputs, config, encodes)
             for number in range(config.num_layers)
         ]
         weight_norm = config.normalisation == "weight"
-        self.shortcut = (
-            Linear("shortcut", seed, inputs, channels, weight_norm) if inputs != channels else None
-        )
-        self.norm = LayerNorm("last_norm", channels) if config.normalisation == "layer" else None
+        self.shortcut = self.norm = None
+        if inputs != channels:
+            self.shortcut = Linear(f"{prefix}shortcut", seed, inputs, channels, weight_norm)
+        if config.normalisation == "layer":
+            self.norm = LayerNorm(f"{prefix}last_norm", channels)
         wide = [part for layer in self.gated for part in layer.convolutions if part.reach]
         self.reach: int | None = sum(part.reach for part in wide)
         self.state_shapes = {part.name: (part.reach, part.inputs) for part in wide}
@@ -112,6 +127,7 @@ class CausalStack(Layer):
         state: State,
         noise: Noise | None,
         dtype: str,
+        guide: Guide | None = None,
     ) -> tuple[tf.Tensor, State]:
         """See `LanguageModel.call`. Only products use `dtype`: sums along the stack are float32."""
         if line_starts is None:
@@ -129,7 +145,8 @@ class CausalStack(Layer):
                 kept.update(part)
             features = window_dropout(features, self._config.dropout, noise, layer.name)
             if number % self._config.residual_every == 0 or number == len(self.gated):
-                features = residual = residual + features
+                features = residual + features
+                features = residual = guide(number, features) if guide else features
         if self.norm is not None:
             features = self.norm(features)
-        return window_dropout(features, self._config.dropout, noise, "last"), kept
+        return window_dropout(features, self._config.dropout, noise, f"{self._prefix}last"), kept

@@ -1,8 +1,9 @@
-"""The classifier: convolutions over word vectors, and beside them a linear path."""
+"""The classifier: convolutions or LSTMs over word vectors, and beside them a linear path."""
 
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import keras
 import numpy as np
@@ -13,8 +14,10 @@ from tfgcnn.models.causal import CausalStack
 from tfgcnn.models.embedding import Embedding
 from tfgcnn.models.gate_cnn import GatedBranch
 from tfgcnn.models.layers import Layer, Output
-from tfgcnn.models.ngrams import LinearPath
+from tfgcnn.models.lstm import RecurrentBranch
+from tfgcnn.models.ngrams import LinearPath, PairLinearPath
 from tfgcnn.models.noise import Noise, dropout
+from tfgcnn.models.pairs import Comparison, Matching
 from tfgcnn.models.text_cnn import TextCNNBranch
 from tfgcnn.models.words import Words, as_words, in_sequence
 from tfgcnn.text.lexicon import Lexicon
@@ -25,8 +28,9 @@ BRANCHES: dict[str, Callable[[str, int, int, ModelConfig], Layer]] = {
     "gate_cnn": functools.partial(GatedBranch, padded=True),
     "gate_cnn_nopadding": functools.partial(GatedBranch, padded=False),
 }
+NETWORK = "convolutions"  # The path's name in stored runs, whatever its layers.
 # The weight of each of the paths' scores in the logits, until they are fitted on validation data.
-FIRST_MIX = {"convolutions": 0.25, "margins": 1.25, "naive_bayes": 0.08}
+FIRST_MIX = {NETWORK: 0.25, "margins": 1.25, "naive_bayes": 0.08}
 _ENCODER_DROPOUT = 0.1
 
 
@@ -49,6 +53,14 @@ class Mix(Layer):
         return tf.add_n([factors[name] * part for name, part in scores.items()])
 
 
+class Constants(Layer):
+    """Numbers that a task needs with the model, and that no gradient sets."""
+
+    def __init__(self, name: str, values: np.ndarray) -> None:
+        super().__init__(name, seed=0)
+        self.values = self._weight("values", values, trainable=False)
+
+
 class Classifier(keras.Model):
     def __init__(
         self,
@@ -58,8 +70,10 @@ class Classifier(keras.Model):
         seed: int = 0,
         training_dtype: str = "float32",
         encoder: ModelConfig | None = None,
+        pairs: bool = False,
+        first_mix: Mapping[str, float] = FIRST_MIX,
     ) -> None:
-        """`encoder` describes a language model's causal blocks, to go under the convolutions."""
+        """`encoder` describes a language model's causal blocks, to go under the branches."""
         super().__init__(name=config.model, dtype="float32", autocast=False)
         self._config = config
         self._training_dtype = training_dtype
@@ -68,14 +82,19 @@ class Classifier(keras.Model):
         if encoder:
             self.encoder = CausalStack(dataclasses.replace(encoder, dropout=_ENCODER_DROPOUT), seed)
             config = dataclasses.replace(config, embedding_dim=encoder.num_filters)
-        self.branches = [
-            BRANCHES[config.model](f"branch{number}", seed, width, config)
-            for number, width in enumerate(config.filter_sizes)
-        ]
-        pooled = config.num_filters * len(config.filter_sizes)
+        self.branches, pooled = _branches(config, seed)
+        self.matching = self.comparison = None
+        if pairs:
+            self.matching = Matching(seed, config.embedding_dim)
+            self.comparison = Comparison(seed, pooled, config.num_filters)
+            pooled = config.num_filters
         self.head = Output("output", seed, pooled, outputs, config.max_norm)
-        self.linear = LinearPath(len(lexicon.ngrams), outputs) if len(lexicon.ngrams) else None
-        self.mix = Mix({"convolutions": 1.0} if self.linear is None else FIRST_MIX)
+        self.linear: Any = None
+        if (ngrams := len(lexicon.ngrams)) and pairs:
+            self.linear = PairLinearPath(ngrams, outputs)
+        elif ngrams:
+            self.linear = LinearPath(ngrams, outputs, counted="naive_bayes" in first_mix)
+        self.mix = Mix({NETWORK: 1.0} if self.linear is None else first_mix)
         self.built = True
 
     def call(self, features: Features) -> tf.Tensor:
@@ -89,11 +108,14 @@ class Classifier(keras.Model):
         """
         words, training = self._words(features, noise), noise is not None
         pooled = [branch(words, training=training) for branch in self.branches]
-        pooled = dropout(tf.concat(pooled, axis=1), self._config.dropout, noise, "pooled")
-        scores = {"convolutions": self.head(pooled)}
+        pooled = tf.concat(pooled, axis=1)
+        if self.comparison is not None:
+            pooled = self.comparison(pooled, features["overlap"])
+        pooled = dropout(pooled, self._config.dropout, noise, "pooled")
+        scores = {NETWORK: self.head(pooled)}
         if self.linear is not None:
             scores["margins"] = self.linear.margins(features)
-            if not training:
+            if not training and "naive_bayes" in self.mix.first:
                 scores["naive_bayes"] = self.linear.naive_bayes(features)
         return scores
 
@@ -106,6 +128,8 @@ class Classifier(keras.Model):
         places, lengths = features["places"], features["lengths"]
         dtype = "float32" if noise is None else self._training_dtype
         words = Words(self.embedding(features), places, lengths)
+        if noise is not None and self.matching is not None:
+            noise = noise._replace(first_row=2 * noise.first_row, global_rows=2 * noise.global_rows)
         if self.encoder is not None:
             encoded, _ = self.encoder(
                 in_sequence(words, noise is not None),
@@ -115,4 +139,17 @@ class Classifier(keras.Model):
                 dtype=dtype,
             )
             words = as_words(encoded, lengths)
+        if self.matching is not None:
+            words = self.matching(words, features["shared"])
         return words._replace(vectors=tf.cast(words.vectors, dtype))
+
+
+def _branches(config: ModelConfig, seed: int) -> tuple[list[Layer], int]:
+    """Also gives the number of features that they pool, together."""
+    if config.model == "lstm":
+        return [RecurrentBranch("branch0", seed, config)], 2 * config.num_filters
+    branches = [
+        BRANCHES[config.model](f"branch{number}", seed, width, config)
+        for number, width in enumerate(config.filter_sizes)
+    ]
+    return branches, len(branches) * config.num_filters

@@ -5,7 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
-from tfgcnn.models.causal import CausalStack, State
+from tfgcnn.models.causal import CausalStack, Guide, State
 from tfgcnn.models.layers import Layer, rows_of
 from tfgcnn.models.linear import Linear
 from tfgcnn.models.noise import Noise, window_dropout
@@ -17,8 +17,8 @@ BODIES = {"gate_cnn": CausalStack, "lstm": RecurrentStack}
 
 
 class TokenVectors(Layer):
-    def __init__(self, seed: int, ids: int, channels: int) -> None:
-        super().__init__("embedding", seed)
+    def __init__(self, seed: int, ids: int, channels: int, name: str = "embedding") -> None:
+        super().__init__(name, seed)
         self.table = self._weight("table", self._random.normal(0, VECTOR_SPREAD, (ids, channels)))
 
 
@@ -56,7 +56,7 @@ class LanguageModel(keras.Model):
         return {name: tf.zeros([rows, *shape]) for name, shape in self.body.state_shapes.items()}
 
     def call(
-        self, ids: tf.Tensor, state: State, noise: Noise | None = None
+        self, ids: tf.Tensor, state: State, noise: Noise | None = None, guide: Guide | None = None
     ) -> tuple[tf.Tensor, State]:
         """Reads a window.
 
@@ -65,28 +65,32 @@ class LanguageModel(keras.Model):
             state: float32 [batch, ...] arrays, from `first_state` or the window before. A body of
                 limited reach also takes none, and then gives none.
             noise: given in training only. Without it there is no dropout, and all is float32.
+            guide: makes this the decoder of a translator. It rules out `in_halves`.
 
         Returns:
             float [batch, time, channels], which predicts each next token, and the next state.
         """
         if not (self._in_halves and noise is not None and not state):
-            return self._read(ids, state, noise)
+            return self._read(ids, state, noise, guide)
         half = tf.shape(ids)[0] // 2
         first, _ = self._read(ids[:half], state, noise)
         second, _ = self._read(ids[half:], state, noise._replace(first_row=noise.first_row + half))
         return tf.concat([first, second], axis=0), state
 
-    def _read(self, ids: tf.Tensor, state: State, noise: Noise | None) -> tuple[tf.Tensor, State]:
+    def _read(
+        self, ids: tf.Tensor, state: State, noise: Noise | None, guide: Guide | None = None
+    ) -> tuple[tf.Tensor, State]:
         config = self._config
         dtype = "float32" if noise is None else self._training_dtype
         tied = self._tied()
         # Once a table has been read by rows, TensorFlow copies it whenever it is read whole.
         vectors = rows_of(self.embedding.table.value, ids) if tied is None else tf.gather(tied, ids)
         vectors = window_dropout(vectors, config.token_dropout, noise, "tokens", whole_tokens=True)
+        vectors = guide(0, vectors) if guide else vectors
         vectors = window_dropout(vectors, config.dropout, noise, "embedding")
         line_starts = tf.equal(ids, END_ID) if self._by_line else None
         features, state = self.body(
-            vectors, line_starts=line_starts, state=state, noise=noise, dtype=dtype
+            vectors, line_starts=line_starts, state=state, noise=noise, dtype=dtype, guide=guide
         )
         features = tf.cast(features, dtype)
         return features if self.projection is None else self.projection(features), state

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfgcnn.models.layers import Layer, rows_of
 from tfgcnn.models.words import gather_densely
 from tfgcnn.text.bags import Bags
+from tfgcnn.text.overlap import OVERLAP_FIGURES, VIEWS, views
 from tfgcnn.text.word_features import Features
 
 _SMOOTHING = 0.02  # What naive Bayes adds to the sum of an n-gram's weights under each label.
@@ -16,13 +17,14 @@ _SMOOTHING = 0.02  # What naive Bayes adds to the sum of an n-gram's weights und
 class LinearPath(Layer):
     """`margins` are trained as a support vector machine's. Naive Bayes is counted, not trained."""
 
-    def __init__(self, ngrams: int, outputs: int) -> None:
+    def __init__(self, ngrams: int, outputs: int, counted: bool = True) -> None:
         super().__init__("linear", seed=0)
         self.table = self._weight("table", np.zeros((ngrams, outputs)))
         # The mean target, of 1 for one label and -1 for the others.
         self.bias = self._weight("bias", np.full(outputs, 2 / outputs - 1))
-        self.log_counts = self._weight("log_counts", np.zeros((ngrams, outputs)), trainable=False)
-        self.log_totals = self._weight("log_totals", np.zeros(outputs), trainable=False)
+        if counted:
+            self.log_counts = self._weight("log_counts", self.table.numpy(), trainable=False)
+            self.log_totals = self._weight("log_totals", np.zeros(outputs), trainable=False)
 
     def margins(self, features: Features) -> tf.Tensor:
         """Returns float32 [batch, outputs]."""
@@ -42,6 +44,30 @@ class LinearPath(Layer):
         totals = np.log(counts.sum(axis=0, dtype=np.float64) / _SMOOTHING + len(counts))
         self.log_counts.assign(np.log1p(counts / _SMOOTHING))
         self.log_totals.assign(totals - totals.mean())
+
+
+class PairLinearPath(Layer):
+    """Margins for pairs. An n-gram has a weight in each of the `views`."""
+
+    def __init__(self, ngrams: int, outputs: int) -> None:
+        super().__init__("linear", seed=0)
+        self.table = self._weight("table", np.zeros((ngrams, VIEWS, outputs)))
+        self.overlap = self._weight("overlap", np.zeros((OVERLAP_FIGURES, outputs)))
+        self.bias = self._weight("bias", np.full(outputs, 2 / outputs - 1))
+
+    def margins(self, features: Features) -> tf.Tensor:
+        """Returns float32 [pairs, outputs]."""
+        words, characters, texts = _bags(features)
+        of_words, of_runs = (
+            tf.unstack(rows_of(self.table.value, bags.ids), VIEWS, axis=1)
+            for bags in (words, characters)
+        )
+        of_spellings = [gather_densely(characters.sum(rows), texts.ids) for rows in of_runs]
+        by_text = map(Bags.sum, views(words) + views(texts), of_words + of_spellings)
+        by_pair = tf.reshape(tf.add_n(list(by_text)), [-1, 2, self.bias.shape[0]])
+        figures = tf.matmul(features["overlap"], self.overlap.value)
+        # The mean of two texts, so that a step moves a pair's margin as far as it would a text's.
+        return (tf.reduce_sum(by_pair, axis=1) + figures) / 2 + self.bias.value
 
 
 def counts_of(log_counts: np.ndarray) -> np.ndarray:

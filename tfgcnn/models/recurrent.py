@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
-from tfgcnn.models.causal import State
+from tfgcnn.models.causal import Guide, State
 from tfgcnn.models.layers import Layer
 from tfgcnn.models.linear import Linear
 from tfgcnn.models.noise import Noise, window_dropout
@@ -72,15 +72,42 @@ class RecurrentStack(Layer):
         state: State,
         noise: Noise | None,
         dtype: str,
+        guide: Guide | None = None,
     ) -> tuple[tf.Tensor, State]:
         """See `LanguageModel.call`. Only the products with a layer's input use `dtype`."""
         goes_on = None
         if line_starts is not None:
             goes_on = tf.expand_dims(tf.cast(tf.transpose(~line_starts), tf.float32), -1)
         kept = {}
-        for layer in self.stacked:
+        for depth, layer in enumerate(self.stacked, 1):
             by_time = tf.cast(tf.transpose(features, [1, 0, 2]), dtype)
             by_time, kept[layer.name] = layer(by_time, goes_on=goes_on, state=state[layer.name])
             features = tf.transpose(by_time, [1, 0, 2])
             features = window_dropout(features, self._dropout, noise, layer.name)
+            features = guide(depth, features) if guide else features
         return features, kept
+
+
+class TwoWayLSTM(Layer):
+    """Reads each text from its start and from its own end, so padding comes last both ways."""
+
+    def __init__(self, name: str, seed: int, inputs: int, units: int) -> None:
+        super().__init__(name, seed)
+        self._units = units
+        self.forward = LSTM(f"{name}_forward", seed, inputs, units)
+        self.backward = LSTM(f"{name}_backward", seed, inputs, units)
+
+    def call(self, features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """Maps float [batch, time, inputs] to float32 [batch, time, 2 * units].
+
+        `time` is at least 1. What is returned for padding means nothing.
+        """
+
+        def reverse(by_time: tf.Tensor) -> tf.Tensor:
+            return tf.reverse_sequence(by_time, lengths, seq_axis=0, batch_axis=1)
+
+        by_time = tf.transpose(features, [1, 0, 2])
+        start = tf.zeros([tf.shape(features)[0], 2, self._units])
+        forward, _ = self.forward(by_time, goes_on=None, state=start)
+        backward, _ = self.backward(reverse(by_time), goes_on=None, state=start)
+        return tf.transpose(tf.concat([forward, reverse(backward)], axis=-1), [1, 0, 2])

@@ -9,20 +9,23 @@ from collections.abc import Callable
 import tensorflow as tf
 
 
-def causal_taps(features: tf.Tensor, lines: tf.Tensor, width: int, dilation: int) -> tf.Tensor:
+def causal_taps(
+    features: tf.Tensor, lines: tf.Tensor, width: int, dilation: int, ahead: int = 0
+) -> tf.Tensor:
     """Joins each position with the `width - 1` before it, `dilation` apart, the earliest first.
 
     Args:
         features: float [batch, time, channels].
         lines: int32 [batch, time], numbered from 0. A tap is zero if it is on another line than
-            its position, or before the window.
+            its position, or outside the window.
+        ahead: this many of the taps lie after the position instead.
 
     Returns:
         float [batch, time, width * channels].
     """
     batch, time, channels = tf.shape(features)[0], tf.shape(features)[1], features.shape[-1]
     size = batch * time
-    shifts = tf.range(width - 1, -1, -1) * dilation
+    shifts = (tf.range(width - 1, -1, -1) - ahead) * dilation
     # No two rows share a number, so the rows can be laid end to end.
     lines = tf.reshape(lines + tf.expand_dims(tf.range(batch) * (time + 1), 1), [-1, 1])
     own = tf.expand_dims(tf.range(size), 1)

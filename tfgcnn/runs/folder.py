@@ -30,6 +30,10 @@ class RunFolder:
         return self.path / "vocabulary.json"
 
     @property
+    def target_vocabulary(self) -> Path:
+        return self.path / "target_vocabulary.json"
+
+    @property
     def features(self) -> Path:
         return self.path / "features.npz"
 

@@ -1,5 +1,8 @@
 """A run's lexicon on disk: the words as JSON, and a classifier's keys as arrays."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
 from tfgcnn import files
@@ -10,11 +13,10 @@ from tfgcnn.text.vocabulary import Vocabulary
 
 def keep_lexicon(folder: RunFolder, lexicon: Lexicon) -> None:
     """Stores a new run's lexicon, or checks that a resumed run still gets the same."""
-    words, arrays = list(lexicon.vocabulary.words), lexicon.arrays()
-    if not folder.vocabulary.exists():
-        files.write_json(folder.vocabulary, words)
-    elif files.read_json(folder.vocabulary) != words:
-        raise files.damaged(folder.vocabulary, "it is not the vocabulary of this data")
+    _keep_words(folder.vocabulary, lexicon.vocabulary)
+    if lexicon.written.words:
+        _keep_words(folder.target_vocabulary, lexicon.written)
+    arrays = lexicon.arrays()
     if not folder.features.exists():
         if any(len(array) for array in arrays.values()):
             files.write_arrays(folder.features, arrays)
@@ -26,12 +28,28 @@ def keep_lexicon(folder: RunFolder, lexicon: Lexicon) -> None:
         )
 
 
-def read_lexicon(folder: RunFolder, has_features: bool = True) -> Lexicon:
-    words = files.read_json(folder.vocabulary)
-    if not (isinstance(words, list) and all(isinstance(word, str) for word in words)):
-        raise files.damaged(folder.vocabulary, "it is not a list of words")
-    arrays = files.read_arrays(folder.features) if has_features or folder.features.exists() else {}
+def read_lexicon(folder: RunFolder, has_features: bool = True, translates: bool = False) -> Lexicon:
+    words = _read_words(folder.vocabulary)
+    if translates:
+        return Lexicon(words, written=_read_words(folder.target_vocabulary))
+    arrays: dict[str, Any] = {}
+    if has_features or folder.features.exists():
+        arrays = files.read_arrays(folder.features)
     try:
-        return Lexicon(Vocabulary(words), **arrays)
+        return Lexicon(words, **arrays)
     except TypeError:
         raise files.damaged(folder.features, "it holds other arrays") from None
+
+
+def _keep_words(path: Path, vocabulary: Vocabulary) -> None:
+    if not path.exists():
+        files.write_json(path, list(vocabulary.words))
+    elif files.read_json(path) != list(vocabulary.words):
+        raise files.damaged(path, "it is not the vocabulary of this data")
+
+
+def _read_words(path: Path) -> Vocabulary:
+    words = files.read_json(path)
+    if not (isinstance(words, list) and all(isinstance(word, str) for word in words)):
+        raise files.damaged(path, "it is not a list of words")
+    return Vocabulary(words)

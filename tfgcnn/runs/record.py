@@ -23,7 +23,7 @@ class RunRecord:
     Attributes:
         labels: in the order of the model's outputs.
         data: the `rows` and `fingerprint` of each split that was given: train, valid, test.
-        columns: the training data's, as the values of the `text` and `label` column flags.
+        columns: the training data's, as the values of the column flags, and its `Targets` habits.
         devices: the `names` and `precision` of the latest training process.
         exported: the `version` under export/ that holds the best weights, and their `checksum`.
         fold: which of the --folds this run holds out, if it is one of a cross-validation.
@@ -31,6 +31,8 @@ class RunRecord:
         start: a checksum of the weights that --embeddings or --init_from brought.
         mix: the weight of each of a classifier's paths in its logits, once that is fitted.
         refitted: whether the weights to use are those under refit/.
+        thresholds: the tuned one of each label, for --target=multi_label.
+        output_limit: the most tokens that a translator writes, unless it is told otherwise.
     """
 
     config: Config
@@ -44,6 +46,8 @@ class RunRecord:
     start: int | None = None
     mix: dict[str, float] | None = None
     refitted: bool = False
+    thresholds: list[float] | None = None
+    output_limit: int | None = None
 
     def write(self, folder: RunFolder) -> None:
         versions = {"tfgcnn": VERSION, "python": platform.python_version()}

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tfgcnn.models.classifier import NETWORK
+
 # The first guess of a weight counts as this many observations, which steadies a small split.
 _PRIOR = 1.0
 _NEWTON_STEPS = 50
@@ -11,7 +13,7 @@ _NEWTON_STEPS = 50
 
 def fit_mix(
     scores: Mapping[str, np.ndarray],
-    labels: np.ndarray,
+    targets: np.ndarray,
     row_weights: np.ndarray,
     first: Mapping[str, float],
 ) -> dict[str, float]:
@@ -21,27 +23,27 @@ def fit_mix(
 
     Args:
         scores: float [rows, outputs] for each path.
-        labels: int [rows].
+        targets: float [rows, outputs], the probabilities to come near.
         row_weights: float [rows], of mean 1.
         first: the weights to start from.
     """
 
     def fit(parts: Sequence[np.ndarray], guesses: Sequence[float]) -> list[float]:
-        return _likeliest(np.stack(parts), labels, row_weights, np.array(guesses)).tolist()
+        return _likeliest(np.stack(parts), targets, row_weights, np.array(guesses)).tolist()
 
-    convolutions = scores["convolutions"]
-    names = [name for name in scores if name != "convolutions"]
+    network = scores[NETWORK]
+    names = [name for name in scores if name != NETWORK]
     if not names:
-        return {"convolutions": fit([convolutions], [first["convolutions"]])[0]}
-    # Alone, the linear path needs about twice the weight that it has beside the convolutions.
+        return {NETWORK: fit([network], [first[NETWORK]])[0]}
+    # Alone, the linear path needs about twice the weight that it has beside the network.
     alone = fit([scores[name] for name in names], [2 * first[name] for name in names])
     linear = np.tensordot(alone, [scores[name] for name in names], 1)
-    own, share = fit([convolutions, linear], [first["convolutions"], 0.5])
-    return {"convolutions": own, **{name: share * w for name, w in zip(names, alone, strict=True)}}
+    own, share = fit([network, linear], [first[NETWORK], 0.5])
+    return {NETWORK: own, **{name: share * w for name, w in zip(names, alone, strict=True)}}
 
 
 def _likeliest(
-    scores: np.ndarray, labels: np.ndarray, row_weights: np.ndarray, guess: np.ndarray
+    scores: np.ndarray, targets: np.ndarray, row_weights: np.ndarray, guess: np.ndarray
 ) -> np.ndarray:
     """Minimises the cross-entropy of a weighted sum of float [parts, rows, outputs].
 
@@ -49,7 +51,7 @@ def _likeliest(
     finite where every row is right.
     """
     scores = scores.astype(np.float64)
-    scores -= scores[:, np.arange(len(labels)), labels, None]
+    scores -= (scores * targets).sum(axis=2, keepdims=True)
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = np.tensordot(weights, scores, 1)

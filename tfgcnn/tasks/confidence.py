@@ -3,15 +3,16 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tfgcnn.tasks.task import Metrics
 
 _BINS = 10
 
 
-def abstains(confidences: np.ndarray, threshold: float) -> np.ndarray:
+def abstains(confidences: np.ndarray, threshold: ArrayLike) -> np.ndarray:
     """Compares in float32, as the export does."""
-    return confidences < np.float32(threshold)
+    return confidences < np.asarray(threshold, np.float32)
 
 
 def metrics(confidences: np.ndarray, right: np.ndarray, threshold: float) -> Metrics:

@@ -17,6 +17,10 @@ def from_totals(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]
     }
     if "support" not in totals:  # Training steps do not count by label.
         return metrics
+    return {**metrics, **by_label(totals, labels, unseen)}
+
+
+def by_label(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]) -> Metrics:
     columns = (totals[name].astype(int).tolist() for name in ("hits", "predicted", "support"))
     counts = dict(zip(labels, zip(*columns, strict=True), strict=True))
     counts.update({label: (0, 0, rows) for label, rows in unseen.items()})
@@ -32,8 +36,7 @@ def from_totals(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]
     # As in scikit-learn, a label that neither occurs nor is predicted does not lower the mean.
     scores = [per_label[label]["f1"] for label, numbers in counts.items() if any(numbers)]
     return {
-        **metrics,
-        "macro_f1": sum(scores) / len(scores),
+        "macro_f1": sum(scores) / max(len(scores), 1),
         "per_label": per_label,
         "unseen_labels": list(unseen),
     }

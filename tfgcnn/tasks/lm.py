@@ -23,6 +23,10 @@ _LARGEST_LOSS = 700  # Keeps the perplexity a finite float, as JSON needs.
 _SAMPLE_TOKENS = {"char": 300, "word": 60, "whitespace": 60}
 
 
+def perplexity(loss: float) -> float:
+    return math.exp(min(loss, _LARGEST_LOSS))
+
+
 class LanguageTask:
     """The `Task` of a language model."""
 
@@ -88,7 +92,7 @@ class LanguageTask:
         metrics = {
             "count": int(totals["count"]),
             "loss": loss,
-            "perplexity": math.exp(min(loss, _LARGEST_LOSS)),
+            "perplexity": perplexity(loss),
             "unknown_rate": float(totals["unknown"] / totals["count"]),
         }
         if self.tokens == "char":

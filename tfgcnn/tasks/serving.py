@@ -1,35 +1,29 @@
-"""A classifier from raw strings to label names: what `predict` runs and `export` saves."""
+"""A classifier from raw strings to answers: what `predict` runs and `export` saves."""
 
 import tensorflow as tf
 
+from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.models.weights import variables_of
-from tfgcnn.tasks.classify import Classify
+from tfgcnn.tasks.supervised import Supervised
 from tfgcnn.tasks.task import Tensors
 from tfgcnn.text.featurizer import Featurizer
-
-_TEXT = tf.TensorSpec([None], tf.string, name="text")
 
 
 class Serving(tf.Module):
     """Holds the table and variables but not the Keras model, so that loading it needs no Keras."""
 
-    def __init__(self, task: Classify, threshold: float) -> None:
-        """A text whose likeliest label is below `threshold` gets an empty `label`."""
+    def __init__(self, task: Supervised, threshold: float) -> None:
         super().__init__()
         self._featurizer = featurizer = Featurizer(task.lexicon, task.config.text)
         self._features = task.features
         self._weights = list(variables_of(task.model).values())
 
-        def classify(text: tf.Tensor) -> Tensors:
-            tokens, cut = featurizer(text)
-            probabilities = tf.nn.softmax(task.model(task.features(tokens)))
-            names = tf.constant(task.labels)
-            label = tf.gather(names, tf.argmax(probabilities, axis=1))
-            return {
-                "label": tf.where(tf.reduce_max(probabilities, axis=1) < threshold, "", label),
-                "probabilities": probabilities,
-                "classes": tf.tile(tf.expand_dims(names, 0), [tf.size(text), 1]),
-                "truncated": cut,
-            }
+        def answer(text: tf.Tensor, text_pair: tf.Tensor | None = None) -> Tensors:
+            tokens, cut = (
+                featurizer(text) if text_pair is None else featurizer.pairs(text, text_pair)
+            )
+            return {**task.answers(task.model(task.features(tokens)), threshold), "truncated": cut}
 
-        self.serve = tf.function(classify, autograph=False).get_concrete_function(_TEXT)
+        names = ("text", PAIR_NAME) if task.config.pairs else ("text",)
+        inputs = (tf.TensorSpec([None], tf.string, name=name) for name in names)
+        self.serve = tf.function(answer, autograph=False).get_concrete_function(*inputs)

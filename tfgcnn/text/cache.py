@@ -68,9 +68,7 @@ def mapped(path: Path, dtype: str, size: int) -> np.ndarray:
     return np.asarray(np.memmap(path, dtype, "r", shape=(size,)))
 
 
-def piped(
-    chunks: Iterable[Any], signature: Any, split: Callable[..., Any]
-) -> Iterator[tuple[Any, ...]]:
+def piped(chunks: Iterable[Any], signature: Any, split: Callable[..., Any]) -> Iterator[Any]:
     """Streams chunks of text through the graph function `split`, in order, on tf.data."""
     faults = []
 

@@ -1,4 +1,4 @@
-"""Raw strings to the tensors that a model takes, and a language model's ids back to text."""
+"""Raw strings to the tensors that a model takes, and the ids that one writes back to text."""
 
 import tensorflow as tf
 
@@ -7,6 +7,8 @@ from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.running import END_MARK, UNKNOWN_WORD, split_running_text
 from tfgcnn.text.tokenizer import UNSPACED, split
 from tfgcnn.text.vocabulary import END_ID, FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID, Vocabulary
+
+_NEEDS_NO_SPACE = rf"[{UNSPACED}。、]\pM*"
 
 
 class Featurizer(tf.Module):
@@ -28,6 +30,13 @@ class Featurizer(tf.Module):
         if self._spells:
             padded["spellings"] = tokens.to_tensor("", shape=shape)
         return padded, tokens.row_lengths() > self._max_length
+
+    def pairs(self, first: tf.Tensor, second: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """The same for two strings [batch]. A pair was cut if either text was."""
+        padded, cut = self(tf.reshape(tf.stack([first, second], axis=1), [-1]))
+        shape = [tf.size(first), 2, tf.shape(padded["ids"])[1]]
+        paired = {name: tf.reshape(part, shape) for name, part in padded.items()}
+        return paired, tf.reduce_any(tf.reshape(cut, [-1, 2]), axis=1)
 
 
 class RunningText(tf.Module):
@@ -51,8 +60,24 @@ class RunningText(tf.Module):
             return tf.where(tf.equal(token, UNKNOWN_ID), "\ufffd", spelling)
         joins = spaced | tf.equal(token, END_ID)
         if self._kind == "word":
-            joins |= tf.strings.regex_full_match(spelling, rf"[{UNSPACED}。、]\pM*")
+            joins |= tf.strings.regex_full_match(spelling, _NEEDS_NO_SPACE)
         return tf.where(joins, spelling, " " + spelling)
+
+
+def output_spellings(vocabulary: Vocabulary, kind: str) -> list[str]:
+    """What a translator writes for each id. The end mark is nothing."""
+    return ["", "\ufffd" if kind == "char" else UNKNOWN_WORD, *vocabulary.words]
+
+
+def written_texts(ids: tf.Tensor, vocabulary: Vocabulary, kind: str) -> tf.Tensor:
+    """Maps int32 [batch, time], padded with end marks, to string [batch]."""
+    tokens = tf.gather(tf.constant(output_spellings(vocabulary, kind)), ids)
+    if kind != "char":
+        joins = tf.equal(ids, END_ID) | tf.equal(tf.range(tf.shape(ids)[1]), 0)
+        if kind == "word":
+            joins |= tf.strings.regex_full_match(tokens, _NEEDS_NO_SPACE)
+        tokens = tf.where(joins, tokens, " " + tokens)
+    return tf.strings.reduce_join(tokens, axis=1)
 
 
 def _table(words: tf.Tensor, first_id: int) -> tf.lookup.StaticHashTable:

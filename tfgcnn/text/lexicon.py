@@ -13,7 +13,7 @@ def _none() -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Lexicon:
-    """A language model has only the vocabulary.
+    """A language model has only the vocabulary, and a translator that and `written`.
 
     Attributes:
         subwords: int64, the keys of the runs of characters that have a vector.
@@ -21,6 +21,7 @@ class Lexicon:
         ngrams: int64, those of the linear path's words, pairs of words and runs of characters.
         shares: float32, the share of the training texts that hold each of `ngrams`.
         texts: int64, the sorted `text_key`s of the rows that it and its forerunners trained on.
+        written: the vocabulary of a translator's targets.
     """
 
     vocabulary: Vocabulary
@@ -29,9 +30,10 @@ class Lexicon:
     ngrams: np.ndarray = dataclasses.field(default_factory=_none)
     shares: np.ndarray = dataclasses.field(default_factory=_none)
     texts: np.ndarray = dataclasses.field(default_factory=_none)
+    written: Vocabulary = dataclasses.field(default_factory=lambda: Vocabulary([]))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: value for name, value in vars(self).items() if name != "vocabulary"}
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     @property
     def reads_spellings(self) -> bool:

@@ -1,5 +1,6 @@
 """Choosing the n-grams and subwords that get a row, by counting them in the training texts."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -50,8 +51,9 @@ def count_ngrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
     edge, word_counts = len(store.words), np.zeros(len(store.words))
 
     def parts() -> Iterator[Counts]:
-        for chunk in np.array_split(rows, 1 + store.lengths(rows).sum() // _CHUNK_TOKENS):
-            lengths, tokens = store.lengths(chunk), store.take(chunk)
+        chunks = np.array_split(rows, 1 + store.lengths(rows).sum() // _CHUNK_TOKENS)
+        for side, chunk in itertools.product(store.sides, chunks):
+            lengths, tokens = side.lengths(chunk), side.take(chunk)
             texts = np.repeat(np.arange(len(chunk)), lengths)
             np.add.at(word_counts, _once_a_text(texts, tokens), 1)
             # A text with no token is left out, or padding next to padding would get a row.

@@ -9,8 +9,9 @@ import tensorflow as tf
 from tfgcnn.text.bags import Bags
 from tfgcnn.text.keys import MISSING, KeyTable, pair_keys, spans, word_keys
 from tfgcnn.text.lexicon import Lexicon
+from tfgcnn.text.overlap import overlap
 from tfgcnn.text.pieces import cut_into_pieces
-from tfgcnn.text.vocabulary import PADDING_ID
+from tfgcnn.text.vocabulary import PADDING_ID, UNKNOWN_ID
 
 Features = Mapping[str, Any]
 
@@ -35,6 +36,7 @@ class WordFeatures(tf.Module):
         Args:
             tokens: "ids", int32 [batch, time], padded at the end; either axis may be empty. If the
                 lexicon reads them, also "spellings", string [batch, time], empty at padding.
+                Pairs are [pairs, 2, time], and become a batch of twice as many texts.
 
         Returns:
             words: int32 [distinct], the ids of the batch's words, amid padding.
@@ -44,7 +46,19 @@ class WordFeatures(tf.Module):
             word_ngrams: a bag for each text, of unit length.
             character_ngrams: a bag for each of `words`.
             text_words: for each text a bag of places in `words`, to sum those bags to unit length.
+            shared, overlap: for pairs, what `overlap` gives.
         """
+        if tokens["ids"].shape.rank == 2:
+            return self._of_texts(tokens)
+        pairs, _, time = tf.unstack(tf.shape(tokens["ids"]))
+        names = [name for name in ("ids", "spellings") if name in tokens]
+        texts = {name: tf.reshape(tokens[name], [2 * pairs, time]) for name in names}
+        features = self._of_texts(texts)
+        known = texts["ids"] > (PADDING_ID if "spellings" in texts else UNKNOWN_ID)
+        shared, figures = overlap(features["places"], known, features["lengths"])
+        return {**features, "shared": shared, "overlap": figures}
+
+    def _of_texts(self, tokens: Mapping[str, tf.Tensor]) -> Features:
         ids = tokens["ids"]
         lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PADDING_ID), tf.int32), axis=1)
         if "spellings" not in tokens:

@@ -6,6 +6,7 @@ from tfgcnn.tasks.task import Metrics
 
 _FIRST_LOSS_SCALE = 2.0**15
 _STEPS_TO_DOUBLE = 1000
+_BETTER_WHEN_LOWER = ("loss", "perplexity", "rmse", "token_error_rate")
 
 
 @dataclasses.dataclass
@@ -35,8 +36,10 @@ class TrainState:
     def judge(self, metrics: Metrics, monitor: str) -> bool:
         """Records a validation, and returns whether it is the best so far."""
         # The loss breaks ties, which are common when the validation split is small.
-        sign = -1 if monitor in ("loss", "perplexity") else 1
-        score = [sign * metrics[monitor], -metrics["loss"]]
+        sign = -1 if monitor in _BETTER_WHEN_LOWER else 1
+        # A correlation is undefined while every answer is the same.
+        value = -1.0 if metrics[monitor] is None else metrics[monitor]
+        score = [sign * value, -metrics["loss"]]
         if self.best_score is not None and score <= self.best_score:
             self.stale_reviews += 1
             return False

@@ -54,7 +54,7 @@ def _dialect(text: TextInput, reading: Reading) -> Dialect | None:
     )
     even = [dialect for dialect in shares if shares[dialect] == 1]
     by_suffix = SUFFIXES.get(suffix_of(text.name))
-    if not (by_suffix or reading.typed or "label" in reading.roles):
+    if not (by_suffix or reading.typed or len(reading.roles) > 1):
         return _unless_prose(text, [dialect for dialect in headed if shares[dialect] > 0.8], even)
     if headed := [dialect for dialect in headed if shares[dialect] > 0.8 or not even]:
         return headed[0]

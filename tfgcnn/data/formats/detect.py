@@ -28,7 +28,8 @@ def file_text(path: str, reading: Reading) -> TextInput:
 def text_table(text: TextInput, reading: Reading) -> Table:
     if is_running_text(text.name, reading):
         return plain.read_lines(text)
-    table = json_rows.read(text, reading) or plain.read_fasttext(text)
+    table = json_rows.read(text, reading) or plain.read_fasttext(text, reading)
+    table = table or plain.read_pairs(text, reading)
     return table or delimited.read(text, reading) or plain.read_lines(text)
 
 

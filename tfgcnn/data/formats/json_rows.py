@@ -11,7 +11,7 @@ from tfgcnn.data import limits
 from tfgcnn.data.formats.records import record_table, too_deep
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import Reading, Table
+from tfgcnn.data.table import Reading, Table, is_by_label
 from tfgcnn.errors import UserError
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -36,9 +36,9 @@ def read(text: TextInput, reading: Reading) -> Table | None:
         return None
     if text.is_file:
         # An output keeps all of its input's columns, even those that only a late record has.
-        first = itertools.islice(
-            records(), limits.SAMPLE_ROWS if "label" in reading.roles else None
-        )
+        # A label's own field may come late, too.
+        sampled = "label" in reading.roles and not is_by_label(reading)
+        first = itertools.islice(records(), limits.SAMPLE_ROWS if sampled else None)
         table = record_table(text.name, (kind, text.encoding), first, records)
         if len(table.sample) == 1 and kind == "jsonl":
             _refuse_columns_in_one_object(next(records())[1], text.name)

@@ -1,10 +1,13 @@
-"""Files of one text a line: bare, or with fastText's `__label__` marks."""
+"""Files of one text a line: bare, in pairs, or with fastText's `__label__` marks."""
 
 import re
 from collections.abc import Callable, Iterator
 
 from tfgcnn.data.lines import TextInput
-from tfgcnn.data.table import Cells, Table, as_cell
+from tfgcnn.data.profile import PAIR_NAME, folded
+from tfgcnn.data.table import Cells, Reading, Table, as_cell
+from tfgcnn.errors import UserError
+from tfgcnn.notes import counted
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
 
@@ -13,12 +16,37 @@ def read_lines(text: TextInput) -> Table:
     return _table(text, "lines", ["text"], lambda line: [line])
 
 
-def read_fasttext(text: TextInput) -> Table | None:
-    """Returns None unless most of the first lines have a label."""
+def read_pairs(text: TextInput, reading: Reading) -> Table | None:
+    """Two texts a line, with a tab between and no header. Returns None for anything else."""
+    lines = [line.rstrip("\r\n") for line in text.head if line.strip()]
+    if reading.roles != ("text", "pair") or reading.typed or not lines:
+        return None
+    if any(line.count("\t") != 1 for line in lines):
+        return None
+    names = {folded(name) for name in ("text", PAIR_NAME, *reading.remembered.values())}
+    if all(folded(cell.strip('"')) in names for cell in lines[0].split("\t")):
+        return None
+
+    def rows() -> Iterator[Cells]:
+        for number, line in enumerate(text.lines(), 1):
+            cells = line.rstrip("\r\n").split("\t")
+            if len(cells) != 2 and line.strip():
+                raise UserError(
+                    f"{text.name}, row {number}: it has {counted(len(cells) - 1, 'tab')}. "
+                    "Put one between the two texts of a pair."
+                )
+            yield number, cells if len(cells) == 2 else ["", ""]
+
+    given = {"text": "text", "pair": PAIR_NAME}
+    return Table(text.name, "lines", text.encoding, [*given.values()], [], rows, given=given)
+
+
+def read_fasttext(text: TextInput, reading: Reading) -> Table | None:
+    """Returns None unless most of the first lines have a label, or any where rows may have none."""
     found = [_LABEL.search(line) for line in text.head if line.strip()]
     # In `__label__a,some text` the mark is a cell of a CSV file.
     marked = [mark for mark in found if mark and not re.search(r'[,;|"].', mark[1])]
-    if len(marked) * 2 <= len(found):
+    if not marked or (len(marked) * 2 <= len(found) and reading.job != "multi_label"):
         return None
 
     def cells(line: str) -> list[str]:

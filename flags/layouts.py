@@ -1,0 +1,69 @@
+"""How each job's result is written where JSON is not wanted."""
+
+import functools
+import itertools
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfgcnn.notes import printable
+from tfgcnn.runs.record import RunRecord
+
+Result = dict[str, Any]
+
+
+class Layout(NamedTuple):
+    """The added `columns` of a table and their `cells`, and the fields of a plain `line`."""
+
+    columns: tuple[str, ...]
+    cells: Callable[[Result], list[str]]
+    line: Callable[[Result, int], list[str]]  # Also takes --top_k.
+
+
+def layout_of(record: RunRecord) -> Layout:
+    if record.config.job == "multi_label":
+        joined = functools.partial(_joined, record.columns.get("separator", "|"))
+        return Layout(("predicted_labels",), joined, _given)
+    return {"number": _NUMBERS, "seq2seq": _OUTPUTS}.get(record.config.job, _LABELS)
+
+
+def _likeliest(result: Result, top_k: int) -> list[str]:
+    """An abstention leaves the first label empty."""
+    ranked = list(itertools.islice(result["probabilities"].items(), top_k))
+    ranked[0] = result["label"] or "", result["probability"]
+    return [f"{printable(label)}\t{chance:.4f}" for label, chance in ranked]
+
+
+def _given(result: Result, _: int) -> list[str]:
+    return list(map(printable, result["labels"]))
+
+
+def _joined(separator: str, result: Result) -> list[str]:
+    """A JSON list where a label holds the separator."""
+    labels = result["labels"]
+    clashes = any(separator in label for label in labels)
+    return [json.dumps(labels, ensure_ascii=False) if clashes else separator.join(labels)]
+
+
+def _value(result: Result, _: int = 0) -> list[str]:
+    return [str(np.float32(result["value"]))]  # The digits that float32 has, and no more.
+
+
+_LABELS = Layout(
+    ("predicted_label", "predicted_probability"),
+    lambda result: [result["label"] or "", f"{result['probability']:.6f}"],
+    _likeliest,
+)
+_NUMBERS = Layout(("predicted_value",), _value, _value)
+_OUTPUTS = Layout(
+    ("predicted_output",),
+    lambda result: [result["output"]],
+    lambda result, _: [printable(result["output"])],
+)
+SCORES = Layout(
+    ("log_probability", "tokens"),
+    lambda result: [f"{result['log_probability']:.6f}", str(result["tokens"])],
+    lambda result, _: [f"{result['log_probability']:.4f}", str(result["tokens"])],
+)

@@ -1,0 +1,78 @@
+"""Checking what a caller asks of a run against what that run is."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tfgcnn.config import OPTIONS, TWO_FILES, DataConfig
+from tfgcnn.data.survey import utf8
+from tfgcnn.errors import UserError
+from tfgcnn.idle_flags import refuse_other_tasks
+from tfgcnn.runs.record import RunRecord
+from tfgcnn.use_options import DECODING, SEQ_LEN, THRESHOLD, TOP_K
+
+_COMMANDS = {"classify": ("predict",), "lm": ("score", "generate"), "seq2seq": ("predict",)}
+_SETTINGS = {"top_k": TOP_K, "threshold": THRESHOLD, "seq_len": SEQ_LEN, **DECODING}
+
+
+def require_command(record: RunRecord, command: str) -> None:
+    if command not in _COMMANDS[own := record.config.choice.task]:
+        tasks = " or ".join(task for task in _COMMANDS if command in _COMMANDS[task])
+        raise UserError(
+            f"{command} needs a run trained with --task={tasks}, and this one has --task={own}. "
+            f"Use {' or '.join(_COMMANDS[own])}, or another --run_dir."
+        )
+
+
+def use_settings(record: RunRecord, **given: Any) -> dict[str, Any]:
+    """Those that are not None, parsed, if they fit the run."""
+    parsed = {name: _SETTINGS[name].parse(name, x) for name, x in given.items() if x is not None}
+    # --top_k needs labels, as --threshold does.
+    refuse_other_tasks({n: OPTIONS.get(n, OPTIONS["threshold"]) for n in parsed}, record.config)
+    return parsed
+
+
+def data_settings(record: RunRecord, **given: Any) -> DataConfig:
+    """How to read other data for a run."""
+    given = {name: value for name, value in given.items() if value is not None}
+    refuse_other_tasks({name: OPTIONS[name] for name in given}, record.config)
+    if "pair_column" in given and not record.config.pairs:
+        raise UserError("--pair_column does not apply to a run on single texts. Leave it out.")
+    return DataConfig(**{"data_dir": record.config.data.data_dir, **given})
+
+
+def require_one_source(data: Any, config: DataConfig) -> None:
+    files = [first for first, _ in TWO_FILES if getattr(config, first)]
+    if len(files) + (data is not None) != 1:
+        ways = ", or ".join(f"--{first} with --{second}" for first, second in TWO_FILES)
+        raise UserError(f"Give the data to evaluate on: either --test_data=FILE, or {ways}.")
+    if files and (config.text_column or config.label_column):
+        raise UserError(f"--{files[0]} has no columns. Leave the column flags out.")
+
+
+def as_texts(texts: Any, method: str) -> list[bytes]:
+    texts = _as_list(texts, f"{method} takes a list of strings", f"{method}([text])")
+    for number, text in enumerate(texts, 1):
+        if not isinstance(text, str):
+            raise UserError(f'Text {number} is {text!r:.60}. Give a string: "" for a missing one.')
+    return utf8(texts)
+
+
+def as_pairs(pairs: Any) -> list[list[bytes]]:
+    """Returns the first texts and the second."""
+    wanted = "This run takes a list of (text, text_pair)"
+    rows = _as_list(pairs, wanted, "predict([(text, text_pair)])")
+    for number, row in enumerate(rows, 1):
+        is_row = hasattr(row, "__len__") and not isinstance(row, str | Mapping | set)
+        if not (is_row and len(row) == 2 and all(isinstance(text, str) for text in row)):
+            raise UserError(f"{wanted}, but item {number} is {row!r:.60}. Give two strings.")
+    return [utf8(first for first, _ in rows), utf8(second for _, second in rows)]
+
+
+def _as_list(items: Any, wanted: str, for_one: str) -> list[Any]:
+    if (
+        isinstance(items, str | bytes | Mapping)
+        or hasattr(items, "columns")
+        or not isinstance(items, Iterable)
+    ):
+        raise UserError(f"{wanted}, not a {type(items).__name__}. For one text, write {for_one}.")
+    return list(items)

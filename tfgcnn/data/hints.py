@@ -1,0 +1,43 @@
+"""Noticing that a column of labels is meant for another --target."""
+
+from tfgcnn.data.numbers import plain_number
+from tfgcnn.data.profile import NUMBER
+from tfgcnn.data.survey import Survey
+from tfgcnn.data.targets import SEPARATORS, listed_in
+
+_MOST_NUMBERED_CLASSES = 20
+
+
+def other_target(data: Survey) -> str | None:
+    """Says what to do, if each different cell of the data is unlikely to be a class."""
+    if data.job != "label":
+        return None
+    labels = list(data.label_counts)
+    numeric = all(map(NUMBER.fullmatch, labels))
+    several = _joined(labels)
+    fractions = [label for label in labels if numeric and plain_number(label) % 1]
+    if fractions and len(labels) > _MOST_NUMBERED_CLASSES:
+        problem = f"the labels are numbers, such as {fractions[0]!r:.60}. Add --target=number"
+        problem += ", or --target=multi_label if commas join labels" if several else ""
+    elif several and not numeric:
+        problem = f"rows seem to have several labels, such as {several!r:.60}. "
+        problem += "Add --target=multi_label"
+    else:
+        return None
+    return f"{data.name}: {problem}; or --target=label for {len(labels):,} classes."
+
+
+def _joined(labels: list[str]) -> str | None:
+    """A label that is made of others. A path such as `sport|tennis` is not."""
+    if lists := [label for label in labels if len(listed_in(label) or ()) > 1]:
+        return lists[0]
+    for separator in SEPARATORS:
+        parts = {label: [part.strip() for part in label.split(separator)] for label in labels}
+        joined = [label for label in labels if len(parts[label]) > 1]
+        alone = {own[0] for own in parts.values() if len(own) == 1}
+        made = [label for label in joined if alone.issuperset(parts[label])]
+        every = {part for own in parts.values() for part in own}
+        mixed = len(every) < len(labels) and len(set(map(len, parts.values()))) > 1
+        if joined and (len(made) * 2 >= len(joined) or mixed):
+            return (made or joined)[0]
+    return None

@@ -1,0 +1,204 @@
+"""Reading a row's label cells as its job needs them."""
+
+import ast
+import contextlib
+import dataclasses
+import json
+import math
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from tfgcnn.data.columns import Columns
+from tfgcnn.data.label_columns import MARKS, SLACK
+from tfgcnn.data.numbers import decimal_marks, is_doubtful, number_in, plain_number
+from tfgcnn.data.table import Nested, Reading, as_cell
+from tfgcnn.errors import UserError
+
+# A label or a target text; an amount for each of some labels; or a number. "" is a missing one.
+Label: TypeAlias = str | dict[str, float] | float
+
+SEPARATORS = "|;,"
+_LARGEST = 1e30  # Leaves float32 room for the spread.
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+
+
+class Place(NamedTuple):
+    """A row of a table."""
+
+    columns: Columns
+    number: int
+    cells: list[str]
+
+    @property
+    def cell(self) -> str:
+        return self.columns.cells("label", self.cells)[0]
+
+    def fault(self, problem: str) -> UserError:
+        return UserError(f"{self.columns.source}, row {self.number}: {problem}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    """How one source writes its labels.
+
+    Attributes:
+        habits: what was found out about that, for the run's other data to try first.
+        note: the same for the user.
+    """
+
+    read: Callable[[Place], Label]
+    habits: dict[str, str] = dataclasses.field(default_factory=dict)
+    note: str = ""
+
+
+def targets_of(reading: Reading, rows: Callable[[], Iterator[Place]]) -> Targets:
+    """May read all the `rows` once, since a habit can show late in a file."""
+    if reading.job == "multi_label":
+        return _several_labels(reading, rows())
+    if reading.job == "number":
+        return _numbers(reading, rows())
+    return Targets(_probabilities if reading.job == "soft" else _single)
+
+
+def listed_in(cell: str) -> list[str] | None:
+    """The items of a list, as JSON, Python or NumPy prints one; or None if it is no flat list."""
+    cell = cell.strip()
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        items = json.loads(cell)
+        return None if any(isinstance(x, list | dict) for x in items) else list(map(as_cell, items))
+    inside = cell[1:-1]
+    if not _QUOTED.sub("", inside).replace(",", "").strip():
+        items = [_literal(item) for item in _QUOTED.findall(inside)]
+        return None if None in items else items
+    if "[" in inside or "]" in inside:
+        return None
+    by_space = all(not math.isnan(plain_number(item)) for item in inside.split())
+    return inside.split() if by_space and "," not in inside else inside.split(",")
+
+
+def _literal(text: str) -> Any:
+    with contextlib.suppress(ValueError, SyntaxError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.literal_eval(text)
+
+
+def _single(row: Place) -> str:
+    return row.columns.value("label", row.number, row.cells)
+
+
+def _by_label(row: Place) -> dict[str, str] | None:
+    """Each label's value, if the row has a column for each or an object in one."""
+    if row.columns.labels:
+        return dict(zip(row.columns.labels, row.columns.cells("label", row.cells), strict=True))
+    cell = row.cell.strip()
+    if not (cell.startswith("{") and cell.endswith("}")):
+        return None
+    try:
+        found = json.loads(cell)
+    except (ValueError, RecursionError):
+        found = _literal(cell)
+    return {as_cell(k): as_cell(v) for k, v in found.items()} if isinstance(found, dict) else None
+
+
+def _by_position(items: Sequence[str]) -> dict[str, str]:
+    return {str(number): item for number, item in enumerate(items)}
+
+
+def _several_labels(reading: Reading, rows: Iterable[Place]) -> Targets:
+    used, sizes, marks_only = set[str](), set[int](), True
+    repeats = False
+    for row in rows:
+        if _by_label(row) is not None:
+            continue
+        if (items := listed_in(row.cell)) is None:
+            used.update(mark for mark in SEPARATORS if mark in row.cell)
+        else:
+            sizes.add(len(items))
+            marks_only = marks_only and all(item.strip().casefold() in MARKS for item in items)
+            repeats = repeats or len(set(items)) < len(items)
+    # [0, 0, 1] is a mark for each label, where [0, 1] could be the labels 0 and 1.
+    positional = marks_only and repeats and len(sizes) == 1
+    separator = reading.separator or reading.remembered.get("separator")
+    separator = separator or next((mark for mark in SEPARATORS if mark in used), None)
+
+    def read(row: Place) -> dict[str, float]:
+        values = _by_label(row)
+        items = None if values is not None else listed_in(row.cell)
+        if positional and items is not None:
+            values = _by_position(items)
+        if values is not None:
+            return {name: _mark(row, name, value) for name, value in values.items()}
+        if items is None:
+            if isinstance(row.cell, Nested):
+                raise row.fault(f"the labels are {row.cell:.60}. Give a flat list of names.")
+            items = _single(row).split(separator) if separator else [_single(row)]
+        return {item.strip(): 1.0 for item in items if item.strip()}
+
+    if positional:
+        return Targets(read, note="Each list has a mark for each label; they are named from 0.")
+    if not separator:
+        return Targets(read)
+    note = "" if reading.separator or separator not in used else f"Labels split at {separator!r}."
+    return Targets(read, {"separator": separator}, note)
+
+
+def _mark(row: Place, label: str, value: str) -> float:
+    mark = MARKS.get(value.strip().casefold(), plain_number(value))
+    if mark not in (0, 1):
+        raise row.fault(
+            f"{label!r:.60} is {value!r:.60}, not 0 or 1. Change it, or name the labels' columns "
+            "with --label_column."
+        )
+    return mark
+
+
+def _probabilities(row: Place) -> Label:
+    """A plain label has all of the probability."""
+    values = _by_label(row)
+    if values is None and (items := listed_in(row.cell)) and len(items) > 1:
+        values = _by_position(items)
+    if values is None:
+        label = _single(row)
+        return {label: 1.0} if label.strip() else ""
+    chances = {name: plain_number(value) for name, value in values.items() if value.strip()}
+    for name, chance in chances.items():
+        if not 0 <= chance <= 1 + 1e-6:
+            raise row.fault(
+                f"the probability of {name!r:.60} is {values[name]!r:.60}. Give a number from 0 "
+                "to 1, or name other columns with --label_column."
+            )
+    if chances and not 0 < (total := sum(chances.values())) <= 1 + SLACK:
+        raise row.fault(
+            f"its probabilities add up to {total:.4g}. Make that 1, or use --target=multi_label "
+            "with a 0 or 1 for each label."
+        )
+    return chances or ""
+
+
+def _numbers(reading: Reading, rows: Iterable[Place]) -> Targets:
+    marks = decimal_marks(map(_single, rows), reading.remembered.get("decimal", ""))
+
+    def read(row: Place) -> Label:
+        cell = _single(row)
+        if not cell.strip():
+            return ""
+        if not marks and is_doubtful(cell):
+            digits = re.split("[.,]", cell.strip())
+            raise row.fault(
+                f"it is not clear if {cell!r} is {''.join(digits)} or {'.'.join(digits)}. Write "
+                "the numbers with no grouping of thousands, or add a 0 after a fraction."
+            )
+        value = number_in(cell, marks)
+        if not abs(value) <= _LARGEST:
+            raise row.fault(
+                f"{cell!r:.60} is not a number of at most {_LARGEST:g}. Change it, empty it to "
+                "skip the row, or name another --label_column."
+            )
+        return value
+
+    note = "A comma is read as the decimal mark." if "," in marks else ""
+    return Targets(read, {"decimal": marks} if marks else {}, note)
