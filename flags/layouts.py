@@ -6,8 +6,6 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfgcnn.notes import printable
 from tfgcnn.runs.record import RunRecord
 
@@ -48,7 +46,7 @@ def _joined(separator: str, result: Result) -> list[str]:
 
 
 def _value(result: Result, _: int = 0) -> list[str]:
-    return [str(np.float32(result["value"]))]  # The digits that float32 has, and no more.
+    return [f"{result['value']:.12g}"]
 
 
 _LABELS = Layout(

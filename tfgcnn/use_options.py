@@ -15,7 +15,8 @@ TOP_K = Option(int, None, "Give only this many of the likeliest labels.", at_lea
 THRESHOLD = Option(
     float,
     None,
-    "Give no label whose probability is below this. Default: the run's own.",
+    "Give no label whose probability is below this. For multi_label, 0 takes the tuned ones. "
+    "Default: the run's own.",
     at_least=0,
     at_most=1,
 )

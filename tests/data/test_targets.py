@@ -13,8 +13,10 @@ from tests.helpers import write_csv
 from tfgcnn import UserError
 from tfgcnn.api.splits import survey_of
 from tfgcnn.config import DataConfig
-from tfgcnn.data.hints import other_target
+from tfgcnn.data.hints import doubt, other_target
 from tfgcnn.data.numbers import decimal_marks, number_in
+from tfgcnn.data.sources import reading_of
+from tfgcnn.data.unlabelled import open_texts
 
 TEXTS = ["a fine day", "what a mess", "nothing here"]
 
@@ -47,7 +49,11 @@ def records(*fields):
         (table("text,labels", "joy calm joy", "joy", ""), {"label_separator": " "}),
         (table("text,labels", '"[""joy"", ""calm""]"', "['joy']", "[]"), {}),
         (table("text,labels", "['joy' 'calm']", "[joy]", ""), {}),
+        (table("text;labels", "('joy', 'calm')", "[np.str_('joy')]", "set()", separator=";"), {}),
         (table("text,calm,joy", "1,1", "0,1.0", "0,0"), {}),
+        (table("text,calm,joy", "Y,1", "N,1", "N,0"), {}),
+        (table("text,tags,seen,paid", "joy|calm,0,1", "joy,1,1", ",0,0"), {}),
+        (records({"labels": ["joy", "calm"]}, {"labels": {"joy": 1, "calm": 0}}, {}), {}),
         (table("text,calm,joy", "x,x", ",x", ","), {}),
         (table("text,calm,seen,joy", "1,0,1", "0,1,1", "0,1,0"), {"label_column": "calm,joy"}),
         (records({"labels": ["joy", "calm"]}, {"labels": ["joy"]}, {"labels": []}), {}),
@@ -68,6 +74,58 @@ def test_lists_of_marks_are_named_by_position_and_lists_of_ids_are_not():
     marks, ids = [[0, 1, 1], [1, 0, 0]], [[0, 1], [1]]
     for lists, expected in [(marks, [["1", "2"], ["0"]]), (ids, [["0", "1"], ["1"]])]:
         assert list(map(list, labels("multi_label", list(zip(TEXTS, lists))))) == expected  # noqa: B905
+
+
+@pytest.mark.parametrize("cell", ["[0. 1. 1.]", "[False  True  True]", "0,1,1", "(0, 1, 1)"])
+def test_marks_are_known_however_they_are_printed_and_are_remembered(cell):
+    data = read("multi_label", [("a", cell), ("b", "[]")])
+    assert [list(row.label) for row in data.rows()] == [["1", "2"], []]
+    other = labels("multi_label", [("a", [0, 1])], remembered=data.understood.to_remember)
+    assert other == [{"1": 1}]
+
+
+def test_no_labels_column_is_dropped_in_silence():
+    rows = "text,joy,fear\n" + "fine,1,0\nbad,0,1\n" * 5
+    with pytest.raises(UserError, match="row 12: 'fear' is 'NA'"):
+        read("multi_label", rows + "odd,0,NA\n")
+    Path("p0.csv").write_text(rows)
+    Path("p1.csv").write_text("text,joy,fear,rage\nmad,0,0,1\n")
+    data = survey_of("p?.csv", "train", DataConfig(), job="multi_label")
+    assert list(data.label_counts) == ["fear", "joy", "rage"]
+    known = data.understood.to_remember
+    other = survey_of("p1.csv", "test", DataConfig(), known, job="multi_label")
+    assert "Not read as labels: 'rage'" in other.understood.notes[0]
+    assert labels("multi_label", rows, label_column="joy")[:2] == [{"joy": 1}, {}]
+    assert labels("multi_label", rows.replace("joy,fear", "0,1"))[:2] == [{"0": 1}, {"1": 1}]
+
+
+def test_a_mention_of_fasttext_is_text_and_labels_that_stay_joined_are_pointed_out():
+    content = "text,labels\nwhy __label__x here,joy fear\nfine,joy\nbad,fear\n"
+    data = read("multi_label", content)
+    assert list(data.label_counts) == ["fear", "joy", "joy fear"]
+    assert "--label_separator=' '" in doubt(data)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (table("text,review_id,category,price", '7,a,"1,200.50"', "9,b,3.5"), [1200.5, 3.5]),
+        ("Spotless room and kind staff;4,5\nCold and noisy all night;1,5\n" * 3, [4.5, 1.5] * 3),
+        ([("a", 1.125), ("b", "4,5")], [1.125, 4.5]),
+    ],
+)
+def test_the_column_of_numbers_is_found_and_read_whole(content, expected):
+    assert labels("number", content) == expected
+
+
+@pytest.mark.parametrize("name", ["in.tsv", "in.txt"])
+def test_a_header_over_pairs_is_no_pair(name):
+    Path(name).write_text("sentence1\tsentence2\n" + "A man sings.\tNobody sings.\n" * 3)
+    known = {"text": "text", "pair": "text_pair"}
+    found = []
+    with open_texts(name, reading_of(DataConfig(), known, labelled=False)) as source:
+        source.in_blocks(found.extend)
+    assert [record.text for record in found] == [("A man sings.", "Nobody sings.")] * 3
 
 
 def test_other_data_is_split_as_the_training_data_was():
@@ -109,7 +167,7 @@ def test_a_label_that_first_comes_late_is_kept_and_short_sums_are_reported():
         (["4,065", "2,600", "-1,000"], [4.065, 2.6, -1]),
         (["1,200", "2.5", "1,234,567.5"], [1200, 2.5, 1234567.5]),
         (["1.200", "1.234,5", "1\u202f000,25"], [1200, 1234.5, 1000.25]),
-        (["1.200", "\u22123", "1e3"], [1.2, -3, 1000]),
+        (["1.205", "\u22123", "1e3"], [1.205, -3, 1000]),
     ],
 )
 def test_a_column_tells_what_its_commas_and_points_mean(cells, expected):
@@ -130,6 +188,10 @@ def test_grouped_amounts_are_read_back(cents, marks):
         ("number", table("text,score", "1", "high"), {}, "row 3: 'high' is not a number"),
         ("number", table("text,score", "1", "1e99"), {}, "row 3: '1e99' is not a number"),
         ("number", table("text,score", "5", '"1,200"'), {}, "row 3: .* is 1200 or 1.200"),
+        ("number", table("text,score", "850", "1.200"), {}, "row 3: .* is 1200 or 1.200"),
+        ("number", table("text,score", '"2,500"', '"1,200"'), {}, "row 2: .* is 2500 or 2.500"),
+        ("number", table("text,score,year", "1,2001", "2,2002", "NA,2001"), {}, "row 4: 'NA'"),
+        ("soft", table("text,label", "0.73"), {}, "row 2: '0.73' is a probability with no label"),
         ("soft", table("text,a,b", "1,0", "3,2"), {"label_column": "a,b"}, "row 3: .*'a' is '3'"),
         ("soft", table("text,a,b", "1,1"), {"label_column": "a,b"}, "row 2: .* add up to 2"),
         ("multi_label", table("text,a,b", "1,2"), {"label_column": "a,b"}, "row 2: 'b' is '2'"),
@@ -192,6 +254,7 @@ def test_pairs_are_read_whole_and_an_unread_second_text_is_pointed_out(cli):
     ("name", "content"),
     [
         ("data.csv", "id,target,source\n1,Va !,Go.\n2,Salut.,Hi.\n"),
+        ("data.csv", "source,text,translation\nweb,Go.,Va !\nweb,Hi.,Salut.\n"),
         ("data.tsv", "Go.\tVa !\nHi.\tSalut.\n"),
         ("data.jsonl", '{"t": {"en": "Go.", "fr": "Va !"}}\n{"t": {"en": "Hi.", "fr": "Salut."}}'),
     ],

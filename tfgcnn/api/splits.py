@@ -11,7 +11,7 @@ from tfgcnn.config import TWO_FILES, Config, DataConfig, from_flat
 from tfgcnn.data import corpus, sources
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.formats import tfds
-from tfgcnn.data.hints import other_target
+from tfgcnn.data.hints import doubt, other_target
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.sources import Row, reading_of
 from tfgcnn.data.survey import NoUsableRows, Survey, survey
@@ -120,7 +120,7 @@ def report(data: Survey | Corpus) -> None:
     """Says how the data was read."""
     for note in data.understood.notes:
         logger.info(note)
-    for warning in data.warnings if isinstance(data, Survey) else ():
+    for warning in filter(None, [*data.warnings, doubt(data)]) if isinstance(data, Survey) else ():
         logger.warning(warning)
 
 
@@ -149,6 +149,11 @@ def _check_labels(splits: Mapping[str, Survey]) -> None:
         raise UserError(
             f"{train.name} has only one label, {listed(labels)}. A classifier needs two "
             "or more: add rows of another class, or check --label_column."
+        )
+    if train.job == "soft" and not train.has_fractions:
+        logger.warning(
+            f"{train.name}: every row has just one label. If other columns have probabilities "
+            "from 0 to 1, name them with --label_column."
         )
     known = set(map(label_key, train.label_counts))
     for data in splits.values():

@@ -5,7 +5,13 @@ import itertools
 from collections.abc import Sequence
 
 from tfgcnn.data import limits
-from tfgcnn.data.label_columns import fields_of, marked_columns, probability_columns
+from tfgcnn.data.label_columns import (
+    fields_of,
+    has_joined_labels,
+    marked_columns,
+    number_columns,
+    probability_columns,
+)
 from tfgcnn.data.profile import NEVER_LABELS, Profile, folded, usual_names
 from tfgcnn.data.table import Nested, Reading, Table, is_by_label
 from tfgcnn.errors import UserError
@@ -18,6 +24,7 @@ class Columns:
     Attributes:
         flags: for each role, the value of its flag that would choose the same.
         labels: their names, if each label has a column of its own.
+        left_out: the names of other columns that look like those.
     """
 
     def __init__(self, table: Table, reading: Reading) -> None:
@@ -47,16 +54,28 @@ class Columns:
                     f"Name two columns with --{one}_column and --{other}_column."
                 )
         self.flags = {role: self._flag(self._chosen[role]) for role in reading.roles}
-        self.labels = self._label_names(label) if len(label) > 1 or self._object else []
+        marked = marked_columns(table, label) if reading.job == "multi_label" else []
+        lone = marked and table.named and folded(table.header[label[0]]) not in self._names["label"]
+        self.labels = self._label_names(label) if len(label) > 1 or self._object or lone else []
+        self._whole = [] if self.labels else label
         if self._object:
             self.flags["label"] = self._object
+            self._whole = find_columns(table.header, table.name, self._object) or []
+        self.left_out = []
+        if self.labels and reading.job == "multi_label" and "label" not in reading.typed:
+            self.left_out = [table.header[n] for n in marked_columns(table, self._free())]
+
+    def whole_label(self, cells: list[str]) -> str:
+        """The one cell with a row's labels. Beside an object's fields, it may be there or not."""
+        return cells[self._whole[0]] if self._whole else ""
 
     def cells(self, role: str, cells: list[str]) -> list[str]:
         return [cells[column] for column in self._chosen[role]]
 
     def value(self, role: str, number: int, cells: list[str]) -> str:
         """Several columns are joined by a space, without those that are blank."""
-        parts = [x.only if isinstance(x, Nested) else x for x in self.cells(role, cells)]
+        parts = [self.whole_label(cells)] if role == "label" else self.cells(role, cells)
+        parts = [part.only if isinstance(part, Nested) else part for part in parts]
         for part in parts:
             if isinstance(part, Nested):
                 several = (role, self._reading.job) == ("label", "label")
@@ -79,10 +98,16 @@ class Columns:
                 return found
             raise self._fault(f"there is no column {typed!r}", role)
         remembered = self._reading.remembered.get(role, "")
+        if "pair" in self._reading.roles and role != "label" and not self._reading.typed:
+            # With only one of the two names, the texts could change places.
+            both = (self._reading.remembered.get(side, "") for side in ("text", "pair"))
+            remembered *= all(find_columns(table.header, table.name, name) for name in both)
         # A position means nothing in a file of another layout.
         by_name = not any(part.isdecimal() for part in remembered.split(","))
         if remembered and (by_name or not table.named) and len(table.header) > 1:
             found = self._named(role, remembered)
+            if found and not self._is_meant(found[0]):
+                return None
             if found and (by_name or role != "text" or not self._profiles[found[0]].repeats):
                 return found
             parts = [find_columns(table.header, table.name, name) for name in remembered.split(",")]
@@ -102,22 +127,38 @@ class Columns:
         job, free = self._reading.job, self._free()
         if role != "label" or job not in ("multi_label", "soft", "number"):
             return None
+        table, names = self._table, self._names[role]
         if job == "number":
-            numeric = [n for n in free if self._profiles[n].numeric]
-            named = [n for n in numeric if folded(self._table.header[n]) in self._names[role]]
+            found = number_columns(table, free)
+            named = [n for n in found if folded(table.header[n]) in names]
             return named if len(named) == 1 else None
-        for name in ("probabilities",) * (job == "soft") + self._names[role][:2]:
-            if (found := self._named(role, name)) and (self._object or name == "probabilities"):
-                return found
-        find = probability_columns if job == "soft" else marked_columns
-        return find(self._table, free) if self._table.named else None
+        for name in ("probabilities",) * (job == "soft") + names[:2]:
+            if (found_by_name := self._named(role, name)) and (
+                self._object or name == "probabilities"
+            ):
+                return found_by_name
+        if not table.named:
+            return None
+        if job == "soft":
+            return probability_columns(table, free)
+        marked = marked_columns(table, free)
+        rivals = [n for n in free if n not in marked and has_joined_labels(table, n, names)]
+        return marked if len(marked) > 1 and not rivals else None
 
     def _own_name(self, role: str) -> list[int] | None:
         found = find_columns(self._table.header, self._table.name, self._names[role][0])
-        return found if found and found[0] in self._free() else None
+        return found if found and found[0] in self._free() and self._is_meant(found[0]) else None
+
+    def _is_meant(self, column: int) -> bool:
+        """A column named `source` may only say where the `text` came from."""
+        names = list(map(folded, self._table.header))
+        return not (
+            names[column] == "source" and "text" in names and self._profiles[column].repeats
+        )
 
     def _other_name(self, role: str) -> list[int] | None:
         found = [n for n in self._free() if folded(self._table.header[n]) in self._names[role]]
+        found = list(filter(self._is_meant, found))
         if len(found) != 1:
             return None
         # A name such as `question` does not outweigh a longer text in another column.
@@ -133,8 +174,10 @@ class Columns:
         # An index column has no name, or counts the rows.
         useful = {n: one for n, one in profiles.items() if one.keys and not one.counts_rows}
         missing = [other for other in self._reading.roles if other not in self._chosen]
-        if self._reading.job == "seq2seq" and "label" in self._reading.roles:
-            return list(useful)[:1] if len(useful) == len(missing) else None  # The source is first.
+        roles = self._reading.roles
+        if roles == ("text", "pair") or (self._reading.job == "seq2seq" and "label" in roles):
+            # Two texts, in their order.
+            return list(useful)[:1] if len(useful) == len(missing) else None
         if role == "pair":
             return None
         if role == "text":
@@ -145,7 +188,7 @@ class Columns:
             names = {number: folded(self._table.header[number]) for number in useful}
             useful = {n: one for n, one in useful.items() if names[n] not in NEVER_LABELS}
             if self._reading.job == "number":
-                found = [n for n, one in useful.items() if one.numeric and names[n] != "id"]
+                found = number_columns(self._table, list(useful))
             else:
                 found = _labels_among(useful, len(self._table.sample), "text" in self._chosen)
         return found if len(found) == 1 else None

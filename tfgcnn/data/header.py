@@ -171,7 +171,8 @@ def _looks_like_header(first: list[str], rest: list[list[str]]) -> bool | None:
 def _is_data(rows: Sequence[Cells]) -> bool:
     """Whether known names in the first row are there as a text or a label."""
     names = {folded(cell) for cell in rows[0][1]}
-    return not names >= {"text", "label"} and _recurs(rows)
+    numbered = "text" in names and names - {"text"} == set(map(str, range(len(names) - 1)))
+    return not (names >= {"text", "label"} or (numbered and len(names) > 2)) and _recurs(rows)
 
 
 def _recurs(rows: Sequence[Cells]) -> bool:

@@ -1,4 +1,4 @@
-"""Noticing that a column of labels is meant for another --target."""
+"""Noticing that a column of labels is meant to be read in another way."""
 
 from tfgcnn.data.numbers import plain_number
 from tfgcnn.data.profile import NUMBER
@@ -25,6 +25,21 @@ def other_target(data: Survey) -> str | None:
     else:
         return None
     return f"{data.name}: {problem}; or --target=label for {len(labels):,} classes."
+
+
+def doubt(data: Survey) -> str | None:
+    """Says if labels that were split still look joined."""
+    labels = list(data.label_counts) if data.job == "multi_label" else []
+    known = set(labels)
+    for separator in f"{SEPARATORS} ":
+        for label in labels:
+            parts = [part.strip() for part in label.split(separator)]
+            if len(parts) > 1 and known.issuperset(parts):
+                return (
+                    f"{data.name}: {label!r:.60} is read as one label. If it is several, join all "
+                    f"labels in one way, and give --label_separator={separator!r}."
+                )
+    return None
 
 
 def _joined(labels: list[str]) -> str | None:

@@ -1,15 +1,15 @@
 """Finding label columns that are known by their values: numbers, or a column for each label."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from tfgcnn.data.numbers import plain_number
-from tfgcnn.data.profile import NAMES, folded
+from tfgcnn.data.numbers import number_in, plain_number
+from tfgcnn.data.profile import NAMES, Profile, folded
 from tfgcnn.data.table import Table
 
-MARKS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "x"), 1.0),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", ""), 0.0),
+_MARKS = {
+    **dict.fromkeys(("true", "yes", "y", "x"), 1.0),
+    **dict.fromkeys(("false", "no", "n", ""), 0.0),
 }
 # How far a row's probabilities may be from a sum of 1, as when they were rounded.
 SLACK = 0.05
@@ -21,15 +21,44 @@ def fields_of(header: Sequence[str], name: str) -> list[int]:
     return [number for number, cell in enumerate(header) if cell.casefold().startswith(start)]
 
 
+def mark_in(cell: str) -> float | None:
+    """1 for yes, 0 for no, or None."""
+    mark = _MARKS.get(cell.strip().casefold(), plain_number(cell))
+    return mark if mark in (0, 1) else None
+
+
 def marked_columns(table: Table, free: Sequence[int]) -> list[int]:
-    """Those of zeros and ones, unless another is named as a column of labels."""
-    values = {n: {cells[n].strip().casefold() for cells in table.sample} for n in free}
-    marked = [n for n in free if values[n] <= MARKS.keys() and table.header[n].strip()]
-    rivals = [n for n in free if n not in marked and folded(table.header[n]) in NAMES["label"]]
-    filled = [n for n in marked if values[n] != {""}]
-    # An empty column is a label only in a table where an empty cell is the way to say no.
-    found = marked if any("" in values[n] for n in filled) else filled
-    return found if len(filled) > 1 and not rivals else []
+    """Those of zeros and ones, or empty so far. A few other cells are for the reader to name."""
+    named = [n for n in free if table.header[n].strip()]
+    marked = [n for n in named if _share(table, n, lambda cell: mark_in(cell) is not None) > 0.8]
+    return marked if any(_filled(table, n) for n in marked) else []
+
+
+def has_joined_labels(table: Table, column: int, names: Sequence[str]) -> bool:
+    joined = any("|" in cell or cell.startswith("[") for cell in _filled(table, column))
+    return folded(table.header[column]) in names or (
+        joined and not Profile(table.sample, column).wordy
+    )
+
+
+def number_columns(table: Table, free: Sequence[int]) -> list[int]:
+    """Those that have mostly numbers, and are no index."""
+    return [
+        n
+        for n in free
+        if _filled(table, n)
+        and _share(table, n, lambda cell: not math.isnan(number_in(cell, ".,"))) >= 0.5
+        and folded(table.header[n]).rpartition(" ")[2] not in ("", "id", "index")
+    ]
+
+
+def _filled(table: Table, column: int) -> list[str]:
+    return [cells[column] for cells in table.sample if cells[column].strip()]
+
+
+def _share(table: Table, column: int, fits: Callable[[str], bool]) -> float:
+    cells = _filled(table, column)
+    return sum(map(fits, cells)) / len(cells) if cells else 1.0
 
 
 def probability_columns(table: Table, free: Sequence[int]) -> list[int]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from tfgcnn.data.profile import NUMBER
+from tfgcnn.data.table import Exact
 
 _OTHER = {".": ",", ",": "."}
 # A thousand and something, or one and a fraction: only the rest of its column can tell.
@@ -23,6 +24,8 @@ def plain_number(cell: str) -> float:
 
 def number_in(cell: str, marks: str) -> float:
     """`marks` are the column's decimal marks. What is not a number is NaN."""
+    if isinstance(cell, Exact):
+        return plain_number(cell)
     cell = _tidy(cell)
     doubtful, grouped = _DOUBTFUL.fullmatch(cell), _GROUPED.fullmatch(cell)
     if grouped and not (doubtful and doubtful[1] in marks):
@@ -31,30 +34,30 @@ def number_in(cell: str, marks: str) -> float:
 
 
 def is_doubtful(cell: str) -> bool:
-    return bool(_DOUBTFUL.fullmatch(_tidy(cell)))
+    return bool(_DOUBTFUL.fullmatch(_tidy(cell))) and not isinstance(cell, Exact)
 
 
 def decimal_marks(cells: Iterable[str], known: str = "") -> str:
     """The marks that a column uses, or else the `known` ones. Empty if they cannot be told."""
-    shown, doubtful, whole = set(), set(), False
-    for cell in filter(None, map(_tidy, cells)):
+    shown, doubtful, whole, last_is_zero = set(), set(), False, set()
+    for cell in (_tidy(cell) for cell in cells if cell.strip() and not isinstance(cell, Exact)):
         if found := _DOUBTFUL.fullmatch(cell):
             doubtful.add(found[1])
+            last_is_zero.add(cell.endswith("0"))
         elif (found := _GROUPED.fullmatch(cell)) and found["group"] in _OTHER:
             shown.add(_OTHER[found["group"]])
         elif not math.isnan(number_in(cell, "")):
             shown.update(marks := [mark for mark in _OTHER if mark in cell])
             whole = whole or not marks
-    if shown:
+    if shown or not doubtful:
         return "".join(sorted(shown))
-    if doubtful == {","} and "," in known:
-        return ","
-    if doubtful == {"."} and known == ",":
-        return "" if whole else "."
-    if "," not in doubtful:
-        return "."
-    # Among numbers with their thousands grouped, some would be under a thousand.
-    return "" if whole or "." in doubtful else ","
+    if doubtful <= set(known):
+        return known
+    if doubtful == {"."}:
+        # What writes 5 for 5.000 would write 1.2 for 1.200.
+        return "" if whole and (True in last_is_zero or known) else "."
+    # Among grouped thousands, some numbers would be under a thousand, or all would be round.
+    return "" if whole or known or "." in doubtful or last_is_zero == {True} else ","
 
 
 def _tidy(cell: str) -> str:

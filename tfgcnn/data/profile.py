@@ -19,7 +19,10 @@ NAMES = {
     ),
 }
 _OTHER_NAMES = {
-    "number": {"label": ("label", "score", "value", "rating", "stars", *NAMES["label"][1:])},
+    "number": {"label": ("label", "score", "value", "rating", "stars", "target")},
+    "multi_label": {
+        "label": (*NAMES["label"], "tags", "categories", "classes", "topics", "genres", "emotions")
+    },
     "seq2seq": {
         "text": ("source", "src", "input", *NAMES["text"]),
         "label": ("target", "tgt", "output", "translation", "label"),

@@ -18,7 +18,7 @@ from tfgcnn.data.profile import PAIR_NAME, usual_names
 from tfgcnn.data.table import Cells, Nested, Reading, Table, as_cell, is_blank
 from tfgcnn.data.targets import Label, Place, targets_of
 from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, logger
+from tfgcnn.notes import counted, listed, logger
 
 IN_MEMORY = "<rows in memory>"
 REPEATED_HEADER = Nested("the header again")
@@ -85,7 +85,10 @@ def choose_columns(
 ) -> tuple[list[Columns], Understanding]:
     """Later shards try the first one's columns before they look for their own."""
     first = Columns(tables[0], reading)
-    later = dataclasses.replace(reading, remembered={**reading.remembered, **first.flags})
+    known = {**reading.remembered, **first.flags}
+    if first.labels and "label" not in reading.remembered:
+        del known["label"]  # A later shard may have more labels.
+    later = dataclasses.replace(reading, remembered=known)
     chosen = [first, *(Columns(table, later) for table in tables[1:])]
     notes: dict[str, list[str]] = {}
     for table, columns in zip(tables, chosen, strict=True):
@@ -93,6 +96,8 @@ def choose_columns(
         roles = ", ".join(f"{role} in column {flag!r}" for role, flag in columns.flags.items())
         own = table.format in ("lines", "fasttext") or table.format.endswith(" per class")
         note = " ".join([f"{kind}." if own else f"{kind}; {roles}.", *table.notes])
+        if columns.left_out:
+            note += f" Not read as labels: {listed(list(map(repr, columns.left_out)))}."
         if PAIR_NAME in table.header and reading.roles == ("text", "label"):
             read = ",".join(columns.flags.values()).split(",")
             if PAIR_NAME not in read and reading.job != "seq2seq" and not reading.remembered:

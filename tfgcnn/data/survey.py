@@ -32,6 +32,7 @@ class Survey:
         spellings: the label that each spelling in the source stands for.
         fingerprint: a hash of the usable rows, whatever file or encoding held them.
         warnings: of rows that were skipped, labels that were merged, and a doubtful column.
+        has_fractions: whether any row has a probability between 0 and 1.
     """
 
     source: Source
@@ -41,6 +42,7 @@ class Survey:
     fingerprint: str
     skipped: int
     warnings: list[str]
+    has_fractions: bool
 
     @property
     def name(self) -> str:
@@ -91,7 +93,7 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
     counts: collections.Counter[str] = collections.Counter()
     skipped: collections.Counter[tuple[str, str]] = collections.Counter()
     numbers = collections.defaultdict(list)
-    size, short = 0, 0
+    size, short, fractions = 0, 0, False
     for row in progress(source.rows(), "Reading", "row"):
         if gap := _gap(row, _missing(source.job)):
             skipped[row.origin, gap] += 1
@@ -102,6 +104,7 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
         size += 1
         if isinstance(row.label, dict):
             counts.update(_counted_labels(row.label, source.job))
+            fractions = fractions or any(0 < amount < 1 for amount in row.label.values())
             short += source.job == "soft" and sum(row.label.values()) < 1 - SLACK
         elif source.job == "label":
             counts[str(row.label)] += 1
@@ -138,7 +141,9 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
             f"{source.name} has {len(labels):,} different labels in {size:,} rows, so "
             "that is probably the wrong column. --label_column names another."
         )
-    return Survey(source, size, labels, spellings, digest.hexdigest(), skipped.total(), warnings)
+    return Survey(
+        source, size, labels, spellings, digest.hexdigest(), skipped.total(), warnings, fractions
+    )
 
 
 def likeliest(chances: Mapping[str, float]) -> str:

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import itertools
 import json
+import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -77,6 +78,10 @@ class Nested(str):
         return "".join(map(as_cell, items)) if is_one_value else self
 
 
+class Exact(str):
+    """A cell that held a number as such, so its point is a decimal point."""
+
+
 def as_cell(value: Any) -> str:
     """Writes a typed value as a person would."""
     if isinstance(value, str):
@@ -99,7 +104,8 @@ def as_cell(value: Any) -> str:
     whole = (
         isinstance(value, float | np.floating) and value.is_integer() and abs(int(value)) < 2**53
     )
-    return str(int(value) if whole else value)
+    is_number = isinstance(value, numbers.Number)
+    return (Exact if is_number else str)(int(value) if whole else value)
 
 
 def _plain(value: Any) -> Any:

@@ -4,15 +4,15 @@ import ast
 import contextlib
 import dataclasses
 import json
-import math
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tfgcnn.data.columns import Columns
-from tfgcnn.data.label_columns import MARKS, SLACK
+from tfgcnn.data.label_columns import SLACK, mark_in
 from tfgcnn.data.numbers import decimal_marks, is_doubtful, number_in, plain_number
+from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.table import Nested, Reading, as_cell
 from tfgcnn.errors import UserError
 
@@ -21,6 +21,7 @@ Label: TypeAlias = str | dict[str, float] | float
 
 SEPARATORS = "|;,"
 _LARGEST = 1e30  # Leaves float32 room for the spread.
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(((?:'[^']*'|[^()])*)\)")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
@@ -33,7 +34,7 @@ class Place(NamedTuple):
 
     @property
     def cell(self) -> str:
-        return self.columns.cells("label", self.cells)[0]
+        return self.columns.whole_label(self.cells)
 
     def fault(self, problem: str) -> UserError:
         return UserError(f"{self.columns.source}, row {self.number}: {problem}")
@@ -63,21 +64,24 @@ def targets_of(reading: Reading, rows: Callable[[], Iterator[Place]]) -> Targets
 
 
 def listed_in(cell: str) -> list[str] | None:
-    """The items of a list, as JSON, Python or NumPy prints one; or None if it is no flat list."""
-    cell = cell.strip()
-    if not (cell.startswith("[") and cell.endswith("]")):
+    """The items of a flat list, tuple or set, as JSON, Python or NumPy prints one; or None."""
+    cell = "[]" if cell.strip() == "set()" else cell.strip()
+    brackets = cell[:1] + cell[-1:]
+    if brackets not in ("[]", "()", "{}"):
         return None
-    with contextlib.suppress(ValueError, RecursionError):
-        items = json.loads(cell)
-        return None if any(isinstance(x, list | dict) for x in items) else list(map(as_cell, items))
-    inside = cell[1:-1]
+    if brackets == "[]":
+        with contextlib.suppress(ValueError, RecursionError):
+            items = json.loads(cell)
+            flat = not any(isinstance(item, list | dict) for item in items)
+            return list(map(as_cell, items)) if flat else None
+    inside = _NUMPY_SCALAR.sub(r"\1", cell[1:-1])
     if not _QUOTED.sub("", inside).replace(",", "").strip():
         items = [_literal(item) for item in _QUOTED.findall(inside)]
         return None if None in items else items
-    if "[" in inside or "]" in inside:
-        return None
-    by_space = all(not math.isnan(plain_number(item)) for item in inside.split())
-    return inside.split() if by_space and "," not in inside else inside.split(",")
+    bare = inside.replace(",", " ").split()
+    if all(mark_in(item) is not None or NUMBER.fullmatch(item) for item in bare):
+        return bare if brackets == "[]" or "," in inside else None
+    return inside.split(",") if brackets == "[]" and not {"[", "]"} & set(inside) else None
 
 
 def _literal(text: str) -> Any:
@@ -92,7 +96,7 @@ def _single(row: Place) -> str:
 
 def _by_label(row: Place) -> dict[str, str] | None:
     """Each label's value, if the row has a column for each or an object in one."""
-    if row.columns.labels:
+    if row.columns.labels and not row.cell.strip():
         return dict(zip(row.columns.labels, row.columns.cells("label", row.cells), strict=True))
     cell = row.cell.strip()
     if not (cell.startswith("{") and cell.endswith("}")):
@@ -109,51 +113,56 @@ def _by_position(items: Sequence[str]) -> dict[str, str]:
 
 
 def _several_labels(reading: Reading, rows: Iterable[Place]) -> Targets:
-    used, sizes, marks_only = set[str](), set[int](), True
-    repeats = False
+    used, sizes, marks_only, repeats = set[str](), set[int](), True, False
     for row in rows:
-        if _by_label(row) is not None:
-            continue
-        if (items := listed_in(row.cell)) is None:
-            used.update(mark for mark in SEPARATORS if mark in row.cell)
-        else:
+        if _by_label(row) is None and (items := _any_items(row.cell)):
+            if listed_in(row.cell) is None:
+                used.update(mark for mark in SEPARATORS if mark in row.cell)
             sizes.add(len(items))
-            marks_only = marks_only and all(item.strip().casefold() in MARKS for item in items)
+            marks_only = marks_only and None not in map(mark_in, items)
             repeats = repeats or len(set(items)) < len(items)
     # [0, 0, 1] is a mark for each label, where [0, 1] could be the labels 0 and 1.
-    positional = marks_only and repeats and len(sizes) == 1
+    if marks_only and len(sizes) == 1 and (repeats or "lists" in reading.remembered):
+        return Targets(
+            lambda row: _marks(row, _by_label(row) or _by_position(_any_items(row.cell))),
+            {"lists": "marks"},
+            "Each list has a mark for each label; they are named from 0.",
+        )
     separator = reading.separator or reading.remembered.get("separator")
     separator = separator or next((mark for mark in SEPARATORS if mark in used), None)
 
     def read(row: Place) -> dict[str, float]:
-        values = _by_label(row)
-        items = None if values is not None else listed_in(row.cell)
-        if positional and items is not None:
-            values = _by_position(items)
-        if values is not None:
-            return {name: _mark(row, name, value) for name, value in values.items()}
-        if items is None:
+        if (values := _by_label(row)) is not None:
+            return _marks(row, values)
+        if (items := listed_in(row.cell)) is None:
             if isinstance(row.cell, Nested):
                 raise row.fault(f"the labels are {row.cell:.60}. Give a flat list of names.")
             items = _single(row).split(separator) if separator else [_single(row)]
         return {item.strip(): 1.0 for item in items if item.strip()}
 
-    if positional:
-        return Targets(read, note="Each list has a mark for each label; they are named from 0.")
+    if reading.separator and not sizes:
+        return Targets(read, note="No cell has labels for --label_separator to split.")
     if not separator:
         return Targets(read)
     note = "" if reading.separator or separator not in used else f"Labels split at {separator!r}."
     return Targets(read, {"separator": separator}, note)
 
 
-def _mark(row: Place, label: str, value: str) -> float:
-    mark = MARKS.get(value.strip().casefold(), plain_number(value))
-    if mark not in (0, 1):
-        raise row.fault(
-            f"{label!r:.60} is {value!r:.60}, not 0 or 1. Change it, or name the labels' columns "
-            "with --label_column."
-        )
-    return mark
+def _any_items(cell: str) -> list[str]:
+    items = listed_in(cell)
+    return re.findall(rf"[^{SEPARATORS}\s]+", cell) if items is None else items
+
+
+def _marks(row: Place, values: Mapping[str, str]) -> dict[str, float]:
+    marks = {}
+    for label, value in values.items():
+        if (mark := mark_in(value)) is None:
+            raise row.fault(
+                f"{label!r:.60} is {value!r:.60}, not 0 or 1. Change it, or name the labels' "
+                "columns with --label_column."
+            )
+        marks[label] = mark
+    return marks
 
 
 def _probabilities(row: Place) -> Label:
@@ -163,6 +172,11 @@ def _probabilities(row: Place) -> Label:
         values = _by_position(items)
     if values is None:
         label = _single(row)
+        if re.fullmatch(r"0?[.,]\d*[1-9][\d.,;| ]*", label.strip()):
+            raise row.fault(
+                f"{label!r:.60} is a probability with no label. Give a column for each label, an "
+                "object or a [list]; or use --target=number."
+            )
         return {label: 1.0} if label.strip() else ""
     chances = {name: plain_number(value) for name, value in values.items() if value.strip()}
     for name, chance in chances.items():

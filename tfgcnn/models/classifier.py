@@ -56,9 +56,9 @@ class Mix(Layer):
 class Constants(Layer):
     """Numbers that a task needs with the model, and that no gradient sets."""
 
-    def __init__(self, name: str, values: np.ndarray) -> None:
+    def __init__(self, name: str, values: np.ndarray, dtype: str = "float32") -> None:
         super().__init__(name, seed=0)
-        self.values = self._weight("values", values, trainable=False)
+        self.values = self._weight("values", values, trainable=False, dtype=dtype)
 
 
 class Classifier(keras.Model):

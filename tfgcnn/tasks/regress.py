@@ -23,12 +23,14 @@ class Regress(Supervised):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         # The training targets' mean, standard deviation, least and greatest.
-        self.model.scale = Constants("scale", np.array([0.0, 1.0, 0.0, 0.0]))
+        self.model.scale = Constants("scale", np.array([0.0, 1.0, 0.0, 0.0]), "float64")
 
     def prepare_for(self, train: Examples) -> None:
         values = train.targets(train.rows)
         spread = values.std() if values.std() > 1e-30 else 1.0
-        self.model.scale.values.assign([values.mean(), spread, values.min(), values.max()])
+        self.model.scale.values.assign(
+            np.array([values.mean(), spread, values.min(), values.max()])
+        )
         if self.model.linear is not None:
             self.model.linear.bias.assign([0.0])
 
@@ -58,7 +60,7 @@ class Regress(Supervised):
         return dict(zip(first, fitted.tolist(), strict=True))
 
     def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
-        return {"value": tf.cast(self._values(logits), tf.float32)}
+        return {"value": self._values(logits)}
 
     def results(
         self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
@@ -90,4 +92,4 @@ class Regress(Supervised):
         return tf.clip_by_value(mean + spread * tf.cast(logits[:, 0], tf.float64), least, greatest)
 
     def _scale(self) -> list[tf.Tensor]:
-        return tf.unstack(tf.cast(self.model.scale.values.value, tf.float64))
+        return tf.unstack(self.model.scale.values.value)

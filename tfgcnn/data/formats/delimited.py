@@ -61,7 +61,7 @@ def _dialect(text: TextInput, reading: Reading) -> Dialect | None:
     if any(len(layout.header) == 1 for layout in named.values()):
         return Dialect(by_suffix or ",")
     if even:
-        return _one_of(text, even, by_suffix)
+        return _one_of(text, even, by_suffix, reading.job)
     best = max(shares, key=lambda dialect: (shares[dialect], dialect.separator == by_suffix))
     if shares[best] > (0.5 if by_suffix else 0.8):
         return best  # Its uneven rows will be named.
@@ -82,9 +82,13 @@ def _unless_prose(text: TextInput, headed: list[Dialect], even: list[Dialect]) -
     return tables[0] if len(tables) == 1 and text.is_file else None
 
 
-def _one_of(text: TextInput, even: list[Dialect], by_suffix: str | None) -> Dialect:
+def _one_of(text: TextInput, even: list[Dialect], by_suffix: str | None, job: str) -> Dialect:
     tabs = [dialect for dialect in even if dialect.separator == by_suffix == "\t"]
-    even = tabs or [dialect for dialect in even if _has_labels(text, dialect, 4)] or even
+    if job in ("label", "lm"):
+        even = tabs or [dialect for dialect in even if _has_labels(text, dialect, 4)] or even
+    else:  # The other mark may lie inside the number or between the labels.
+        outer = "\t;" if job == "number" else "\t"
+        even = [one for mark in outer for one in even if one.separator == mark][:1] or even
     if len(even) > 1:
         raise UserError(
             f"{text.name}: it is not clear if its columns are split by "

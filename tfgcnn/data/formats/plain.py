@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, folded
+from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import Cells, Reading, Table, as_cell
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
+_PAIR_HEADING = re.compile(r"id|premise|hypothesis|answer|(text|sentence|question) ?[12ab]?")
 
 
 def read_lines(text: TextInput) -> Table:
@@ -21,10 +23,11 @@ def read_pairs(text: TextInput, reading: Reading) -> Table | None:
     lines = [line.rstrip("\r\n") for line in text.head if line.strip()]
     if reading.roles != ("text", "pair") or reading.typed or not lines:
         return None
-    if any(line.count("\t") != 1 for line in lines):
+    if suffix_of(text.name) == ".tsv" or any(line.count("\t") != 1 for line in lines):
         return None
     names = {folded(name) for name in ("text", PAIR_NAME, *reading.remembered.values())}
-    if all(folded(cell.strip('"')) in names for cell in lines[0].split("\t")):
+    first = [folded(cell.strip('"')) for cell in lines[0].split("\t")]
+    if all(name in names or _PAIR_HEADING.fullmatch(name) for name in first):
         return None
 
     def rows() -> Iterator[Cells]:
@@ -42,11 +45,16 @@ def read_pairs(text: TextInput, reading: Reading) -> Table | None:
 
 
 def read_fasttext(text: TextInput, reading: Reading) -> Table | None:
-    """Returns None unless most of the first lines have a label, or any where rows may have none."""
+    """Returns None unless most of the first lines have a label, or many if rows may have none."""
     found = [_LABEL.search(line) for line in text.head if line.strip()]
     # In `__label__a,some text` the mark is a cell of a CSV file.
     marked = [mark for mark in found if mark and not re.search(r'[,;|"].', mark[1])]
-    if not marked or (len(marked) * 2 <= len(found) and reading.job != "multi_label"):
+    if reading.job == "multi_label":
+        is_table = suffix_of(text.name) in (".csv", ".tsv") and not (found and found[0])
+        starts = sum(not mark.start() for mark in marked)
+        if is_table or (len(marked) * 2 <= len(found) and starts * 20 <= len(found)):
+            return None
+    elif len(marked) * 2 <= len(found):
         return None
 
     def cells(line: str) -> list[str]:
