@@ -18,7 +18,7 @@ NAMES = {
         *("polarity", "tag", "метка", "标签", "类别"),
     ),
 }
-_OTHER_NAMES = {
+_OTHER_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
     "number": {"label": ("label", "score", "value", "rating", "stars", "target")},
     "multi_label": {
         "label": (*NAMES["label"], "tags", "categories", "classes", "topics", "genres", "emotions")
