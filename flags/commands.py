@@ -10,6 +10,7 @@ import tfgcnn
 from tfgcnn.api.arguments import require_command, require_one_source, use_settings
 from tfgcnn.api.inspect import findings, usable_rows
 from tfgcnn.api.run import find_run
+from tfgcnn.api.train import is_follower
 from tfgcnn.config import DataConfig, resolve
 from tfgcnn.notes import counted, cut_note, limit_note, logger, printable
 from tfgcnn.runs.folder import RunFolder
@@ -26,6 +27,8 @@ from .tables import findings_table, metrics_table, summary
 
 def train(json: bool = False, **flags: Any) -> None:
     run = tfgcnn.train(**flags)
+    if is_follower():
+        return
     assert run.metrics is not None
     folder = RunFolder(run.run_dir)
     record = read_record(folder)

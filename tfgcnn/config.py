@@ -345,6 +345,12 @@ class TrainConfig(Section):
         + ".",
         above=0,
     )
+    scale_learning_rate: str = option(
+        str,
+        "none",
+        "Multiply the rate by the number of replicas, or its root, for a batch that grows with it.",
+        choices=("none", "linear", "sqrt"),
+    )
     embedding_rate: float = _classify_option(
         float,
         3.0,
@@ -435,6 +441,32 @@ class DeviceConfig(Section):
     replicas: int | None = option(
         int, None, "Devices that share each batch. Default: every GPU, or one CPU.", at_least=1
     )
+    workers: int | None = option(
+        int,
+        None,
+        "Start this many worker processes on this machine's CPU, to try out a cluster. Their ports "
+        "listen on every interface with no authentication, so use a private network.",
+        at_least=1,
+        at_most=64,
+    )
+    worker_timeout: float = option(
+        float,
+        300.0,
+        "End the job when a worker is missing, or none gets on, for this many seconds.",
+        at_least=1,
+    )
+    accumulate_steps: int = option(
+        int, 1, "Take each replica's rows in this many parts, to use less memory.", at_least=1
+    )
+    compress_gradients: bool = option(bool, False, "Exchange gradients in float16.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.workers or 1) > 1 and ((self.replicas or 1) > 1 or self.device == "gpu"):
+            other = "--device=gpu" if self.device == "gpu" else "--replicas"
+            raise UserError(
+                f"--workers has one CPU replica in each worker. Leave it or {other} out."
+            )
 
 
 SECTIONS: dict[str, type[Section]] = {

@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import shutil
+import time
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,7 @@ import numpy as np
 from tfgcnn.errors import UserError
 
 _PARTIAL = ".partial-"
+_SECONDS_IN_A_DAY = 86_400
 
 
 class WriteError(UserError):
@@ -92,6 +94,15 @@ def remove_partials(folder: Path) -> None:
     """Clears what a killed writer left under `folder`. The caller must be its only writer."""
     for path in list(folder.rglob(f"{_PARTIAL}*")):
         remove(path)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """The same where others may be writing: clears only what has lain still for a day."""
+    for path in list(folder.glob(f"{_PARTIAL}*")):
+        with contextlib.suppress(OSError):
+            changed = max(own.stat().st_mtime for own in (path, *path.rglob("*")))
+            if time.time() - changed > _SECONDS_IN_A_DAY:
+                remove(path)
 
 
 def remove(path: Path) -> None:

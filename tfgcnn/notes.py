@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from tfgcnn.team import activity
+
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -19,6 +21,7 @@ Item = TypeVar("Item")
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        activity.work += 1
         # Training must outlive the reader of its notes, such as a `tee` that Ctrl-C has killed.
         with contextlib.suppress(OSError):
             # tqdm lifts a progress bar out of the way, if one is showing.
@@ -49,6 +52,7 @@ def progress(
     with tqdm(None, doing, total, file=sys.stderr, disable=not on_terminal, **options) as bar:
         for item in items:
             yield item
+            activity.work += 1
             done += (more := size(item))
             if on_terminal:
                 bar.update(more)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import logging
 import os
 import platform
 import sys
@@ -47,17 +48,17 @@ def share_cores(branches: int) -> None:
     When there is a branch for every core, running whole ops side by side is about a fifth faster
     than also splitting each small op across the cores.
     """
-    if _owns_process and _cores() <= branches:
+    if _owns_process and cores() <= branches:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
 def runs_ops_side_by_side() -> bool:
     """Whether each op gets one core, and several run at once."""
     within, between = (os.environ.get(f"TF_NUM_{kind}OP_THREADS") for kind in ("INTRA", "INTER"))
-    return within == "1" and between != "1" and _cores() > 1
+    return within == "1" and between != "1" and cores() > 1
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
@@ -108,6 +109,20 @@ def _check_backend(backend: str) -> None:
             f"Keras is set to use {backend}, but tfgcnn needs TensorFlow. "
             "Set KERAS_BACKEND=tensorflow before Keras is imported."
         )
+
+
+def tensorflow_hushed() -> contextlib.AbstractContextManager[None]:
+    return only_errors(logging.getLogger("tensorflow"))
+
+
+@contextlib.contextmanager
+def only_errors(logger: logging.Logger) -> Iterator[None]:
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 @contextlib.contextmanager

@@ -233,7 +233,7 @@ def test_the_hint_stops_training_unless_the_target_is_given(cli, monkeypatch):
     with pytest.raises(UserError, match=r"such as 'a\|b'. Add --target=multi_label"):
         tfgcnn.train("tags.csv")
     assert "--target=multi_label" in cli("inspect", "--train_data=tags.csv").err
-    monkeypatch.setattr("tfgcnn.api.session.train_and_finish", lambda *_: "trained")
+    monkeypatch.setattr("tfgcnn.api.session.train_and_finish", lambda *_, **__: "trained")
     assert tfgcnn.train("tags.csv", target="label") == "trained"
 
 

@@ -33,3 +33,14 @@ def test_warm_up_and_decay(decay, rates):
         TrainConfig(learning_rate=2, warmup_steps=2, epochs=1, decay=decay), 6, 4, 100
     )
     assert [schedule.learning_rate(step) for step in range(6)] == pytest.approx(rates)
+
+
+def test_a_rate_that_is_scaled_with_the_replicas_always_warms_up():
+    def schedule(scaling):
+        flags = {"learning_rate": 1, "max_steps": 200, "warmup_steps": 0}
+        return Schedule.of(
+            TrainConfig(**flags, scale_learning_rate=scaling), 10, 4, 100, replicas=4
+        )
+
+    assert [schedule(scaling).peak for scaling in ("none", "sqrt", "linear")] == [1, 2, 4]
+    assert [schedule(scaling).learning_rate(0) for scaling in ("none", "linear")] == [1, 0.4]

@@ -21,7 +21,7 @@ def set_up(**flags):
         batches=batches,
         take=lambda rate=1.0, scale=1.0: step(iterator, rate, scale),
         weights=lambda: weights.snapshot(weights.variables_of(task.model)),
-        graph=lambda: tf.function(step._step).get_concrete_function(iterator, tf.zeros(2)).graph,
+        graph=lambda: tf.function(step._step).get_concrete_function(iterator, tf.zeros(3)).graph,
     )
 
 
@@ -102,3 +102,22 @@ def test_a_float16_overflow_skips_the_update_on_every_replica():
     assert result.has_finite_loss
     assert not np.isfinite(result.gradient_norm)
     assert_identical_arrays(training.weights(), before)
+
+
+@pytest.mark.parametrize("replicas", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_accumulating_parts_takes_the_step_of_the_whole_batch(replicas):
+    flags = {"optimizer": "sgd", "clip_norm": 0.01, "batch_size": 5}
+    whole, expected = change(set_up(**flags))
+    parts, result = change(set_up(**flags, accumulate_steps=4, replicas=replicas))
+    assert result.totals["count"] == expected.totals["count"]
+    assert_same(result.gradient_norm, expected.gradient_norm)
+    for name in whole:
+        assert_same(parts[name], whole[name])
+
+
+def test_compressed_gradients_are_near_the_exact_ones_however_large_or_small():
+    exact, _ = change(set_up(**PLAIN_SGD, subwords=False))
+    for scale in (1e-12, 1e12):
+        training = set_up(**PLAIN_SGD, subwords=False, replicas=2, compress_gradients=True)
+        rough, _ = change(training, scale=scale)
+        assert 0 < norm({name: rough[name] - exact[name] for name in exact}) < 2e-3 * norm(exact)

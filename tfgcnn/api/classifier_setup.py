@@ -47,7 +47,7 @@ def set_up(
     splits: Mapping[str, Survey], config: Config, devices: Devices, fold: int | None
 ) -> Setup:
     earlier = Forerunner.of(config.model.init_from)
-    labels, parts, uncut = prepare(splits, config, fold, earlier.lexicon.texts)
+    labels, parts, uncut = prepare(splits, config, fold, earlier.lexicon.texts, devices.team)
     earlier.announce(labels)
     pretrained = None
     if config.model.embeddings:

@@ -1,5 +1,6 @@
 """Cross-validation: a run for each fold, and the mean and spread of their results."""
 
+import contextlib
 import dataclasses
 import statistics
 from collections.abc import Callable
@@ -11,10 +12,11 @@ from tfgcnn.config import Config
 from tfgcnn.notes import logger
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
+from tfgcnn.team import Team
 
 
 def cross_validate(
-    folder: RunFolder, config: Config, splits: Splits, train: Callable[..., Run]
+    folder: RunFolder, config: Config, splits: Splits, train: Callable[..., Run], team: Team
 ) -> dict[str, Any]:
     """Trains or resumes each fold. Its held-out rows are its test data, and choose nothing."""
     folds = config.training.folds or 0
@@ -24,8 +26,9 @@ def cross_validate(
     for number in range(1, folds + 1):
         logger.info(f"Fold {number} of {folds}.")
         own = folder.fold(number)
-        with own.claimed():
-            run = train(own, config, read_record(own) if own.started else None, shared, number)
+        with own.claimed() if team.is_chief else contextlib.nullcontext():
+            earlier = read_record(own) if own.started else None
+            run = train(own, config, earlier, shared, number, team)
         assert run.metrics is not None
         results.append(run.metrics["test"])
     figures = {

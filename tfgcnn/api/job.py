@@ -72,7 +72,7 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
     ) -> None:
         """With `last`, takes the weights that training ended with, and not the best."""
         self.record = record
-        self._devices = devices
+        self._devices = devices.without_team()
         checkpoint, self.lexicon = best_weights(folder, record)
         if last:
             checkpoint = Checkpoints(folder.checkpoints).latest() or checkpoint
@@ -129,4 +129,4 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
         """Has a mirrored copy of the weights: prediction and the export use plain ones."""
         arrays = weights.snapshot(weights.variables_of(self.task.model))
         with self._devices.strategy.scope():
-            return Evaluator(self._copy(arrays), self._devices.strategy)
+            return Evaluator(self._copy(arrays), self._devices)

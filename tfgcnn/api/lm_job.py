@@ -21,6 +21,7 @@ from tfgcnn.tasks.generation import Generator, Sampling
 from tfgcnn.tasks.lm import LanguageTask
 from tfgcnn.tasks.lm_serving import LanguageServing
 from tfgcnn.tasks.task import Batches, Metrics
+from tfgcnn.team import ALONE
 from tfgcnn.text.corpus_store import FEWEST_VALID_TOKENS, ids_of, training_store
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.vocabulary import FIRST_WORD_ID
@@ -38,7 +39,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
     ) -> Setup:
         fraction = 0.0 if "valid" in splits else config.data.valid_fraction
         keep = config.data.train_data != IN_MEMORY
-        store = training_store(splits["train"], config.text, fraction, keep)
+        store = training_store(splits["train"], config.text, fraction, keep, devices.team)
         vocabulary = store.vocabulary
         if not vocabulary.words:
             raise UserError(
@@ -48,7 +49,8 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         ids = {"train": store.train, **({"valid": store.held_out} if len(store.held_out) else {})}
         for split in ("valid", "test"):
             if split in splits:
-                ids[split] = ids_of(splits[split], config.text.tokens, vocabulary)
+                team = ALONE if getattr(config.data, f"{split}_data") == IN_MEMORY else devices.team
+                ids[split] = ids_of(splits[split], config.text.tokens, vocabulary, team)
         sizes = ", ".join(f"{len(part):,} {split}" for split, part in ids.items())
         logger.info(
             f"Tokens: {sizes}. Vocabulary: {vocabulary.size:,}, with the end and unknown marks."

@@ -20,6 +20,7 @@ from tfgcnn.data.survey import Survey
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, cut_note, listed, logger
 from tfgcnn.tasks.examples import UNSEEN_LABEL, Examples, match_labels
+from tfgcnn.team import ALONE, Team
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.store import TokenStore, cached_store, temporary_store
 from tfgcnn.text.vocabulary import Vocabulary, build_vocabulary
@@ -58,6 +59,7 @@ def prepare(
     config: Config,
     fold: int | None = None,
     known_texts: ArrayLike = (),
+    team: Team = ALONE,
 ) -> Prepared:
     """Tokenizes, and cuts the validation split. A `fold` of the training data is the test data.
 
@@ -66,7 +68,7 @@ def prepare(
     labels, seed = list(splits["train"].label_counts), config.training.seed
     parts = {
         split: tokenized(
-            data, config.text, labels, cache=getattr(config.data, f"{split}_data") != IN_MEMORY
+            data, config.text, labels, getattr(config.data, f"{split}_data") != IN_MEMORY, team
         )
         for split, data in splits.items()
     }
@@ -138,9 +140,11 @@ def _without(known_texts: ArrayLike, valid: Part, labels: Sequence[str]) -> Part
     return valid._replace(rows=fresh)
 
 
-def tokenized(data: Survey, config: TextConfig, labels: Sequence[str], cache: bool) -> Part:
+def tokenized(
+    data: Survey, config: TextConfig, labels: Sequence[str], cache: bool, team: Team = ALONE
+) -> Part:
     """Takes every row, and says where the data does not fit a model with those labels."""
-    store = (cached_store if cache else temporary_store)(data, config)
+    store = cached_store(data, config, team) if cache else temporary_store(data, config)
     if store.cut:
         logger.warning(
             cut_note(data.name, store.cut, len(store.sides) * data.size, config.max_length)

@@ -12,7 +12,7 @@ from tfgcnn.options import as_typed
 from tfgcnn.runs.record import RunRecord
 
 # These only say where the rows are. The rows themselves are compared by fingerprint.
-_LOCATIONS = {*PATH_FLAGS, "encoding", "data_dir", "text_column", "pair_column", "label_column"}
+LOCATIONS = {*PATH_FLAGS, "encoding", "data_dir", "text_column", "pair_column", "label_column"}
 # These leave the meaning of a checkpoint as it is.
 ADJUSTABLE = {
     "epochs",
@@ -24,6 +24,7 @@ ADJUSTABLE = {
     "warmup_steps",
     "decay",
     "clip_norm",
+    "scale_learning_rate",
     *DeviceConfig.options(),
 }
 _WAY_OUT = "or drop --resume and train in a new --run_dir."
@@ -38,7 +39,7 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
         for name, value in wanted.items()
         # A run's start may have moved, too. Its checksum shows whether it is the same.
         if value != before[name]
-        and name not in _LOCATIONS
+        and name not in LOCATIONS
         and not (name in START_FLAGS and before[name])
     }
     if refused := [change for name, change in changes.items() if name not in ADJUSTABLE]:
@@ -50,6 +51,9 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
         before.update({name: None for names in TWO_FILES for name in names})
     elif any(first in typed for first, _ in TWO_FILES):
         before.update(train_data=None)
+    for one, other in (("workers", "replicas"), ("replicas", "workers")):
+        if one in typed:
+            before[other] = None
     config = from_flat({**before, **wanted})
     refuse_idle_flags({name: OPTIONS[name] for name in typed}, config)
     for change in changes.values():

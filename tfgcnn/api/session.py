@@ -1,6 +1,7 @@
 """One process's work on a run: prepare, train, and then write the outputs that are missing."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -16,12 +17,15 @@ from tfgcnn.api.translator_job import TrainedTranslator
 from tfgcnn.config import Config, TrainConfig
 from tfgcnn.models import weights
 from tfgcnn.notes import counted, logger
+from tfgcnn.runs.export import next_version
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.lexicon import keep_lexicon
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.tasks.task import Metrics
+from tfgcnn.team import ALONE, Team
 from tfgcnn.training.checkpoints import Checkpoints
 from tfgcnn.training.devices import Devices, choose_devices, memory_explained
+from tfgcnn.training.schedule import Schedule
 from tfgcnn.training.state import TrainState
 from tfgcnn.training.summaries import PROJECTED_WORDS, write_projector
 from tfgcnn.training.trainer import Trainer
@@ -40,77 +44,129 @@ def train_and_finish(
     earlier: RunRecord | None,
     splits: Splits | None,
     fold: int | None = None,
+    team: Team = ALONE,
 ) -> Run:
-    """`earlier` is the record of a resumed run; `splits` is None if that needs no more training."""
-    devices = choose_devices(config.devices)
-    job = JOBS[config.choice.task]
-    if splits is None:
-        assert earlier is not None
-        model = job(folder, earlier, devices)
-        _export(model, folder)
-        return Run(folder, model)
-    fold = earlier.fold if earlier else fold
+    """`earlier` is the record of a resumed run; `splits` is None if that needs no more training.
+
+    All workers train together. What comes between and after is the chief's work alone.
+    """
+    devices = choose_devices(config.devices, team)
+    job = functools.partial(JOBS[config.choice.task], folder, devices=devices)
+    model: TrainedModel | None = None
+    if splits is not None:
+        model = _train(folder, config, earlier, splits, earlier.fold if earlier else fold, devices)
+    elif team.is_chief:
+        _export(model := job(read_record(folder)), folder)
+    team.meet()
+    return Run(folder, model or job(read_record(folder)))
+
+
+def _train(
+    folder: RunFolder,
+    config: Config,
+    earlier: RunRecord | None,
+    splits: Splits,
+    fold: int | None,
+    devices: Devices,
+) -> TrainedModel | None:
+    """Returns the chief's model."""
+    job, team = JOBS[config.choice.task], devices.team
     setup = job.set_up(splits, config, devices, fold)
+    team.agree({"the checksum of --embeddings or --init_from": setup.start}, "Give all the same.")
     if earlier:
         check_same_start(earlier, config, setup.start)
+    workers = f" on each of {team.size} workers" if team.size > 1 else ""
     logger.info(
         f"Model: {config.model.model}, {_parameters(setup):,} parameters. "
-        f"Devices: {', '.join(devices.names)}. Precision: {devices.precision}."
+        f"Devices: {', '.join(devices.names)}{workers}. Precision: {devices.precision}."
     )
-    trainer = as_trained = _make_trainer(folder, config.training, setup, devices)
-    record = RunRecord(
+    trainer = _make_trainer(folder, config.training, setup, devices)
+    record = _record(config, earlier, splits, setup, devices, fold)
+    if earlier and trainer.settled:
+        record = _as_trained(record, earlier, team.from_chief(lambda: folder.finished))
+    if team.is_chief:
+        if not trainer.settled or (earlier and earlier.data != record.data):
+            folder.metrics.unlink(missing_ok=True)
+        record.write(folder)
+        if not trainer.settled:
+            files.remove(folder.refit.path)
+        keep_lexicon(folder, setup.lexicon)
+    _fit(trainer, folder, config, resumed=earlier is not None)
+    model, metrics = None, dict[str, Any]()
+    if team.is_chief:
+        model, metrics = _judge(folder, record, setup, trainer, devices)
+    if setup.refit:
+        step = team.gather(model.step if model else 0)[0]
+        setup = setup.refit()
+        again = _refit(
+            folder, record.config, setup, devices, step / trainer.schedule.steps_per_epoch
+        )
+        if model:
+            metrics["train"]["refit_steps"] = again.step
+            metrics["train"]["seconds"] += again.seconds
+            model = job(folder, dataclasses.replace(model.record, refitted=True), devices)
+    if model:
+        _export(model, folder)
+    if team.from_chief(lambda: folder.finished):
+        return model
+    test = model.measure(setup.batches["test"]) if model and "test" in setup.batches else None
+    folds = {}
+    if config.training.folds and not fold:
+        folds["folds"] = cross_validate(folder, config, splits, train_and_finish, team)
+    if model:
+        metrics["train"]["parameters"] = _parameters(setup)
+        files.write_json(folder.metrics, {**metrics, "test": test, **folds, **setup.facts})
+    return model
+
+
+def _record(
+    config: Config,
+    earlier: RunRecord | None,
+    splits: Splits,
+    setup: Setup,
+    devices: Devices,
+    fold: int | None,
+) -> RunRecord:
+    workers = {"workers": devices.team.size} if devices.team.size > 1 else {}
+    return RunRecord(
         config=with_absolute_paths(config),
         labels=setup.labels,
         data=describe(splits),
         columns=splits["train"].understood.to_remember,
-        devices={"names": devices.names, "precision": devices.precision},
+        devices={"names": devices.names, "precision": devices.precision, **workers},
         exported=earlier.exported if earlier else None,
         fold=fold,
         encoder=setup.encoder,
         start=setup.start,
         output_limit=setup.output_limit,
     )
-    if earlier and trainer.settled:
-        fitted = {name: getattr(earlier, name) for name in ("mix", "thresholds", "refitted")}
-        record = dataclasses.replace(record, **fitted)
-    if earlier and folder.finished and trainer.settled:
-        # Nothing will train, so the record keeps the flags that did.
+
+
+def _as_trained(record: RunRecord, earlier: RunRecord, finished: bool) -> RunRecord:
+    """For a resumed run whose first fit is over. If nothing will train, it keeps its old flags."""
+    kept = {name: getattr(earlier, name) for name in ("mix", "thresholds", "refitted")}
+    if finished:
         trained_with = dataclasses.replace(earlier.config, data=record.config.data)
-        record = dataclasses.replace(record, config=trained_with, devices=earlier.devices)
-        as_trained = _make_trainer(folder, trained_with.training, setup, devices)
-    if not trainer.settled or (earlier and earlier.data != record.data):
-        folder.metrics.unlink(missing_ok=True)
-    record.write(folder)
-    if not trainer.settled:
-        files.remove(folder.refit.path)
-    keep_lexicon(folder, setup.lexicon)
-    _fit(trainer, folder, config, resumed=earlier is not None)
+        kept.update(config=trained_with, devices=earlier.devices)
+    return dataclasses.replace(record, **kept)
+
+
+def _judge(
+    folder: RunFolder, record: RunRecord, setup: Setup, trainer: Trainer, devices: Devices
+) -> tuple[TrainedModel, dict[str, Any]]:
+    """Calibrates the first fit, and measures it on the validation data."""
+    training = record.config.training
+    planned = Schedule.of(training, trainer.schedule.steps_per_epoch, *setup.task.usual_length)
     # A second fit repeats all of a first that ran to its end, so those last weights stand for it.
-    last = setup.refit is not None and not as_trained.stopped_early
-    model = job(folder, dataclasses.replace(record, refitted=False), devices, last)
+    ran_out = not trainer.state.stopped_early(training.patience, planned.total_steps)
+    first = dataclasses.replace(record, refitted=False)
+    model = JOBS[record.config.choice.task](folder, first, devices, bool(setup.refit) and ran_out)
     if valid := setup.batches.get("valid"):
         model.calibrate(valid)
-    metrics: dict[str, Any] = {
-        "train": _effort(trainer, model.step),
-        "valid": valid and model.measure(valid),
-    }
+    metrics = {"train": _effort(trainer, model.step), "valid": valid and model.measure(valid)}
     if setup.refit:
         dataclasses.replace(model.record, refitted=record.refitted).write(folder)
-        setup = setup.refit()
-        again = _refit(
-            folder, record.config, setup, devices, model.step / trainer.schedule.steps_per_epoch
-        )
-        metrics["train"]["refit_steps"] = again.step
-        metrics["train"]["seconds"] += again.seconds
-        model = job(folder, dataclasses.replace(model.record, refitted=True), devices)
-    _export(model, folder)
-    if not folder.finished:
-        metrics["train"]["parameters"] = _parameters(setup)
-        metrics["test"] = model.measure(setup.batches["test"]) if "test" in setup.batches else None
-        if config.training.folds and not fold:
-            metrics["folds"] = cross_validate(folder, config, splits, train_and_finish)
-        files.write_json(folder.metrics, {**metrics, **setup.facts})
-    return Run(folder, model)
+    return model, metrics
 
 
 def _parameters(setup: Setup) -> int:
@@ -126,6 +182,9 @@ def _make_trainer(
 
 def _fit(trainer: Trainer, folder: RunFolder, config: Config, resumed: bool) -> None:
     step, total = trainer.state.step, trainer.schedule.total_steps
+    if (peak := trainer.schedule.peak) != config.training.peak_learning_rate and not trainer.done:
+        warmup = counted(trainer.schedule.warmup_steps, "step")
+        logger.info(f"The learning rate is scaled to {peak:g}, after a warm-up of {warmup}.")
     if not trainer.done:
         start = (
             f"Resuming at step {step:,} of {total:,}" if resumed else f"Training {total:,} steps"
@@ -150,7 +209,8 @@ def _refit(
     steps = round(epochs * setup.batches["train"].per_epoch)
     steps = min(steps, config.training.max_steps or steps)
     plan = dataclasses.replace(config.training, epochs=None, max_steps=steps, eval_every=steps)
-    keep_lexicon(folder.refit, setup.lexicon)
+    if devices.team.is_chief:
+        keep_lexicon(folder.refit, setup.lexicon)
     trainer = _make_trainer(folder.refit, plan, setup, devices)
     if not trainer.done:
         logger.info(
@@ -164,15 +224,19 @@ def _export(model: TrainedModel, folder: RunFolder) -> None:
     """Exports the best weights unless that is done. A version, once written, never changes."""
     done = model.record.exported
     checksum = weights.checksum(weights.snapshot(weights.variables_of(model.task.model)))
-    if not (
+    missing = not (
         done and done["checksum"] == checksum and (folder.export / str(done["version"])).is_dir()
-    ):
-        vectors = model.word_vectors(PROJECTED_WORDS)
-        write_projector(folder.tensorboard, model.lexicon.vocabulary.words, vectors)
-        done = {"version": int(model.export(folder.export).name), "checksum": checksum}
+    )
+    if missing:
+        done = {"version": int(next_version(folder.export).name), "checksum": checksum}
+    # The record goes first, so that a run killed in between does not export its weights twice.
     record = dataclasses.replace(model.record, exported=done)
     if record != read_record(folder):
         record.write(folder)
+    if missing:
+        vectors = model.word_vectors(PROJECTED_WORDS)
+        write_projector(folder.tensorboard, model.lexicon.vocabulary.words, vectors)
+        model.export(folder.export)
 
 
 def _effort(trainer: Trainer, best_step: int) -> Metrics:

@@ -10,18 +10,30 @@ from typing import Any
 
 from tfgcnn import runtime
 from tfgcnn.api.implied import new_config
+from tfgcnn.api.launch import launch
 from tfgcnn.api.resume import check_same_data, resumed_config
-from tfgcnn.api.run import Run
-from tfgcnn.api.splits import PATH_FLAGS, SPLIT_FLAGS, START_FLAGS, is_name, is_path, survey_splits
-from tfgcnn.config import Config
+from tfgcnn.api.run import Run, load
+from tfgcnn.api.splits import (
+    PATH_FLAGS,
+    SPLIT_FLAGS,
+    START_FLAGS,
+    describe,
+    is_name,
+    is_path,
+    survey_splits,
+)
+from tfgcnn.config import Config, parse_flag
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.shards import is_there
 from tfgcnn.data.sources import IN_MEMORY
-from tfgcnn.errors import Interrupted
+from tfgcnn.errors import Interrupted, UserError
 from tfgcnn.notes import logger
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.team import ALONE, Team
 from tfgcnn.use_options import RUN_DIR
+
+_joined: set[Team] = set()
 
 
 def train(
@@ -58,26 +70,68 @@ def train(
     }
     typed.update(dict.fromkeys(in_memory, IN_MEMORY))
     new = functools.cache(lambda: new_config(typed))
-    with _claim(RUN_DIR.parse("run_dir", run_dir), resume, new) as folder:
-        try:
-            record = read_record(folder) if folder.started else None
-            config = resumed_config(record.config, typed) if record else new()
-            doubts_target = not record and config.job == "label" and "target" not in typed
-            return _run(folder, config, record, in_memory, doubts_target)
-        except KeyboardInterrupt as stop:
-            number = (stop if isinstance(stop, Interrupted) else Interrupted()).signal_number
-            raise Interrupted(number, folder.path if folder.started else None) from None
+    path = RUN_DIR.parse("run_dir", run_dir)
+    named = RunFolder(Path(path)) if path else newest_run(finished=False) if resume else None
+
+    @functools.cache
+    def planned() -> tuple[Config, RunRecord | None]:
+        record = read_record(named) if resume and named and named.started else None
+        return resumed_config(record.config, typed) if record else new(), record
+
+    team, claim = _join(planned, typed), functools.partial(_claim, named, resume, new)
+    folder = named
+    try:
+        with claim() if team is ALONE else _together(team, planned()[0], named, claim) as folder:
+            config, record = planned()
+            if team is not ALONE or (config.devices.workers or 1) == 1:
+                doubts_target = not record and config.job == "label" and "target" not in typed
+                return _run(folder, config, record, in_memory, doubts_target, team)
+        if in_memory:
+            raise UserError("--workers cannot share rows in memory. Save them to a file.")
+        # The chief takes the folder's lock, so that it is held for as long as anyone may write.
+        flags = {name: parse_flag(name, value) for name, value in typed.items()}
+        launch(config.devices.workers or 1, folder.path, {**flags, "resume": resume})
+        return load(folder.path, device="cpu")
+    except KeyboardInterrupt as stop:
+        number = (stop if isinstance(stop, Interrupted) else Interrupted()).signal_number
+        raise Interrupted(number, folder.path if folder and folder.started else None) from None
+
+
+def is_follower() -> bool:
+    """Whether this process has trained as a worker other than the chief."""
+    return any(not team.is_chief for team in _joined)
+
+
+def _join(planned: Callable[[], tuple[Config, Any]], typed: Mapping[str, Any]) -> Team:
+    if not os.environ.get("TF_CONFIG", "").strip():
+        return ALONE
+    config = planned()[0]
+    runtime.share_cores(_branches(config))
+    runtime.load_tensorflow()
+    from tfgcnn.training.cluster import join
+
+    team = join(on_cpu=config.devices.device == "cpu")
+    if team is not ALONE:
+        _joined.add(team)
+        for flag, fitting in (("replicas", 1), ("workers", team.size)):
+            if flag in typed and getattr(config.devices, flag) != fitting:
+                raise UserError(
+                    f"--{flag} does not apply under TF_CONFIG, which names {team.size} workers. "
+                    "Leave it out: each uses all its GPUs, or one CPU."
+                )
+    return team
+
+
+def _together(*arguments: Any) -> contextlib.AbstractContextManager[RunFolder]:
+    from tfgcnn.api.together import together
+
+    return together(*arguments)
 
 
 @contextlib.contextmanager
-def _claim(run_dir: str | None, resume: bool, new: Callable[[], Config]) -> Iterator[RunFolder]:
+def _claim(named: RunFolder | None, resume: bool, new: Callable[[], Config]) -> Iterator[RunFolder]:
     with contextlib.ExitStack() as stack:
-        if run_dir:
-            folder = RunFolder(Path(run_dir))
-        elif resume:
-            folder = newest_run(finished=False)
-        else:
-            folder = stack.enter_context(dated_folder(new().model.model))
+        folder = named or stack.enter_context(dated_folder(new().model.model))
 
         def check() -> None:
             if not (resume and folder.started):
@@ -97,9 +151,10 @@ def _run(
     record: RunRecord | None,
     in_memory: Mapping[str, Any],
     doubts_target: bool,
+    team: Team,
 ) -> Run:
     runtime.share_cores(_branches(config))
-    if any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
+    if team is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
         runtime.load_tensorflow()
         from tfgcnn.training.devices import make_logical_cpus
 
@@ -121,10 +176,15 @@ def _run(
         splits = survey_splits(config, in_memory, record.columns if record else None, doubts_target)
         if record:
             check_same_data(record, splits)
+    seen = {
+        f"the {split} data": f"{own['rows']:,} rows of fingerprint {own['fingerprint'][:12]}"
+        for split, own in describe(splits or {}).items()
+    }
+    team.agree(seen, "Give all the same files.")
     runtime.load_tensorflow()
     from tfgcnn.api.session import train_and_finish
 
-    return train_and_finish(folder, config, record, splits)
+    return train_and_finish(folder, config, record, splits, team=team)
 
 
 def _branches(config: Config) -> int:

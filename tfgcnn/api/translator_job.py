@@ -30,7 +30,7 @@ class TrainedTranslator(TrainedModel[Translate]):
     def set_up(
         splits: Mapping[str, Survey], config: Config, devices: Devices, fold: int | None
     ) -> Setup:
-        parts = prepare(splits, config).parts
+        parts = prepare(splits, config, team=devices.team).parts
         train = parts.pop("train")
         lexicon = Lexicon(
             train.vocabulary(config.text, 0), written=train.vocabulary(config.text, 1)

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfgcnn.data import sources
 from tfgcnn.data.columns import Columns
@@ -20,6 +22,12 @@ from tfgcnn.notes import progress
 Shard = Callable[[], Iterator[str]]  # Reads the text from its start, in blocks of any length.
 
 
+class _Surveyed(NamedTuple):
+    read: Shard
+    characters: int
+    checksum: int
+
+
 @dataclasses.dataclass(frozen=True)
 class Corpus:
     """Text that has been read once.
@@ -33,15 +41,32 @@ class Corpus:
     size: int
     fingerprint: str
     understood: Understanding
-    characters: int
-    _shards: list[Shard]
+    _shards: list[_Surveyed]
+
+    @property
+    def characters(self) -> int:
+        return sum(shard.characters for shard in self._shards)
 
     def blocks(self) -> Iterator[str | None]:
         """Reads the text again, with None after each shard. Raises if it is no longer the same."""
-        digest = hashlib.sha256()
-        yield from _hashed(self._shards, digest.update)
-        if digest.hexdigest() != self.fingerprint:
-            raise UserError(f"{self.name} changed while it was being read. Try again.")
+        for shard in self._shards:
+            checksum = 0
+            for block in shard.read():
+                checksum = zlib.crc32(utf8([block])[0], checksum)
+                yield block
+            if checksum != shard.checksum:
+                raise UserError(f"{self.name} changed while it was being read. Try again.")
+            yield None
+
+    def part(self, number: int, parts: int) -> "Corpus":
+        """One of that many runs of whole shards, as even as their sizes allow, to read `blocks`."""
+        ends, total = itertools.accumulate(own.characters for own in self._shards), self.characters
+        shards = [
+            shard
+            for shard, end in zip(self._shards, ends, strict=True)
+            if min((2 * end - shard.characters) * parts // (2 * total), parts - 1) == number
+        ]
+        return dataclasses.replace(self, _shards=shards)
 
 
 def from_path(path: str, reading: Reading) -> Corpus:
@@ -90,26 +115,25 @@ def sample() -> Corpus:
 
 
 def _surveyed(name: str, shards: list[Shard], understood: Understanding) -> Corpus:
-    digest = hashlib.sha256()
-    lines, characters, blank = 0, 0, True
-    for block in progress(
-        filter(None, _hashed(shards, digest.update)), "Reading", "character", size=len
-    ):
-        characters += len(block)
+    digest, surveyed = hashlib.sha256(), []
+
+    def blocks() -> Iterator[str]:
+        for shard in shards:
+            characters = checksum = 0
+            for block in shard():
+                digest.update(encoded := utf8([block])[0])
+                characters, checksum = characters + len(block), zlib.crc32(encoded, checksum)
+                yield block
+            digest.update(b"\xff")  # UTF-8 never holds it.
+            surveyed.append(_Surveyed(shard, characters, checksum))
+
+    lines, blank = 0, True
+    for block in progress(filter(None, blocks()), "Reading", "character", size=len):
         lines += block.count("\n")
         blank = blank and block.isspace()
     if blank:
         raise UserError(f"{name} has no text. Give a file, folder or glob that has some.")
-    return Corpus(name, lines, digest.hexdigest(), understood, characters, shards)
-
-
-def _hashed(shards: list[Shard], update: Callable[[bytes], None]) -> Iterator[str | None]:
-    for shard in shards:
-        for block in shard():
-            update(*utf8([block]))
-            yield block
-        update(b"\xff")  # UTF-8 never holds it.
-        yield None
+    return Corpus(name, lines, digest.hexdigest(), understood, surveyed)
 
 
 def _lines(table: Table, columns: Columns) -> Iterator[str]:

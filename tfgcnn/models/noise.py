@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+_PHILOX = 1
+
 
 class Noise(NamedTuple):
     """All that a training step's randomness may depend on.
@@ -50,12 +52,23 @@ def window_dropout(
     batch, time = tf.shape(features)[0], tf.shape(features)[1]
     channels = 1 if whole_tokens else features.shape[-1]
     words = -(-channels // 4)
-    draws = tf.raw_ops.StatelessRandomUniformFullInt(
-        shape=[noise.global_rows, time, words], seed=_key(noise, site), dtype=tf.int32
-    )
-    own = tf.bitcast(draws[noise.first_row : noise.first_row + batch], tf.uint8)
+    before = tf.cast(noise.first_row, tf.int64) * tf.cast(time * words, tf.int64)
+    own = tf.bitcast(_draws(_key(noise, site), before, batch * time * words), tf.uint8)
     kept = tf.reshape(own, [batch, time, 4 * words])[:, :, :channels] >= dropped
     return features * (tf.cast(kept, features.dtype) * (256 / (256 - dropped)))
+
+
+def _draws(seed: tf.Tensor, start: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Returns int32 [count] from place `start` of the seed's stream, without drawing those before.
+
+    Philox gives four numbers for each value of its counter, whose low half starts at zero.
+    """
+    key, counter = tf.raw_ops.StatelessRandomGetKeyCounter(seed=seed)
+    counter = tf.bitcast(tf.bitcast(counter, tf.int64) + tf.stack([start // 4, 0]), tf.uint64)
+    spare = tf.cast(start % 4, tf.int32)
+    return tf.raw_ops.StatelessRandomUniformFullIntV2(
+        shape=[spare + count], key=key, counter=counter, alg=_PHILOX, dtype=tf.int32
+    )[spare:]
 
 
 def _key(noise: Noise, site: str) -> tf.Tensor:

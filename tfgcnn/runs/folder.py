@@ -15,6 +15,7 @@ from tfgcnn.notes import logger
 
 RUNS = Path("runs")
 _LOCK = ".lock"
+WORKER_FILES = ".worker-"  # Starts the names of those by which workers watch each other.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +84,8 @@ class RunFolder:
             entries = self.path.iterdir() if self.path.exists() else iter(())
             # A newly made volume comes with lost+found.
             if any(
-                entry.name not in (_LOCK, "lost+found") and not files.is_partial(entry)
+                entry.name not in (_LOCK, "lost+found")
+                and not (files.is_partial(entry) or entry.name.startswith(WORKER_FILES))
                 for entry in entries
             ):
                 raise UserError(f"{self.path} is not empty. Choose a new or empty --run_dir.")
@@ -106,6 +108,7 @@ class RunFolder:
             raise self.unwritable(error) from None
         try:
             files.remove_partials(self.path)
+            self.remove_worker_files()
             yield
         finally:
             lock.release()
@@ -114,6 +117,10 @@ class RunFolder:
                     (self.path / _LOCK).unlink(missing_ok=True)
                     for path in made:
                         path.rmdir()
+
+    def remove_worker_files(self) -> None:
+        for path in list(self.path.glob(f"{WORKER_FILES}*")):
+            files.remove(path)
 
     def unwritable(self, error: OSError) -> UserError:
         return UserError(

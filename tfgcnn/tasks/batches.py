@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.team import activity
 from tfgcnn.text.store import TokenStore
 
 EVALUATION_BATCH = 256
@@ -32,7 +33,8 @@ class Rows(Protocol):
     @property
     def spec(self) -> Mapping[str, tf.TensorSpec]: ...
 
-    def batch(self, rows: np.ndarray) -> dict[str, np.ndarray]: ...
+    def batch(self, rows: np.ndarray, own: slice) -> dict[str, np.ndarray]:
+        """Reads `rows[own]`, and pads them as all of `rows` need."""
 
 
 OwnRows = TypeVar("OwnRows", bound=Rows)
@@ -62,8 +64,12 @@ class RowBatches(abc.ABC, Generic[OwnRows]):
     def __init__(self, examples: OwnRows) -> None:
         self.examples, self.spec = examples, examples.spec
 
-    def __call__(self, step: int) -> Mapping[str, np.ndarray]:
-        return self.examples.batch(self.rows(step))
+    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]:
+        activity.work += 1
+        return self.examples.batch(self.rows(step), own)
+
+    def size(self, step: int) -> int:
+        return len(self.rows(step))
 
     @abc.abstractmethod
     def rows(self, step: int) -> np.ndarray: ...

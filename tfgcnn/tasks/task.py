@@ -39,8 +39,14 @@ class Batches(Protocol):
     @property
     def per_epoch(self) -> int: ...
 
-    def __call__(self, step: int) -> Mapping[str, np.ndarray]:
-        """Returns the same batch for the same step, whatever was asked for before."""
+    def size(self, step: int) -> int:
+        """The number of rows in that batch."""
+
+    def __call__(self, step: int, own: slice = ...) -> Mapping[str, np.ndarray]:
+        """Returns the same batch for the same step, whatever was asked for before.
+
+        Reads only its `own` rows, perhaps none, and pads them as the whole batch is padded.
+        """
 
 
 class Task(Protocol):

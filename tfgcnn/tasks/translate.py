@@ -52,11 +52,12 @@ class Translations:
     def spec(self) -> dict[str, tf.TensorSpec]:
         return dict.fromkeys(("source", "targets"), tf.TensorSpec([None, None], tf.int32))
 
-    def batch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def batch(self, rows: np.ndarray, own: slice) -> dict[str, np.ndarray]:
         sources, targets = self.store.sides
-        source = sources.padded(rows, bucket_length(int(sources.lengths(rows).max())))
-        lengths = targets.lengths(rows)
-        target = targets.padded(rows, bucket_length(min(int(lengths.max()), self.max_length) + 1))
+        source = sources.padded(rows[own], bucket_length(int(sources.lengths(rows).max())))
+        longest = min(int(targets.lengths(rows).max()), self.max_length)
+        target = targets.padded(rows[own], bucket_length(longest + 1))
+        lengths = targets.lengths(rows[own])
         places = np.arange(target.shape[1])
         ids = np.where((target >= 0) & (places < self.max_length), self._of(target, 1), NO_TARGET)
         # A target that is cut gets no end mark, or the model would learn to stop there.

@@ -26,7 +26,10 @@ class Windows(abc.ABC):
         self.spec = {name: tf.TensorSpec([None, None], tf.int32) for name in ("ids", "targets")}
 
     @abc.abstractmethod
-    def __call__(self, step: int) -> Mapping[str, np.ndarray]: ...
+    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]: ...
+
+    @abc.abstractmethod
+    def size(self, step: int) -> int: ...
 
     def _batch(self, places: np.ndarray, scored: np.ndarray) -> dict[str, np.ndarray]:
         """Predicts the tokens at `places` where `scored`. The first follows an end mark."""
@@ -43,7 +46,7 @@ class ShuffledWindows(Windows):
     def __init__(self, ids: np.ndarray, batch_size: int, length: int, seed: int) -> None:
         super().__init__(ids)
         self._batch_size, self._length = batch_size, min(length, len(ids))
-        windows = -(-len(ids) // self._length)
+        self._windows = windows = -(-len(ids) // self._length)
         self.per_epoch = -(-windows // batch_size)
 
         @functools.lru_cache(maxsize=1)
@@ -53,10 +56,13 @@ class ShuffledWindows(Windows):
 
         self._plan = plan
 
-    def __call__(self, step: int) -> Mapping[str, np.ndarray]:
+    def size(self, step: int) -> int:
+        return min(self._batch_size, self._windows - step % self.per_epoch * self._batch_size)
+
+    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]:
         epoch, number = divmod(step, self.per_epoch)
         offset, order = self._plan(epoch)
-        rows = order[number * self._batch_size :][: self._batch_size]
+        rows = order[number * self._batch_size :][: self._batch_size][own]
         places = rows[:, None] * self._length + np.arange(self._length)
         return self._batch((places + offset) % len(self._ids), places < len(self._ids))
 
@@ -70,8 +76,11 @@ class OverlappingWindows(Windows):
         self._starts = range(0, len(ids), self._length)
         self.per_epoch = -(-len(self._starts) // batch_size)
 
-    def __call__(self, step: int) -> Mapping[str, np.ndarray]:
-        starts = np.array(self._starts[step * self._batch_size :][: self._batch_size])[:, None]
+    def size(self, step: int) -> int:
+        return min(self._batch_size, len(self._starts) - step * self._batch_size)
+
+    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]:
+        starts = np.array(self._starts[step * self._batch_size :][: self._batch_size])[own, None]
         width = min(self._reach + self._length, len(self._ids))
         places = np.maximum(starts - self._reach, 0) + np.arange(width)
         ends = np.minimum(starts + self._length, len(self._ids))
@@ -90,8 +99,11 @@ class Streams(Windows):
         self._length = min(length, longest)
         self.per_epoch = -(-longest // self._length)
 
-    def __call__(self, step: int) -> Mapping[str, np.ndarray]:
+    def size(self, step: int) -> int:
+        return self.streams
+
+    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]:
         number = step % self.per_epoch
-        places = self._bounds[:-1] + number * self._length + np.arange(self._length)
-        batch = self._batch(places, places < self._bounds[1:])
-        return {**batch, "goes_on": np.full(self.streams, number > 0)}
+        places = self._bounds[:-1][own] + number * self._length + np.arange(self._length)
+        batch = self._batch(places, places < self._bounds[1:][own])
+        return {**batch, "goes_on": np.full(len(places), number > 0)}

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tfgcnn import files
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
+from tfgcnn.team import ALONE, Team
 from tfgcnn.text import tokenizer
 
 Store = TypeVar("Store")
@@ -24,32 +25,55 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TFGCNN_CACHE") or parent / "tfgcnn").expanduser()
 
 
-def cached(key: str, build: Callable[[Path], None], read: Callable[[Path], Store]) -> Store:
-    """Opens the entry for `key`, building it first if it is missing or damaged."""
+def cached(
+    key: str, build: Callable[[Path], None], read: Callable[[Path], Store], team: Team = ALONE
+) -> Store:
+    """Opens the entry for `key`, building it first if it is missing or damaged.
+
+    Every worker of the team calls `build`, on one folder.
+    """
     key = f"{tokenizer.VERSION} {tf.__version__} {key}"
     try:
         folder = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
     except RuntimeError:  # A container's user may have no home folder.
         return temporary(build, read)
 
-    def opened() -> Store | None:
+    def opened() -> list[Store]:
         try:
-            return read(folder)
+            return [read(folder)]
         except (OSError, ValueError, KeyError):
-            return None
+            return []
 
-    if store := opened():
-        return store
+    found = opened()
+    if not all(team.gather(bool(found))):
+        try:
+            _build_whole(folder, build, team)
+        except files.WriteError as error:
+            # Losing a race with another process is no fault: its store is the same as ours.
+            if not opened():
+                if team is not ALONE:
+                    raise
+                logger.warning(f"{error} TFGCNN_CACHE moves this cache. Going on without it.")
+        team.meet()
+        found = opened()
+    if not found and team is not ALONE:
+        raise UserError(f"Cannot read {folder}, which the chief wrote. Start the workers again.")
+    return found[0] if found else temporary(build, read)
+
+
+def _build_whole(folder: Path, build: Callable[[Path], None], team: Team) -> None:
+    if not team.is_chief:
+        try:
+            build(folder.with_name(team.gather("")[0]))
+        except OSError as error:
+            raise files.WriteError(folder, error) from None
+        return
     shutil.rmtree(folder, ignore_errors=True)
-    try:
-        with files.staged(folder) as partial:
-            partial.mkdir()
-            build(partial)
-    except files.WriteError as error:
-        # Losing a race with another process is no fault: its store is the same as ours.
-        if not opened():
-            logger.warning(f"{error} TFGCNN_CACHE moves this cache. Going on without it.")
-    return opened() or temporary(build, read)
+    files.remove_abandoned(folder.parent)
+    with files.staged(folder) as partial:
+        partial.mkdir()
+        team.gather(partial.name)
+        build(partial)
 
 
 def temporary(build: Callable[[Path], None], read: Callable[[Path], Store]) -> Store:

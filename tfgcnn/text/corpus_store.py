@@ -6,10 +6,13 @@ renumbered in place.
 """
 
 import dataclasses
+import hashlib
 import io
+import itertools
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -20,7 +23,8 @@ import tensorflow as tf
 from tfgcnn.config import MOST_VALID_TOKENS, SMALL_CORPUS_TOKENS, VALID_FRACTION, TextConfig
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.survey import utf8
-from tfgcnn.notes import progress
+from tfgcnn.notes import listed, logger, progress
+from tfgcnn.team import ALONE, Team, activity
 from tfgcnn.text import cache
 from tfgcnn.text.counting import commonest
 from tfgcnn.text.running import END_MARK, UNKNOWN_WORD, split_running_text
@@ -57,12 +61,14 @@ class CorpusStore:
 
 
 def training_store(
-    corpus: Corpus, config: TextConfig, valid_fraction: float | None, keep: bool
+    corpus: Corpus, config: TextConfig, valid_fraction: float | None, keep: bool, team: Team = ALONE
 ) -> CorpusStore:
     """Holds out the tail and builds the vocabulary from the rest. `keep` uses the cache."""
 
     def build(folder: Path) -> None:
-        pieces = _Pieces(folder, corpus, config.tokens)
+        pieces = _tokenized(folder, corpus, config.tokens, team if keep else ALONE)
+        if pieces is None:
+            return
         cut = _cut(pieces, valid_fraction)
         # Unless some words are unknown in training, the model learns that none ever will be.
         rare_are_unknown = config.tokens == "word" and cut > SMALL_CORPUS_TOKENS
@@ -76,19 +82,25 @@ def training_store(
     if not keep:
         return cache.temporary(build, _read)
     key = _LAYOUT, config.tokens, config.vocab_size, config.min_count, valid_fraction
-    return cache.cached(f"corpus {key} {corpus.fingerprint}", build, _read)
+    return cache.cached(f"corpus {key} {corpus.fingerprint}", build, _read, team)
 
 
-def ids_of(corpus: Corpus, kind: str, vocabulary: Vocabulary) -> np.ndarray:
-    """Gives int32 [tokens], and leaves nothing on disk."""
+def ids_of(corpus: Corpus, kind: str, vocabulary: Vocabulary, team: Team = ALONE) -> np.ndarray:
+    """Gives int32 [tokens]. A lone process leaves nothing on disk; workers share the cache."""
+    words = utf8(vocabulary.words)
 
     def build(folder: Path) -> None:
-        _Pieces(folder, corpus, kind).renumber(utf8(vocabulary.words), 0)
+        if pieces := _tokenized(folder, corpus, kind, team):
+            pieces.renumber(words, 0)
+            (folder / "size").write_text(str(pieces.total))
 
     def read(folder: Path) -> np.ndarray:
-        return cache.mapped(folder / "ids", "<i4", (folder / "ids").stat().st_size // 4)
+        return cache.mapped(folder / "ids", "<i4", int((folder / "size").read_text()))
 
-    return cache.temporary(build, read)
+    if team is ALONE:
+        return cache.temporary(build, read)
+    known = hashlib.sha256(_SEPARATOR.join(words)).hexdigest()
+    return cache.cached(f"ids {_LAYOUT} {kind} {known} {corpus.fingerprint}", build, read, team)
 
 
 def _read(folder: Path) -> CorpusStore:
@@ -97,25 +109,43 @@ def _read(folder: Path) -> CorpusStore:
     return CorpusStore(Vocabulary(index["words"]), train, held_out, np.array(index["counts"]))
 
 
+def _tokenized(folder: Path, corpus: Corpus, kind: str, team: Team) -> "_Pieces | None":
+    """Each worker takes a run of the shards. The chief joins their pieces, and alone gets them."""
+
+    def split(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        distinct, places = tf.unique(split_running_text(tf.expand_dims(text, 0), kind).values)
+        return tf.strings.reduce_join(distinct, separator=_SEPARATOR), places
+
+    def path(name: str, rank: int) -> Path:
+        return folder / (f"{name}-{rank}" if rank else name)
+
+    own, sizes = corpus.part(team.rank, team.size), []
+    pieces = progress(_whole_tokens(own, kind), "Tokenizing", "character", own.characters, len)
+    texts = (utf8([text])[0] for text in pieces)
+    with path("ids", team.rank).open("wb") as ids, path("spellings", team.rank).open("wb") as words:
+        for joined, places in cache.piped(texts, tf.TensorSpec([], tf.string), split):
+            if len(places):
+                ids.write(places.astype("<i4").tobytes())
+                sizes.append((len(places), words.write(joined)))
+    everyones = team.gather((own.characters, sizes))
+    if not team.is_chief:
+        return None
+    if team.size > 1:
+        shares = listed([f"{characters:,}" for characters, _ in everyones])
+        logger.info(f"{corpus.name}: the workers tokenized {shares} characters.")
+    for name, rank in itertools.product(("ids", "spellings"), range(1, team.size)):
+        with path(name, 0).open("ab") as whole, path(name, rank).open("rb") as part:
+            shutil.copyfileobj(part, whole)
+        path(name, rank).unlink()
+        activity.work += 1
+    return _Pieces(folder, [size for _, sizes in everyones for size in sizes])
+
+
 class _Pieces:
-    def __init__(self, folder: Path, corpus: Corpus, kind: str) -> None:
-        self._ids, self._spellings = folder / "ids", folder / "spellings"
-        self._sizes: list[tuple[int, int]] = []  # Tokens, and bytes of spellings.
-
-        def split(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            distinct, places = tf.unique(split_running_text(tf.expand_dims(text, 0), kind).values)
-            return tf.strings.reduce_join(distinct, separator=_SEPARATOR), places
-
-        pieces = progress(
-            _whole_tokens(corpus, kind), "Tokenizing", "character", corpus.characters, len
-        )
-        texts = (utf8([text])[0] for text in pieces)
-        with self._ids.open("wb") as ids, self._spellings.open("wb") as spellings:
-            for joined, places in cache.piped(texts, tf.TensorSpec([], tf.string), split):
-                if len(places):
-                    ids.write(places.astype("<i4").tobytes())
-                    self._sizes.append((len(places), spellings.write(joined)))
-        self.total = sum(tokens for tokens, _ in self._sizes)
+    def __init__(self, folder: Path, sizes: list[tuple[int, int]]) -> None:
+        """`sizes` are each piece's tokens, and bytes of spellings."""
+        self._ids, self._spellings, self._sizes = folder / "ids", folder / "spellings", sizes
+        self.total = sum(tokens for tokens, _ in sizes)
 
     def each(self, start: int, stop: int) -> Iterator[tuple[int, list[bytes], np.ndarray]]:
         """Yields the pieces that touch that range: the first token's place, spellings, indices."""
@@ -123,6 +153,7 @@ class _Pieces:
         with self._ids.open("rb") as ids, self._spellings.open("rb") as spellings:
             for tokens, size in self._sizes:
                 if first < stop and start < first + tokens:
+                    activity.work += 1
                     places = np.frombuffer(_read_at(ids, 4 * first, 4 * tokens), "<i4")
                     yield first, _read_at(spellings, offset, size).split(_SEPARATOR), places
                 first, offset = first + tokens, offset + size

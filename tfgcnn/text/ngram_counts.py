@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.team import activity
 from tfgcnn.text.keys import pair_keys, spans, word_keys
 from tfgcnn.text.store import TokenStore
 from tfgcnn.text.word_features import CHARACTER_NGRAMS
@@ -32,6 +33,7 @@ def added(parts: Iterable[Counts], most: int) -> Counts:
     """Sums the counts of each key, and keeps the commonest."""
     total, room = Counts(np.zeros(0, np.int64), np.zeros(0)), max(2 * most, _MOST_COUNTED)
     for part in parts:
+        activity.work += 1
         keys, places = np.unique(np.concatenate([total.keys, part.keys]), return_inverse=True)
         total = Counts(keys, np.bincount(places, np.concatenate([total.counts, part.counts])))
         if len(keys) > room:

@@ -17,6 +17,7 @@ from tfgcnn.config import TextConfig
 from tfgcnn.data.sources import Row
 from tfgcnn.data.survey import Survey, likeliest, row_key, utf8
 from tfgcnn.notes import progress
+from tfgcnn.team import ALONE, Team
 from tfgcnn.text import cache, tokenizer
 
 _LAYOUT = 3
@@ -89,9 +90,13 @@ class TokenStore:
         return counts
 
 
-def cached_store(data: Survey, config: TextConfig) -> TokenStore:
+def cached_store(data: Survey, config: TextConfig, team: Team = ALONE) -> TokenStore:
+    def build(folder: Path) -> None:
+        if team.is_chief:
+            _build(folder, data, config)
+
     key = f"rows {_LAYOUT} {data.job} {config.tokens} {config.max_length} {data.fingerprint}"
-    return cache.cached(key, lambda folder: _build(folder, data, config), _read)
+    return cache.cached(key, build, _read, team)
 
 
 def temporary_store(data: Survey, config: TextConfig) -> TokenStore:

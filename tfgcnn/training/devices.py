@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +11,8 @@ from tfgcnn import runtime
 from tfgcnn.config import DeviceConfig
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, logger
+from tfgcnn.team import ALONE, Team
+from tfgcnn.training.cluster import Cluster
 
 _GPU_HELP = "Check `nvidia-smi`, and install the CUDA libraries: pip install 'tensorflow[and-cuda]'"
 _NVIDIA_DRIVER_FILES = ("/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
@@ -19,12 +20,22 @@ _NVIDIA_DRIVER_FILES = ("/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
+    """`names` are those of this worker."""
+
     names: list[str]
     precision: str
     strategy: tf.distribute.Strategy
+    settings: DeviceConfig
+    team: Team = ALONE
+
+    def without_team(self) -> "Devices":
+        """For what one worker does by itself."""
+        if self.team is ALONE:
+            return self
+        return Devices(self.names[:1], self.precision, tf.distribute.get_strategy(), self.settings)
 
 
-def choose_devices(config: DeviceConfig) -> Devices:
+def choose_devices(config: DeviceConfig, team: Team = ALONE) -> Devices:
     """Must run before TensorFlow's first op, if it is to make logical CPU devices."""
     gpus = _gpus(config)
     if config.device == "gpu" and not gpus:
@@ -36,13 +47,19 @@ def choose_devices(config: DeviceConfig) -> Devices:
             f"An NVIDIA driver is present, but TensorFlow sees no GPU, so the CPU is used. "
             f"{_GPU_HELP}. --device=cpu silences this."
         )
+    precision = _precision(config.precision, on_gpu=bool(gpus))
+    if isinstance(team, Cluster):
+        names = _gpu_names(None) if gpus else _cpu_names(1)
+        facts = {"the list of devices": ", ".join(names), "--precision": precision}
+        team.agree(facts, "Give them equal devices, and one --device and --precision.")
+        return Devices(names, precision, team.strategy, config, team)
     make_logical_cpus(config)
     names = _gpu_names(config.replicas) if gpus else _cpu_names(config.replicas or 1)
     # The default on CPUs is collective ops, whose group size is then fixed for the whole process.
     reduction = None if gpus else tf.distribute.ReductionToOneDevice()
-    with _tensorflow_hushed():
+    with runtime.tensorflow_hushed():
         strategy = tf.distribute.MirroredStrategy(names, cross_device_ops=reduction)
-    return Devices(names, _precision(config.precision, on_gpu=bool(gpus)), strategy)
+    return Devices(names, precision, strategy, config)
 
 
 @contextlib.contextmanager
@@ -51,8 +68,9 @@ def memory_explained() -> Iterator[None]:
         yield
     except (MemoryError, tf.errors.ResourceExhaustedError):
         raise UserError(
-            "There is not enough memory. Lower --batch_size, --max_length or --seq_len, or the "
-            "model's size: --vocab_size, --embedding_dim, --num_filters."
+            "There is not enough memory. Raise --accumulate_steps; or lower --batch_size, "
+            "--max_length or --seq_len, or the model's size: --vocab_size, "
+            "--embedding_dim, --num_filters."
         ) from None
 
 
@@ -102,13 +120,3 @@ def _precision(asked: str, on_gpu: bool) -> str:
     if asked not in ("auto", "float32", fast):
         logger.warning(f"{asked} is slow on this CPU. --precision=auto would use {fast}.")
     return fast if asked == "auto" else asked
-
-
-@contextlib.contextmanager
-def _tensorflow_hushed() -> Iterator[None]:
-    level = tf.get_logger().level
-    tf.get_logger().setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        tf.get_logger().setLevel(level)

@@ -6,7 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.tasks.task import EACH, Batches, Task, Tensors, Totals
-from tfgcnn.training.feed import iterate, replica_share, traced_once
+from tfgcnn.team import activity
+from tfgcnn.training.devices import Devices
+from tfgcnn.training.exchange import summed
+from tfgcnn.training.feed import Feed, iterate, traced_once
 
 
 def add_totals(sums: Totals, more: Totals) -> dict[str, np.ndarray]:
@@ -14,27 +17,28 @@ def add_totals(sums: Totals, more: Totals) -> dict[str, np.ndarray]:
 
 
 class Evaluator:
-    def __init__(self, task: Task, strategy: tf.distribute.Strategy) -> None:
+    def __init__(self, task: Task, devices: Devices) -> None:
         @tf.autograph.experimental.do_not_convert
-        def on_replica(batch: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
-            share = replica_share(batch)
-            totals, state = task.step(share.of(batch), share.of(state), None)
+        def on_replica(feed: Feed, state: Tensors) -> tuple[Tensors, Tensors]:
+            share = feed.replica_share()
+            totals, state = task.step(share.of(feed.batch, feed.start), share.of(state), None)
             by_row = {name: rows for name, rows in totals.items() if name.startswith(EACH)}
-            return {**totals, **share.in_place(by_row)}, share.in_place(state)
+            return summed(({**totals, **share.in_place(by_row)}, share.in_place(state)))
 
         def step(batches: tf.data.Iterator, state: Tensors) -> tuple[Tensors, Tensors]:
-            _, batch = next(batches)
-            return strategy.reduce("SUM", strategy.run(on_replica, args=(batch, state)), axis=None)
+            results = devices.strategy.run(on_replica, args=(next(batches), state))
+            return devices.strategy.experimental_local_results(results)[0]  # All alike.
 
-        self._task = task
+        self._task, self._team = task, devices.team
         self._step = traced_once(step)
 
     def __call__(self, batches: Batches) -> Totals:
-        iterator = iterate(batches, 0, batches.per_epoch)
+        iterator = iterate(batches, 0, batches.per_epoch, self._team)
         totals: Totals = {}
         by_row = collections.defaultdict(list)
         state = self._task.first_state(batches)
         for _ in range(batches.per_epoch):
+            activity.meet()
             more, state = self._step(iterator, state)
             for name in [name for name in more if name.startswith(EACH)]:
                 by_row[name].append(more.pop(name).numpy())

@@ -5,6 +5,8 @@ import math
 
 from tfgcnn.config import TrainConfig
 
+_POWERS = {"none": 0, "linear": 1, "sqrt": 0.5}
+
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
@@ -17,7 +19,12 @@ class Schedule:
 
     @classmethod
     def of(
-        cls, config: TrainConfig, steps_per_epoch: int, usual_epochs: int, fewest_steps: int
+        cls,
+        config: TrainConfig,
+        steps_per_epoch: int,
+        usual_epochs: int,
+        fewest_steps: int,
+        replicas: int = 1,
     ) -> "Schedule":
         if config.epochs:
             stretch = steps_per_epoch
@@ -28,12 +35,17 @@ class Schedule:
             stretch = repeats * steps_per_epoch
             total = config.max_steps or usual_epochs * stretch
         total = min(total, config.max_steps or total)
+        scale = replicas ** _POWERS[config.scale_learning_rate]
+        warmup = config.warmup_steps
+        # A scaled rate is too high for the first steps (Goyal et al. 2017, arXiv 1706.02677).
+        if warmup is None or (scale > 1 and not warmup):
+            warmup = total // 20
         return cls(
             total_steps=total,
             steps_per_epoch=steps_per_epoch,
             eval_every=config.eval_every or stretch,
-            warmup_steps=total // 20 if config.warmup_steps is None else config.warmup_steps,
-            peak=config.peak_learning_rate,
+            warmup_steps=warmup,
+            peak=config.peak_learning_rate * scale,
             decay=config.decay,
         )
 

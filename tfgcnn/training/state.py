@@ -46,6 +46,9 @@ class TrainState:
         self.best_score, self.stale_reviews = score, 0
         return True
 
+    def stopped_early(self, patience: int, total_steps: int) -> bool:
+        return 0 < patience <= self.stale_reviews and self.step < total_steps
+
     def rescale_loss(self, overflowed: bool) -> None:
         self.clean_steps += 1
         if overflowed or self.clean_steps == _STEPS_TO_DOUBLE:

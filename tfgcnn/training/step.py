@@ -1,25 +1,36 @@
-"""One training step: sum the gradients over replicas, clip them, apply them."""
+"""One training step: sum the gradients over parts and replicas, clip them, apply them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfgcnn.config import TrainConfig
 from tfgcnn.models.noise import Noise
 from tfgcnn.tasks.task import Task, Tensors, Totals
+from tfgcnn.team import activity
+from tfgcnn.training import exchange
 from tfgcnn.training.devices import Devices
-from tfgcnn.training.feed import replica_share, traced_once
+from tfgcnn.training.feed import Feed, Share, traced_once
 from tfgcnn.training.optimizers import Gradient, Optimizer
 
 
 class StepResult(NamedTuple):
     totals: Totals
     gradient_norm: float  # Before clipping.
+    stop: bool  # Whether any worker asked to.
 
     @property
     def has_finite_loss(self) -> bool:
         return math.isfinite(self.totals["objective"])
+
+
+class _Sums(NamedTuple):
+    """Over some rows. `state` has zeros for the global batch's other rows."""
+
+    totals: Tensors
+    state: Tensors
+    gradients: list[Gradient]
 
 
 class TrainStep:
@@ -30,71 +41,113 @@ class TrainStep:
     """
 
     def __init__(self, task: Task, state: Tensors, config: TrainConfig, devices: Devices) -> None:
-        self._task = task
-        self._config = config
-        self._strategy = devices.strategy
+        self._task, self._config, self._devices = task, config, devices
         self.scales_loss = devices.precision == "float16"
-        with self._strategy.scope():
+        with devices.strategy.scope():
             self.optimizer = Optimizer(task.model.trainable_weights, config, task.updates)
         self.carried = {name: tf.Variable(rows, trainable=False) for name, rows in state.items()}
         self._traced = traced_once(self._step)
 
-    def __call__(self, batches: tf.data.Iterator, rate: float, loss_scale: float) -> StepResult:
-        totals, norm = self._traced(batches, tf.constant([rate, loss_scale], tf.float32))
-        return StepResult({name: total.numpy() for name, total in totals.items()}, float(norm))
+    def __call__(
+        self, batches: tf.data.Iterator, rate: float, loss_scale: float, stop: bool = False
+    ) -> StepResult:
+        activity.meet()
+        scalars = tf.constant([rate, loss_scale, float(stop)], tf.float32)
+        totals, norm, stops = self._traced(batches, scalars)
+        totals = {name: total.numpy() for name, total in totals.items()}
+        return StepResult(totals, float(norm), bool(stops.numpy()))
 
-    def _step(self, batches: tf.data.Iterator, scalars: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
+    def _step(self, batches: tf.data.Iterator, scalars: tf.Tensor) -> tuple[Any, ...]:
+        strategy = self._devices.strategy
         state = {name: variable.read_value() for name, variable in self.carried.items()}
-        arguments = *next(batches), state, *tf.unstack(scalars)
-        results = self._strategy.run(self._on_replica, args=arguments)
-        totals, state, norm = self._strategy.experimental_local_results(results)[0]  # All alike.
+        results = strategy.run(self._on_replica, args=(next(batches), state, scalars))
+        state, *results = strategy.experimental_local_results(results)[0]  # All alike.
         for name, variable in self.carried.items():
             variable.assign(state[name])
-        return totals, norm
+        return tuple(results)
 
     @tf.autograph.experimental.do_not_convert
-    def _on_replica(
-        self,
-        step: tf.Tensor,
-        batch: Tensors,
-        state: Tensors,
-        rate: tf.Tensor,
-        loss_scale: tf.Tensor,
-    ) -> tuple[Tensors, Tensors, tf.Tensor]:
-        replicas = tf.distribute.get_replica_context()
-        share = replica_share(batch)
-        noise = Noise(tf.constant(self._config.seed, tf.int64), step, share.first, share.rows)
-        variables = [weight.value for weight in self._task.model.trainable_weights]
-        with tf.GradientTape() as tape:
-            tape.watch(variables)  # A tape misses a variable that is read through its handle.
-            own, state = self._task.step(share.of(batch), share.of(state), noise)
-        totals, state = replicas.all_reduce("SUM", (own, share.in_place(state)))
-        gradients = tape.gradient(
-            own["objective"],
-            variables,
-            output_gradients=tf.cast(loss_scale, tf.float64) / totals["count"],
-        )
-        gradients = [self._tidy(part, loss_scale) for part in replicas.all_reduce("SUM", gradients)]
-        norm = tf.linalg.global_norm(gradients)
+    def _on_replica(self, feed: Feed, state: Tensors, scalars: tf.Tensor) -> tuple[Any, ...]:
+        rate, loss_scale, stop = tf.unstack(scalars)
+        # The true count is known only after the exchange, so the rows stand in for it until then.
+        weight = tf.cast(loss_scale, tf.float64) / tf.cast(feed.rows, tf.float64)
+        totals, state, gradients = self._accumulated(feed, state, weight)
+        shared = self._devices.strategy.num_replicas_in_sync > 1
+        gradients = list(map(exchange.merged, gradients)) if shared else gradients
+        small = totals, state, tf.cast(stop, tf.float64)
+        if shared and self._devices.settings.compress_gradients:
+            (totals, state, stop), bounds = exchange.summed((small, exchange.largest(gradients)))
+            gradients = exchange.summed_in_float16(gradients, bounds)
+        else:
+            (totals, state, stop), gradients = exchange.summed((small, gradients))
+        tidy = exchange.merged if self._config.sparse_updates else tf.convert_to_tensor
+        gradients = list(map(tidy, gradients))
+        factor = tf.cast(1 / (weight * totals["count"]), tf.float32)
+        norm = tf.linalg.global_norm(gradients) * factor
         if self._config.clip_norm:
-            gradients, _ = tf.clip_by_global_norm(gradients, self._config.clip_norm, norm)
+            factor *= self._config.clip_norm / tf.maximum(norm, self._config.clip_norm)
+        gradients = [exchange.scaled(gradient, factor) for gradient in gradients]
+
+        def apply() -> None:
+            self.optimizer.apply(gradients, rate, feed.step)
+
         if self.scales_loss:
             # An overflow is routine in float16. At other precisions it ends the run instead.
-            apply = self.optimizer.apply
-            tf.cond(tf.math.is_finite(norm), lambda: apply(gradients, rate, step), lambda: None)
+            tf.cond(tf.math.is_finite(norm), apply, lambda: None)
         else:
-            self.optimizer.apply(gradients, rate, step)
-        return totals, state, norm
+            apply()
+        return state, totals, norm, stop
 
-    def _tidy(self, gradient: Gradient, loss_scale: tf.Tensor) -> Gradient:
-        """Merges repeated rows, without which the norm is wrong, and undoes the loss scale."""
-        if isinstance(gradient, tf.IndexedSlices) and self._config.sparse_updates:
-            rows, places = tf.unique(gradient.indices)
-            merged = tf.cond(
-                tf.size(rows) < tf.size(places),
-                lambda: tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)),
-                lambda: gradient.values,
+    def _accumulated(self, feed: Feed, state: Tensors, weight: tf.Tensor) -> _Sums:
+        """Takes the replica's rows in parts, one after the other, so only one is in memory."""
+        share, parts = feed.replica_share(), self._devices.settings.accumulate_steps
+        first = self._sums(feed, share.part(0, parts), state, weight)
+        if parts == 1:
+            return first
+
+        def add(number: tf.Tensor, sums: _Sums) -> tuple[tf.Tensor, _Sums]:
+            more = self._sums(feed, share.part(number, parts), state, weight)
+            return number + 1, tf.nest.map_structure(_added, sums, more)
+
+        # A loop may begin before all of its inputs are ready.
+        with tf.control_dependencies(tf.nest.flatten(first, expand_composites=True)):
+            start = tf.identity(1)
+        shapes = tf.TensorShape([]), tf.nest.map_structure(_with_any_rows, first)
+        return tf.while_loop(
+            lambda number, _: number < parts, add, (start, first), shapes, parallel_iterations=1
+        )[1]
+
+    def _sums(self, feed: Feed, share: Share, state: Tensors, weight: tf.Tensor) -> _Sums:
+        noise = Noise(tf.constant(self._config.seed, tf.int64), feed.step, share.first, share.rows)
+        variables = [own.value for own in self._task.model.trainable_weights]
+        with tf.GradientTape() as tape:
+            tape.watch(variables)  # A tape misses a variable that is read through its handle.
+            totals, state = self._task.step(
+                share.of(feed.batch, feed.start), share.of(state), noise
             )
-            return tf.IndexedSlices(self._tidy(merged, loss_scale), rows, gradient.dense_shape)
-        gradient = tf.convert_to_tensor(gradient)
-        return gradient / loss_scale if self.scales_loss else gradient
+        gradients = tape.gradient(totals["objective"], variables, output_gradients=weight)
+        gradients = list(map(_shaped, gradients, variables))
+        return _Sums(totals, share.in_place(state), gradients)
+
+
+def _shaped(gradient: Gradient, variable: tf.Variable) -> Gradient:
+    """Gives it the static shape that a loop needs to carry it."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return tf.ensure_shape(gradient, variable.shape)
+    values = tf.ensure_shape(gradient.values, [None, *variable.shape[1:]])
+    return tf.IndexedSlices(values, gradient.indices, tf.constant(variable.shape.as_list()))
+
+
+def _added(first: Gradient, second: Gradient) -> Gradient:
+    if not isinstance(first, tf.IndexedSlices):
+        return first + second
+    values = tf.concat([first.values, second.values], 0)
+    rows = tf.concat([first.indices, second.indices], 0)
+    return exchange.merged(tf.IndexedSlices(values, rows, first.dense_shape))
+
+
+def _with_any_rows(value: Gradient) -> Any:
+    if isinstance(value, tf.IndexedSlices):
+        shape = [None, *value.values.shape[1:]]
+        return tf.IndexedSlicesSpec(shape, value.dtype, value.indices.dtype, tf.int32)
+    return value.shape

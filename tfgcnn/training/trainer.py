@@ -15,7 +15,7 @@ from tfgcnn.config import TrainConfig
 from tfgcnn.errors import Interrupted, UserError
 from tfgcnn.models import weights
 from tfgcnn.notes import logger
-from tfgcnn.tasks.task import Batches, Task, Totals
+from tfgcnn.tasks.task import Batches, Metrics, Task, Totals
 from tfgcnn.training.checkpoints import Checkpoints
 from tfgcnn.training.devices import Devices
 from tfgcnn.training.evaluation import Evaluator, add_totals
@@ -41,7 +41,10 @@ class _Window:
 
 
 class Trainer:
-    """Trains a task from its latest checkpoint, or from the start if there is none."""
+    """Trains a task from its latest checkpoint, or from the start if there is none.
+
+    In a cluster, the chief alone writes and judges, and every worker takes the same decisions.
+    """
 
     def __init__(
         self,
@@ -53,21 +56,22 @@ class Trainer:
         checkpoints: Checkpoints,
     ) -> None:
         self._task, self._train, self._valid = task, train, valid
-        self._config = config
+        self._config, self._team = config, devices.team
         self._checkpoints = checkpoints
-        self.schedule = Schedule.of(config, train.per_epoch, *task.usual_length)
+        replicas = devices.strategy.num_replicas_in_sync
+        self.schedule = Schedule.of(config, train.per_epoch, *task.usual_length, replicas)
         self.step = TrainStep(task, task.first_state(train), config, devices)
-        self.evaluate = Evaluator(task, devices.strategy)
+        self.evaluate = Evaluator(task, devices)
         self._weights = weights.variables_of(task.model)
         self._learned = {weight.name: weight.value for weight in task.model.trainable_weights}
         carried = {f"carried.{name}": rows for name, rows in self.step.carried.items()}
         self._variables = {**self._weights, **self.step.optimizer.slots, **carried}
         self.state = self._restore()
+        self._team.agree({"the last checkpoint's step": self.state.step}, "Start them again.")
 
     @property
     def stopped_early(self) -> bool:
-        stale = 0 < self._config.patience <= self.state.stale_reviews
-        return stale and self.state.step < self.schedule.total_steps
+        return self.state.stopped_early(self._config.patience, self.schedule.total_steps)
 
     @property
     def done(self) -> bool:
@@ -88,45 +92,53 @@ class Trainer:
         state = self.state
         if self.settled:
             return
-        with (
-            StopRequest() as stop,
-            contextlib.closing(Summaries(tensorboard)) as self._summaries,
-            Progress(self.schedule, state.step, self._task.unit) as self._progress,
-        ):
-            self._summaries.hyperparameters(hyperparameters)
+        with contextlib.ExitStack() as stack:
+            self._stop = stack.enter_context(StopRequest())
+            self._summaries = None
+            if self._team.is_chief:
+                self._summaries = stack.enter_context(contextlib.closing(Summaries(tensorboard)))
+                self._summaries.hyperparameters(hyperparameters)
+            self._progress = stack.enter_context(
+                Progress(self.schedule, state.step, self._task.unit)
+            )
             self._clock = time.perf_counter() - state.seconds
             if self.done:  # A resume has cut the schedule short, or the best weights are lost.
                 self._review()
             else:
-                self._loop(stop)
-        if stop.signal_number:
+                self._loop()
+            # No worker leaves before the chief has saved.
+            signals = self._team.gather(self._stop.signal_number)
+        if number := next(filter(None, signals), self._stop.signal_number):
             logger.info(f"Saved a checkpoint at step {state.step}.")
-            raise Interrupted(stop.signal_number)
+            raise Interrupted(number)
 
-    def _loop(self, stop: StopRequest) -> None:
+    def _loop(self) -> None:
         state, schedule = self.state, self.schedule
-        batches = iterate(self._train, state.step, schedule.total_steps)
+        batches = iterate(self._train, state.step, schedule.total_steps, self._team)
         first_step = state.step
         window = _Window()
         while not self.done:
-            self._take_step(batches, window, timed=state.step > first_step)
+            agreed = self._take_step(batches, window, timed=state.step > first_step)
             review = state.step % schedule.eval_every == 0 or state.step == schedule.total_steps
             if review or state.step % _REPORT_EVERY == 0:
                 self._report(window)
                 window = _Window()
-            stopping = stop.signal_number is not None
             if review:
                 self._review()
-            elif stopping or state.step % self._config.checkpoint_every == 0:
+            # A worker's signal reaches the others with the next step's sums.
+            stopping = agreed or (self._team.size == 1 and self._stop.signal_number is not None)
+            if not review and (stopping or state.step % self._config.checkpoint_every == 0):
                 self._save()
-            if stopping or (review and stop.signal_number):
+            if stopping:
                 return
 
-    def _take_step(self, batches: tf.data.Iterator, window: _Window, timed: bool) -> None:
+    def _take_step(self, batches: tf.data.Iterator, window: _Window, timed: bool) -> bool:
+        """Returns whether any worker had been told to stop."""
         state, scaled = self.state, self.step.scales_loss
         started = time.perf_counter()
         rate = self.schedule.learning_rate(state.step)
-        result = self.step(batches, rate, state.loss_scale if scaled else 1.0)
+        asked = self._stop.signal_number is not None
+        result = self.step(batches, rate, state.loss_scale if scaled else 1.0, asked)
         state.step += 1
         overflowed = not math.isfinite(result.gradient_norm)
         if not result.has_finite_loss:
@@ -145,8 +157,11 @@ class Trainer:
             window.seconds += seconds
             state.timed_examples += examples
             state.timed_seconds += seconds
+        return result.stop
 
     def _report(self, window: _Window) -> None:
+        if not self._summaries:
+            return
         step = self.state.step
         metrics = self._task.metrics(window.totals, self._train)
         values = scalars(metrics)
@@ -166,20 +181,22 @@ class Trainer:
         step, best = self.state.step, True
         self._parameter_norm()
         totals: Totals = {}
+        metrics: Metrics = {}
         if self._valid is not None:
             totals = self.evaluate(self._valid)
-            metrics = self._task.metrics(totals, self._valid)
+            metrics = self._team.from_chief(lambda: self._task.metrics(totals, self._valid))
             if not math.isfinite(metrics["loss"]):
                 raise self._diverged("The validation loss")
             best = self.state.judge(metrics, self._config.monitor)
-            self._summaries.scalars(step, "valid", scalars(metrics))
             self._progress.validated(step, metrics, best)
-        self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
-        arrays = weights.snapshot(self._weights)
-        self._summaries.histograms(step, {name: arrays[name] for name in self._learned})
-        # The best goes first: a run killed between the two repeats this review when it resumes.
-        if best:
-            self._checkpoints.save_best(step, arrays)
+        if self._summaries:
+            self._summaries.scalars(step, "valid", scalars(metrics))
+            self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
+            arrays = weights.snapshot(self._weights)
+            self._summaries.histograms(step, {name: arrays[name] for name in self._learned})
+            # The best goes first: a run killed between the two repeats this review on resuming.
+            if best:
+                self._checkpoints.save_best(step, arrays)
         self.state.reviewed_step = step
         self._save()
 
@@ -193,8 +210,9 @@ class Trainer:
     def _save(self) -> None:
         self._parameter_norm()
         self.state.seconds = time.perf_counter() - self._clock
-        arrays = weights.snapshot(self._variables)
-        self._checkpoints.save(self.state.step, arrays, dataclasses.asdict(self.state))
+        if self._team.is_chief:
+            arrays = weights.snapshot(self._variables)
+            self._checkpoints.save(self.state.step, arrays, dataclasses.asdict(self.state))
 
     def _restore(self) -> TrainState:
         checkpoint = self._checkpoints.latest()
