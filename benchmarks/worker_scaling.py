@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks import turns
 from tfgcnn.api.launch import free_ports
 
-CONTENDERS = {"1 worker": (1, []), "2 workers": (2, [])}
+CONTENDERS: dict[str, tuple[int, list[str]]] = {"1 worker": (1, []), "2 workers": (2, [])}
 CONTENDERS["2 workers, compressed"] = 2, ["--compress_gradients"]
 
 

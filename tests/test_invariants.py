@@ -26,7 +26,7 @@ from tfgcnn.training.step import TrainStep
 from tfgcnn.training.trainer import Trainer
 
 ARCHITECTURES = [
-    pytest.param((name, 1), marks=[] if name in ("gate_cnn", "lstm") else pytest.mark.slow)
+    pytest.param((name, 1), marks=[] if name == "gate_cnn" else pytest.mark.slow)
     for name in (*CLASSIFIERS, *STARTS)
 ]
 ARCHITECTURES += [

@@ -45,6 +45,7 @@ def test_the_vectors_bring_their_size_unless_one_is_typed(flags_of):
     assert new_config({**flags, "embedding_dim": 9}).model.embedding_dim == 9
 
 
+@pytest.mark.slow
 def test_a_warm_start_slows_learning_unless_a_flag_says_otherwise(flags_of):
     def settings(**flags):
         flat = new_config(flags).flat()

@@ -82,6 +82,7 @@ def test_a_character_vocabulary_survives_saving(tmp_path):
     assert len((run.run_dir / "tensorboard/words.tsv").read_text().splitlines()) == 8
 
 
+@pytest.mark.slow
 def test_a_corpus_may_be_shorter_than_one_window(lm_name, capsys):
     run = tfgcnn.train(["Hi"], task="lm", model=lm_name, max_steps=40)
     assert "too small to hold out" in capsys.readouterr().err

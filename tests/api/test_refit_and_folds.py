@@ -30,6 +30,7 @@ def words(folder):
     return set(json.loads(Path(folder, "vocabulary.json").read_text()))
 
 
+@pytest.mark.slow
 def test_the_final_model_has_seen_all_rows_and_validation_has_not(monkeypatch):
     flags = {**MEMORISE, "refit": True, "calibrate": False}
     whole = train_tiny("whole", NOISE, **flags)

@@ -76,6 +76,7 @@ def test_a_run_works_and_completes_its_export_without_its_data():
     assert Path("moved/export/1/saved_model.pb").exists()
 
 
+@pytest.mark.slow
 def test_raising_epochs_is_announced_and_adds_an_export(train_csv, capsys):
     flags = {"decay": "none", "warmup_steps": 0, "valid_fraction": 0}
     train_tiny("whole", train_csv, epochs=2, **flags)
@@ -103,6 +104,7 @@ def test_resume_finds_the_unfinished_run_and_can_cut_it_short(cli, monkeypatch, 
     assert "no unfinished run" in cli("--resume").err
 
 
+@pytest.mark.slow
 def test_resume_without_a_checkpoint_starts_at_step_0(copy, run):
     shutil.rmtree(copy / "checkpoints")
     tfgcnn.train(run_dir=copy, resume=True)

@@ -201,7 +201,7 @@ def test_grouped_amounts_are_read_back(cents, marks):
             "label",
             table("text,label", "a"),
             {"pair_column": "label"},
-            "which column has the labels",
+            "both the second text and the label",
         ),
         ("label", table("text,label", "a"), {"pair_column": "other"}, "no column 'other'"),
     ],

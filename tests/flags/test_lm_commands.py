@@ -47,6 +47,7 @@ def test_score_gives_one_result_for_each_line(cli, lm):
     assert (text, *map(float, figures)) == pytest.approx(("'=1+1", *expected[2].values()))
 
 
+@pytest.mark.slow
 def test_a_character_model_scores_a_carriage_return(cli, trained_lm):
     folder = trained_lm("gate_cnn", "char", "line").run_dir
     out = cli("score", f"--run_dir={folder}", stdin=b"ab\r\nab\n").out

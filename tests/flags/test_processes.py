@@ -31,6 +31,7 @@ def test_help_and_mistakes_do_not_import_tensorflow(argument):
     assert not imported & {"tensorflow", "keras"}
 
 
+@pytest.mark.slow
 def test_signals_save_and_the_resumed_run_ends_with_the_same_bits(train_csv):
     flags = [f"--train_data={train_csv}", "--max_steps=1200", "--patience=0", "--eval_every=400"]
     flags += ["--replicas=2", "--device=cpu", *as_flags({**TINY, "precision": "auto"})]
@@ -67,6 +68,7 @@ def test_predict_answers_a_slow_pipe_line_by_line_and_ends_quietly_on_a_closed_o
         assert job.stderr.read() == b""
 
 
+@pytest.mark.slow
 def test_predict_sees_its_input_behind_a_redirection(run):
     path = Path("in.txt")
     path.write_text("great\n")

@@ -147,7 +147,7 @@ class Columns:
 
     def _own_name(self, role: str) -> list[int] | None:
         found = find_columns(self._table.header, self._table.name, self._names[role][0])
-        return found if found and found[0] in self._free() and self._is_meant(found[0]) else None
+        return found if found and self._is_meant(found[0]) else None
 
     def _is_meant(self, column: int) -> bool:
         """A column named `source` may only say where the `text` came from."""
