@@ -47,6 +47,7 @@ def _obey(order):
     from tfgcnn import runtime
 
     runtime.load_tensorflow()
+    from tfgcnn.api import session
     from tfgcnn.text import corpus_store, store
     from tfgcnn.training import feed, schedule
 
@@ -77,6 +78,7 @@ def _obey(order):
         counting(store, "_build", "tables", lambda *_: 1),
         counting(tfgcnn.files, "staged", "writes", lambda _: 1),
         counting(schedule.Schedule, "learning_rate", "rows", sleep),
+        counting(session, "_export", "rows", lambda *_: sleep(_, "export")),
         mock.patch.object(feed.Share, "part", own_rows),
         mock.patch.dict(os.environ, TFGCNN_CACHE=cache),
     ):

@@ -162,10 +162,27 @@ def test_a_worker_that_dies_or_freezes_ends_the_job_by_name(train_csv, victim, n
 def test_a_worker_that_stalls_ends_the_job_on_both(train_csv):
     order = {**ENDLESS, "train_data": train_csv, "worker_timeout": 20}
     with workers(obeying(order), obeying({**order, "stall_at": 3})) as jobs:
-        errors = [job.communicate(timeout=180)[1].splitlines()[-1] for job in jobs]
+        errors = ["".join(job.communicate(timeout=180)) for job in jobs]
     assert all(
-        "Worker 0 (" in last and "stalled: the others waited for 20 s" in last for last in errors
+        "ends. Worker 0 (" in said and "stalled: the others waited" in said for said in errors
     )
+
+
+@slow
+def test_a_chief_that_stalls_after_measuring_alone_is_the_one_named(train_csv):
+    order = {**ENDLESS, "train_data": train_csv, "worker_timeout": 20, "max_steps": 2}
+    with workers(obeying({**order, "stall_at": "export"}), obeying(order)) as jobs:
+        said = "".join(jobs[1].communicate(timeout=180))
+    assert "The job ends. The chief (" in said and ") stalled" in said
+
+
+@slow
+def test_a_signal_reaches_a_worker_that_waits_inside_tensorflow(train_csv):
+    with workers(endless(train_csv)) as (job,):
+        assert "Waiting for the others" in job.stderr.readline()
+        time.sleep(1)
+        job.terminate()
+        assert job.wait(timeout=30) == 143
 
 
 @slow

@@ -86,6 +86,16 @@ def damaged(path: Path, reason: object) -> UserError:
     return UserError(f"Cannot read {path}: {reason}. Restore it from a copy, or train again.")
 
 
+def looked_up(path: Path) -> Path:
+    """For what another machine has just made. A network file system may remember that it was
+    missing, until its folder is opened again.
+    """
+    for parent in (path.parent.parent, path.parent):
+        with contextlib.suppress(OSError):
+            os.scandir(parent).close()
+    return path
+
+
 def is_partial(path: Path) -> bool:
     return path.name.startswith(_PARTIAL)
 

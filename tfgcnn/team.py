@@ -24,9 +24,9 @@ class Activity:
     work: int = 0
     meetings: int = 0
 
-    def meet(self) -> None:
+    def meet(self, team: "Team") -> None:
         self.work += 1
-        self.meetings += 1
+        self.meetings += team.size > 1
 
 
 activity = Activity()

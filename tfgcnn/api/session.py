@@ -58,6 +58,7 @@ def train_and_finish(
     elif team.is_chief:
         _export(model := job(read_record(folder)), folder)
     team.meet()
+    files.looked_up(folder.metrics)
     return Run(folder, model or job(read_record(folder)))
 
 

@@ -16,6 +16,7 @@ from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
 from tfgcnn.options import as_typed
 from tfgcnn.runs.folder import WORKER_FILES, RunFolder
+from tfgcnn.runs.record import RunRecord
 from tfgcnn.text.cache import cache_folder
 from tfgcnn.training.cluster import Cluster
 from tfgcnn.training.watch import Watch
@@ -34,12 +35,16 @@ _LOST_CONTACT = (
 @contextlib.contextmanager
 def together(
     team: Cluster,
-    config: Config,
+    timeout: float,
+    plan: Callable[[], tuple[Config, RunRecord | None]],
     own: RunFolder | None,
     claim: Callable[[], contextlib.AbstractContextManager[RunFolder]],
 ) -> Iterator[RunFolder]:
-    """Yields the run's folder, which the chief has claimed. `own` is this worker's name for it."""
-    watch = Watch(team, config.devices.worker_timeout)
+    """Yields the run's folder, which the chief has claimed. `own` is this worker's name for it.
+
+    `plan` reads the run's record, and is called only once no other job can change that.
+    """
+    watch = Watch(team, timeout)
     logger.info(f"This is {team.name(team.rank)}, one of {team.size}. Waiting for the others.")
     with contextlib.ExitStack() as stack:
         try:
@@ -55,7 +60,7 @@ def together(
                 team, cache_folder(), job, "the cache", "Set TFGCNN_CACHE to a shared one."
             )
             watch.share(folder.path, job)
-            _check_flags(team, config)
+            _check_flags(team, *plan())
             yield folder
         except _LOST_CONTACT as error:
             watch.leave(fault := watch.explain(error))
@@ -88,7 +93,7 @@ def _check_shared(team: Cluster, path: Path, job: str, what: str, fix: str) -> N
                 mark.touch()
         team.meet()
         deadline = time.monotonic() + _SECONDS_TO_SEE_A_FILE
-        while not (seen := mark.is_file()) and time.monotonic() < deadline:
+        while not (seen := files.looked_up(mark).is_file()) and time.monotonic() < deadline:
             time.sleep(0.2)
         views = team.gather((seen, str(path.absolute())))
     finally:
@@ -104,7 +109,7 @@ def _check_shared(team: Cluster, path: Path, job: str, what: str, fix: str) -> N
             )
 
 
-def _check_flags(team: Cluster, config: Config) -> None:
+def _check_flags(team: Cluster, config: Config, record: RunRecord | None) -> None:
     """Paths may differ, since what they hold is compared."""
     facts = {
         f"--{name}": as_typed(value)
@@ -112,4 +117,5 @@ def _check_flags(team: Cluster, config: Config) -> None:
         if name not in (*LOCATIONS, *START_FLAGS)
     }
     facts.update({"tfgcnn's version": VERSION, "TensorFlow's version": tf.__version__})
+    facts["an earlier run to --resume"] = "found" if record else "not found"
     team.agree(facts, "Start all with the same command and software.")

@@ -73,25 +73,30 @@ def train(
     path = RUN_DIR.parse("run_dir", run_dir)
     named = RunFolder(Path(path)) if path else newest_run(finished=False) if resume else None
 
-    @functools.cache
-    def planned() -> tuple[Config, RunRecord | None]:
+    def plan() -> tuple[Config, RunRecord | None]:
         record = read_record(named) if resume and named and named.started else None
         return resumed_config(record.config, typed) if record else new(), record
 
-    team, claim = _join(planned, typed), functools.partial(_claim, named, resume, new)
-    folder = named
+    planned, folder = functools.cache(plan), named
     try:
-        with claim() if team is ALONE else _together(team, planned()[0], named, claim) as folder:
-            config, record = planned()
-            if team is not ALONE or (config.devices.workers or 1) == 1:
-                doubts_target = not record and config.job == "label" and "target" not in typed
-                return _run(folder, config, record, in_memory, doubts_target, team)
-        if in_memory:
-            raise UserError("--workers cannot share rows in memory. Save them to a file.")
-        # The chief takes the folder's lock, so that it is held for as long as anyone may write.
-        flags = {name: parse_flag(name, value) for name, value in typed.items()}
-        launch(config.devices.workers or 1, folder.path, {**flags, "resume": resume})
-        return load(folder.path, device="cpu")
+        with contextlib.ExitStack() as stack:
+            team, timeout = _join(plan, typed)
+            if team is ALONE:
+                folder = folder or stack.enter_context(dated_folder(new().model.model))
+                claim: Any = _claim(folder, resume, new)
+            else:
+                claim = _together(team, timeout, planned, named, lambda: _claim(named, resume, new))
+            with claim as folder:
+                config, record = planned()
+                if team is not ALONE or (config.devices.workers or 1) == 1:
+                    doubts_target = not record and config.job == "label" and "target" not in typed
+                    return _run(folder, config, record, in_memory, doubts_target, team)
+            if in_memory:
+                raise UserError("--workers cannot share rows in memory. Save them to a file.")
+            # The chief takes the folder's lock, so that it is held for as long as it may write.
+            flags = {name: parse_flag(name, value) for name, value in typed.items()}
+            launch(config.devices.workers or 1, folder.path, {**flags, "resume": resume})
+            return load(folder.path, device="cpu")
     except KeyboardInterrupt as stop:
         number = (stop if isinstance(stop, Interrupted) else Interrupted()).signal_number
         raise Interrupted(number, folder.path if folder and folder.started else None) from None
@@ -102,10 +107,12 @@ def is_follower() -> bool:
     return any(not team.is_chief for team in _joined)
 
 
-def _join(planned: Callable[[], tuple[Config, Any]], typed: Mapping[str, Any]) -> Team:
+def _join(plan: Callable[[], tuple[Config, Any]], typed: Mapping[str, Any]) -> tuple[Team, float]:
+    """Returns the cluster that TF_CONFIG names, if any, and its --worker_timeout."""
     if not os.environ.get("TF_CONFIG", "").strip():
-        return ALONE
-    config = planned()[0]
+        return ALONE, 0
+    with runtime.only_errors(logger):  # The plan is made again once the folder is locked.
+        config = plan()[0]
     runtime.share_cores(_branches(config))
     runtime.load_tensorflow()
     from tfgcnn.training.cluster import join
@@ -119,7 +126,7 @@ def _join(planned: Callable[[], tuple[Config, Any]], typed: Mapping[str, Any]) -
                     f"--{flag} does not apply under TF_CONFIG, which names {team.size} workers. "
                     "Leave it out: each uses all its GPUs, or one CPU."
                 )
-    return team
+    return team, config.devices.worker_timeout
 
 
 def _together(*arguments: Any) -> contextlib.AbstractContextManager[RunFolder]:

@@ -26,7 +26,7 @@ def cache_folder() -> Path:
 
 
 def cached(
-    key: str, build: Callable[[Path], None], read: Callable[[Path], Store], team: Team = ALONE
+    key: str, build: Callable[[Path], object], read: Callable[[Path], Store], team: Team = ALONE
 ) -> Store:
     """Opens the entry for `key`, building it first if it is missing or damaged.
 
@@ -40,19 +40,20 @@ def cached(
 
     def opened() -> list[Store]:
         try:
-            return [read(folder)]
+            return [read(files.looked_up(folder))]
         except (OSError, ValueError, KeyError):
             return []
 
     found = opened()
     if not all(team.gather(bool(found))):
+        built: list[object] = []
         try:
-            _build_whole(folder, build, team)
+            _build_whole(folder, lambda partial: built.append(build(partial)), team)
         except files.WriteError as error:
             # Losing a race with another process is no fault: its store is the same as ours.
+            if team is not ALONE and not (built and opened()):
+                raise
             if not opened():
-                if team is not ALONE:
-                    raise
                 logger.warning(f"{error} TFGCNN_CACHE moves this cache. Going on without it.")
         team.meet()
         found = opened()
@@ -64,7 +65,7 @@ def cached(
 def _build_whole(folder: Path, build: Callable[[Path], None], team: Team) -> None:
     if not team.is_chief:
         try:
-            build(folder.with_name(team.gather("")[0]))
+            build(files.looked_up(folder.with_name(team.gather("")[0])))
         except OSError as error:
             raise files.WriteError(folder, error) from None
         return
@@ -76,7 +77,7 @@ def _build_whole(folder: Path, build: Callable[[Path], None], team: Team) -> Non
         build(partial)
 
 
-def temporary(build: Callable[[Path], None], read: Callable[[Path], Store]) -> Store:
+def temporary(build: Callable[[Path], object], read: Callable[[Path], Store]) -> Store:
     """The store's mappings outlive its files."""
     try:
         with tempfile.TemporaryDirectory(prefix="tfgcnn-", ignore_cleanup_errors=True) as folder:

@@ -54,22 +54,24 @@ class Cluster(Team):
         return f"{'the chief' if role == 'chief' else f'worker {index}'} ({self._addresses[rank]})"
 
     def gather(self, value: Value) -> list[Value]:
-        activity.meet()
+        activity.meet(self)
         line = np.frombuffer(json.dumps(value).encode() + b"\n", np.uint8)
         lines = self._join(tf.constant(line, tf.int64)).numpy().astype(np.uint8).tobytes()
         # Each of a worker's replicas has sent its line.
         each = self.strategy.num_replicas_in_sync // self.size
         return [json.loads(own) for own in lines.splitlines()[::each]]
 
-    def absent(self) -> list[int]:
-        """The other workers whose ports do not answer."""
-        answered = {self.rank}
+    def absent(self, refusing: bool = False) -> list[int]:
+        """The other workers whose ports do not answer; or only those known to be closed."""
+        answered, refused = {self.rank}, set()
 
         def knock(rank: int) -> None:
             host, _, port = self._addresses[rank].rpartition(":")
             try:
                 socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
                 answered.add(rank)
+            except ConnectionRefusedError:
+                refused.add(rank)
             except (OSError, ValueError):
                 pass
 
@@ -79,7 +81,7 @@ class Cluster(Team):
             thread.start()
         for thread in knocks:
             thread.join(2 * _SECONDS_TO_CONNECT)
-        return [rank for rank in others if rank not in answered]
+        return sorted(refused) if refusing else [rank for rank in others if rank not in answered]
 
 
 @functools.cache
@@ -91,11 +93,11 @@ def join(on_cpu: bool) -> Team:
         own = resolver.task_type, resolver.task_id
     except (ValueError, TypeError, AttributeError) as error:
         raise _bad_config(f"it cannot be read ({error})") from None
+    if sum(map(len, jobs.values())) < 2:
+        return ALONE
     if others := [job for job in jobs if job not in _ROLES]:
         raise _bad_config(f"it has a {others[0]!r} job, and only a chief and workers can train")
     tasks = [(role, index) for role in _ROLES for index in range(len(jobs.get(role, ())))]
-    if len(tasks) < 2:
-        return ALONE
     if own not in tasks:
         raise _bad_config(f"its task, {own[0]} {own[1]}, is not in its cluster")
     return Cluster(resolver, tasks, on_cpu)

@@ -38,7 +38,7 @@ class Evaluator:
         by_row = collections.defaultdict(list)
         state = self._task.first_state(batches)
         for _ in range(batches.per_epoch):
-            activity.meet()
+            activity.meet(self._team)
             more, state = self._step(iterator, state)
             for name in [name for name in more if name.startswith(EACH)]:
                 by_row[name].append(more.pop(name).numpy())

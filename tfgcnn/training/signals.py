@@ -9,6 +9,8 @@ from typing import Any, Self
 class StopRequest:
     """While entered, the first signal only sets `signal_number`. A second acts as it used to."""
 
+    entered = False  # Whether any has the signals now.
+
     def __init__(self) -> None:
         self.signal_number: int | None = None
         self._previous: dict[int, Any] = {}
@@ -19,9 +21,11 @@ class StopRequest:
                 # None is a handler from outside Python, which could not be put back.
                 if signal.getsignal(number) is not None:
                     self._previous[number] = signal.signal(number, self._handle)
+            StopRequest.entered = True
         return self
 
     def __exit__(self, *exception: object) -> None:
+        StopRequest.entered = False
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 

@@ -51,7 +51,7 @@ class TrainStep:
     def __call__(
         self, batches: tf.data.Iterator, rate: float, loss_scale: float, stop: bool = False
     ) -> StepResult:
-        activity.meet()
+        activity.meet(self._devices.team)
         scalars = tf.constant([rate, loss_scale, float(stop)], tf.float32)
         totals, norm, stops = self._traced(batches, scalars)
         totals = {name: total.numpy() for name, total in totals.items()}
