@@ -78,7 +78,7 @@ def svm(train: Rows, scratch: Path, class_weight: str | None = None) -> Trained:
     return Trained(model.predict, lambda: len(pickle.dumps(model)))
 
 
-def minilm(train: Rows, scratch: Path) -> Trained:
+def minilm(train: Rows, scratch: Path, threads: int = 1) -> Trained:
     """Frozen, mean-pooled and normalised, under a logistic regression."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
@@ -90,7 +90,7 @@ def minilm(train: Rows, scratch: Path) -> Trained:
     spec.padding, spec.truncation = Padding(), Truncation(max_length=256)
     tokenizer = spec.compile()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(weights, options)
 
     def embed(texts: list[str]) -> np.ndarray:

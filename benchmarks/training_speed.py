@@ -46,7 +46,7 @@ def write_job(train_csv: Path, path: Path) -> None:
     }
     for split, prefix in (("train", ""), ("valid", "valid_")):
         examples = prepared.batches[split].examples
-        batch = examples.batch(examples.rows)
+        batch = examples.batch(examples.rows, slice(None))
         longest = max(np.count_nonzero(batch["ids"], axis=1).max(), *peer.FILTER_SIZES)
         arrays[f"{prefix}ids"] = batch["ids"][:, :longest]
         arrays[f"{prefix}labels"] = batch["label"]

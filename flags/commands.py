@@ -7,14 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 import tfgcnn
+from tfgcnn import files
 from tfgcnn.api.arguments import require_command, require_one_source, use_settings
 from tfgcnn.api.inspect import findings, usable_rows
 from tfgcnn.api.run import find_run
 from tfgcnn.api.train import is_follower
 from tfgcnn.config import DataConfig, resolve
 from tfgcnn.notes import counted, cut_note, limit_note, logger, printable
-from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.server.start import serve_export
 from tfgcnn.use_options import DECODING
 
 from .layouts import SCORES, layout_of
@@ -150,9 +152,15 @@ def export(
 ) -> None:
     version = tfgcnn.load(run_dir, device="cpu").export(output, **settings)
     if json:
-        _print_json({"path": str(version), "version": int(version.name)})
+        report = version / EXTRA_ASSETS / QUANTIZATION
+        more = {"quantization": files.read_json(report)} if report.exists() else {}
+        _print_json({"path": str(version), "version": int(version.name), **more})
     else:
         show(printable(str(version)))
+
+
+def serve(run_dir: str | None = None, **settings: Any) -> None:
+    serve_export(find_run(run_dir), **settings)
 
 
 def _record(folder: RunFolder, command: str) -> RunRecord:
@@ -173,4 +181,5 @@ RUNNERS: dict[str, Callable[..., None]] = {
     "score": score,
     "generate": generate,
     "export": export,
+    "serve": serve,
 }

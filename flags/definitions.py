@@ -5,7 +5,16 @@ from pathlib import Path
 
 from tfgcnn.config import OPTIONS
 from tfgcnn.options import Option
-from tfgcnn.use_options import BATCH_SIZE, DECODING, GENERATION, RUN_DIR, SEQ_LEN, THRESHOLD, TOP_K
+from tfgcnn.use_options import (
+    BATCH_SIZE,
+    DECODING,
+    GENERATION,
+    RUN_DIR,
+    SEQ_LEN,
+    SERVER,
+    THRESHOLD,
+    TOP_K,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,8 +138,18 @@ COMMANDS = {
             "output": Option(Path, None, "The folder of versions. Default: the run's own export/."),
             "threshold": THRESHOLD,
             **DECODING,
+            "quantize": Option(bool, False, "Store int8 weights, and say what that changes."),
+            "valid_data": Option(
+                Path, None, "Data to measure --quantize on. Default: the run's validation data."
+            ),
             "json": _JSON,
         },
-        ("output", "run_dir", "threshold"),
+        ("output", "run_dir", "quantize", "threshold"),
+    ),
+    "serve": Command(
+        "Answer TensorFlow Serving's REST requests from a run's newest export.",
+        "serve --port=8501",
+        {"run_dir": RUN_DIR, **SERVER},
+        ("run_dir", *SERVER),
     ),
 }

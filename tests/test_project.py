@@ -22,10 +22,11 @@ def test_the_wheel_lists_every_package():
 
 def test_requirements_pin_every_dependency_and_the_usual_extras():
     lines = (ROOT / "requirements.txt").read_text().splitlines()
-    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    pins = dict(line.partition(";")[0].split("==") for line in lines if not line.startswith("#"))
     project = PROJECT["project"]
     extras = project["optional-dependencies"]
-    for wanted in map(Requirement, project["dependencies"] + extras["sample"] + extras["hf"]):
+    usual = [own for extra in ("sample", "hf", "serve") for own in extras[extra]]
+    for wanted in map(Requirement, project["dependencies"] + usual):
         assert pins[wanted.name] in wanted.specifier
 
 

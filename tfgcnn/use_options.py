@@ -55,3 +55,12 @@ GENERATION = {
     ),
     "seed": Option(int, 0, "The same seed gives the same text.", at_least=0),
 }
+SERVER = {
+    "host": Option(
+        str, "127.0.0.1", "The address to listen on. The server has no authentication of its own."
+    ),
+    "port": Option(
+        int, 8501, "The port to listen on; 0 for a free one.", at_least=0, at_most=65535
+    ),
+    "model_name": Option(str, "model", "The model's name in the URLs."),
+}

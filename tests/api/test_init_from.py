@@ -61,7 +61,7 @@ def test_old_labels_keep_their_scores_while_labels_and_words_come_and_go(trained
 
     def convolutions(task):
         tokens, _ = Featurizer(task.lexicon, config.text)(tf.constant(["a great , okay film"]))
-        return task.model.scores(task.features(tokens))["convolutions"][:, 1:]
+        return task.model.scores(task.features.of(tokens))["convolutions"][:, 1:]
 
     assert_same(convolutions(setup.task), convolutions(earlier._model.task))
     old_keys, old = earlier._model.lexicon.ngrams, best_arrays(earlier.run_dir)["linear.table"]

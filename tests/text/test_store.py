@@ -97,6 +97,7 @@ def test_the_featurizer_gives_the_tokens_of_the_store(tokens):
     setup, config, _ = untrained(rows, vocab_size=12, max_length=9, tokens=tokens)
     examples = setup.batches["train"].examples
     padded, cut = Featurizer(setup.lexicon, config.text)(tf.constant(texts))
-    for name in ("ids", "spellings"):
-        assert padded[name].numpy().tolist() == examples.batch(examples.rows)[name].tolist()
+    batch = examples.batch(examples.rows, slice(None))
+    for name, distinct in (("ids", padded.words), ("spellings", padded.spellings)):
+        assert tf.gather(distinct, padded.places).numpy().tolist() == batch[name].tolist()
     assert cut.numpy().sum() == examples.store.cut > 0

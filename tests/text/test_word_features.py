@@ -90,7 +90,7 @@ def test_the_linear_path_is_tf_idf_and_naive_bayes(monkeypatch):
     table = np.random.default_rng(0).normal(size=linear.table.shape)
     linear.table.assign(table)
     new = ["the mat the mats", "", "zzz", "cat"]
-    features = setup.task.features(Featurizer(setup.lexicon, config.text)(tf.constant(new))[0])
+    features = setup.task.features.of(Featurizer(setup.lexicon, config.text)(tf.constant(new))[0])
     vectors = np.array([vector(text.split()) for text in new])
     assert_same(linear.margins(features), vectors @ table)
     likelihoods = vectors @ np.log((counts + 0.02) / (counts + 0.02).sum(axis=0))

@@ -3,24 +3,25 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.api.classifier_setup import TASKS, set_up
+from tfgcnn.api.forerunner import Forerunner
 from tfgcnn.api.job import TrainedModel
-from tfgcnn.api.prepare import tokenized
+from tfgcnn.api.prepare import Part, prepare, tokenized
 from tfgcnn.data.survey import Survey, utf8
 from tfgcnn.models.classifier import NETWORK
 from tfgcnn.notes import logger
-from tfgcnn.runs.export import add_version
+from tfgcnn.runs.export import Servable
 from tfgcnn.tasks.batches import EVALUATION_BATCH, OrderedBatches
+from tfgcnn.tasks.compact import make_compact
 from tfgcnn.tasks.examples import Examples
 from tfgcnn.tasks.multi_label import MultiLabel
 from tfgcnn.tasks.serving import Serving
 from tfgcnn.tasks.supervised import Labelled, Results, Supervised
-from tfgcnn.tasks.task import Metrics
 from tfgcnn.tasks.thresholds import tuned_thresholds
 from tfgcnn.text.vocabulary import FIRST_WORD_ID
 
@@ -48,7 +49,16 @@ class TrainedClassifier(TrainedModel[Supervised]):
 
     @functools.cached_property
     def _serving(self) -> Serving:
-        return Serving(self.task, self.record.config.target.threshold)
+        return Serving(self._exported, self.record.config.target.threshold)
+
+    @functools.cached_property
+    def _exported(self) -> Supervised:
+        with tf.device(self._devices.names[0]):
+            return self._rearranged(self._copy(self._arrays()))
+
+    def _rearranged(self, task: Supervised) -> Supervised:
+        make_compact(task)
+        return task
 
     def calibrate(self, valid: Labelled) -> None:
         record, mix = self.record, self.task.model.mix
@@ -92,13 +102,21 @@ class TrainedClassifier(TrainedModel[Supervised]):
         features = self.task.features(tokens)
         return self.task.model.embedding(features).numpy()[features["places"][0]]
 
-    def evaluate(
-        self, data: Survey, batch_size: int | None, threshold: float | None = None
-    ) -> Metrics:
-        labels = self.record.labels
-        part = tokenized(data, self.record.config.text, labels, cache=False)
-        examples = part.examples(self.lexicon, labels, self._threshold(threshold))
-        return self.measure(OrderedBatches(examples, batch_size or EVALUATION_BATCH))
+    def batches_of(self, data: Survey, batch_size: int | None = None, **settings: Any) -> Labelled:
+        part = tokenized(data, self.record.config.text, self.record.labels, cache=False)
+        return self._batches(part, batch_size, **settings)
+
+    def held_out(self, train: Survey, **settings: Any) -> Labelled | None:
+        config = self.record.config
+        known = Forerunner.of(config.model.init_from).lexicon.texts
+        part = prepare({"train": train}, config, self.record.fold, known).parts.get("valid")
+        return self._batches(part, None, **settings) if part else None
+
+    def _batches(
+        self, part: Part, batch_size: int | None, threshold: float | None = None
+    ) -> Labelled:
+        examples = part.examples(self.lexicon, self.record.labels, self._threshold(threshold))
+        return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
 
     def predict(
         self,
@@ -113,14 +131,18 @@ class TrainedClassifier(TrainedModel[Supervised]):
             outputs = self._serving.serve(*texts)
             numbers = {name: x.numpy() for name, x in outputs.items() if x.dtype != tf.string}
             results = self.task.results(numbers, top_k, self._threshold(threshold))
-            cuts = numbers["truncated"].tolist()
-            return [{**one, "truncated": cut} for one, cut in zip(results, cuts, strict=True)]
+            for result, cut in zip(results, numbers["truncated"].tolist(), strict=True):
+                result["truncated"] = cut
+            return results
 
-        return self._by_length(answer, sides, batch_size or EVALUATION_BATCH)
+        return self._in_batches(answer, sides, batch_size)
 
-    def export(self, parent: Path, threshold: float | None = None) -> Path:
-        serving = self._serving if threshold is None else Serving(self.task, threshold)
-        return add_version(serving, {"serving_default": serving.serve}, parent)
+    def servable(self, task: Supervised, **settings: Any) -> Servable:
+        usual = task is self._exported and not settings
+        serving = (
+            self._serving if usual else Serving(task, self._threshold(settings.get("threshold")))
+        )
+        return Servable(serving, {"serving_default": serving.serve}, serving.inputs)
 
     def _threshold(self, given: float | None) -> float:
         return self.record.config.target.threshold if given is None else given

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -14,11 +14,13 @@ from tfgcnn import files
 from tfgcnn.config import Config, ModelConfig
 from tfgcnn.errors import UserError
 from tfgcnn.models import weights
+from tfgcnn.models.quantized import quantize
+from tfgcnn.runs.export import Servable, add_version
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.lexicon import read_lexicon
 from tfgcnn.runs.record import RunRecord
-from tfgcnn.tasks.batches import group_by_length
 from tfgcnn.tasks.task import Batches, Metrics, Task
+from tfgcnn.team import ALONE
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.training.checkpoints import Checkpoint, Checkpoints
 from tfgcnn.training.devices import Devices
@@ -26,6 +28,7 @@ from tfgcnn.training.evaluation import Evaluator
 
 OwnTask = TypeVar("OwnTask", bound=Task)
 Item = TypeVar("Item")
+_PREDICTION_BATCH = 4096  # The graph groups them by length.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +75,7 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
     ) -> None:
         """With `last`, takes the weights that training ended with, and not the best."""
         self.record = record
-        self._devices = devices.without_team()
+        self._devices = devices if devices.team is ALONE else devices.first()
         checkpoint, self.lexicon = best_weights(folder, record)
         if last:
             checkpoint = Checkpoints(folder.checkpoints).latest() or checkpoint
@@ -89,7 +92,15 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
         """Prepares the task's own kind of surveyed data, and makes an untrained task."""
 
     @abc.abstractmethod
-    def export(self, parent: Path) -> Path: ...
+    def batches_of(self, data: Any, batch_size: int | None = None, **settings: Any) -> Batches:
+        """Evaluation batches of the task's own kind of surveyed data."""
+
+    @abc.abstractmethod
+    def held_out(self, train: Any, **settings: Any) -> Batches | None:
+        """The validation batches that were cut from that training data, if any were."""
+
+    @abc.abstractmethod
+    def servable(self, task: OwnTask, **settings: Any) -> Servable: ...
 
     @abc.abstractmethod
     def word_vectors(self, most: int) -> np.ndarray:
@@ -98,26 +109,58 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
     @abc.abstractmethod
     def _new_task(self) -> OwnTask: ...
 
+    def like(self, folder: RunFolder, record: RunRecord) -> Self:
+        """Another model, on the same devices."""
+        return type(self)(folder, record, self._devices)
+
     def calibrate(self, valid: Any) -> None:
         """Fits what is left to fit on the validation batches, and notes it in `record`."""
 
     def measure(self, batches: Batches) -> Metrics:
         return self.task.metrics(self._evaluator(batches), batches)
 
-    def _by_length(
-        self, answer: Callable[..., list[Item]], sides: Sequence[Sequence[bytes]], batch_size: int
-    ) -> list[Item]:
-        """Answers in batches of similar length, given each side as string [batch]. Keeps order."""
-        # A text's bytes stand in for its tokens, which are not known yet.
-        sizes = np.max([[len(text) for text in side] for side in sides], axis=0)
-        if self.record.config.job != "lm":
-            sizes = np.minimum(sizes, self.record.config.text.max_length)
-        results: dict[int, Item] = {}
+    def evaluate(self, data: Any, batch_size: int | None, **settings: Any) -> Metrics:
+        return self.measure(self.batches_of(data, batch_size, **settings))
+
+    def export(self, parent: Path, **settings: Any) -> Path:
+        return add_version(self.servable(self.for_export(), **settings), parent)
+
+    def measure_export(self, batches: Batches, quantized: bool) -> Metrics:
+        task = self.for_export(quantized)
         with tf.device(self._devices.names[0]):
-            for group in group_by_length(sizes, batch_size):
-                texts = (tf.constant([side[index] for index in group]) for side in sides)
-                results.update(zip(group.tolist(), answer(*texts), strict=True))
-        return [results[index] for index in range(len(sizes))]
+            return task.metrics(Evaluator(task, self._devices.first())(batches), batches)
+
+    def for_export(self, quantized: bool = False) -> OwnTask:
+        """The task as the export computes it."""
+        if not quantized:
+            return self._exported
+        with tf.device(self._devices.names[0]):
+            task = self._rearranged(self._copy(self._arrays()))
+            quantize(task.model.weights)
+        return task
+
+    @property
+    def _exported(self) -> OwnTask:
+        return self.task
+
+    def _rearranged(self, task: OwnTask) -> OwnTask:
+        return task
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return weights.snapshot(weights.variables_of(self.task.model))
+
+    def _in_batches(
+        self,
+        answer: Callable[..., list[Item]],
+        sides: Sequence[Sequence[bytes]],
+        batch_size: int | None,
+    ) -> list[Item]:
+        """`answer` is given each side as string [batch]."""
+        results, size = [], batch_size or _PREDICTION_BATCH
+        with tf.device(self._devices.names[0]):
+            for start in range(0, len(sides[0]), size):
+                results += answer(*(tf.constant(side[start : start + size]) for side in sides))
+        return results
 
     def _copy(self, arrays: dict[str, np.ndarray]) -> OwnTask:
         task = self._new_task()
@@ -127,6 +170,6 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
     @functools.cached_property
     def _evaluator(self) -> Evaluator:
         """Has a mirrored copy of the weights: prediction and the export use plain ones."""
-        arrays = weights.snapshot(weights.variables_of(self.task.model))
+        arrays = self._arrays()
         with self._devices.strategy.scope():
             return Evaluator(self._copy(arrays), self._devices)

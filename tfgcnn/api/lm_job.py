@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,11 @@ from tfgcnn.data.sources import IN_MEMORY
 from tfgcnn.data.survey import utf8
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
-from tfgcnn.runs.export import add_version
+from tfgcnn.runs.export import Servable
 from tfgcnn.tasks.generation import Generator, Sampling
 from tfgcnn.tasks.lm import LanguageTask
 from tfgcnn.tasks.lm_serving import LanguageServing
-from tfgcnn.tasks.task import Batches, Metrics
+from tfgcnn.tasks.task import Batches
 from tfgcnn.team import ALONE
 from tfgcnn.text.corpus_store import FEWEST_VALID_TOKENS, ids_of, training_store
 from tfgcnn.text.lexicon import Lexicon
@@ -28,7 +27,6 @@ from tfgcnn.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.training.devices import Devices
 from tfgcnn.training.feed import traced_once
 
-_SCORING_BATCH = 64
 _FIELDS = ("log_probability", "tokens")
 
 
@@ -87,9 +85,14 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         generator = Generator(self.task.model, self._serving.text)
         return traced_once(generator.begin), traced_once(generator.advance)
 
-    def evaluate(self, data: Corpus, batch_size: int | None, seq_len: int | None = None) -> Metrics:
+    def batches_of(self, data: Corpus, batch_size: int | None = None, **settings: Any) -> Batches:
         ids = ids_of(data, self.task.tokens, self.lexicon.vocabulary)
-        return self.measure(self.task.evaluation_batches(ids, batch_size, seq_len))
+        return self.task.evaluation_batches(ids, batch_size, settings.get("seq_len"))
+
+    def held_out(self, train: Corpus, **settings: Any) -> Batches | None:
+        config = self.record.config
+        ids = training_store(train, config.text, config.data.valid_fraction, keep=True).held_out
+        return self.task.evaluation_batches(ids) if len(ids) else None
 
     def score(self, texts: Sequence[bytes], batch_size: int | None) -> list[dict[str, Any]]:
         score = self._serving.score.get_concrete_function()
@@ -99,7 +102,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
             columns = (outputs[name].numpy().tolist() for name in _FIELDS)
             return [dict(zip(_FIELDS, row, strict=True)) for row in zip(*columns, strict=True)]
 
-        return self._by_length(answer, [texts], batch_size or _SCORING_BATCH)
+        return self._in_batches(answer, [texts], batch_size)
 
     def generate(
         self,
@@ -120,5 +123,6 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
                 place, piece = advance(place, sampling)
             yield piece.numpy().decode()
 
-    def export(self, parent: Path) -> Path:
-        return add_version(self._serving, self._serving.signatures(), parent)
+    def servable(self, task: LanguageTask, **settings: Any) -> Servable:
+        serving = self._serving if task is self.task else LanguageServing(task)
+        return Servable(serving, serving.signatures())

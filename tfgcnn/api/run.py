@@ -15,7 +15,7 @@ from tfgcnn.api.arguments import (
     use_settings,
 )
 from tfgcnn.api.splits import is_path, reader, report
-from tfgcnn.config import DeviceConfig
+from tfgcnn.config import DataConfig, DeviceConfig
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
 from tfgcnn.options import Option
@@ -40,7 +40,7 @@ class Run:
 
     def __init__(self, folder: RunFolder, model: "TrainedModel") -> None:
         self._model: Any = model  # `require_command` says which of the jobs' methods it has.
-        self._export = folder.export.absolute()
+        self._folder = RunFolder(folder.path.absolute())
         self.run_dir: Path = folder.path
         self.labels: list[str] = list(model.record.labels)
         self.metrics: dict[str, Any] | None = (
@@ -152,9 +152,7 @@ class Run:
             source_file=source_file, target_file=target_file,
         )  # fmt: skip
         require_one_source(data, reading)
-        data = _PATH.parse("test_data", data) if is_path(data) else data
-        report(found := reader(record.config)(data, "test", reading, record.columns))
-        return self._model.evaluate(found, batch_size, **settings)
+        return self._model.evaluate(self._read(data, "test", reading), batch_size, **settings)
 
     def export(
         self,
@@ -163,13 +161,35 @@ class Run:
         threshold: float | None = None,
         beam_size: int | None = None,
         max_new_tokens: int | None = None,
+        quantize: bool = False,
+        valid_data: Any = None,
     ) -> Path:
-        """Adds the model to `output`, or to the run's own export/, as the next numbered version."""
+        """Adds the model to `output`, or to the run's own export/, as the next numbered version.
+
+        With `quantize` its weights are int8. What that changes is measured on `valid_data`, by
+        default the run's own, and written to its assets.extra/quantization.json.
+        """
         settings = use_settings(
             self._model.record, threshold=threshold, beam_size=beam_size,
             max_new_tokens=max_new_tokens,
         )  # fmt: skip
-        return self._model.export(Path(_PATH.parse("output", output) or self._export), **settings)
+        parent = Path(_PATH.parse("output", output) or self._folder.export)
+        if not quantize:
+            if valid_data is not None:
+                raise UserError("--valid_data applies to export only with --quantize. Add that.")
+            return self._model.export(parent, **settings)
+        from tfgcnn.api.quantization import export_quantized
+
+        data = None
+        if valid_data is not None:
+            data = self._read(valid_data, "valid", data_settings(self._model.record))
+        return export_quantized(self._model, self._folder, parent, data, **settings)
+
+    def _read(self, data: Any, split: str, reading: DataConfig) -> Any:
+        record = self._model.record
+        data = _PATH.parse(f"{split}_data", data) if is_path(data) else data
+        report(found := reader(record.config)(data, split, reading, record.columns))
+        return found
 
 
 def load(

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,14 @@ from tfgcnn.api.prepare import Part, prepare, tokenized
 from tfgcnn.config import Config
 from tfgcnn.data.survey import Survey
 from tfgcnn.notes import limit_note, logger
-from tfgcnn.runs.export import add_version
+from tfgcnn.runs.export import Servable
 from tfgcnn.tasks.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.tasks.task import Batches, Metrics
 from tfgcnn.tasks.translate import Decoding, Translate, Translations
-from tfgcnn.tasks.translate_serving import TranslatorServing
+from tfgcnn.tasks.translate_serving import OUTPUTS, TranslatorServing
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.vocabulary import END_ID, FIRST_WORD_ID
 from tfgcnn.training.devices import Devices
-
-_FIELDS = ("output", "log_probability", "truncated", "hit_limit")
 
 
 class TrainedTranslator(TrainedModel[Translate]):
@@ -76,28 +73,33 @@ class TrainedTranslator(TrainedModel[Translate]):
             logger.warning(limit_note(stopped, metrics["count"], metrics["max_new_tokens"]))
         return metrics
 
-    def evaluate(self, data: Survey, batch_size: int | None, **settings: int) -> Metrics:
-        config = self.record.config
-        part = tokenized(data, config.text, [], cache=False)
-        examples = _examples(part, self.lexicon, config, self.decoding(**settings))
-        return self.measure(OrderedBatches(examples, batch_size or EVALUATION_BATCH))
+    def batches_of(self, data: Survey, batch_size: int | None = None, **settings: Any) -> Batches:
+        part = tokenized(data, self.record.config.text, [], cache=False)
+        return self._batches(part, batch_size, self.decoding(**settings))
+
+    def held_out(self, train: Survey, **settings: Any) -> Batches | None:
+        part = prepare({"train": train}, self.record.config).parts.get("valid")
+        return self._batches(part, None, self.decoding(**settings)) if part else None
+
+    def _batches(self, part: Part, batch_size: int | None, decoding: Decoding) -> Batches:
+        examples = _examples(part, self.lexicon, self.record.config, decoding)
+        return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
 
     def predict(
         self, sides: Sequence[Sequence[bytes]], batch_size: int | None, **settings: int
     ) -> list[dict[str, Any]]:
-        decoding, search = self.decoding(**settings), self._serving.search.get_concrete_function()
+        decoding = map(tf.constant, self.decoding(**settings))
+        search = functools.partial(self._searched, tuple(decoding))
+        return self._in_batches(search, sides, batch_size)
 
-        def answer(texts: tf.Tensor) -> list[dict[str, Any]]:
-            found = search(texts, *map(tf.constant, decoding))
-            rows = zip(*(found[name].numpy().tolist() for name in _FIELDS), strict=True)
-            return [dict(zip(_FIELDS, (text.decode(), *rest), strict=True)) for text, *rest in rows]
+    def _searched(self, decoding: tuple[tf.Tensor, ...], texts: tf.Tensor) -> list[dict[str, Any]]:
+        found = self._serving.search.get_concrete_function()(texts, *decoding)
+        rows = zip(*(found[name].numpy().tolist() for name in OUTPUTS), strict=True)
+        return [dict(zip(OUTPUTS, (text.decode(), *rest), strict=True)) for text, *rest in rows]
 
-        most = min(batch_size or EVALUATION_BATCH, self.task.search_rows(decoding.beam_size))
-        return self._by_length(answer, sides, most)
-
-    def export(self, parent: Path, **settings: Any) -> Path:
-        signatures = self._serving.signatures(self.decoding(**settings))
-        return add_version(self._serving, signatures, parent)
+    def servable(self, task: Translate, **settings: Any) -> Servable:
+        serving = self._serving if task is self.task else TranslatorServing(task)
+        return Servable(serving, serving.signatures(self.decoding(**settings)))
 
 
 def _examples(

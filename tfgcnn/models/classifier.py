@@ -119,6 +119,11 @@ class Classifier(keras.Model):
                 scores["naive_bayes"] = self.linear.naive_bayes(features)
         return scores
 
+    def replace_linear_path(self, linear: LinearPath, mix: Mix) -> None:
+        """Keras would go on tracking the old layers, and an export would store their weights."""
+        del self.linear, self.mix
+        self.linear, self.mix = linear, mix
+
     def penalty(self) -> tf.Tensor | float:
         """What regularisation adds to the mean loss."""
         strength = self._config.l2_reg_lambda
@@ -127,7 +132,7 @@ class Classifier(keras.Model):
     def _words(self, features: Features, noise: Noise | None) -> Words:
         places, lengths = features["places"], features["lengths"]
         dtype = "float32" if noise is None else self._training_dtype
-        words = Words(self.embedding(features), places, lengths)
+        words = Words(self.embedding(features, training=noise is not None), places, lengths)
         if noise is not None and self.matching is not None:
             noise = noise._replace(first_row=2 * noise.first_row, global_rows=2 * noise.global_rows)
         if self.encoder is not None:

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
 from tfgcnn.models.layers import Layer, rows_of
+from tfgcnn.text.bags import Bags
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.vocabulary import FIRST_WORD_ID, PADDING_ID
 from tfgcnn.text.word_features import Features
@@ -35,10 +36,11 @@ class Embedding(Layer):
         assert self.pieces is not None
         self.pieces.assign(np.pad(vectors, [(0, 0), (0, self.pieces.shape[1] - vectors.shape[1])]))
 
-    def call(self, features: Features) -> tf.Tensor:
+    def call(self, features: Features, training: bool = False) -> tf.Tensor:
         """Returns float32 [distinct, channels] for the features' words, zero for padding."""
+        total = Bags.sum_in_training if training else Bags.sum
         parts = [
-            features[name].sum(rows_of(table.value, features[name].ids))
+            total(features[name], rows_of(table.value, features[name].ids))
             for name, table in (("subwords", self.subwords), ("pieces", self.pieces))
             if table is not None
         ]

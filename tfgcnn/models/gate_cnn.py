@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
 from tfgcnn.models.layers import Convolution, Layer, max_over_time, zero_padding
+from tfgcnn.models.pooled import pooled_responses
 from tfgcnn.models.winners import winning_responses
 from tfgcnn.models.words import Words, in_sequence
 
@@ -26,7 +27,9 @@ class GatedBranch(Layer):
     def call(self, words: Words, training: bool = False) -> tf.Tensor:
         """Returns float [batch, filters]."""
         first, *residual = self.convolutions
-        if training and not residual:
+        if not (training or residual):
+            return pooled_responses(first, words, _gated, parts=2)
+        if not residual:
             return gate(first, winning_responses(first, words, functools.partial(gate, first)))
         responses, lengths = first(in_sequence(words, training), words.lengths)
         features = gate(first, responses)
@@ -41,5 +44,8 @@ class GatedBranch(Layer):
 
 def gate(convolution: Convolution, responses: tf.Tensor) -> tf.Tensor:
     """Adds the bias, and lets the second half of the channels gate the first."""
-    values, gates = tf.split(convolution.add_bias(responses), 2, axis=-1)
+    return _gated(*tf.split(convolution.add_bias(responses), 2, axis=-1))
+
+
+def _gated(values: tf.Tensor, gates: tf.Tensor) -> tf.Tensor:
     return values * tf.sigmoid(gates)

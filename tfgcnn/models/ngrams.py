@@ -1,7 +1,9 @@
 """The linear path: two linear models on the TF-IDF weights of word and character n-grams."""
 
+import functools
 from collections.abc import Callable
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -22,13 +24,15 @@ class LinearPath(Layer):
         self.table = self._weight("table", np.zeros((ngrams, outputs)))
         # The mean target, of 1 for one label and -1 for the others.
         self.bias = self._weight("bias", np.full(outputs, 2 / outputs - 1))
+        self.known: keras.Variable | None = None  # See `tasks/compact.py`.
         if counted:
             self.log_counts = self._weight("log_counts", self.table.numpy(), trainable=False)
             self.log_totals = self._weight("log_totals", np.zeros(outputs), trainable=False)
 
     def margins(self, features: Features) -> tf.Tensor:
         """Returns float32 [batch, outputs]."""
-        return _weighted(features, lambda ids: rows_of(self.table.value, ids)) + self.bias.value
+        rows = functools.partial(rows_of, self.table.value)
+        return _weighted(features, rows, self.known) + self.bias.value
 
     def naive_bayes(self, features: Features) -> tf.Tensor:
         """Returns float32 [batch, outputs]: log-likelihoods, less their mean."""
@@ -52,6 +56,7 @@ class PairLinearPath(Layer):
     def __init__(self, ngrams: int, outputs: int) -> None:
         super().__init__("linear", seed=0)
         self.table = self._weight("table", np.zeros((ngrams, VIEWS, outputs)))
+        self.known: keras.Variable | None = None
         self.overlap = self._weight("overlap", np.zeros((OVERLAP_FIGURES, outputs)))
         self.bias = self._weight("bias", np.full(outputs, 2 / outputs - 1))
 
@@ -63,6 +68,9 @@ class PairLinearPath(Layer):
             for bags in (words, characters)
         )
         of_spellings = [gather_densely(characters.sum(rows), texts.ids) for rows in of_runs]
+        if self.known is not None:
+            known = rows_of(self.known.value, tf.gather(features["known"], texts.ids))
+            of_spellings = list(map(tf.add, of_spellings, tf.unstack(known, VIEWS, axis=1)))
         by_text = map(Bags.sum, views(words) + views(texts), of_words + of_spellings)
         by_pair = tf.reshape(tf.add_n(list(by_text)), [-1, 2, self.bias.shape[0]])
         figures = tf.matmul(features["overlap"], self.overlap.value)
@@ -83,9 +91,13 @@ def add_counts(counts: np.ndarray, features: Features, targets: tf.Tensor) -> No
     counts[characters.ids.numpy()] += characters.spread(by_word).numpy()
 
 
-def _weighted(features: Features, rows: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+def _weighted(
+    features: Features, rows: Callable[[tf.Tensor], tf.Tensor], known: keras.Variable | None = None
+) -> tf.Tensor:
     words, characters, texts = _bags(features)
     by_word = gather_densely(characters.sum(rows(characters.ids)), texts.ids)
+    if known is not None:
+        by_word += rows_of(known.value, tf.gather(features["known"], texts.ids))
     return words.sum(rows(words.ids)) + texts.sum(by_word)
 
 

@@ -3,9 +3,10 @@
 import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
-from tfgcnn.models.layers import Convolution, Layer, max_over_time
+from tfgcnn.models.layers import Convolution, Layer
+from tfgcnn.models.pooled import pooled_responses
 from tfgcnn.models.winners import winning_responses
-from tfgcnn.models.words import Words, in_sequence
+from tfgcnn.models.words import Words
 
 
 class TextCNNBranch(Layer):
@@ -18,9 +19,8 @@ class TextCNNBranch(Layer):
 
     def call(self, words: Words, training: bool = False) -> tf.Tensor:
         """Returns float [batch, filters]."""
-        if training:
-            pooled = winning_responses(self.convolution, words, score=tf.identity)
-        else:
-            pooled = max_over_time(*self.convolution(in_sequence(words, training), words.lengths))
         # The bias and ReLU keep the order of responses, so they can wait until one is left.
+        if not training:
+            return tf.nn.relu(pooled_responses(self.convolution, words, lambda sums: sums))
+        pooled = winning_responses(self.convolution, words, score=tf.identity)
         return tf.nn.relu(self.convolution.add_bias(pooled))

@@ -1,9 +1,9 @@
 """A faster way to train a convolution that reads word vectors and is max-pooled straight away.
 
-It gives the values and gradients of `Convolution` and `max_over_time` with half the arithmetic,
+It gives the values and gradients of `Convolution` and `max_over_time` with far less arithmetic,
 because a batch has far fewer distinct words than tokens. Each tap of the kernel is multiplied with
 each distinct word once, and a window's response is the sum of its words' products. On the way
-back only the windows that won the pooling have a gradient, and it is summed for each word first.
+back only the windows that won the pooling have a gradient, so the products are sparse.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfgcnn.models.layers import Convolution, hide_padding
 from tfgcnn.models.words import Words
+from tfgcnn.text.sparse import Compressed
 from tfgcnn.text.word_features import PADDING_PLACE
 
 
@@ -27,7 +28,7 @@ def winning_responses(
     Returns:
         float [batch, outputs], without the bias.
     """
-    outputs = convolution.kernel.shape[2]
+    width, inputs, outputs = convolution.kernel.shape
     kernel = tf.cast(convolution.kernel.value, words.vectors.dtype)
     under = _words_under_taps(convolution, words)
     products = (tf.matmul(words.vectors, tap) for tap in tf.unstack(kernel))
@@ -40,19 +41,25 @@ def winning_responses(
         won: tf.Tensor, vectors: tf.Tensor, kernel: tf.Tensor
     ) -> tuple[tf.Tensor, Callable]:
         def gradients(upstream: tf.Tensor) -> tuple[None, tf.Tensor, tf.Tensor]:
-            shares, windows = tf.transpose(tf.cast(upstream, tf.float32)), tf.transpose(winners)
-            of_vectors, of_taps = [], []
-            for tap, places in zip(tf.unstack(kernel), under, strict=True):
-                # [outputs, distinct]. One thread sums each row, so its order never changes.
-                sums = tf.raw_ops.DenseBincount(
-                    input=tf.gather(tf.reshape(places, [-1]), windows),
-                    size=tf.shape(vectors)[0],
-                    weights=shares,
-                )
-                sums = tf.cast(tf.ensure_shape(sums, [outputs, None]), vectors.dtype)
-                of_vectors.append(tf.matmul(sums, tap, transpose_a=True, transpose_b=True))
-                of_taps.append(tf.matmul(vectors, sums, transpose_a=True, transpose_b=True))
-            return None, tf.add_n(of_vectors), tf.stack(of_taps)
+            shares = tf.transpose(tf.cast(upstream, tf.float32))
+            # Dropout and ReLU leave most with none.
+            live = tf.where(tf.not_equal(shares, 0))
+            windows = tf.gather_nd(tf.transpose(winners), live)
+            read = tf.concat([tf.gather(tf.reshape(places, [-1]), windows) for places in under], 0)
+            rows = tf.concat([tap * outputs + live[:, 0] for tap in range(width)], 0)
+            # [width * outputs, distinct]: the gradient of each tap's product with each word.
+            matrix = Compressed(
+                tf.stack([rows, tf.cast(read, tf.int64)], axis=1),
+                tf.tile(tf.gather_nd(shares, live), [width]),
+                tf.cast([width * outputs, tf.shape(vectors)[0]], tf.int64),
+            )
+            taps = tf.reshape(tf.transpose(tf.cast(kernel, tf.float32), [0, 2, 1]), [-1, inputs])
+            of_vectors = matrix.times(taps, transposed=True)
+            of_taps = tf.reshape(
+                matrix.times(tf.cast(vectors, tf.float32)), [width, outputs, inputs]
+            )
+            of_kernel = tf.transpose(of_taps, [0, 2, 1])
+            return None, tf.cast(of_vectors, vectors.dtype), tf.cast(of_kernel, kernel.dtype)
 
         return won, gradients
 

@@ -1,29 +1,45 @@
 """Saving a model in TensorFlow Serving's layout: one numbered folder for each version."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfgcnn import files
 from tfgcnn.errors import UserError
+from tfgcnn.runs.folder import EXTRA_ASSETS, versions_in
+from tfgcnn.runs.warmup import write_warmup
+
+
+class Servable(NamedTuple):
+    """`inputs` are the names of the default signature's strings."""
+
+    module: tf.Module
+    signatures: Mapping[str, Any]
+    inputs: tuple[str, ...] = ("text",)
 
 
 def next_version(parent: Path) -> Path:
-    numbers = [int(path.name) for path in parent.glob("*") if path.name.isdecimal()]
-    return parent / str(max(numbers, default=0) + 1)
+    return parent / str(max(versions_in(parent), default=0) + 1)
 
 
-def add_version(serving: tf.Module, signatures: Mapping[str, Any], parent: Path) -> Path:
-    """Returns the new version's folder, which appears whole: a server may be watching."""
+def add_version(
+    servable: Servable, parent: Path, finish: Callable[[Path], None] = lambda folder: None
+) -> Path:
+    """Returns the new version's folder, which appears whole: a server may be watching.
+
+    `finish` may add to it before that.
+    """
     if (parent / "saved_model.pb").exists():
         raise UserError(f"{parent} is itself a SavedModel. Give --output the folder above it.")
     version = next_version(parent)
     with files.staged(version) as partial:
-        partial.mkdir()
+        (partial / EXTRA_ASSETS).mkdir(parents=True)
         try:
-            tf.saved_model.save(serving, str(partial), signatures)
+            tf.saved_model.save(servable.module, str(partial), servable.signatures)
+            write_warmup(partial / EXTRA_ASSETS, servable.inputs)
         except tf.errors.OpError as error:
             raise files.WriteError(version, files.system_reason(error.message)) from None
+        finish(partial)
     return version

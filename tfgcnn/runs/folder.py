@@ -14,6 +14,7 @@ from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
 
 RUNS = Path("runs")
+EXTRA_ASSETS, QUANTIZATION = "assets.extra", "quantization.json"  # Within an export.
 _LOCK = ".lock"
 WORKER_FILES = ".worker-"  # Starts the names of those by which workers watch each other.
 
@@ -162,6 +163,10 @@ def newest_run(finished: bool) -> RunFolder:
         raise UserError(f"There is no {state} run under {RUNS}/.{advice}")
     logger.info(f"Using the newest {state} run, {fitting[-1].path}.{passed_over}")
     return fitting[-1]
+
+
+def versions_in(parent: Path) -> list[int]:
+    return [int(path.name) for path in parent.glob("*") if path.name.isdecimal()]
 
 
 def _is_file(path: Path) -> bool:

@@ -9,12 +9,14 @@ from tfgcnn.models.language_model import LanguageModel
 from tfgcnn.models.softmax import NO_TARGET
 from tfgcnn.models.weights import variables_of
 from tfgcnn.tasks.generation import READING_LENGTH, Generator, Sampling
+from tfgcnn.tasks.grouping import by_length
 from tfgcnn.tasks.lm import LanguageTask
 from tfgcnn.tasks.task import Tensors
 from tfgcnn.text.featurizer import RunningText
 from tfgcnn.text.vocabulary import END_ID
 from tfgcnn.use_options import GENERATION
 
+_LINES_AT_ONCE = 64
 _STRINGS = tf.TensorSpec([None], tf.string)
 _WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
 _DEFAULTS = {name: declared.default for name, declared in GENERATION.items()}
@@ -30,7 +32,11 @@ class LanguageServing(tf.Module):
         generator = Generator(task.model, running)
 
         def score(text: tf.Tensor) -> Tensors:
-            ids = running.ids(text + "\n")
+            none = {"log_probability": tf.zeros([0]), "tokens": tf.zeros([0], tf.int32)}
+            return by_length(score_some, tf.expand_dims(text, 1), none, _LINES_AT_ONCE)
+
+        def score_some(rows: tf.Tensor) -> Tensors:
+            ids = running.ids(rows[:, 0] + "\n")
             return {
                 "log_probability": tf.cast(_log_probability(task.model, ids), tf.float32),
                 "tokens": tf.cast(ids.row_lengths(), tf.int32),

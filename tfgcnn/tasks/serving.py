@@ -4,9 +4,12 @@ import tensorflow as tf
 
 from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.models.weights import variables_of
+from tfgcnn.tasks.grouping import by_length
 from tfgcnn.tasks.supervised import Supervised
 from tfgcnn.tasks.task import Tensors
 from tfgcnn.text.featurizer import Featurizer
+
+_GROUPS_AT_ONCE = 4
 
 
 class Serving(tf.Module):
@@ -17,13 +20,20 @@ class Serving(tf.Module):
         self._featurizer = featurizer = Featurizer(task.lexicon, task.config.text)
         self._features = task.features
         self._weights = list(variables_of(task.model).values())
+        self.inputs = names = ("text", PAIR_NAME) if task.config.pairs else ("text",)
 
-        def answer(text: tf.Tensor, text_pair: tf.Tensor | None = None) -> Tensors:
-            tokens, cut = (
-                featurizer(text) if text_pair is None else featurizer.pairs(text, text_pair)
-            )
-            return {**task.answers(task.model(task.features(tokens)), threshold), "truncated": cut}
+        def score(rows: tf.Tensor) -> Tensors:
+            tokens, cut = featurizer(tf.reshape(rows, [-1]))
+            return {
+                "logits": task.model(task.features.of(tokens, task.config.pairs)),
+                "cut": tf.reduce_any(tf.reshape(cut, [-1, len(names)]), axis=1),
+            }
 
-        names = ("text", PAIR_NAME) if task.config.pairs else ("text",)
+        def answer(*sides: tf.Tensor) -> Tensors:
+            outputs = task.model.head.bias.shape[0]
+            none = {"logits": tf.zeros([0, outputs]), "cut": tf.zeros([0], tf.bool)}
+            found = by_length(score, tf.stack(sides, axis=1), none, at_once=_GROUPS_AT_ONCE)
+            return {**task.answers(found["logits"], threshold), "truncated": found["cut"]}
+
         inputs = (tf.TensorSpec([None], tf.string, name=name) for name in names)
         self.serve = tf.function(answer, autograph=False).get_concrete_function(*inputs)

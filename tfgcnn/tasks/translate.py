@@ -142,16 +142,16 @@ class Translate:
         rows = [["source", "target", "output"], *self._samples]
         return {"samples": np.array(rows)} if self._samples else {}
 
-    def search_rows(self, beam_size: int) -> int:
-        """How many sources to search for at once, to bound the memory."""
-        beams = min(_MOST_BEAM_ROWS, _MOST_BEAM_SCORES // self.lexicon.written.size)
-        return max(beams // beam_size, 1)
+    @property
+    def most_beams(self) -> int:
+        """How many to search with at once, over all sources, to bound the memory."""
+        return min(_MOST_BEAM_ROWS, _MOST_BEAM_SCORES // self.lexicon.written.size)
 
     def _outputs(
         self, batches: RowBatches[Translations], decoding: Decoding
     ) -> tuple[dict[int, list[str]], int]:
         """Each row's tokens, and how many hit the limit."""
-        outputs, stopped, most = {}, 0, self.search_rows(decoding.beam_size)
+        outputs, stopped, most = {}, 0, max(self.most_beams // decoding.beam_size, 1)
         for number in range(batches.per_epoch):
             rows, sources = batches.rows(number), batches(number)["source"]
             for start in range(0, len(rows), most):

@@ -6,11 +6,18 @@ import tensorflow as tf
 
 from tfgcnn.config import MOST_BEAMS
 from tfgcnn.models.weights import variables_of
+from tfgcnn.tasks.grouping import by_length
 from tfgcnn.tasks.search import search
 from tfgcnn.tasks.task import Tensors
 from tfgcnn.tasks.translate import Decoding, Translate
 from tfgcnn.text.featurizer import Featurizer, written_texts
 
+OUTPUTS = {
+    "output": tf.string,
+    "log_probability": tf.float32,
+    "truncated": tf.bool,
+    "hit_limit": tf.bool,
+}
 _STRINGS, _WHOLE = tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)
 
 
@@ -23,15 +30,18 @@ class TranslatorServing(tf.Module):
         self._weights = list(variables_of(task.model).values())
 
         def translate(text: tf.Tensor, beam_size: tf.Tensor, max_new_tokens: tf.Tensor) -> Tensors:
-            tokens, cut = featurizer(text)
-            beams = tf.clip_by_value(beam_size, 1, MOST_BEAMS)
-            found = search(task.model, tokens["ids"], beams, tf.maximum(max_new_tokens, 0))
-            return {
-                "output": written_texts(found.ids, task.lexicon.written, task.config.text.tokens),
-                "log_probability": found.log_probability,
-                "truncated": cut,
-                "hit_limit": found.hit_limit,
-            }
+            beams, limit = tf.clip_by_value(beam_size, 1, MOST_BEAMS), tf.maximum(max_new_tokens, 0)
+
+            def some(rows: tf.Tensor) -> Tensors:
+                tokens, cut = featurizer(rows[:, 0])
+                found = search(task.model, tf.gather(tokens.words, tokens.places), beams, limit)
+                texts = written_texts(found.ids, task.lexicon.written, task.config.text.tokens)
+                parts = texts, found.log_probability, cut, found.hit_limit
+                return dict(zip(OUTPUTS, parts, strict=True))
+
+            none = {name: tf.constant([], dtype) for name, dtype in OUTPUTS.items()}
+            most = tf.maximum(task.most_beams // beams, 1)
+            return by_length(some, tf.expand_dims(text, 1), none, most)
 
         self.search = tf.function(translate, [_STRINGS, _WHOLE, _WHOLE], autograph=False)
 

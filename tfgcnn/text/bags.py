@@ -1,8 +1,11 @@
 """Weighted bags of a table's rows: a sparse matrix that names each row it uses only once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
+
+from tfgcnn.text.sparse import Compressed
 
 
 class Bags(NamedTuple):
@@ -30,6 +33,20 @@ class Bags(NamedTuple):
     def sum(self, rows: tf.Tensor) -> tf.Tensor:
         """Maps the table's rows at `ids`, float32 [used, channels], to [bags, channels]."""
         return self._times(rows, transposed=False)
+
+    def sum_in_training(self, rows: tf.Tensor) -> tf.Tensor:
+        """The same, faster for many wide rows. The entries must be in the order of their bags."""
+        matrix = Compressed(self.entries, self.weights, self.shape)
+
+        @tf.custom_gradient
+        def product(dense: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            def gradient(upstream: tf.Tensor) -> tf.Tensor:
+                upstream = tf.ensure_shape(upstream, [None, rows.shape[1]])
+                return matrix.times(upstream, transposed=True)
+
+            return matrix.times(dense), gradient
+
+        return product(rows)
 
     def spread(self, values: tf.Tensor) -> tf.Tensor:
         """The other way: maps float32 [bags, channels] to [used, channels]."""

@@ -5,8 +5,9 @@ import tensorflow as tf
 from tfgcnn.config import TextConfig
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.running import END_MARK, UNKNOWN_WORD, split_running_text
-from tfgcnn.text.tokenizer import UNSPACED, split
+from tfgcnn.text.tokenizer import UNSPACED, split_distinct
 from tfgcnn.text.vocabulary import END_ID, FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID, Vocabulary
+from tfgcnn.text.word_features import PADDING_PLACE, Tokens, amid_padding
 
 _NEEDS_NO_SPACE = rf"[{UNSPACED}。、]\pM*"
 
@@ -21,22 +22,20 @@ class Featurizer(tf.Module):
         # A table cannot be empty, and no token is.
         self._table = _table(tf.constant([*lexicon.vocabulary.words, ""]), FIRST_WORD_ID)
 
-    def __call__(self, texts: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        """Maps string [batch] to what `WordFeatures` takes, and bool [batch]: which were cut."""
-        tokens = split(texts, self._kind)
-        ids = tokens.with_values(self._table.lookup(tokens.values))
-        shape = [ids.nrows(), tf.minimum(ids.bounding_shape(axis=1), self._max_length)]
-        padded = {"ids": ids.to_tensor(PADDING_ID, shape=shape)}
-        if self._spells:
-            padded["spellings"] = tokens.to_tensor("", shape=shape)
-        return padded, tokens.row_lengths() > self._max_length
-
-    def pairs(self, first: tf.Tensor, second: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        """The same for two strings [batch]. A pair was cut if either text was."""
-        padded, cut = self(tf.reshape(tf.stack([first, second], axis=1), [-1]))
-        shape = [tf.size(first), 2, tf.shape(padded["ids"])[1]]
-        paired = {name: tf.reshape(part, shape) for name, part in padded.items()}
-        return paired, tf.reduce_any(tf.reshape(cut, [-1, 2]), axis=1)
+    def __call__(self, texts: tf.Tensor) -> tuple[Tokens, tf.Tensor]:
+        """Maps string [batch] to its tokens, and bool [batch]: which were cut."""
+        spellings, numbered = split_distinct(texts, self._kind)
+        cut, numbered = numbered.row_lengths() > self._max_length, numbered[:, : self._max_length]
+        words = self._table.lookup(spellings)
+        # Words that lay past the cut go. Unless spellings count, all unknown words become one.
+        kept, places = tf.unique(
+            numbered.values if self._spells else tf.gather(words, numbered.values)
+        )
+        places = numbered.with_values(places + 1).to_tensor(PADDING_PLACE)
+        if not self._spells:
+            return Tokens(amid_padding(kept, PADDING_ID), None, places), cut
+        spelled = amid_padding(tf.gather(spellings, kept), "")
+        return Tokens(amid_padding(tf.gather(words, kept), PADDING_ID), spelled, places), cut
 
 
 class RunningText(tf.Module):

@@ -25,6 +25,26 @@ def split(texts: tf.Tensor, kind: str) -> tf.RaggedTensor:
     return tf.strings.unicode_split(texts, "UTF-8") if kind == "char" else tf.strings.split(texts)
 
 
+def split_distinct(texts: tf.Tensor, kind: str) -> tuple[tf.Tensor, tf.RaggedTensor]:
+    """The same, as string [distinct] tokens, and int32 [batch, (time)] places among them."""
+    if kind != "word":
+        tokens = split(texts, kind).with_row_splits_dtype(tf.int32)
+        distinct, places = tf.unique(tokens.values)
+        return distinct, tokens.with_values(places)
+    # No step of `tokenize` looks across a space, so each run between spaces is done only once.
+    owners, runs, _ = tf.raw_ops.StringSplitV2(input=texts, sep="")
+    runs, run_places = tf.unique(runs)
+    tokens = tokenize(runs)
+    distinct, places = tf.unique(tokens.values)
+    bounds = tf.cast(tokens.row_splits, tf.int32)
+    starts, ends = tf.gather(bounds, run_places), tf.gather(bounds, run_places + 1)
+    taken = tf.ragged.range(starts, ends, row_splits_dtype=tf.int32)
+    firsts = tf.searchsorted(tf.cast(owners[:, 0], tf.int32), tf.range(tf.size(texts) + 1))
+    return distinct, tf.RaggedTensor.from_row_splits(
+        tf.gather(places, taken.values), tf.gather(taken.row_splits, firsts), validate=False
+    )
+
+
 def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
     """Splits into lower-case words, single symbols, and single characters of unspaced scripts.
 

@@ -1,13 +1,13 @@
 """A batch of tokens to a classifier's features. Work on a word is done once for the batch."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.text.bags import Bags
-from tfgcnn.text.keys import MISSING, KeyTable, pair_keys, spans, word_keys
+from tfgcnn.text.keys import MISSING, KeyTable, Spans, pair_keys, spans, word_keys
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.overlap import overlap
 from tfgcnn.text.pieces import cut_into_pieces
@@ -21,87 +21,136 @@ CHARACTER_NGRAMS = 2, 5
 _DISTINCT_MULTIPLE = 32
 
 
+class Tokens(NamedTuple):
+    """A batch of texts as its distinct words.
+
+    Attributes:
+        words: int32 [distinct], their ids, amid padding. `PADDING_PLACE` is padding.
+        spellings: string [distinct], empty for padding, if the lexicon reads them.
+        places: int32 [texts, time], each token's place in `words`. Either axis may be empty.
+    """
+
+    words: tf.Tensor
+    spellings: tf.Tensor | None
+    places: tf.Tensor
+
+
 class WordFeatures(tf.Module):
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, lexicon: Lexicon, known_squares: np.ndarray | None = None) -> None:
+        """With `known_squares`, the first words are not spelled out: the model has their sums.
+
+        They are float32 [ids], the squared length of each word's bag of `character_ngrams`.
+        """
         super().__init__()
         self._subwords, self._pieces, self._ngrams = (
             KeyTable(keys) if len(keys) else None
             for keys in (lexicon.subwords, lexicon.pieces, lexicon.ngrams)
         )
         self._rarities = tf.constant(1 - np.log(lexicon.shares), tf.float32)
+        self._known_squares = None if known_squares is None else tf.constant(known_squares)
 
-    def __call__(self, tokens: Mapping[str, tf.Tensor]) -> Features:
-        """Gives the features that the lexicon has tables for.
+    def __call__(self, batch: Mapping[str, tf.Tensor]) -> Features:
+        """Gives the features of a training batch.
 
-        Args:
-            tokens: "ids", int32 [batch, time], padded at the end; either axis may be empty. If the
-                lexicon reads them, also "spellings", string [batch, time], empty at padding.
-                Pairs are [pairs, 2, time], and become a batch of twice as many texts.
+        It has "ids", int32 [batch, time], padded at the end. If the lexicon reads them, it also has
+        "spellings", string [batch, time], empty at padding. Pairs are [pairs, 2, time].
+        """
+        ids, pairs = batch["ids"], batch["ids"].shape.rank == 3
+        if "spellings" in batch:
+            spellings, places = _distinct(batch["spellings"], "")
+            words = tf.math.unsorted_segment_max(ids, places, tf.size(spellings))
+            words = tf.maximum(words, PADDING_ID)
+        else:
+            spellings, (words, places) = None, _distinct(ids, PADDING_ID)
+        if pairs:
+            places = tf.reshape(places, [2 * tf.shape(ids)[0], tf.shape(ids)[2]])
+        return self.of(Tokens(words, spellings, places), pairs)
+
+    def of(self, tokens: Tokens, pairs: bool = False) -> Features:
+        """Gives the features that the lexicon has tables for. Texts 2n and 2n + 1 may be `pairs`.
 
         Returns:
-            words: int32 [distinct], the ids of the batch's words, amid padding.
-            places: int32 [batch, time], each token's place in `words`.
-            lengths: int32 [batch].
+            words, places: those of `tokens`.
+            lengths: int32 [texts].
             subwords, pieces: a bag for each of `words`.
             word_ngrams: a bag for each text, of unit length.
             character_ngrams: a bag for each of `words`.
+            squares: float32 [distinct], the squared length of each of those.
             text_words: for each text a bag of places in `words`, to sum those bags to unit length.
+            known: with `known_squares`, `words` with padding for those that are spelled out.
             shared, overlap: for pairs, what `overlap` gives.
         """
-        if tokens["ids"].shape.rank == 2:
-            return self._of_texts(tokens)
-        pairs, _, time = tf.unstack(tf.shape(tokens["ids"]))
-        names = [name for name in ("ids", "spellings") if name in tokens]
-        texts = {name: tf.reshape(tokens[name], [2 * pairs, time]) for name in names}
-        features = self._of_texts(texts)
-        known = texts["ids"] > (PADDING_ID if "spellings" in texts else UNKNOWN_ID)
-        shared, figures = overlap(features["places"], known, features["lengths"])
-        return {**features, "shared": shared, "overlap": figures}
-
-    def _of_texts(self, tokens: Mapping[str, tf.Tensor]) -> Features:
-        ids = tokens["ids"]
-        lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PADDING_ID), tf.int32), axis=1)
-        if "spellings" not in tokens:
-            words, places = _distinct(ids, PADDING_ID)
-            return {"words": words, "places": places, "lengths": lengths}
-        spellings, places = _distinct(tokens["spellings"], "")
-        count = tf.size(spellings)
-        words = tf.maximum(tf.math.unsorted_segment_max(ids, places, count), PADDING_ID)
+        words, spellings, places = tokens
+        real = tf.not_equal(places, PADDING_PLACE)
+        lengths = tf.reduce_sum(tf.cast(real, tf.int32), axis=1)
         features = {"words": words, "places": places, "lengths": lengths}
-        runs = spans(spellings, *CHARACTER_NGRAMS)
+        if pairs:
+            known = real if spellings is not None else tf.gather(words, places) > UNKNOWN_ID
+            features["shared"], features["overlap"] = overlap(places, known, lengths)
+        if spellings is None:
+            return features
+        count, spelled = tf.size(spellings), spellings
+        if self._known_squares is not None:
+            is_known = (words > UNKNOWN_ID) & (words < self._known_squares.shape[0])
+            features["known"] = tf.where(is_known, words, PADDING_ID)
+            spelled = tf.where(is_known, "", spellings)
+        runs = spans(spelled, *CHARACTER_NGRAMS)
         if self._subwords:
             features["subwords"] = _evenly(*_found(runs.words, self._subwords(runs.keys)), count)
         if self._pieces:
-            features["pieces"] = _evenly(*cut_into_pieces(spellings, self._pieces), count)
+            features["pieces"] = _evenly(*cut_into_pieces(spelled, self._pieces), count)
         if self._ngrams:
-            features["word_ngrams"] = self._word_ngrams(tf.gather(word_keys(spellings), places))
-            owners, rows = _found(runs.words, self._ngrams(runs.keys))
-            rarities = tf.gather(self._rarities, rows)
-            features["character_ngrams"] = Bags.of(owners, rows, rarities, count)
-            squares = tf.math.unsorted_segment_sum(tf.square(rarities), owners, count)
-            texts, own = _once_a_text(tf.where(tf.gather(squares, places) > 0, places, MISSING))
-            # A run that two of a text's words share counts as two, so no text needs a bag of runs.
-            weights = _inverse_norms(tf.gather(squares, own), texts, tf.shape(ids)[0])
-            features["text_words"] = Bags.of(texts, own, weights, tf.shape(ids)[0])
+            features.update(self._linear_features(tokens, runs, features))
         return features
 
-    def _word_ngrams(self, keys: tf.Tensor) -> Bags:
-        """Takes int64 [batch, time]. A text's first and last words also pair with the padding."""
+    def _linear_features(self, tokens: Tokens, runs: Spans, features: Features) -> Features:
         assert self._ngrams
-        batch, edge = tf.shape(keys)[0], word_keys(tf.constant(""))
-        before = tf.pad(keys, [[0, 0], [1, 0]], constant_values=edge)
-        after = tf.pad(keys, [[0, 0], [0, 1]], constant_values=edge)
-        texts, rows = _once_a_text(self._ngrams(tf.concat([keys, pair_keys(before, after)], 1)))
+        lengths = features["lengths"]
+        count, batch = tf.size(tokens.words), tf.size(lengths)
+        owners, rows = _found(runs.words, self._ngrams(runs.keys))
         rarities = tf.gather(self._rarities, rows)
-        weights = rarities * _inverse_norms(tf.square(rarities), texts, batch)
-        return Bags.of(texts, rows, weights, batch)
+        squares = tf.math.unsorted_segment_sum(tf.square(rarities), owners, count)
+        if self._known_squares is not None:
+            squares += tf.gather(self._known_squares, features["known"])
+        found = tf.where(tf.not_equal(tokens.places, PADDING_PLACE))
+        token_texts, places = tf.cast(found[:, 0], tf.int32), tf.gather_nd(tokens.places, found)
+        texts, own = _once_a_text(token_texts, places)
+        keys = word_keys(tokens.spellings)
+        # A text's first and last words also pair with the padding.
+        lasts = tf.reshape(tf.cast(tf.where(lengths > 0), tf.int32), [-1])
+        before = tf.pad(tokens.places, [[0, 0], [1, 0]], constant_values=PADDING_PLACE)
+        firsts = tf.gather_nd(before, found)
+        ends = tf.gather_nd(before, tf.stack([lasts, tf.gather(lengths, lasts)], axis=1))
+        neighbours = pair_keys(
+            tf.gather(keys, tf.concat([firsts, ends], 0)),
+            tf.gather(keys, tf.pad(places, [[0, tf.size(ends)]], constant_values=PADDING_PLACE)),
+        )
+        pairs = _once_a_text(*_found(tf.concat([token_texts, lasts], 0), self._ngrams(neighbours)))
+        singles = _found(texts, tf.gather(self._ngrams(keys), own))
+        holders, ngrams = (tf.concat(parts, 0) for parts in zip(singles, pairs, strict=True))
+        weights = tf.gather(self._rarities, ngrams)
+        weights *= _inverse_norms(tf.square(weights), holders, batch)
+        # A run that two of a text's words share counts as two, so no text needs a bag of runs.
+        texts, own = _found(texts, tf.where(tf.gather(squares, own) > 0, own, MISSING))
+        shares = _inverse_norms(tf.gather(squares, own), texts, batch)
+        return {
+            "word_ngrams": Bags.of(holders, ngrams, weights, batch),
+            "character_ngrams": Bags.of(owners, rows, rarities, count),
+            "squares": squares,
+            "text_words": Bags.of(texts, own, shares, batch),
+        }
+
+
+def amid_padding(distinct: tf.Tensor, padding: int | str) -> tf.Tensor:
+    """Puts padding at `PADDING_PLACE`, and after the others up to a usual size."""
+    spare = -(tf.size(distinct) + 1) % _DISTINCT_MULTIPLE
+    return tf.concat([[padding], distinct, tf.fill([spare], padding)], axis=0)
 
 
 def _distinct(tokens: tf.Tensor, padding: int | str) -> tuple[tf.Tensor, tf.Tensor]:
     """Maps [batch, time] to its distinct values, amid padding, and each one's place."""
     distinct, places = tf.unique(tf.concat([[padding], tf.reshape(tokens, [-1])], axis=0))
-    spare = tf.fill([-tf.size(distinct) % _DISTINCT_MULTIPLE], padding)
-    return tf.concat([distinct, spare], axis=0), tf.reshape(places[1:], tf.shape(tokens))
+    return amid_padding(distinct[1:], padding), tf.reshape(places[1:], tf.shape(tokens))
 
 
 def _found(owners: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -109,10 +158,9 @@ def _found(owners: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.gather_nd(owners, found), tf.gather_nd(rows, found)
 
 
-def _once_a_text(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps int32 [batch, any] to the text and value of each distinct entry that is not MISSING."""
-    found = tf.where(tf.not_equal(rows, MISSING))
-    pairs, _ = tf.unique(found[:, 0] * 2**32 + tf.cast(tf.gather_nd(rows, found), tf.int64))
+def _once_a_text(texts: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Keeps the first of the int32 [entries] that have one text and value."""
+    pairs, _ = tf.unique(tf.cast(texts, tf.int64) * 2**32 + tf.cast(values, tf.int64))
     return tf.cast(pairs // 2**32, tf.int32), tf.cast(pairs % 2**32, tf.int32)
 
 

@@ -28,10 +28,8 @@ class Devices:
     settings: DeviceConfig
     team: Team = ALONE
 
-    def without_team(self) -> "Devices":
-        """For what one worker does by itself."""
-        if self.team is ALONE:
-            return self
+    def first(self) -> "Devices":
+        """This process's first device, by itself."""
         return Devices(self.names[:1], self.precision, tf.distribute.get_strategy(), self.settings)
 
 

@@ -1,0 +1,39 @@
+"""A faster way to evaluate a convolution that reads word vectors and is max-pooled straight away.
+
+As in `winners`, each tap of the kernel is multiplied with each distinct word once. Only windows
+that count are then summed, laid end to end, so padding costs nothing.
+"""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tfgcnn.models.layers import Convolution
+from tfgcnn.models.words import Words
+from tfgcnn.text.word_features import PADDING_PLACE
+
+
+def pooled_responses(
+    convolution: Convolution, words: Words, activate: Callable[..., tf.Tensor], parts: int = 1
+) -> tf.Tensor:
+    """Returns float32 [batch, outputs / parts]: the maximum over time of `activate`.
+
+    That is given the responses with their bias, split by channel into so many `parts`.
+    """
+    width = convolution.kernel.shape[0]
+    before = (width - 1) // 2 if convolution.padded else 0
+    places = tf.pad(words.places, [[0, 0], [before, width]], constant_values=PADDING_PLACE)
+    counts = convolution.windows(words.lengths)
+    windows = tf.cast(tf.where(tf.sequence_mask(counts, tf.shape(places)[1])), tf.int32)
+    texts, starts = windows[:, 0], windows[:, 0] * tf.shape(places)[1] + windows[:, 1]
+    under = [tf.gather(tf.reshape(places, [-1]), starts + tap) for tap in range(width)]
+    kernels = tf.split(tf.convert_to_tensor(convolution.kernel.value), parts, axis=2)
+    products = []
+    for kernel, bias in zip(kernels, tf.split(convolution.bias.value, parts), strict=True):
+        first, *others = (tf.matmul(words.vectors, tap) for tap in tf.unstack(kernel))
+        products.append([tf.nn.bias_add(first, bias), *others])
+    if width == 1:  # A window is a word.
+        responses = tf.gather(activate(*(taps[0] for taps in products)), under[0])
+    else:
+        responses = activate(*(tf.add_n(list(map(tf.gather, taps, under))) for taps in products))
+    return tf.ensure_shape(tf.math.segment_max(responses, texts), [None, responses.shape[1]])

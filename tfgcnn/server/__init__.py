@@ -1,0 +1,1 @@
+"""`serve`: TensorFlow Serving's REST API over an export."""

@@ -1,0 +1,131 @@
+"""The JSON of TensorFlow Serving's predict request and response, in their row and column forms."""
+
+import base64
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tfgcnn.data.survey import utf8
+from tfgcnn.errors import UserError
+from tfgcnn.notes import listed
+from tfgcnn.use_options import DECODING, GENERATION
+
+MOST_TEXTS = 4096
+MOST_NEW_TOKENS = 4096
+MOST_GENERATED = 16_384  # A language model continues a request's prompts one after the other.
+_NUMBERS = {**DECODING, **GENERATION}
+
+# A signature's inputs: `str` for a string of each row; `int` or `float` for a number for all rows.
+Inputs = Mapping[str, type]
+Columns = Mapping[str, list[Any]]
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Request(NamedTuple):
+    signature: str
+    texts: dict[str, list[bytes]]
+    numbers: dict[str, float]
+    by_row: bool
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.texts.values())))
+
+
+def parse(body: bytes, signatures: Mapping[str, Inputs]) -> Request:
+    try:
+        found = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise _bad(f"The body is not valid JSON: {error!s:.200}") from None
+    if not isinstance(found, dict) or ("instances" in found) == ("inputs" in found):
+        raise _bad('Give a JSON object with either "instances" or "inputs"')
+    name = found.get("signature_name", "") or "serving_default"
+    if not isinstance(name, str) or name not in signatures:
+        raise _bad(f"There is no signature {name!r:.60}. Give one of {listed(list(signatures))}")
+    inputs, by_row = signatures[name], "instances" in found
+    given = (
+        _of_rows(found["instances"], inputs)
+        if by_row
+        else _named(found["inputs"], inputs, '"inputs"')
+    )
+    texts = {key: _texts(key, given[key]) for key in inputs if inputs[key] is str}
+    if len(set(map(len, texts.values()))) > 1:
+        raise _bad(f"{' and '.join(texts)} have different numbers of texts")
+    numbers = {
+        key: _number(key, given[key], kind) for key, kind in inputs.items() if kind is not str
+    }
+    each = numbers.get("max_new_tokens", GENERATION["max_new_tokens"].default)
+    if len(texts.get("prompt", ())) * each > MOST_GENERATED:
+        raise Refusal(413, f"A request may generate {MOST_GENERATED:,} tokens. Send fewer prompts.")
+    return Request(name, texts, numbers, by_row)
+
+
+def response(request: Request, outputs: Columns) -> dict[str, Any]:
+    """A lone output has no name."""
+    key = "predictions" if request.by_row else "outputs"
+    if len(outputs) == 1:
+        return {key: next(iter(outputs.values()))}
+    if not request.by_row:
+        return {key: outputs}
+    return {
+        key: [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
+    }
+
+
+def _of_rows(instances: Any, inputs: Inputs) -> dict[str, Any]:
+    if not isinstance(instances, list):
+        raise _bad('"instances" must be a list')
+    if any(kind is not str for kind in inputs.values()):
+        raise _bad('This signature has inputs that are for all rows. Give them as "inputs"')
+    rows = [_named(row, inputs, f"Instance {number}") for number, row in enumerate(instances)]
+    return {name: [row[name] for row in rows] for name in inputs}
+
+
+def _named(value: Any, inputs: Inputs, what: str) -> dict[str, Any]:
+    """A lone input needs no name."""
+    is_object = isinstance(value, dict) and value.keys() != {"b64"}
+    if len(inputs) == 1 and not is_object:
+        return dict.fromkeys(inputs, value)
+    if not is_object or value.keys() != inputs.keys():
+        raise _bad(f"{what} must be an object with just these keys: {', '.join(inputs)}")
+    return value
+
+
+def _texts(name: str, values: Any) -> list[bytes]:
+    if not isinstance(values, list) or not values:
+        raise _bad(f"{name} needs a list of one or more texts")
+    if len(values) > MOST_TEXTS:
+        raise Refusal(
+            413, f"A request may have {MOST_TEXTS:,} texts, and this has {len(values):,}."
+        )
+    return [_text(name, number, value) for number, value in enumerate(values)]
+
+
+def _text(name: str, number: int, value: Any) -> bytes:
+    if isinstance(value, str):
+        return utf8([value])[0]
+    try:
+        if value.keys() == {"b64"}:
+            return base64.b64decode(value["b64"], validate=True)
+    except (AttributeError, TypeError, ValueError):
+        pass
+    raise _bad(f'Item {number} of {name} is {value!r:.60}. Give a string, or {{"b64": BASE64}}')
+
+
+def _number(name: str, value: Any, kind: type) -> float:
+    try:
+        number = _NUMBERS[name].parse(name, value if type(value) in (int, float) else "")
+    except UserError:
+        raise _bad(f"{name} is {value!r:.60}. Give {_NUMBERS[name].expects()}") from None
+    if name == "max_new_tokens" and number > MOST_NEW_TOKENS:
+        raise _bad(f"{name} is {number:,}. Give at most {MOST_NEW_TOKENS:,}")
+    return kind(number)
+
+
+def _bad(message: str) -> Refusal:
+    return Refusal(400, f"{message}.")

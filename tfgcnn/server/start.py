@@ -1,0 +1,83 @@
+"""Starting the server, after every check that needs no TensorFlow."""
+
+import gc
+import ipaddress
+import re
+import socket
+
+from tfgcnn import runtime
+from tfgcnn.errors import UserError
+from tfgcnn.notes import logger
+from tfgcnn.runs.folder import RunFolder, versions_in
+from tfgcnn.runs.record import read_record
+from tfgcnn.server.app import App
+from tfgcnn.use_options import SERVER
+
+_SECONDS_TO_FINISH = 30
+
+
+def serve_export(
+    folder: RunFolder,
+    host: str = SERVER["host"].default,
+    port: int = SERVER["port"].default,
+    model_name: str = SERVER["model_name"].default,
+) -> None:
+    """Returns, or raises the signal again, once the requests in flight have their answers."""
+    try:
+        import uvicorn
+    except ImportError:
+        raise UserError(
+            "serve needs its extra: install tfgcnn[serve], or pip install uvicorn."
+        ) from None
+    if not re.fullmatch(r"[\w.-]+", model_name, re.ASCII):
+        raise UserError(f"--model_name={model_name} is not valid. Use letters, digits, ., _ and -.")
+    config = read_record(folder).config
+    if not (version := max(versions_in(folder.export), default=0)):
+        raise UserError(
+            f"{folder.export} has no version. Run export --run_dir={folder.path} first."
+        )
+    with _bound(host, port) as listener:
+        runtime.share_cores(
+            len(config.model.filter_sizes) if config.choice.task == "classify" else 1
+        )
+        runtime.load_tensorflow()
+        from tfgcnn.server.model import Model
+
+        model = Model(folder.export / str(version))
+        app = App(model_name, version, model.signatures, model)
+        address, port = listener.getsockname()[:2]
+        if not ipaddress.ip_address(address).is_loopback:
+            logger.warning(f"Anyone who can reach {address} can use the model, with no password.")
+        listener.listen(socket.SOMAXCONN)
+        url = (
+            f"http://{f'[{address}]' if ':' in address else address}:{port}/v1/models/{model_name}"
+        )
+        logger.info(f"Serving {folder.export / str(version)} at {url}:predict")
+        settings = uvicorn.Config(
+            app, lifespan="off", ws="none", log_level="error", access_log=False,
+            proxy_headers=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        )  # fmt: skip
+        # Otherwise a full collection walks all of TensorFlow's objects while requests wait.
+        gc.freeze()
+        uvicorn.Server(settings).run([listener])
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """It does not listen yet, so that nobody waits on a model that is still loading."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
+        listener = socket.socket(family, kind, protocol)
+        try:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+        except OSError:
+            listener.close()
+            raise
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", error)
+        raise UserError(
+            f"Cannot listen on {host}, port {port}: {reason}. Give another --host or --port."
+        ) from None
+    return listener
