@@ -7,7 +7,6 @@ Needs Linux, and wrk on the path. wrk shares the cores with the server.
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from benchmarks import turns
 from benchmarks.contenders import read_rows
+from benchmarks.memory import resident_mb
 
 _SCRIPT = """
 local bodies, number = {}, 0
@@ -32,10 +32,6 @@ done = function(summary, latency)
     latency:percentile(50) / 1000, latency:percentile(99) / 1000))
 end
 """
-
-
-def resident_mb(pid: int) -> int:
-    return int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1000
 
 
 def load(url: str, script: Path, pid: int, clients: int, seconds: int) -> turns.Result:

@@ -19,6 +19,7 @@ from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.server.start import serve_export
 from tfgcnn.use_options import DECODING
 
+from .explanations import with_explanations
 from .layouts import SCORES, layout_of
 from .predictions import Results
 from .programs import installed, this_program
@@ -42,6 +43,7 @@ def train(json: bool = False, **flags: Any) -> None:
     run_flag = f"--run_dir={shlex.quote(str(run.run_dir))}"
     where = [
         f"Run:        {run.run_dir}",
+        f"Report:     {folder.report}",
         f"SavedModel: {folder.export / str(exported['version'])}",
         "Next:",
         *([f"  {program} generate {run_flag} --prompt='some text'"] if is_lm else []),
@@ -91,11 +93,17 @@ def evaluate(
         show("\n".join(metrics_table(metrics)))
 
 
-def predict(run_dir: str | None = None, batch_size: int | None = None, **flags: Any) -> None:
+def predict(
+    run_dir: str | None = None, batch_size: int | None = None, explain: bool = False, **flags: Any
+) -> None:
     folder = find_run(run_dir)
     record = _record(folder, "predict")
     given = {name: flags.pop(name, None) for name in ("top_k", "threshold", *DECODING)}
-    settings = use_settings(record, **given)
+    settings, layout = use_settings(record, explain=explain or None, **given), layout_of(record)
+    if explain:
+        layout = with_explanations(
+            layout, flags.get("output", "-") == "-" and not flags.get("json")
+        )
     seen: collections.Counter[str] = collections.Counter()
 
     def answer(run: tfgcnn.Run, texts: list[Any]) -> Results:
@@ -106,7 +114,7 @@ def predict(run_dir: str | None = None, batch_size: int | None = None, **flags: 
             seen.update(name for name in ("truncated", "hit_limit") if result.get(name))
         return results
 
-    name = stream_results(folder, record, answer, layout_of(record), settings.get("top_k"), **flags)
+    name = stream_results(folder, record, answer, layout, settings.get("top_k"), **flags)
     if seen["abstained"]:
         logger.info(
             f"Gave no label to {seen['abstained']:,} of {counted(seen['all'], 'text')} "

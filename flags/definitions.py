@@ -8,6 +8,7 @@ from tfgcnn.options import Option
 from tfgcnn.use_options import (
     BATCH_SIZE,
     DECODING,
+    EXPLAIN,
     GENERATION,
     RUN_DIR,
     SEQ_LEN,
@@ -98,13 +99,14 @@ COMMANDS = {
             "run_dir": RUN_DIR,
             **_STREAMED,
             "top_k": TOP_K,
+            "explain": EXPLAIN,
             "threshold": THRESHOLD,
             **DECODING,
             **_shared("text_column", "pair_column", "encoding", "data_dir", "device"),
             "batch_size": BATCH_SIZE,
             "json": _JSON,
         },
-        ("input", "output", "run_dir", "text_column", "top_k", "threshold", "json"),
+        ("input", "output", "run_dir", "text_column", "top_k", "threshold", "explain", "json"),
     ),
     "score": Command(
         "Give a language model's log-probability of each line.",

@@ -14,7 +14,7 @@ from typing import Any
 
 from tfgcnn import files
 from tfgcnn.data.profile import NUMBER
-from tfgcnn.data.unlabelled import Record, Texts
+from tfgcnn.data.unlabelled import OpenInput, Record
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, logger
 
@@ -26,7 +26,7 @@ Write = Callable[[Sequence[Record], Results], None]
 
 @contextlib.contextmanager
 def open_results(
-    output: str, source: Texts, layout: Layout, as_json: bool, top_k: int | None = None
+    output: str, source: OpenInput, layout: Layout, as_json: bool, top_k: int | None = None
 ) -> Iterator[Write]:
     """Yields a function that writes one block of results at once."""
     suffix = Path(output).suffix.lower()
@@ -64,7 +64,7 @@ def open_results(
         logger.info(f"Wrote {counted(written, 'result')} to {output}.")
 
 
-def _refuse_overwrite(output: str, source: Texts) -> None:
+def _refuse_overwrite(output: str, source: OpenInput) -> None:
     try:
         target = os.fstat(sys.stdout.fileno()) if output == "-" else Path(output).stat()
     except (OSError, ValueError):

@@ -4,20 +4,10 @@ import math
 import unicodedata
 from typing import Any
 
+from tfgcnn.figures import METRIC_NAMES, figure
 from tfgcnn.notes import counted, printable
 
 _LABELS_SHOWN = 30
-_FIGURES = {
-    "accuracy": "accuracy",
-    "micro_f1": "micro F1",
-    "macro_f1": "macro F1",
-    "pearson": "Pearson",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "exact_match": "exact match",
-    "token_error_rate": "token error rate",
-    "bleu": "BLEU",
-}
 
 
 def summary(metrics: dict[str, Any], unit: str) -> list[str]:
@@ -38,8 +28,8 @@ def summary(metrics: dict[str, Any], unit: str) -> list[str]:
                 lines.append(" " * 12 + _abstention(metrics[split]["abstention"]))
     if folds := metrics.get("folds"):
         figures = (
-            f"{shown} {_figure(folds['mean'][name])} ± {_figure(folds['std'][name])}"
-            for name, shown in _FIGURES.items()
+            f"{shown} {figure(folds['mean'][name])} ± {figure(folds['std'][name])}"
+            for name, shown in METRIC_NAMES.items()
             if name in folds["mean"]
         )
         lines.append(f"{str(folds['count']) + ' folds:':<12}{', '.join(figures)}")
@@ -125,16 +115,11 @@ def _headline(metrics: dict[str, Any]) -> str:
             + f"loss {metrics['loss']:.4f} on {counted(metrics['count'], 'token')}"
         )
     figures = (
-        f"{shown} {_figure(metrics[name])}"
-        for name, shown in {**_FIGURES, "loss": "loss"}.items()
+        f"{shown} {figure(metrics[name])}"
+        for name, shown in {**METRIC_NAMES, "loss": "loss"}.items()
         if metrics.get(name) is not None
     )
     return f"{', '.join(figures)} on {counted(metrics['count'], 'text')}"
-
-
-def _figure(value: float) -> str:
-    """An error has its target's scale, which may be far from 1."""
-    return f"{value:.4f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.4g}"
 
 
 def _columns(text: str) -> int:

@@ -22,6 +22,8 @@ SIGNATURES = {
     "serving_default": {"text": str},
     "pairs": {"text": str, "text_pair": str},
     "search": {"text": str, "beam_size": int},
+    "long": {"text": str, "beam_size": int, "max_new_tokens": int},
+    "sample": {"text": str, "temperature": float},
 }
 
 
@@ -67,6 +69,7 @@ COLUMNS = {"outputs": {"same": ["a", "é"], "size": [1, 2]}}
         ({"instances": [{"text": "a"}, {"text": {"b64": "w6k="}}], "signature_name": ""}, ROWS),
         ({"instances": ["a", {"b64": "w6k="}]}, ROWS),
         ({"inputs": ["a", "é"]}, COLUMNS),
+        ({"inputs": {"text": ["a", "é"], "ignored": 1}}, COLUMNS),
         pytest.param(gzip.compress('{"inputs": ["a", "é"]}'.encode()), COLUMNS, id="gzip"),
         ({"inputs": {"text": ["a", "é"]}, "signature_name": "serving_default"}, COLUMNS),
         (
@@ -125,6 +128,21 @@ def test_the_status_is_that_of_tensorflow_serving():
             400,
             "different",
         ),
+        (
+            ({"inputs": {"text": ["a"], "temperature": 10**400}, "signature_name": "sample"},),
+            400,
+            "temperature is 1000",
+        ),
+        (
+            (
+                {
+                    "inputs": {"text": ["a"] * 2, "beam_size": 256, "max_new_tokens": 4096},
+                    "signature_name": "long",
+                },
+            ),
+            413,
+            "times beam_size",
+        ),
         (({"instances": ["a"] * 5000},), 413, "may have 4,096 texts"),
         (({"instances": ["a" * 2**20]},), 413, "The body is over"),
         ((gzip.compress(b" " * 2**21),), 413, "The body is over"),
@@ -182,6 +200,8 @@ def test_the_request_of_a_client_that_has_left_is_not_computed():
         while not calls:
             await asyncio.sleep(0.001)
         await ask(server, {"instances": ["gone"]}, leaves_after=0)
+        await asyncio.sleep(0)
+        assert not server._answer._waiting
         await asyncio.gather(first, ask(server, {"instances": ["last"]}))
 
     asyncio.run(crowd())

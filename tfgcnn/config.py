@@ -469,6 +469,13 @@ class DeviceConfig(Section):
             )
 
 
+@dataclasses.dataclass(frozen=True)
+class ReportConfig(Section):
+    report_texts: bool = option(
+        bool, True, "Show texts in report.html: the surest mistakes, or samples."
+    )
+
+
 SECTIONS: dict[str, type[Section]] = {
     "choice": ChoiceConfig,
     "data": DataConfig,
@@ -477,6 +484,7 @@ SECTIONS: dict[str, type[Section]] = {
     "model": ModelConfig,
     "training": TrainConfig,
     "devices": DeviceConfig,
+    "report": ReportConfig,
 }
 OPTIONS: dict[str, Option] = {
     name: declared for section in SECTIONS.values() for name, declared in section.options().items()
@@ -494,6 +502,7 @@ class Config:
     model: ModelConfig
     training: TrainConfig
     devices: DeviceConfig
+    report: ReportConfig
 
     def __post_init__(self) -> None:
         task = self.choice.task

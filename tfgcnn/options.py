@@ -43,7 +43,7 @@ class Option:
             return None
         try:
             return self._convert(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise UserError(f"--{name}={value} is not valid. Give {self.expects()}.") from None
 
     def expects(self) -> str:

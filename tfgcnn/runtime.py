@@ -112,13 +112,13 @@ def _check_backend(backend: str) -> None:
 
 
 def tensorflow_hushed() -> contextlib.AbstractContextManager[None]:
-    return only_errors(logging.getLogger("tensorflow"))
+    return hushed(logging.getLogger("tensorflow"))
 
 
 @contextlib.contextmanager
-def only_errors(logger: logging.Logger) -> Iterator[None]:
+def hushed(logger: logging.Logger, below: int = logging.ERROR) -> Iterator[None]:
     level = logger.level
-    logger.setLevel(logging.ERROR)
+    logger.setLevel(max(below, level))
     try:
         yield
     finally:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from tfgcnn.errors import UserError
 
 Value = TypeVar("Value")
+WORKER_FILES = ".worker-"  # Starts the names of those by which workers watch each other.
 
 
 @dataclasses.dataclass

@@ -11,7 +11,10 @@ RUN_DIR = Option(
     "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one to "
     "resume, and the newest finished one for the other commands.",
 )
-TOP_K = Option(int, None, "Give only this many of the likeliest labels.", at_least=1)
+TOP_K = Option(
+    int, None, "Give only this many of the likeliest labels.", at_least=1, tasks=("classify",)
+)
+EXPLAIN = Option(bool, False, "Show which words drove each answer.", tasks=("classify",))
 THRESHOLD = Option(
     float,
     None,

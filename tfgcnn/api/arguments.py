@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfgcnn.config import OPTIONS, TWO_FILES, DataConfig
-from tfgcnn.data.survey import utf8
+from tfgcnn.data.sources import Texts
 from tfgcnn.errors import UserError
 from tfgcnn.idle_flags import refuse_other_tasks
 from tfgcnn.runs.record import RunRecord
-from tfgcnn.use_options import DECODING, SEQ_LEN, THRESHOLD, TOP_K
+from tfgcnn.use_options import DECODING, EXPLAIN, SEQ_LEN, THRESHOLD, TOP_K
 
 _COMMANDS = {"classify": ("predict",), "lm": ("score", "generate"), "seq2seq": ("predict",)}
-_SETTINGS = {"top_k": TOP_K, "threshold": THRESHOLD, "seq_len": SEQ_LEN, **DECODING}
+_SETTINGS = {"top_k": TOP_K, "threshold": THRESHOLD, "explain": EXPLAIN, "seq_len": SEQ_LEN}
+_SETTINGS |= DECODING
 
 
 def require_command(record: RunRecord, command: str) -> None:
@@ -26,8 +27,7 @@ def require_command(record: RunRecord, command: str) -> None:
 def use_settings(record: RunRecord, **given: Any) -> dict[str, Any]:
     """Those that are not None, parsed, if they fit the run."""
     parsed = {name: _SETTINGS[name].parse(name, x) for name, x in given.items() if x is not None}
-    # --top_k needs labels, as --threshold does.
-    refuse_other_tasks({n: OPTIONS.get(n, OPTIONS["threshold"]) for n in parsed}, record.config)
+    refuse_other_tasks({name: OPTIONS.get(name, _SETTINGS[name]) for name in parsed}, record.config)
     return parsed
 
 
@@ -49,23 +49,22 @@ def require_one_source(data: Any, config: DataConfig) -> None:
         raise UserError(f"--{files[0]} has no columns. Leave the column flags out.")
 
 
-def as_texts(texts: Any, method: str) -> list[bytes]:
+def as_texts(texts: Any, method: str) -> list[Texts]:
     texts = _as_list(texts, f"{method} takes a list of strings", f"{method}([text])")
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):
             raise UserError(f'Text {number} is {text!r:.60}. Give a string: "" for a missing one.')
-    return utf8(texts)
+    return [(text,) for text in texts]
 
 
-def as_pairs(pairs: Any) -> list[list[bytes]]:
-    """Returns the first texts and the second."""
+def as_pairs(pairs: Any) -> list[Texts]:
     wanted = "This run takes a list of (text, text_pair)"
     rows = _as_list(pairs, wanted, "predict([(text, text_pair)])")
     for number, row in enumerate(rows, 1):
         is_row = hasattr(row, "__len__") and not isinstance(row, str | Mapping | set)
         if not (is_row and len(row) == 2 and all(isinstance(text, str) for text in row)):
             raise UserError(f"{wanted}, but item {number} is {row!r:.60}. Give two strings.")
-    return [utf8(first for first, _ in rows), utf8(second for _, second in rows)]
+    return list(map(tuple, rows))
 
 
 def _as_list(items: Any, wanted: str, for_one: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +13,16 @@ from tfgcnn.api.classifier_setup import TASKS, set_up
 from tfgcnn.api.forerunner import Forerunner
 from tfgcnn.api.job import TrainedModel
 from tfgcnn.api.prepare import Part, prepare, tokenized
+from tfgcnn.data.sources import Texts
 from tfgcnn.data.survey import Survey, utf8
 from tfgcnn.models.classifier import NETWORK
 from tfgcnn.notes import logger
 from tfgcnn.runs.export import Servable
+from tfgcnn.runs.report.findings import Findings, Tally
 from tfgcnn.tasks.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.tasks.compact import make_compact
 from tfgcnn.tasks.examples import Examples
+from tfgcnn.tasks.explanation import add_explanations
 from tfgcnn.tasks.multi_label import MultiLabel
 from tfgcnn.tasks.serving import Serving
 from tfgcnn.tasks.supervised import Labelled, Results, Supervised
@@ -120,22 +124,46 @@ class TrainedClassifier(TrainedModel[Supervised]):
 
     def predict(
         self,
-        sides: Sequence[Sequence[bytes]],
-        batch_size: int | None,
+        rows: Sequence[Texts],
+        batch_size: int | None = None,
         top_k: int | None = None,
         threshold: float | None = None,
+        explain: bool = False,
     ) -> Results:
-        """`sides` has the texts, and for pairs the second texts."""
-
         def answer(*texts: tf.Tensor) -> Results:
-            outputs = self._serving.serve(*texts)
-            numbers = {name: x.numpy() for name, x in outputs.items() if x.dtype != tf.string}
-            results = self.task.results(numbers, top_k, self._threshold(threshold))
-            for result, cut in zip(results, numbers["truncated"].tolist(), strict=True):
+            outputs = self._outputs(*texts)
+            results = self.task.results(outputs, top_k, self._threshold(threshold))
+            for result, cut in zip(results, outputs["truncated"].tolist(), strict=True):
                 result["truncated"] = cut
             return results
 
-        return self._in_batches(answer, sides, batch_size)
+        results = self._in_batches(answer, rows, batch_size)
+        if explain:
+            self._explain(rows, results)
+        return results
+
+    def _outputs(self, *texts: tf.Tensor) -> dict[str, np.ndarray]:
+        """The export's, apart from its strings."""
+        outputs = self._serving.serve(*texts)
+        return {name: own.numpy() for name, own in outputs.items() if own.dtype != tf.string}
+
+    def findings(
+        self, data: Survey | None, batches: Labelled | None, with_texts: bool
+    ) -> Findings | None:
+        if data is None or batches is None:
+            return None
+        job, places = self.record.config.job, batches.examples.rows
+        tally, rows = Tally(job, self.record.labels, len(places)), data.rows_at(places.tolist())
+        top_k = None if job == "multi_label" else 1
+        while block := list(itertools.islice(rows, EVALUATION_BATCH)):
+            tally.add(block, self.predict([row.texts for row in block], top_k=top_k))
+        if with_texts:
+            cases = tally.findings.cases
+            self._explain([case.row.texts for case in cases], [case.result for case in cases])
+        return tally.findings
+
+    def _explain(self, rows: Sequence[Texts], results: Results) -> None:
+        add_explanations(self.task, functools.partial(self._answered, self._outputs), rows, results)
 
     def servable(self, task: Supervised, **settings: Any) -> Servable:
         usual = task is self._exported and not settings

@@ -6,9 +6,9 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
+from tfgcnn.api.plan import Plan
 from tfgcnn.api.run import Run
 from tfgcnn.api.splits import Splits
-from tfgcnn.config import Config
 from tfgcnn.notes import logger
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
@@ -16,10 +16,10 @@ from tfgcnn.team import Team
 
 
 def cross_validate(
-    folder: RunFolder, config: Config, splits: Splits, train: Callable[..., Run], team: Team
+    folder: RunFolder, plan: Plan, splits: Splits, train: Callable[..., Run], team: Team
 ) -> dict[str, Any]:
     """Trains or resumes each fold. Its held-out rows are its test data, and choose nothing."""
-    folds = config.training.folds or 0
+    config, folds = plan.config, plan.config.training.folds or 0
     config = dataclasses.replace(config, data=dataclasses.replace(config.data, test_data=None))
     shared = {split: data for split, data in splits.items() if split != "test"}
     results = []
@@ -28,7 +28,7 @@ def cross_validate(
         own = folder.fold(number)
         with own.claimed() if team.is_chief else contextlib.nullcontext():
             earlier = read_record(own) if own.started else None
-            run = train(own, config, earlier, shared, number, team)
+            run = train(own, Plan(config, earlier, plan.typed, number), shared, team)
         assert run.metrics is not None
         results.append(run.metrics["test"])
     figures = {

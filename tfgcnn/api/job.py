@@ -12,6 +12,8 @@ import tensorflow as tf
 
 from tfgcnn import files
 from tfgcnn.config import Config, ModelConfig
+from tfgcnn.data.sources import Texts
+from tfgcnn.data.survey import utf8
 from tfgcnn.errors import UserError
 from tfgcnn.models import weights
 from tfgcnn.models.quantized import quantize
@@ -19,8 +21,9 @@ from tfgcnn.runs.export import Servable, add_version
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.lexicon import read_lexicon
 from tfgcnn.runs.record import RunRecord
+from tfgcnn.runs.report.findings import Findings
 from tfgcnn.tasks.task import Batches, Metrics, Task
-from tfgcnn.team import ALONE
+from tfgcnn.team import ALONE, activity
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.training.checkpoints import Checkpoint, Checkpoints
 from tfgcnn.training.devices import Devices
@@ -103,6 +106,10 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
     def servable(self, task: OwnTask, **settings: Any) -> Servable: ...
 
     @abc.abstractmethod
+    def findings(self, data: Any, batches: Any, with_texts: bool) -> Findings | None:
+        """For the report, on held-out `batches` of the surveyed `data`. Either may be None."""
+
+    @abc.abstractmethod
     def word_vectors(self, most: int) -> np.ndarray:
         """Those of the vocabulary's first words."""
 
@@ -150,17 +157,17 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
         return weights.snapshot(weights.variables_of(self.task.model))
 
     def _in_batches(
-        self,
-        answer: Callable[..., list[Item]],
-        sides: Sequence[Sequence[bytes]],
-        batch_size: int | None,
+        self, answer: Callable[..., list[Item]], rows: Sequence[Texts], batch_size: int | None
     ) -> list[Item]:
-        """`answer` is given each side as string [batch]."""
-        results, size = [], batch_size or _PREDICTION_BATCH
+        size = batch_size or _PREDICTION_BATCH
+        batches = (rows[start : start + size] for start in range(0, len(rows), size))
+        return [result for batch in batches for result in self._answered(answer, batch)]
+
+    def _answered(self, answer: Callable[..., Item], rows: Sequence[Texts]) -> Item:
+        """`answer` is given the texts, and any second texts, as string [batch]."""
+        activity.work += 1
         with tf.device(self._devices.names[0]):
-            for start in range(0, len(sides[0]), size):
-                results += answer(*(tf.constant(side[start : start + size]) for side in sides))
-        return results
+            return answer(*(tf.constant(utf8(side)) for side in zip(*rows, strict=True)))
 
     def _copy(self, arrays: dict[str, np.ndarray]) -> OwnTask:
         task = self._new_task()

@@ -11,11 +11,12 @@ from tfgcnn import runtime
 from tfgcnn.api.job import Setup, TrainedModel
 from tfgcnn.config import Config
 from tfgcnn.data.corpus import Corpus
-from tfgcnn.data.sources import IN_MEMORY
+from tfgcnn.data.sources import IN_MEMORY, Texts
 from tfgcnn.data.survey import utf8
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
 from tfgcnn.runs.export import Servable
+from tfgcnn.runs.report.findings import Findings
 from tfgcnn.tasks.generation import Generator, Sampling
 from tfgcnn.tasks.lm import LanguageTask
 from tfgcnn.tasks.lm_serving import LanguageServing
@@ -26,8 +27,10 @@ from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.training.devices import Devices
 from tfgcnn.training.feed import traced_once
+from tfgcnn.use_options import GENERATION
 
 _FIELDS = ("log_probability", "tokens")
+_SAMPLES = 3
 
 
 class TrainedLanguageModel(TrainedModel[LanguageTask]):
@@ -94,7 +97,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         ids = training_store(train, config.text, config.data.valid_fraction, keep=True).held_out
         return self.task.evaluation_batches(ids) if len(ids) else None
 
-    def score(self, texts: Sequence[bytes], batch_size: int | None) -> list[dict[str, Any]]:
+    def score(self, rows: Sequence[Texts], batch_size: int | None) -> list[dict[str, Any]]:
         score = self._serving.score.get_concrete_function()
 
         def answer(lines: tf.Tensor) -> list[dict[str, Any]]:
@@ -102,7 +105,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
             columns = (outputs[name].numpy().tolist() for name in _FIELDS)
             return [dict(zip(_FIELDS, row, strict=True)) for row in zip(*columns, strict=True)]
 
-        return self._in_batches(answer, [texts], batch_size)
+        return self._in_batches(answer, rows, batch_size)
 
     def generate(
         self,
@@ -122,6 +125,18 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
             with tf.device(self._devices.names[0]):
                 place, piece = advance(place, sampling)
             yield piece.numpy().decode()
+
+    def findings(self, data: Any, batches: Any, with_texts: bool) -> Findings:
+        settings = {name: declared.default for name, declared in GENERATION.items()}
+
+        def sample(seed: int, prompts: tf.Tensor) -> str:
+            numbers = map(tf.constant, {**settings, "seed": seed}.values())
+            return self._serving.generate(prompts, *numbers)["output"].numpy()[0].decode()
+
+        seeds = range(_SAMPLES if with_texts else 0)
+        return Findings(
+            samples=[self._answered(functools.partial(sample, n), [("",)]) for n in seeds]
+        )
 
     def servable(self, task: LanguageTask, **settings: Any) -> Servable:
         serving = self._serving if task is self.task else LanguageServing(task)

@@ -68,7 +68,7 @@ def _validation(
     try:
         if path == IN_MEMORY:
             raise UserError("they were rows in memory")
-        with runtime.only_errors(logger):
+        with runtime.hushed(logger):
             data = reader(config)(path, split, config.data, record.columns)
             if describe({split: data})[split] != record.data[split]:
                 raise UserError(f"{data.name} has changed")

@@ -25,6 +25,7 @@ ADJUSTABLE = {
     "decay",
     "clip_norm",
     "scale_learning_rate",
+    "report_texts",
     *DeviceConfig.options(),
 }
 _WAY_OUT = "or drop --resume and train in a new --run_dir."

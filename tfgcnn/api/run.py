@@ -56,6 +56,7 @@ class Run:
         *,
         top_k: int | None = None,
         threshold: float | None = None,
+        explain: bool = False,
         batch_size: int | None = None,
         beam_size: int | None = None,
         max_new_tokens: int | None = None,
@@ -65,16 +66,17 @@ class Run:
         A result has the `label`, its `probability`, the `probabilities` of all labels (or the
         `top_k` likeliest) from most to least likely, and whether the text was `truncated`.
         The `label` is None if its probability is below `threshold`, by default the run's own.
-        Other jobs give `labels`, a `value` or an `output` instead.
+        Other jobs give `labels`, a `value` or an `output` instead. With `explain`, a classifier
+        adds an `explanation`: each `word` of the text, its `start` and `end`, and its `weight`.
         """
         record = self._model.record
         require_command(record, "predict")
         settings = use_settings(
-            record, top_k=top_k, threshold=threshold, beam_size=beam_size,
+            record, top_k=top_k, threshold=threshold, explain=explain or None, beam_size=beam_size,
             max_new_tokens=max_new_tokens,
         )  # fmt: skip
-        sides = as_pairs(texts) if record.config.pairs else [as_texts(texts, "predict")]
-        return self._model.predict(sides, BATCH_SIZE.parse("batch_size", batch_size), **settings)
+        rows = as_pairs(texts) if record.config.pairs else as_texts(texts, "predict")
+        return self._model.predict(rows, BATCH_SIZE.parse("batch_size", batch_size), **settings)
 
     def score(self, texts: Iterable[str], *, batch_size: int | None = None) -> list[dict[str, Any]]:
         """Returns a language model's result for each text, read as a line on its own.

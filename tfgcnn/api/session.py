@@ -10,24 +10,23 @@ from tfgcnn.api.classifier_job import TrainedClassifier
 from tfgcnn.api.folds import cross_validate
 from tfgcnn.api.job import Setup, TrainedModel
 from tfgcnn.api.lm_job import TrainedLanguageModel
+from tfgcnn.api.outputs import ensure_export, findings_on, report_on
+from tfgcnn.api.plan import Plan
 from tfgcnn.api.resume import check_same_start
 from tfgcnn.api.run import Run
 from tfgcnn.api.splits import Splits, describe, with_absolute_paths
 from tfgcnn.api.translator_job import TrainedTranslator
 from tfgcnn.config import Config, TrainConfig
-from tfgcnn.models import weights
 from tfgcnn.notes import counted, logger
-from tfgcnn.runs.export import next_version
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.lexicon import keep_lexicon
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.tasks.task import Metrics
-from tfgcnn.team import ALONE, Team
+from tfgcnn.team import Team
 from tfgcnn.training.checkpoints import Checkpoints
 from tfgcnn.training.devices import Devices, choose_devices, memory_explained
 from tfgcnn.training.schedule import Schedule
 from tfgcnn.training.state import TrainState
-from tfgcnn.training.summaries import PROJECTED_WORDS, write_projector
 from tfgcnn.training.trainer import Trainer
 
 JOBS: dict[str, type[TrainedModel]] = {
@@ -38,41 +37,75 @@ JOBS: dict[str, type[TrainedModel]] = {
 
 
 @memory_explained()
-def train_and_finish(
-    folder: RunFolder,
-    config: Config,
-    earlier: RunRecord | None,
-    splits: Splits | None,
-    fold: int | None = None,
-    team: Team = ALONE,
-) -> Run:
-    """`earlier` is the record of a resumed run; `splits` is None if that needs no more training.
+def train_and_finish(folder: RunFolder, plan: Plan, splits: Splits | None, team: Team) -> Run:
+    """`splits` is None for a finished run whose data is gone.
 
     All workers train together. What comes between and after is the chief's work alone.
     """
-    devices = choose_devices(config.devices, team)
-    job = functools.partial(JOBS[config.choice.task], folder, devices=devices)
+    devices = choose_devices(plan.config.devices, team)
+    job = functools.partial(JOBS[plan.config.choice.task], folder, devices=devices)
+    if team.is_chief and plan.earlier and plan.earlier.config.report != plan.config.report:
+        folder.report.unlink(missing_ok=True)
     model: TrainedModel | None = None
     if splits is not None:
-        model = _train(folder, config, earlier, splits, earlier.fold if earlier else fold, devices)
+        model = _train(folder, plan, splits, devices)
     elif team.is_chief:
-        _export(model := job(read_record(folder)), folder)
+        record = read_record(folder)
+        config = dataclasses.replace(record.config, report=plan.config.report)
+        ensure_export(model := job(dataclasses.replace(record, config=config)), folder)
+        if not folder.report.exists():
+            report_on(folder, files.read_json(folder.metrics), findings_on(model, "", {}, {}))
     team.meet()
     files.looked_up(folder.metrics)
     return Run(folder, model or job(read_record(folder)))
 
 
-def _train(
-    folder: RunFolder,
-    config: Config,
-    earlier: RunRecord | None,
-    splits: Splits,
-    fold: int | None,
-    devices: Devices,
-) -> TrainedModel | None:
+def _train(folder: RunFolder, plan: Plan, splits: Splits, devices: Devices) -> TrainedModel | None:
     """Returns the chief's model."""
-    job, team = JOBS[config.choice.task], devices.team
-    setup = job.set_up(splits, config, devices, fold)
+    job, team = JOBS[plan.config.choice.task], devices.team
+    setup = job.set_up(splits, plan.config, devices, plan.fold)
+    trainer, record = _start(folder, plan, splits, setup, devices)
+    _fit(trainer, folder, plan.config, resumed=plan.earlier is not None)
+    model, metrics, findings = None, dict[str, Any](), None
+    shown = "test" if "test" in setup.batches else "valid"
+    needs_report = team.is_chief and not folder.report.exists()
+    if team.is_chief:
+        model, metrics = _judge(folder, record, setup, trainer, devices)
+    if model and needs_report and shown == "valid":  # Before a second fit learns those rows.
+        findings = findings_on(model, shown, splits, setup.batches)
+    if setup.refit:
+        epochs = team.gather(model.step if model else 0)[0] / trainer.schedule.steps_per_epoch
+        setup = setup.refit()
+        again = _refit(folder, record.config, setup, devices, epochs)
+        if model:
+            metrics["train"]["refit_steps"] = again.step
+            metrics["train"]["seconds"] += again.seconds
+            model = job(folder, dataclasses.replace(model.record, refitted=True), devices)
+    if model:
+        ensure_export(model, folder)
+        if needs_report and shown == "test":
+            findings = findings_on(model, shown, splits, setup.batches)
+    if team.from_chief(lambda: folder.finished):
+        if needs_report:
+            report_on(folder, files.read_json(folder.metrics), findings)
+        return model
+    test = model.measure(setup.batches["test"]) if model and shown == "test" else None
+    folds = {}
+    if plan.config.training.folds and not plan.fold:
+        folds["folds"] = cross_validate(folder, plan, splits, train_and_finish, team)
+    if model:
+        metrics["train"]["parameters"] = _parameters(setup)
+        metrics |= {"test": test, **folds, **setup.facts}
+        report_on(folder, metrics, findings)
+        files.write_json(folder.metrics, metrics)
+    return model
+
+
+def _start(
+    folder: RunFolder, plan: Plan, splits: Splits, setup: Setup, devices: Devices
+) -> tuple[Trainer, RunRecord]:
+    """Writes the run's record, and removes the outputs that training on will outdate."""
+    config, earlier, team = plan.config, plan.earlier, devices.team
     team.agree({"the checksum of --embeddings or --init_from": setup.start}, "Give all the same.")
     if earlier:
         check_same_start(earlier, config, setup.start)
@@ -82,64 +115,35 @@ def _train(
         f"Devices: {', '.join(devices.names)}{workers}. Precision: {devices.precision}."
     )
     trainer = _make_trainer(folder, config.training, setup, devices)
-    record = _record(config, earlier, splits, setup, devices, fold)
+    record = _record(plan, splits, setup, devices)
     if earlier and trainer.settled:
         record = _as_trained(record, earlier, team.from_chief(lambda: folder.finished))
     if team.is_chief:
         if not trainer.settled or (earlier and earlier.data != record.data):
             folder.metrics.unlink(missing_ok=True)
+        if not folder.finished:
+            folder.report.unlink(missing_ok=True)
         record.write(folder)
         if not trainer.settled:
             files.remove(folder.refit.path)
         keep_lexicon(folder, setup.lexicon)
-    _fit(trainer, folder, config, resumed=earlier is not None)
-    model, metrics = None, dict[str, Any]()
-    if team.is_chief:
-        model, metrics = _judge(folder, record, setup, trainer, devices)
-    if setup.refit:
-        step = team.gather(model.step if model else 0)[0]
-        setup = setup.refit()
-        again = _refit(
-            folder, record.config, setup, devices, step / trainer.schedule.steps_per_epoch
-        )
-        if model:
-            metrics["train"]["refit_steps"] = again.step
-            metrics["train"]["seconds"] += again.seconds
-            model = job(folder, dataclasses.replace(model.record, refitted=True), devices)
-    if model:
-        _export(model, folder)
-    if team.from_chief(lambda: folder.finished):
-        return model
-    test = model.measure(setup.batches["test"]) if model and "test" in setup.batches else None
-    folds = {}
-    if config.training.folds and not fold:
-        folds["folds"] = cross_validate(folder, config, splits, train_and_finish, team)
-    if model:
-        metrics["train"]["parameters"] = _parameters(setup)
-        files.write_json(folder.metrics, {**metrics, "test": test, **folds, **setup.facts})
-    return model
+    return trainer, record
 
 
-def _record(
-    config: Config,
-    earlier: RunRecord | None,
-    splits: Splits,
-    setup: Setup,
-    devices: Devices,
-    fold: int | None,
-) -> RunRecord:
+def _record(plan: Plan, splits: Splits, setup: Setup, devices: Devices) -> RunRecord:
     workers = {"workers": devices.team.size} if devices.team.size > 1 else {}
     return RunRecord(
-        config=with_absolute_paths(config),
+        config=with_absolute_paths(plan.config),
         labels=setup.labels,
         data=describe(splits),
         columns=splits["train"].understood.to_remember,
         devices={"names": devices.names, "precision": devices.precision, **workers},
-        exported=earlier.exported if earlier else None,
-        fold=fold,
+        exported=plan.earlier.exported if plan.earlier else None,
+        fold=plan.fold,
         encoder=setup.encoder,
         start=setup.start,
         output_limit=setup.output_limit,
+        typed=plan.typed,
     )
 
 
@@ -147,7 +151,8 @@ def _as_trained(record: RunRecord, earlier: RunRecord, finished: bool) -> RunRec
     """For a resumed run whose first fit is over. If nothing will train, it keeps its old flags."""
     kept = {name: getattr(earlier, name) for name in ("mix", "thresholds", "refitted")}
     if finished:
-        trained_with = dataclasses.replace(earlier.config, data=record.config.data)
+        now = record.config
+        trained_with = dataclasses.replace(earlier.config, data=now.data, report=now.report)
         kept.update(config=trained_with, devices=earlier.devices)
     return dataclasses.replace(record, **kept)
 
@@ -219,25 +224,6 @@ def _refit(
         )
     trainer.fit(folder.tensorboard / "refit", config.flat())
     return trainer.state
-
-
-def _export(model: TrainedModel, folder: RunFolder) -> None:
-    """Exports the best weights unless that is done. A version, once written, never changes."""
-    done = model.record.exported
-    checksum = weights.checksum(weights.snapshot(weights.variables_of(model.task.model)))
-    missing = not (
-        done and done["checksum"] == checksum and (folder.export / str(done["version"])).is_dir()
-    )
-    if missing:
-        done = {"version": int(next_version(folder.export).name), "checksum": checksum}
-    # The record goes first, so that a run killed in between does not export its weights twice.
-    record = dataclasses.replace(model.record, exported=done)
-    if record != read_record(folder):
-        record.write(folder)
-    if missing:
-        vectors = model.word_vectors(PROJECTED_WORDS)
-        write_projector(folder.tensorboard, model.lexicon.vocabulary.words, vectors)
-        model.export(folder.export)
 
 
 def _effort(trainer: Trainer, best_step: int) -> Metrics:

@@ -9,14 +9,14 @@ from pathlib import Path
 import tensorflow as tf
 
 from tfgcnn import files, runtime
+from tfgcnn.api.plan import Plan
 from tfgcnn.api.resume import LOCATIONS
 from tfgcnn.api.splits import START_FLAGS
-from tfgcnn.config import Config
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
 from tfgcnn.options import as_typed
-from tfgcnn.runs.folder import WORKER_FILES, RunFolder
-from tfgcnn.runs.record import RunRecord
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.team import WORKER_FILES
 from tfgcnn.text.cache import cache_folder
 from tfgcnn.training.cluster import Cluster
 from tfgcnn.training.watch import Watch
@@ -36,7 +36,7 @@ _LOST_CONTACT = (
 def together(
     team: Cluster,
     timeout: float,
-    plan: Callable[[], tuple[Config, RunRecord | None]],
+    plan: Callable[[], Plan],
     own: RunFolder | None,
     claim: Callable[[], contextlib.AbstractContextManager[RunFolder]],
 ) -> Iterator[RunFolder]:
@@ -49,7 +49,7 @@ def together(
     with contextlib.ExitStack() as stack:
         try:
             if not team.is_chief:
-                stack.enter_context(runtime.only_errors(logger))
+                stack.enter_context(runtime.hushed(logger))
             team.meet()
             job, chiefs, refusal = team.from_chief(lambda: _open_job(stack, claim))
             if refusal:
@@ -60,7 +60,7 @@ def together(
                 team, cache_folder(), job, "the cache", "Set TFGCNN_CACHE to a shared one."
             )
             watch.share(folder.path, job)
-            _check_flags(team, *plan())
+            _check_flags(team, plan())
             yield folder
         except _LOST_CONTACT as error:
             watch.leave(fault := watch.explain(error))
@@ -109,13 +109,13 @@ def _check_shared(team: Cluster, path: Path, job: str, what: str, fix: str) -> N
             )
 
 
-def _check_flags(team: Cluster, config: Config, record: RunRecord | None) -> None:
+def _check_flags(team: Cluster, plan: Plan) -> None:
     """Paths may differ, since what they hold is compared."""
     facts = {
         f"--{name}": as_typed(value)
-        for name, value in config.flat().items()
+        for name, value in plan.config.flat().items()
         if name not in (*LOCATIONS, *START_FLAGS)
     }
     facts.update({"tfgcnn's version": VERSION, "TensorFlow's version": tf.__version__})
-    facts["an earlier run to --resume"] = "found" if record else "not found"
+    facts["an earlier run to --resume"] = "found" if plan.earlier else "not found"
     team.agree(facts, "Start all with the same command and software.")

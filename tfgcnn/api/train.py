@@ -11,7 +11,8 @@ from typing import Any
 from tfgcnn import runtime
 from tfgcnn.api.implied import new_config
 from tfgcnn.api.launch import launch
-from tfgcnn.api.resume import check_same_data, resumed_config
+from tfgcnn.api.plan import Plan, resumed_plan
+from tfgcnn.api.resume import check_same_data
 from tfgcnn.api.run import Run, load
 from tfgcnn.api.splits import (
     PATH_FLAGS,
@@ -29,7 +30,7 @@ from tfgcnn.data.sources import IN_MEMORY
 from tfgcnn.errors import Interrupted, UserError
 from tfgcnn.notes import logger
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
-from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.runs.record import read_record
 from tfgcnn.team import ALONE, Team
 from tfgcnn.use_options import RUN_DIR
 
@@ -73,9 +74,10 @@ def train(
     path = RUN_DIR.parse("run_dir", run_dir)
     named = RunFolder(Path(path)) if path else newest_run(finished=False) if resume else None
 
-    def plan() -> tuple[Config, RunRecord | None]:
-        record = read_record(named) if resume and named and named.started else None
-        return resumed_config(record.config, typed) if record else new(), record
+    def plan() -> Plan:
+        if resume and named and named.started:
+            return resumed_plan(read_record(named), typed)
+        return Plan(new(), None, sorted(typed))
 
     planned, folder = functools.cache(plan), named
     try:
@@ -87,10 +89,9 @@ def train(
             else:
                 claim = _together(team, timeout, planned, named, lambda: _claim(named, resume, new))
             with claim as folder:
-                config, record = planned()
+                config = planned().config
                 if team is not ALONE or (config.devices.workers or 1) == 1:
-                    doubts_target = not record and config.job == "label" and "target" not in typed
-                    return _run(folder, config, record, in_memory, doubts_target, team)
+                    return _run(folder, planned(), in_memory, team)
             if in_memory:
                 raise UserError("--workers cannot share rows in memory. Save them to a file.")
             # The chief takes the folder's lock, so that it is held for as long as it may write.
@@ -107,12 +108,12 @@ def is_follower() -> bool:
     return any(not team.is_chief for team in _joined)
 
 
-def _join(plan: Callable[[], tuple[Config, Any]], typed: Mapping[str, Any]) -> tuple[Team, float]:
+def _join(plan: Callable[[], Plan], typed: Mapping[str, Any]) -> tuple[Team, float]:
     """Returns the cluster that TF_CONFIG names, if any, and its --worker_timeout."""
     if not os.environ.get("TF_CONFIG", "").strip():
         return ALONE, 0
-    with runtime.only_errors(logger):  # The plan is made again once the folder is locked.
-        config = plan()[0]
+    with runtime.hushed(logger):  # The plan is made again once the folder is locked.
+        config = plan().config
     runtime.share_cores(_branches(config))
     runtime.load_tensorflow()
     from tfgcnn.training.cluster import join
@@ -152,21 +153,15 @@ def _claim(named: RunFolder | None, resume: bool, new: Callable[[], Config]) -> 
         yield folder
 
 
-def _run(
-    folder: RunFolder,
-    config: Config,
-    record: RunRecord | None,
-    in_memory: Mapping[str, Any],
-    doubts_target: bool,
-    team: Team,
-) -> Run:
+def _run(folder: RunFolder, plan: Plan, in_memory: Mapping[str, Any], team: Team) -> Run:
+    config, record = plan.config, plan.earlier
     runtime.share_cores(_branches(config))
     if team is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
         runtime.load_tensorflow()
         from tfgcnn.training.devices import make_logical_cpus
 
         make_logical_cpus(config.devices)  # Reading the data will be TensorFlow's first use.
-    idle = record is not None and folder.finished and _same_but_for_devices(config, record.config)
+    idle = record is not None and folder.finished and _trains_alike(config, record.config)
     settings = config.flat()
     needed = [settings[flag] for flag in (*START_FLAGS, *(() if in_memory else PATH_FLAGS))]
     if idle and any(map(_is_gone, needed)):
@@ -180,6 +175,7 @@ def _run(
             config = dataclasses.replace(
                 config, data=dataclasses.replace(config.data, test_data=None)
             )
+        doubts_target = not record and config.job == "label" and "target" not in (plan.typed or ())
         splits = survey_splits(config, in_memory, record.columns if record else None, doubts_target)
         if record:
             check_same_data(record, splits)
@@ -191,7 +187,7 @@ def _run(
     runtime.load_tensorflow()
     from tfgcnn.api.session import train_and_finish
 
-    return train_and_finish(folder, config, record, splits, team=team)
+    return train_and_finish(folder, plan._replace(config=config), splits, team)
 
 
 def _branches(config: Config) -> int:
@@ -205,8 +201,8 @@ def _branches(config: Config) -> int:
     return 2 if positions * config.model.num_filters <= 1 << 19 else 1
 
 
-def _same_but_for_devices(config: Config, other: Config) -> bool:
-    return dataclasses.replace(config, devices=other.devices) == other
+def _trains_alike(config: Config, other: Config) -> bool:
+    return dataclasses.replace(config, devices=other.devices, report=other.report) == other
 
 
 def _is_gone(path: str | None) -> bool:

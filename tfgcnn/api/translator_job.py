@@ -10,9 +10,11 @@ import tensorflow as tf
 from tfgcnn.api.job import Setup, TrainedModel
 from tfgcnn.api.prepare import Part, prepare, tokenized
 from tfgcnn.config import Config
+from tfgcnn.data.sources import Texts
 from tfgcnn.data.survey import Survey
 from tfgcnn.notes import limit_note, logger
 from tfgcnn.runs.export import Servable
+from tfgcnn.runs.report.findings import Case, Findings
 from tfgcnn.tasks.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.tasks.task import Batches, Metrics
 from tfgcnn.tasks.translate import Decoding, Translate, Translations
@@ -86,16 +88,24 @@ class TrainedTranslator(TrainedModel[Translate]):
         return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
 
     def predict(
-        self, sides: Sequence[Sequence[bytes]], batch_size: int | None, **settings: int
+        self, rows: Sequence[Texts], batch_size: int | None = None, **settings: int
     ) -> list[dict[str, Any]]:
         decoding = map(tf.constant, self.decoding(**settings))
         search = functools.partial(self._searched, tuple(decoding))
-        return self._in_batches(search, sides, batch_size)
+        return self._in_batches(search, rows, batch_size)
 
     def _searched(self, decoding: tuple[tf.Tensor, ...], texts: tf.Tensor) -> list[dict[str, Any]]:
         found = self._serving.search.get_concrete_function()(texts, *decoding)
         rows = zip(*(found[name].numpy().tolist() for name in OUTPUTS), strict=True)
         return [dict(zip(OUTPUTS, (text.decode(), *rest), strict=True)) for text, *rest in rows]
+
+    def findings(self, data: Survey | None, batches: Any, with_texts: bool) -> Findings | None:
+        if data is None or batches is None:
+            return None
+        rows = list(data.rows_at(batches.examples.samples.tolist())) if with_texts else []
+        results = self.predict([row.texts for row in rows])
+        pairs = zip(rows, results, strict=True)
+        return Findings([Case(row, str(row.label), own["output"], own) for row, own in pairs])
 
     def servable(self, task: Translate, **settings: Any) -> Servable:
         serving = self._serving if task is self.task else TranslatorServing(task)

@@ -22,6 +22,7 @@ from tfgcnn.notes import counted, listed, logger
 
 IN_MEMORY = "<rows in memory>"
 REPEATED_HEADER = Nested("the header again")
+Texts = tuple[str, ...]  # What a model reads of a row: one text, or a pair.
 
 
 class Row(NamedTuple):
@@ -30,6 +31,10 @@ class Row(NamedTuple):
     text: str
     label: Label
     pair: str | None = None
+
+    @property
+    def texts(self) -> Texts:
+        return (self.text,) if self.pair is None else (self.text, self.pair)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -70,6 +70,11 @@ class Survey:
         if digest.hexdigest() != self.fingerprint:
             raise UserError(f"{self.name} changed while it was being read. Try again.")
 
+    def rows_at(self, places: Iterable[int]) -> Iterator[Row]:
+        """Some of `rows`, counted from 0. It reads them all, to be sure that they are the same."""
+        wanted, rows = set(places), progress(self.rows(), "Reading", "row", self.size)
+        return (row for place, row in enumerate(rows) if place in wanted)
+
     def tidied(self, label: Label) -> Label:
         """Has the labels' own names, in order; no zeros; and probabilities that add up to 1."""
         if not isinstance(label, dict):

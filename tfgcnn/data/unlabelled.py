@@ -29,7 +29,7 @@ class Record(NamedTuple):
     cells: list[str]  # The whole row, text included.
 
 
-class Texts:
+class OpenInput:
     """An open input.
 
     Attributes:
@@ -81,7 +81,7 @@ class Texts:
 
 
 @contextlib.contextmanager
-def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[Texts]:
+def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[OpenInput]:
     """Opens a path as training would, or a pipe; `-` is standard input.
 
     With `keep_cr`, a carriage return at the end of a plain line is part of its text.
@@ -95,7 +95,7 @@ def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[T
             ]
         names = [table.name for table in tables if table.format != "tfds"]
         names = shard_names(path) if tables[0].format == "folder per class" else names
-        yield Texts(path, tables, reading, [Path(name).stat() for name in names])
+        yield OpenInput(path, tables, reading, [Path(name).stat() for name in names])
         return
     name = "standard input" if path == "-" else path
     stdin = contextlib.nullcontext(cast(io.BufferedReader, getattr(sys.stdin, "buffer", None)))
@@ -114,7 +114,7 @@ def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[T
         pipe = TextInput(name, reading.encoding or marked or "utf-8", stream)
         table = text_table(pipe, reading)
         table = _with_cr(table, pipe) if keep_cr and _is_plain(table) else table
-        yield Texts(name, [table], reading, files, pipe)
+        yield OpenInput(name, [table], reading, files, pipe)
 
 
 def _is_plain(table: Table) -> bool:

@@ -1,5 +1,7 @@
 """A word's vector: its own row, plus its subwords', plus its pretrained pieces'."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -20,6 +22,7 @@ class Embedding(Layer):
         super().__init__("embedding", seed)
         channels = config.embedding_dim
         self.table = self.subwords = self.pieces = None
+        self.known: Any = None  # For prediction with no `table`: the common words' sums.
         if len(lexicon.pieces):
             zeros = np.zeros((len(lexicon.pieces), channels))
             self.pieces = self._weight("pieces", zeros, trainable=False)
@@ -47,4 +50,6 @@ class Embedding(Layer):
         if self.table is not None:
             real = tf.cast(tf.not_equal(features["words"], PADDING_ID), tf.float32)
             parts.append(rows_of(self.table.value, features["words"]) * tf.expand_dims(real, -1))
+        if self.known is not None:
+            parts.append(rows_of(self.known.value, features["known"]))
         return tf.add_n(parts)

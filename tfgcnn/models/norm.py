@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.gradients import custom_gradient
 from tfgcnn.models.layers import Layer
 
 _EPSILON = 1e-5
@@ -21,7 +22,7 @@ class LayerNorm(Layer):
         return tf.nn.bias_add(_standardised(features) * self.scale.value, self.shift.value)
 
 
-@tf.custom_gradient
+@custom_gradient
 def _standardised(features: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
     """Has its gradient written out, which takes half the passes that the derived one does."""
     centred = features - _mean(features)

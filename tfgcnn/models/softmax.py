@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.gradients import custom_gradient
 from tfgcnn.models.layers import Layer
 from tfgcnn.models.linear import Linear
 
@@ -136,7 +137,7 @@ def _cross_entropy(
     return tf.cond(size > 0, pieces.concat, lambda: tf.zeros([0]))
 
 
-@tf.custom_gradient
+@custom_gradient
 def _training_cross_entropy(
     features: tf.Tensor, table: tf.Tensor, bias: tf.Tensor, targets: tf.Tensor
 ) -> tuple[tf.Tensor, Callable[..., tuple[tf.Tensor | None, ...]]]:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tfgcnn.gradients import custom_gradient
+
 
 def causal_taps(
     features: tf.Tensor, lines: tf.Tensor, width: int, dilation: int, ahead: int = 0
@@ -39,7 +41,7 @@ def causal_taps(
         zeros = tf.zeros([1, channels], values.dtype)
         return tf.concat([tf.reshape(values, [-1, channels]), zeros], axis=0)
 
-    @tf.custom_gradient
+    @custom_gradient
     def gathered(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         def gradient(upstream: tf.Tensor) -> tf.Tensor:
             readers = own + shifts

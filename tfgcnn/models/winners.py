@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tfgcnn.gradients import custom_gradient
 from tfgcnn.models.layers import Convolution, hide_padding
 from tfgcnn.models.words import Words
 from tfgcnn.text.sparse import Compressed
@@ -36,7 +37,7 @@ def winning_responses(
     winners = _winners(score(responses), convolution.windows(words.lengths), outputs)
     won = tf.gather(tf.reshape(responses, [-1]), winners * outputs + tf.range(outputs))
 
-    @tf.custom_gradient
+    @custom_gradient
     def connect(
         won: tf.Tensor, vectors: tf.Tensor, kernel: tf.Tensor
     ) -> tuple[tf.Tensor, Callable]:

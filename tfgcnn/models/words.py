@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfgcnn.gradients import custom_gradient
 from tfgcnn.text.word_features import PADDING_PLACE
 
 
@@ -38,7 +39,7 @@ def in_sequence(words: Words, training: bool) -> tf.Tensor:
 def gather_densely(rows: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
     """tf.gather's own gradient is sparse, and TensorFlow warns when it has to make that dense."""
 
-    @tf.custom_gradient
+    @custom_gradient
     def gather(rows: tf.Tensor) -> tuple[tf.Tensor, Callable]:
         count = tf.shape(rows)[0]
         return (

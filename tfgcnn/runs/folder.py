@@ -12,11 +12,11 @@ import filelock
 from tfgcnn import files
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
+from tfgcnn.team import WORKER_FILES
 
 RUNS = Path("runs")
 EXTRA_ASSETS, QUANTIZATION = "assets.extra", "quantization.json"  # Within an export.
 _LOCK = ".lock"
-WORKER_FILES = ".worker-"  # Starts the names of those by which workers watch each other.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +50,10 @@ class RunFolder:
     @property
     def metrics(self) -> Path:
         return self.path / "metrics.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
 
     @property
     def checkpoints(self) -> Path:

@@ -33,6 +33,7 @@ class RunRecord:
         refitted: whether the weights to use are those under refit/.
         thresholds: the tuned one of each label, for --target=multi_label.
         output_limit: the most tokens that a translator writes, unless it is told otherwise.
+        typed: the names of the flags that the user gave, at the start or on a resume.
     """
 
     config: Config
@@ -48,6 +49,7 @@ class RunRecord:
     refitted: bool = False
     thresholds: list[float] | None = None
     output_limit: int | None = None
+    typed: list[str] | None = None
 
     def write(self, folder: RunFolder) -> None:
         versions = {"tfgcnn": VERSION, "python": platform.python_version()}

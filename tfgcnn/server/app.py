@@ -13,10 +13,10 @@ from tfgcnn.server.batcher import Batcher
 from tfgcnn.server.protocol import Columns, Inputs, Refusal, Request
 
 MOST_BODY_BYTES = 1 << 20
-MOST_WAITING = 1024
+MOST_WAITING = 512  # Each has a socket, and a process may often open only 1,024 files.
 SECONDS_FOR_A_BODY = 30
 _ROUTE = re.compile(
-    r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[^/:]+))?(?P<verb>:predict)?"
+    r"/v1/models/(?P<name>[^/:]+)(/versions/0*(?P<version>[^/:]+))?(?P<verb>:predict)?"
 )
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 
@@ -40,6 +40,8 @@ class App:
             status, content = 200, await self._route(scope, receive)
         except Refusal as refusal:
             status, content = refusal.status, {"error": str(refusal)}
+        except asyncio.CancelledError:
+            status, content = 503, {"error": "The server is stopping. Try again later."}
         except Exception as error:
             logger.error(f"A request failed: {error!r:.500}")
             status, content = 500, {"error": "The model failed. The server's log says why."}

@@ -1,26 +1,26 @@
-"""Answering together the requests that arrived while the model was busy. None waits for others."""
+"""Answering together the requests that arrived while the model was busy."""
 
 import asyncio
-import collections
 import itertools
 from collections.abc import Callable
 
 from tfgcnn.server.protocol import Columns, Request
 
-_MOST_TEXTS_TOGETHER = 256
+_MOST_TEXTS_TOGETHER, _MOST_BYTES_TOGETHER = 256, 1 << 20
 Waiting = tuple[Request, "asyncio.Future[Columns]"]
 
 
 class Batcher:
     def __init__(self, model: Callable[[Request], Columns]) -> None:
         self._model = model
-        self._waiting: collections.deque[Waiting] = collections.deque()
+        self._waiting: dict[asyncio.Future[Columns], Request] = {}
         self._working: asyncio.Task[None] | None = None
 
     def __call__(self, request: Request) -> "asyncio.Future[Columns]":
         """Cancel the answer if it is no longer wanted."""
         answer: asyncio.Future[Columns] = asyncio.get_running_loop().create_future()
-        self._waiting.append((request, answer))
+        self._waiting[answer] = request
+        answer.add_done_callback(lambda done: self._waiting.pop(done, None))
         if self._working is None or self._working.done():
             self._working = asyncio.create_task(self._work())
         return answer
@@ -45,17 +45,21 @@ class Batcher:
                     answer.set_result({name: rows[start:end] for name, rows in outputs.items()})
 
     def _next_batch(self) -> list[Waiting]:
-        """Takes requests in their order, while they have one signature and the same numbers."""
-        self._waiting = collections.deque(own for own in self._waiting if not own[1].done())
-        if not self._waiting:
-            return []
-        batch = [self._waiting.popleft()]
-        first, size = batch[0][0], batch[0][0].size
-        while self._waiting:
-            request = self._waiting[0][0]
-            size += request.size
-            alike = (request.signature, request.numbers) == (first.signature, first.numbers)
-            if size > _MOST_TEXTS_TOGETHER or not alike:
+        """Takes requests in their order, while they are plain texts for one signature.
+
+        A prompt or a search of the client's own size could hold up the others for long.
+        """
+        batch: list[Waiting] = []
+        size = length = 0
+        for answer, request in self._waiting.items():
+            if answer.done():
+                continue
+            size, length = size + request.size, length + request.length
+            fits = size <= _MOST_TEXTS_TOGETHER and length <= _MOST_BYTES_TOGETHER
+            is_plain = "text" in request.texts and not request.numbers
+            if batch and not (fits and is_plain and request.signature == batch[0][0].signature):
                 break
-            batch.append(self._waiting.popleft())
+            batch.append((request, answer))
+        for _, answer in batch:
+            del self._waiting[answer]
         return batch

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from tfgcnn.use_options import DECODING, GENERATION
 MOST_TEXTS = 4096
 MOST_NEW_TOKENS = 4096
 MOST_GENERATED = 16_384  # A language model continues a request's prompts one after the other.
+MOST_SEARCHED = 1 << 20
 _NUMBERS = {**DECODING, **GENERATION}
 
 # A signature's inputs: `str` for a string of each row; `int` or `float` for a number for all rows.
@@ -36,6 +38,10 @@ class Request(NamedTuple):
     def size(self) -> int:
         return len(next(iter(self.texts.values())))
 
+    @property
+    def length(self) -> int:
+        return sum(len(text) for texts in self.texts.values() for text in texts)
+
 
 def parse(body: bytes, signatures: Mapping[str, Inputs]) -> Request:
     try:
@@ -48,11 +54,7 @@ def parse(body: bytes, signatures: Mapping[str, Inputs]) -> Request:
     if not isinstance(name, str) or name not in signatures:
         raise _bad(f"There is no signature {name!r:.60}. Give one of {listed(list(signatures))}")
     inputs, by_row = signatures[name], "instances" in found
-    given = (
-        _of_rows(found["instances"], inputs)
-        if by_row
-        else _named(found["inputs"], inputs, '"inputs"')
-    )
+    given = _of_rows(found["instances"], inputs) if by_row else _of_columns(found["inputs"], inputs)
     texts = {key: _texts(key, given[key]) for key in inputs if inputs[key] is str}
     if len(set(map(len, texts.values()))) > 1:
         raise _bad(f"{' and '.join(texts)} have different numbers of texts")
@@ -62,6 +64,10 @@ def parse(body: bytes, signatures: Mapping[str, Inputs]) -> Request:
     each = numbers.get("max_new_tokens", GENERATION["max_new_tokens"].default)
     if len(texts.get("prompt", ())) * each > MOST_GENERATED:
         raise Refusal(413, f"A request may generate {MOST_GENERATED:,} tokens. Send fewer prompts.")
+    if len(texts.get("text", ())) * math.prod(numbers.values()) > MOST_SEARCHED:
+        raise Refusal(
+            413, f"The texts times beam_size times max_new_tokens is over {MOST_SEARCHED:,}."
+        )
     return Request(name, texts, numbers, by_row)
 
 
@@ -84,6 +90,13 @@ def _of_rows(instances: Any, inputs: Inputs) -> dict[str, Any]:
         raise _bad('This signature has inputs that are for all rows. Give them as "inputs"')
     rows = [_named(row, inputs, f"Instance {number}") for number, row in enumerate(instances)]
     return {name: [row[name] for row in rows] for name in inputs}
+
+
+def _of_columns(value: Any, inputs: Inputs) -> dict[str, Any]:
+    """TensorFlow Serving passes over other keys here, though not in an instance."""
+    if isinstance(value, dict):
+        value = {name: own for name, own in value.items() if name in inputs}
+    return _named(value, inputs, '"inputs"')
 
 
 def _named(value: Any, inputs: Inputs, what: str) -> dict[str, Any]:

@@ -48,7 +48,10 @@ def serve_export(
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning(f"Anyone who can reach {address} can use the model, with no password.")
-        listener.listen(socket.SOMAXCONN)
+        try:
+            listener.listen(socket.SOMAXCONN)
+        except OSError as error:  # Another server bound the port while neither was listening.
+            raise _taken(host, port, error) from None
         url = (
             f"http://{f'[{address}]' if ':' in address else address}:{port}/v1/models/{model_name}"
         )
@@ -76,8 +79,12 @@ def _bound(host: str, port: int) -> socket.socket:
             listener.close()
             raise
     except (OSError, UnicodeError) as error:
-        reason = getattr(error, "strerror", error)
-        raise UserError(
-            f"Cannot listen on {host}, port {port}: {reason}. Give another --host or --port."
-        ) from None
+        raise _taken(host, port, error) from None
     return listener
+
+
+def _taken(host: str, port: int, error: Exception) -> UserError:
+    reason = getattr(error, "strerror", error)
+    return UserError(
+        f"Cannot listen on {host}, port {port}: {reason}. Give another --host or --port."
+    )

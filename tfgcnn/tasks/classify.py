@@ -78,6 +78,13 @@ class Classify(Supervised):
             )
         ]
 
+    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Log-odds. The likeliest label's rivals are added up, since 1 - p may round to 0."""
+        chances = np.maximum(answers["probabilities"].astype(np.float64), 1e-37)
+        best = np.arange(chances.shape[1]) == chances.argmax(axis=1, keepdims=True)
+        rivals = np.where(best, chances.sum(axis=1, keepdims=True, where=~best), 1 - chances)
+        return np.log(chances / rivals)
+
     def _first_mix(self) -> Mapping[str, float]:
         return _FIRST_PAIR_MIX if self.config.pairs else FIRST_MIX
 

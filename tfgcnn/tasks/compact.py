@@ -45,10 +45,9 @@ def make_compact(task: Supervised) -> None:
             sums.append(tf.reshape(flat, [len(own), *rows.shape[1:]]))
             squares.append(features["squares"])
     if model.embedding.table is None:
-        shape = lexicon.vocabulary.size, vectors[0].shape[1]
-        model.embedding.add_table("table", np.zeros(shape, np.float32))
-    assert model.embedding.table is not None
-    model.embedding.table.value[: len(spellings)].assign(np.concatenate(vectors))
+        model.embedding.add_table("known", np.concatenate(vectors))
+    else:
+        model.embedding.table.value[: len(spellings)].assign(np.concatenate(vectors))
     if model.linear is not None:
         model.linear.add_table("known", np.concatenate(sums))
     task.features = WordFeatures(

@@ -72,6 +72,11 @@ class MultiLabel(Supervised):
             for own, chances in zip(*both, strict=True)
         ]
 
+    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Log-odds, as far as float32 tells a probability from 1."""
+        chances = np.clip(answers["probabilities"].astype(np.float64), 1e-37, 1 - 1e-7)
+        return np.log(chances / (1 - chances))
+
     def _first_mix(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 2.0}
 

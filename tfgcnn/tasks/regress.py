@@ -67,6 +67,9 @@ class Regress(Supervised):
     ) -> Results:
         return [{"value": value} for value in answers["value"].tolist()]
 
+    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        return answers["value"][:, None]
+
     def _first_mix(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 0.5}
 

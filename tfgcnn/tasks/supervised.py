@@ -110,6 +110,10 @@ class Supervised(abc.ABC):
         """What `predict` makes of a batch of `answers`, under the threshold `least`."""
 
     @abc.abstractmethod
+    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """A batch of `answers` on the scale of an explanation: float64 [batch, outputs]."""
+
+    @abc.abstractmethod
     def _first_mix(self) -> Mapping[str, float]: ...
 
     @abc.abstractmethod

@@ -52,6 +52,11 @@ class Translations:
     def spec(self) -> dict[str, tf.TensorSpec]:
         return dict.fromkeys(("source", "targets"), tf.TensorSpec([None, None], tf.int32))
 
+    @property
+    def samples(self) -> np.ndarray:
+        """A few evenly spaced rows, to show."""
+        return self.rows[:: max(len(self.rows) // _SAMPLES, 1)][:_SAMPLES]
+
     def batch(self, rows: np.ndarray, own: slice) -> dict[str, np.ndarray]:
         sources, targets = self.store.sides
         source = sources.padded(rows[own], bucket_length(int(sources.lengths(rows).max())))
@@ -124,10 +129,9 @@ class Translate:
             return metrics
         outputs, stopped = self._outputs(batches, examples.decoding)
         targets = [examples.tokens(row, 1) for row in outputs]
-        shown = examples.rows[:: max(len(outputs) // _SAMPLES, 1)][:_SAMPLES]
         self._samples = [
             list(map(self._joiner.join, (examples.tokens(n, 0), examples.tokens(n, 1), outputs[n])))
-            for n in shown
+            for n in examples.samples
         ]
         return {
             "count": len(outputs),

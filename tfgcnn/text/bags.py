@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfgcnn.gradients import custom_gradient
 from tfgcnn.text.sparse import Compressed
 
 
@@ -38,7 +39,7 @@ class Bags(NamedTuple):
         """The same, faster for many wide rows. The entries must be in the order of their bags."""
         matrix = Compressed(self.entries, self.weights, self.shape)
 
-        @tf.custom_gradient
+        @custom_gradient
         def product(dense: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
                 upstream = tf.ensure_shape(upstream, [None, rows.shape[1]])

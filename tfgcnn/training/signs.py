@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tfgcnn import files
-from tfgcnn.runs.folder import WORKER_FILES
-from tfgcnn.team import Team, activity
+from tfgcnn.team import WORKER_FILES, Team, activity
 
 _FILE_BYTES = 4096  # Always that long, so that a full disk does not stop it being rewritten.
 

@@ -1,11 +1,13 @@
 """What a checkpoint remembers besides the weights and the optimizer's slots."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from tfgcnn.tasks.task import Metrics
 
 _FIRST_LOSS_SCALE = 2.0**15
 _STEPS_TO_DOUBLE = 1000
+_CURVE_POINTS = 300
 _BETTER_WHEN_LOWER = ("loss", "perplexity", "rmse", "token_error_rate")
 
 
@@ -21,6 +23,7 @@ class TrainState:
         seconds: in the training loop, validation and saving included.
         timed_examples: those of every step but a process's first, which traces.
         timed_seconds: the time that those steps took, waiting for input included.
+        curves: the [step, value] points of each metric, under a name such as `valid/loss`.
     """
 
     step: int = 0
@@ -32,6 +35,15 @@ class TrainState:
     seconds: float = 0.0
     timed_examples: int = 0
     timed_seconds: float = 0.0
+    curves: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)
+
+    def plot(self, group: str, values: Mapping[str, float]) -> None:
+        """A long curve is thinned evenly, so that a checkpoint does not grow with the steps."""
+        for name, value in values.items():
+            points = self.curves.setdefault(f"{group}/{name}", [])
+            points.append([self.step, value])
+            if len(points) > 2 * _CURVE_POINTS:
+                points[:] = {own[0] * _CURVE_POINTS // self.step: own for own in points}.values()
 
     def judge(self, metrics: Metrics, monitor: str) -> bool:
         """Records a validation, and returns whether it is the best so far."""

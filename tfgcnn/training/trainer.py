@@ -165,6 +165,7 @@ class Trainer:
         step = self.state.step
         metrics = self._task.metrics(window.totals, self._train)
         values = scalars(metrics)
+        self.state.plot("train", values)
         values["learning_rate"] = self.schedule.learning_rate(step - 1)
         values["parameter_norm"] = self._parameter_norm()
         if window.norms:
@@ -188,6 +189,7 @@ class Trainer:
             if not math.isfinite(metrics["loss"]):
                 raise self._diverged("The validation loss")
             best = self.state.judge(metrics, self._config.monitor)
+            self.state.plot("valid", scalars(metrics))
             self._progress.validated(step, metrics, best)
         if self._summaries:
             self._summaries.scalars(step, "valid", scalars(metrics))

@@ -1,0 +1,43 @@
+"""`predict --explain` where JSON is not wanted: the text in colour, or its weightiest words."""
+
+import os
+import sys
+
+from tfgcnn.figures import Shaded, shaded
+from tfgcnn.notes import logger, printable
+
+from .layouts import Layout, Result
+
+_WORDS_LISTED = 5
+# Backgrounds among a terminal's 256 colours. Blue and orange survive colour blindness.
+_COLOURS = {-3: 208, -2: 215, -1: 223, 1: 195, 2: 117, 3: 39}
+
+
+def with_explanations(layout: Layout, to_stdout: bool) -> Layout:
+    in_colour = to_stdout and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    if in_colour:
+        logger.info("Blue words speak for the answer, or raise it. Orange ones do the opposite.")
+
+    def fields(result: Result) -> list[str]:
+        return [(_coloured if in_colour else _weightiest)(words) for words in shaded(result)]
+
+    return Layout(
+        (*layout.columns, "explanation"),
+        lambda result: [*layout.cells(result), " | ".join(map(_weightiest, shaded(result)))],
+        lambda result, top_k: [*layout.line(result, top_k), *fields(result)],
+    )
+
+
+def _coloured(words: list[Shaded]) -> str:
+    return "".join(
+        f"{space}\x1b[38;5;16;48;5;{_COLOURS[shade]}m{printable(word)}\x1b[0m"
+        if shade
+        else space + printable(word)
+        for space, word, _, shade in words
+    )
+
+
+def _weightiest(words: list[Shaded]) -> str:
+    once = {word.word.lower(): word for word in reversed(words)}.values()
+    ranked = sorted(once, key=lambda word: -abs(word.weight))[:_WORDS_LISTED]
+    return "  ".join(f"{printable(word.word)} {word.weight:+.3g}" for word in ranked)

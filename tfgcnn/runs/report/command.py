@@ -1,0 +1,43 @@
+"""The command that trains a run again."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.config import from_flat
+from tfgcnn.data.sources import IN_MEMORY
+from tfgcnn.notes import printable
+from tfgcnn.options import as_typed
+from tfgcnn.runs.record import RunRecord
+
+
+def command_of(record: RunRecord) -> str:
+    """For a shell, or for Python if any rows were in memory."""
+    settings = record.config.flat()
+    names = _changed(settings) if record.typed is None else record.typed
+    if not record.config.report.report_texts:
+        names = [*names, "report_texts"]
+    given = {name: x for name, x in settings.items() if name in names and x is not None}
+    if IN_MEMORY in given.values():
+        parts = (f"{name}={name if x == IN_MEMORY else repr(x)}" for name, x in given.items())
+        return f"tfgcnn.train({', '.join(parts)})"
+    in_checkout = (Path(__file__).parents[3] / "flags" / "cli.py").exists()
+    return " ".join(["python main.py" if in_checkout else "tfgcnn", *map(_flag, given.items())])
+
+
+def _changed(settings: dict[str, Any]) -> list[str]:
+    """For a record that does not say what was typed."""
+    choices = {name: settings[name] for name in ("task", "model", "target")}
+    usual = from_flat(choices).flat() | {name: from_flat({}).flat()[name] for name in choices}
+    return [name for name, value in settings.items() if value != usual[name]]
+
+
+def _flag(item: tuple[str, Any]) -> str:
+    name, value = item
+    if isinstance(value, bool):
+        return f"--{'' if value else 'no'}{name}"
+    text = as_typed(value)
+    if printable(text) == text:
+        return f"--{name}={shlex.quote(text)}"
+    spelled = "".join(f"\\x{byte:02x}" for byte in text.encode(errors="surrogateescape"))
+    return f"--{name}=$'{spelled}'"

@@ -1,0 +1,155 @@
+"""Laying a run's figures out for the template, which escapes every value."""
+
+import collections
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import markupsafe
+
+from tfgcnn import files
+from tfgcnn.figures import METRIC_NAMES, figure, shaded
+from tfgcnn.notes import counted, printable
+from tfgcnn.options import as_typed
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import RunRecord
+from tfgcnn.runs.report import charts
+from tfgcnn.runs.report.charts import Chart, Series, chart
+from tfgcnn.runs.report.command import command_of
+from tfgcnn.runs.report.findings import Findings
+from tfgcnn.tasks.task import Metrics
+from tfgcnn.version import VERSION
+
+SPLIT_NAMES = {"valid": "validation", "test": "test"}
+_PLOTTED = {"loss": "loss", **METRIC_NAMES}
+_TABULATED = {
+    **METRIC_NAMES,
+    "perplexity": "perplexity",
+    "unknown_rate": "unknown rate",
+    "bits_per_character": "bits per character",
+    "calibration_error": "calibration error",
+    "loss": "loss",
+}
+_MATRIX_LABELS, _TABLE_LABELS, _CONFUSIONS = 100, 1000, 15
+
+Curves = Mapping[str, Sequence[Sequence[float]]]
+
+
+class Matrix(NamedTuple):
+    """`rows` has a count, and its share of the row, for each answer. `left_out` counts labels."""
+
+    labels: list[str]
+    rows: list[list[tuple[int, float]]]
+    left_out: int
+
+
+def write_report(
+    folder: RunFolder,
+    record: RunRecord,
+    metrics: Metrics,
+    curves: Curves,
+    findings: Findings | None,
+) -> None:
+    """`findings` are those on the test data, or else the validation data, if that could be read."""
+    splits = {name: metrics[split] for split, name in SPLIT_NAMES.items() if metrics[split]}
+    judged = next(reversed(splits), None)
+    own, found = splits[judged] if judged else {}, findings or Findings()
+    by_label = sorted(own.get("per_label", {}).items(), key=lambda item: _weakest_first(item[1]))
+    mistakes = {pair: n for pair, n in sorted(found.confusions.items()) if pair[0] != pair[1]}
+    page = _template().render(
+        name=folder.path.absolute().name,
+        version=VERSION,
+        record=record,
+        config=record.config,
+        metrics=metrics,
+        splits=splits,
+        judged=judged,
+        tabulated={n: x for n, x in _TABULATED.items() if any(n in one for one in splits.values())},
+        curves=_learning_curves(curves),
+        by_label=by_label[:_TABLE_LABELS],
+        more_labels=len(by_label[_TABLE_LABELS:]),
+        findings=findings,
+        matrix=_matrix(found.confusions),
+        confusions=collections.Counter(mistakes).most_common(_CONFUSIONS),
+        trust=_trust(found, own),
+        command=command_of(record),
+        settings={name: as_typed(value) for name, value in record.config.flat().items()},
+    )
+    with files.whole_file(folder.report) as file:
+        file.write(page.encode())
+
+
+def _weakest_first(scores: Metrics) -> tuple[bool, float]:
+    return not scores["support"], scores["f1"]
+
+
+def _learning_curves(curves: Curves) -> list[Chart]:
+    return [
+        chart(
+            shown[0].upper() + shown[1:],
+            "step",
+            shown,
+            [
+                Series("training", "train", curves.get(f"train/{name}", [])),
+                Series("validation", "held", curves.get(f"valid/{name}", [])),
+            ],
+        )
+        for name, shown in _PLOTTED.items()
+        if f"train/{name}" in curves or f"valid/{name}" in curves
+    ]
+
+
+def _matrix(confusions: Mapping[tuple[str, str], int]) -> Matrix:
+    """Of very many labels, it keeps those in the most mistakes."""
+    sizes, mistakes = collections.Counter[str](), collections.Counter[str]()
+    for (wanted, given), count in sorted(confusions.items()):
+        sizes[wanted] += count
+        mistakes.update(dict.fromkeys((wanted, given), count * (wanted != given)))
+    labels = sorted(label for label, _ in mistakes.most_common(_MATRIX_LABELS))
+    rows = [
+        [(n := confusions.get((wanted, given), 0), n / (sizes[wanted] or 1)) for given in labels]
+        for wanted in labels
+    ]
+    return Matrix(labels, rows, len(mistakes) - len(labels))
+
+
+def _trust(findings: Findings, metrics: Metrics) -> list[Chart]:
+    """The charts of how far an answer can be believed."""
+    found = []
+    if bins := [own for own in findings.bins.tolist() if own[0]]:
+        most = findings.bins[:, 0].max()
+        dots = [(sums / n, hits / n, 2 + 7 * math.sqrt(n / most)) for n, sums, hits in bins]
+        series = [Series("ideal", "ideal", [(0, 0), (1, 1)]), Series("model", "held", dots)]
+        found.append(chart("Calibration", "probability", "share that came true", series))
+    if curve := metrics.get("coverage_curve"):
+        series = [Series("model", "held", [(x["coverage"], x["accuracy"]) for x in curve])]
+        found.append(chart("Answering only the surest", "share answered", "accuracy", series))
+    if points := findings.points:
+        ends = [(end, end) for end in (min(map(min, points)), max(map(max, points)))]
+        series = [Series("ideal", "ideal", ends), Series("texts", "cloud", points)]
+        found.append(chart("Answers against targets", "target", "answer", series))
+    return found
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(figure=figure, counted=counted, shaded=shaded, grouped="{:,}".format)
+    return environment.get_template("page.html", globals={"box": charts})
+
+
+def _visible(value: Any) -> Any:
+    """Spells out what would turn the page's own text round, or could not be encoded."""
+    if isinstance(value, str) and not isinstance(value, markupsafe.Markup):
+        return "\n".join(map(printable, value.split("\n")))
+    return value

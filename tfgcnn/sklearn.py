@@ -1,0 +1,133 @@
+"""The classifier as a scikit-learn estimator. It needs the `sklearn` extra."""
+
+import functools
+import logging
+import tempfile
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+except ImportError as error:
+    raise ImportError("tfgcnn.sklearn needs scikit-learn: pip install scikit-learn") from error
+
+from tfgcnn import runtime
+from tfgcnn.api.run import Run, load
+from tfgcnn.api.train import train
+from tfgcnn.config import OPTIONS, DataConfig, unknown_flag
+from tfgcnn.data.labels import label_key
+from tfgcnn.data.table import as_cell
+from tfgcnn.errors import UserError
+from tfgcnn.notes import logger
+
+__all__ = ["TextClassifier"]
+
+# The data comes as X and y, each text gets one label, and no folder is kept.
+_REFUSED = {*DataConfig.options(), "task", "target", "threshold", "folds", "workers"}
+_REFUSED = (_REFUSED | {"run_dir", "resume", "report_texts"}) - {"valid_fraction"}
+_NEEDED_FILES = ("*.json", "features.npz", "best.npz")
+
+
+class TextClassifier(ClassifierMixin, BaseEstimator):
+    """Gives each raw text one label. It can be cloned and pickled, and leaves no folder behind.
+
+    Args:
+        **flags: the flags of `tfgcnn.train` for the text, model, training and devices.
+
+    Attributes:
+        classes_: the sorted labels, as `fit` got them.
+    """
+
+    def __init__(self, **flags: Any) -> None:
+        self.__dict__.update(flags)
+        self._flags = sorted(flags)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The flags that were given. The others have no value yet: a preset may set them."""
+        return {name: vars(self)[name] for name in sorted({*self._flags, *OPTIONS} & {*vars(self)})}
+
+    def set_params(self, **flags: Any) -> Self:
+        _check(flags)
+        self.__dict__.update(flags)
+        return self
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """`X` is a list, array or pandas column of strings."""
+        _check(flags := self.get_params())
+        texts, y = _texts(X), column_or_1d(y, warn=True)
+        check_consistent_length(texts, y)
+        check_classification_targets(y)
+        classes, numbers = np.unique(y, return_inverse=True)
+        names = _names(classes)
+        rows = [(text, names[number]) for text, number in zip(texts, numbers, strict=True)]
+        with _scratch() as folder, runtime.hushed(logger, logging.WARNING):
+            run = train(rows, run_dir=folder, target="label", report_texts=False, **flags)
+            paths = (path for pattern in _NEEDED_FILES for path in Path(folder).rglob(pattern))
+            self._files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+        self._run, self.classes_ = run, classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Returns [texts, classes], in the order of `classes_`."""
+        check_is_fitted(self, "classes_")
+        names, results = _names(self.classes_), self._run.predict(_texts(X))
+        # A label whose texts were all empty was never trained.
+        rows = [[result["probabilities"].get(name, 0.0) for name in names] for result in results]
+        chances = np.array(rows).reshape(-1, len(names))
+        return chances / chances.sum(axis=1, keepdims=True)  # To within float64's rounding.
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    @functools.cached_property
+    def _run(self) -> Run:
+        """After unpickling."""
+        with _scratch() as folder:
+            for name, content in self._files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_bytes(content)
+            return load(folder)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_run"}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+_scratch = functools.partial(tempfile.TemporaryDirectory, prefix="tfgcnn-")
+
+
+def _check(flags: dict[str, Any]) -> None:
+    for name in flags:
+        if name in _REFUSED:
+            raise UserError(f"TextClassifier does not take {name}. For that, use tfgcnn.train.")
+        if name not in OPTIONS:
+            raise unknown_flag(name, [*OPTIONS.keys() - _REFUSED])
+
+
+def _texts(X: Any) -> list[str]:
+    """A missing text is an empty one, which `fit` skips with a warning."""
+    cells = np.asarray(X if hasattr(X, "shape") or isinstance(X, str) else list(X), object)
+    if cells.ndim not in (1, 2) or cells.shape[1:] not in ((), (1,)):
+        raise UserError(f"X has the shape {cells.shape}. Give one list or column of strings.")
+    for number, cell in enumerate(cells.ravel(), 1):
+        if not isinstance(cell, str) and as_cell(cell):
+            raise UserError(f"X, row {number}: found {cell!r:.60}. Give a string.")
+    return list(map(as_cell, cells.ravel()))
+
+
+def _names(classes: np.ndarray) -> list[str]:
+    """Their own, which --init_from matches, unless the reader would merge or skip some."""
+    names = [as_cell(label).strip() for label in classes.tolist()]
+    if len({label_key(name) for name in names} - {""}) == len(names):
+        return names
+    return [f"class {number}" for number in range(len(names))]
