@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tfgcnn.config import TextConfig
 from tfgcnn.text.lexicon import Lexicon
+from tfgcnn.text.lookup import hash_table
 from tfgcnn.text.running import END_MARK, UNKNOWN_WORD, split_running_text
 from tfgcnn.text.tokenizer import UNSPACED, split_distinct
 from tfgcnn.text.vocabulary import END_ID, FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID, Vocabulary
@@ -80,5 +81,4 @@ def written_texts(ids: tf.Tensor, vocabulary: Vocabulary, kind: str) -> tf.Tenso
 
 
 def _table(words: tf.Tensor, first_id: int) -> tf.lookup.StaticHashTable:
-    ids = first_id + tf.range(tf.size(words))
-    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(words, ids), UNKNOWN_ID)
+    return hash_table(words, first_id + tf.range(tf.size(words)), UNKNOWN_ID)

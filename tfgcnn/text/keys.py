@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.text.lookup import hash_table
+
 MISSING = -1
 # Marks round a word, so that its start and end are spelled differently from its middle.
 WORD_START, WORD_END = "\x02", "\x03"
@@ -91,10 +93,7 @@ class KeyTable(tf.Module):
         super().__init__()
         # A table cannot be empty.
         known, rows = (keys, np.arange(len(keys))) if len(keys) else ([0], [MISSING])
-        pairs = tf.constant(known, tf.int64), tf.constant(rows, tf.int32)
-        self._table = tf.lookup.StaticHashTable(
-            tf.lookup.KeyValueTensorInitializer(*pairs), MISSING
-        )
+        self._table = hash_table(tf.constant(known, tf.int64), tf.constant(rows, tf.int32), MISSING)
 
     def __call__(self, keys: tf.Tensor) -> tf.Tensor:
         """Maps int64 keys to int32 rows, or MISSING."""
