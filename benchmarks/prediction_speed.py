@@ -53,6 +53,13 @@ def exported(version: Path, batch: int = 4096) -> Predict:
     return predict
 
 
+def probabilities(version: Path, texts: list[str]) -> np.ndarray:
+    import tensorflow as tf
+
+    loaded = tf.saved_model.load(str(version))
+    return loaded.signatures["serving_default"](text=tf.constant(texts))["probabilities"].numpy()
+
+
 def stock_keras(train: contenders.Rows) -> Predict:
     """The sizes of --preset=benchmark. It is not trained, which does not change its speed."""
     import keras
@@ -123,6 +130,8 @@ def main() -> None:
         facts["float32_folder_bytes"] = sum(
             x.stat().st_size for x in whole.rglob("*") if x.is_file()
         )
+        change = abs(probabilities(whole, list(unseen)) - probabilities(small, list(unseen)))
+        facts["largest_probability_change"] = float(change.max())
         few = train[0][::every], train[1][::every]
         models: dict[str, Any] = {
             "export": exported(whole),

@@ -1,5 +1,6 @@
 """Installing the project, and running its main job and benchmark at full size."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -10,7 +11,15 @@ import pytest
 from packaging.requirements import Requirement
 
 import tfgcnn
-from tests.helpers import CLASSIFIERS, ROOT, make_lines, make_rows, write_csv
+from tests.helpers import (
+    CLASSIFIERS,
+    ROOT,
+    make_lines,
+    make_rows,
+    train_tiny,
+    train_tiny_lm,
+    write_csv,
+)
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -57,6 +66,7 @@ def test_an_install_runs_the_main_job_outside_the_checkout(route):
     assert json.loads(call("env/bin/tfgcnn", "--json"))["valid"]["accuracy"] > 0.7
     answer = call("env/bin/tfgcnn", "predict", input="a wonderful , moving film\n")
     assert answer.startswith("positive\t")
+    assert "Most confident mistakes" in next(Path("runs").glob("*/report.html")).read_text()
 
 
 @pytest.mark.slow
@@ -120,3 +130,26 @@ def test_the_sample_trains_a_language_model():
     assert run.metrics["valid"]["perplexity"] < 200
     right, shuffled = run.score(["this is a very good film .", "film very . a this good is"])
     assert right["log_probability"] > shuffled["log_probability"] + 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["classify", "lm"])
+def test_training_again_and_again_keeps_no_model_alive(task):
+    """benchmarks/repeated_training.py measures the memory. This counts what could hold it."""
+    import tensorflow as tf
+
+    def graphs():
+        for _ in range(3):
+            gc.collect()
+        return sum(issubclass(type(own), tf.Graph) for own in gc.get_objects())
+
+    train = train_tiny if task == "classify" else train_tiny_lm
+    train("first")
+    before = graphs()
+    table = train("second")._model._serving
+    handle = (table._featurizer if task == "classify" else table.text)._table.resource_handle
+    del table
+    assert graphs() <= before
+    train("third")
+    with pytest.raises(tf.errors.NotFoundError):
+        tf.raw_ops.LookupTableSizeV2(table_handle=handle)

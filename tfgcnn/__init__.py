@@ -1,6 +1,7 @@
 """Turns a file of text into a small, fast model that is ready to serve.
 
-The names here are the whole public API. Importing them does not import TensorFlow.
+These names and `tfgcnn.sklearn.TextClassifier` are the whole public API. Importing them does not
+import TensorFlow.
 """
 
 from tfgcnn.api.run import Run, load
