@@ -27,7 +27,7 @@ _ONE_THREAD = dict.fromkeys(
 # Field: its heading, scale and format.
 _TABLES = {
     "accuracy": ("accuracy, %", 100, ".1f"),
-    "convolutions": ("convolutions alone, %", 100, ".1f"),
+    "network": ("network alone, %", 100, ".1f"),
     "linear": ("linear path alone, %", 100, ".1f"),
     "macro_f1": ("macro F1, %", 100, ".1f"),
     "calibration_error": ("calibration error", 1, ".3f"),

@@ -39,12 +39,14 @@ def peak(precision: str) -> float:
 
 def operations(flags: list[str]) -> tuple[float, str]:
     """For each text of a classifier, or token of a language model; and the precision."""
-    from tfgcnn.api.session import JOBS
+    from tfgcnn.api.session import TRAINED_BY_TASK
     from tfgcnn.training.devices import choose_devices
 
     config = resolve(parse(flags).typed)
     devices = choose_devices(config.devices)
-    setup: Any = JOBS[config.choice.task].set_up(survey_splits(config, {}), config, devices, None)
+    setup: Any = TRAINED_BY_TASK[config.choice.task].set_up(
+        survey_splits(config, {}), config, devices, None
+    )
     model, train = setup.task.model, setup.batches["train"]
     sizes = {weight.name: np.prod(weight.shape) for weight in model.weights}
     uses = sum(size for name, size in sizes.items() if name.endswith((".kernel", ".recurrent")))

@@ -9,7 +9,7 @@ from typing import Any
 import tfgcnn
 from tfgcnn import files
 from tfgcnn.api.arguments import require_command, require_one_source, use_settings
-from tfgcnn.api.inspect import findings, usable_rows
+from tfgcnn.api.inspect import inspection, usable_rows
 from tfgcnn.api.run import find_run
 from tfgcnn.api.train import is_follower
 from tfgcnn.config import DataConfig, resolve
@@ -19,13 +19,13 @@ from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.server.start import serve_export
 from tfgcnn.use_options import DECODING
 
+from .answering import stream_results
 from .explanations import with_explanations
 from .layouts import SCORES, layout_of
 from .predictions import Results
 from .programs import installed, this_program
-from .streaming import stream_results
 from .streams import show, show_running
-from .tables import findings_table, metrics_table, summary
+from .tables import inspection_table, metrics_table, summary
 
 
 def train(json: bool = False, **flags: Any) -> None:
@@ -71,9 +71,9 @@ def inspect(rows: bool = False, json: bool = False, **flags: Any) -> None:
             line = json_module.dumps(row, ensure_ascii=False)
             show(line if printable(line) == line else json_module.dumps(row))
     elif json:
-        _print_json(findings(config, "target" not in flags))
+        _print_json(inspection(config, "target" not in flags))
     else:
-        show("\n".join(findings_table(findings(config, "target" not in flags))))
+        show("\n".join(inspection_table(inspection(config, "target" not in flags))))
 
 
 def evaluate(
@@ -148,7 +148,7 @@ def generate(
     _record(folder, "generate")
     run = tfgcnn.load(folder.path, device=device)
     if json:
-        _print_json({"prompt": prompt, "output": run.generate(prompt, **settings)})
+        _print_json({"output": run.generate(prompt, **settings)})
     else:
         show_running(prompt)
         run.generate(prompt, on_text=show_running, **settings)
@@ -162,7 +162,7 @@ def export(
     if json:
         report = version / EXTRA_ASSETS / QUANTIZATION
         more = {"quantization": files.read_json(report)} if report.exists() else {}
-        _print_json({"path": str(version), "version": int(version.name), **more})
+        _print_json({"path": str(version), **more})
     else:
         show(printable(str(version)))
 

@@ -38,6 +38,6 @@ def _coloured(words: list[Shaded]) -> str:
 
 
 def _weightiest(words: list[Shaded]) -> str:
-    once = {word.word.lower(): word for word in reversed(words)}.values()
+    once = {(word.word.lower(), word.weight): word for word in reversed(words)}.values()
     ranked = sorted(once, key=lambda word: -abs(word.weight))[:_WORDS_LISTED]
     return "  ".join(f"{printable(word.word)} {word.weight:+.3g}" for word in ranked)

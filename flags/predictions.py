@@ -14,14 +14,14 @@ from typing import Any
 
 from tfgcnn import files
 from tfgcnn.data.profile import NUMBER
-from tfgcnn.data.unlabelled import OpenInput, Record
+from tfgcnn.data.unlabelled import InputRow, OpenInput
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, logger
 
 from .layouts import Layout
 
 Results = Sequence[dict[str, Any]]
-Write = Callable[[Sequence[Record], Results], None]
+Write = Callable[[Sequence[InputRow], Results], None]
 
 
 @contextlib.contextmanager
@@ -43,7 +43,7 @@ def open_results(
             # The byte order mark makes Excel read the file as UTF-8.
             emit("\ufeff" + _csv([_header(source.header, layout.columns)], separator))
 
-        def write(records: Sequence[Record], results: Results) -> None:
+        def write(records: Sequence[InputRow], results: Results) -> None:
             nonlocal written
             written += len(results)
             if separator:

@@ -1,4 +1,4 @@
-"""Metrics and findings as text for a person to read."""
+"""Metrics, and what `inspect` finds, as text for a person to read."""
 
 import math
 import unicodedata
@@ -75,7 +75,7 @@ def _abstention(point: dict[str, Any]) -> str:
     return f"--threshold={point['threshold']:g} answers {point['coverage']:.1%}{accuracy}"
 
 
-def findings_table(found: dict[str, Any]) -> list[str]:
+def inspection_table(found: dict[str, Any]) -> list[str]:
     facts = {
         "Format": ", ".join(filter(None, (found["format"], found["encoding"]))),
         "Columns": ", ".join(f"{role} from {name!r}" for role, name in found["columns"].items()),

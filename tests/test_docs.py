@@ -59,8 +59,9 @@ def write_data():
         "train.en": [target for _, target in words],
         "rt-polarity.pos": [text for text, label in rows if label == "good"],
         "rt-polarity.neg": [text for text, label in rows if label == "bad"],
-        **dict.fromkeys(("train.ft", "test.ft"), [f"__label__{y} {x}" for x, y in rows]),
+        "train.ft": [f"__label__{label} {text}" for text, label in rows],
     }
+    files["test.ft"] = files["train.ft"]
     for name in ("corpus", "unlabelled", "reviews", "sentences", "messages", "held_out"):
         files[f"{name}.txt"] = lines
     for name, own in files.items():

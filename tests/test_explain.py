@@ -17,7 +17,7 @@ from tests.helpers import CUES, ODD_TEXTS, make_rows
 from tests.jobs import assert_same_results
 from tfgcnn import UserError
 from tfgcnn.config import TextConfig
-from tfgcnn.data.survey import utf8
+from tfgcnn.data.encodings import utf8
 from tfgcnn.text.tokenizer import tokenize
 from tfgcnn.text.word_spans import word_spans
 
@@ -49,6 +49,7 @@ def test_words_are_given_as_written_and_only_as_far_as_the_model_reads():
         words(text, max_length=4) == words(text, tokens="char", max_length=8) == ["Don’t", "STOP"]
     )
     assert words("a, b's\tc", tokens="whitespace") == ["a,", "b's", "c"]
+    assert words("ดีไม่ได้") == ["ดี", "ไ", "ม่", "ไ", "ด้"]
     assert words("") == words(" \0\n") == [] == word_spans([], TextConfig())
 
 

@@ -131,8 +131,8 @@ def test_every_other_job_has_its_own_parts(opened, trained_job, trained_lm):
 
 
 def test_the_command_gives_the_runs_own_settings(marked_up, trained_lm):
-    program, script, *flags = shlex.split(command(marked_up))
-    assert (program, script) == ("python", "main.py")
+    program, *flags = shlex.split(command(marked_up).replace("python main.py", "tfgcnn"))
+    assert program == "tfgcnn"
     assert new_config(parse(flags).typed) == read_record(RunFolder(marked_up.run_dir)).config
     assert command(trained_lm("gate_cnn")).startswith(
         "tfgcnn.train(task='lm', train_data=train_data, "
@@ -141,7 +141,8 @@ def test_the_command_gives_the_runs_own_settings(marked_up, trained_lm):
 
 @pytest.mark.slow
 def test_the_command_trains_the_same_weights(cli, marked_up):
-    assert cli(*shlex.split(command(marked_up))[2:], "--run_dir=again").status == 0
+    flags = [word for word in shlex.split(command(marked_up)) if word.startswith("--")]
+    assert cli(*flags, "--run_dir=again").status == 0
     assert_identical_arrays(best_arrays("again"), best_arrays(marked_up.run_dir))
 
 
@@ -157,6 +158,15 @@ def test_a_resume_can_take_the_texts_out_and_writes_a_lost_report(marked_up):
     Path("run/report.html").unlink()
     page = source(tfgcnn.train(run_dir="run", resume=True))
     assert "could not be read again" in page and "Learning curves" in page
+
+
+@pytest.mark.slow
+def test_the_folds_reports_lose_their_texts_too():
+    rows = [(text, str(number % 2)) for number, (text, _) in enumerate(make_rows())]
+    for options, shown in (({}, True), ({"resume": True, "report_texts": False}, False)):
+        train_tiny("run", rows, folds=2, **options)
+        pages = [path.read_text() for path in Path("run").rglob("report.html")]
+        assert ['<div class="text"' in page for page in pages] == [shown] * 3
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Writing files and folders whole or not at all."""
+"""Writing files and folders whole or not at all, and reading them back."""
 
 import contextlib
 import errno

@@ -21,13 +21,13 @@ _TARGETS = {
 
 
 def refuse_idle_flags(typed: Mapping[str, Option], config: "Config") -> None:
-    refuse_other_tasks(typed, config)
+    refuse_misfits(typed, config)
     for name, reason in _idle(config).items():
         if name in typed:
             raise UserError(f"--{name} does not apply to {reason}.")
 
 
-def refuse_other_tasks(typed: Mapping[str, Option], config: "Config") -> None:
+def refuse_misfits(typed: Mapping[str, Option], config: "Config") -> None:
     task, model = config.choice.task, config.model.model
     for name, declared in typed.items():
         if declared.tasks and task not in declared.tasks:

@@ -20,7 +20,8 @@ class Option:
 
     A Path is kept as a string, with `~` expanded: a shell leaves that alone in `--flag=~/file`.
     A default of None means "not given": `help` then says what happens. `defaults` has other
-    defaults by task or model name. `tasks` and `models`, if given, are the only ones that it fits.
+    defaults by "TASK with MODEL", task, target or class weight. `tasks` and `models`, if given,
+    are the only ones that it fits.
     """
 
     kind: type

@@ -1,4 +1,4 @@
-"""Imports TensorFlow quietly, with the settings that suit this CPU."""
+"""The process's settings for this CPU: threads, memory, and importing TensorFlow quietly."""
 
 import contextlib
 import ctypes

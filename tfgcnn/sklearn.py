@@ -91,7 +91,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             for name, content in self._files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
-            return load(folder)
+            return load(folder, device=self.get_params().get("device") or "auto")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_run"}

@@ -58,6 +58,7 @@ GENERATION = {
     ),
     "seed": Option(int, 0, "The same seed gives the same text.", at_least=0),
 }
+GENERATION_DEFAULTS = {name: declared.default for name, declared in GENERATION.items()}
 SERVER = {
     "host": Option(
         str, "127.0.0.1", "The address to listen on. The server has no authentication of its own."

@@ -106,7 +106,7 @@ def test_every_preset_trains(preset):
 def test_tensorboard_gets_the_speed_in_tokens_and_a_sample_at_each_validation(trained_lm, lm_name):
     events = EventAccumulator(str(trained_lm(lm_name).run_dir / "tensorboard")).Reload()
     assert tf.make_ndarray(events.Tensors("train/tokens_per_second")[-1].tensor_proto) > 0
-    samples = events.Tensors("valid/sample")
+    samples = events.Tensors("valid/samples")
     assert [s.step for s in samples] == [s.step for s in events.Tensors("valid/perplexity")]
     first, *_, last = (b"\n".join(sample.tensor_proto.string_val) for sample in samples)
     assert b"the " in last != first

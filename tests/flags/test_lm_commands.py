@@ -60,7 +60,7 @@ def test_generate_prints_the_prompt_and_its_continuation(cli, lm, prompt):
     output = lm.generate(prompt, seed=2, sample_top_k=3)
     assert cli(*command, "--sample_top_k=3").out == f"{prompt}{output}\n"
     answer = json.loads(cli(*command, "--sample_top_k=3", "--json").out)
-    assert answer == {"prompt": prompt, "output": output}
+    assert answer == {"output": output}
 
 
 def test_a_terminal_is_sent_no_control_character(cli, lm, monkeypatch):

@@ -99,4 +99,4 @@ def test_balanced_classes_give_a_doubtful_text_to_the_rare_label():
     for class_weight, right in (("none", 0), ("balanced", 1)):
         run = train_tiny(class_weight, rows, class_weight=class_weight, **flags)
         metrics = run.evaluate([("maybe", "rare")])
-        assert metrics["accuracy"] == metrics["accuracy_alone"]["convolutions"] == right
+        assert metrics["accuracy"] == metrics["accuracy_alone"]["network"] == right

@@ -111,4 +111,4 @@ def test_a_misspelled_word_is_understood_by_both_paths():
     known = [(stem + end, label) for label, stem in stems.items() for end in ("a", "o", "u")]
     run = train_tiny("run", known * 8, valid_fraction=0, epochs=8)
     rows = [("deligth", "good"), ("horrrible", "bad"), ("mediocer", "so-so")]
-    assert run.evaluate(rows)["accuracy_alone"] == {"convolutions": 1, "linear": 1}
+    assert run.evaluate(rows)["accuracy_alone"] == {"network": 1, "linear": 1}

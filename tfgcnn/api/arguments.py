@@ -6,7 +6,7 @@ from typing import Any
 from tfgcnn.config import OPTIONS, TWO_FILES, DataConfig
 from tfgcnn.data.sources import Texts
 from tfgcnn.errors import UserError
-from tfgcnn.idle_flags import refuse_other_tasks
+from tfgcnn.idle_flags import refuse_misfits
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.use_options import DECODING, EXPLAIN, SEQ_LEN, THRESHOLD, TOP_K
 
@@ -27,14 +27,14 @@ def require_command(record: RunRecord, command: str) -> None:
 def use_settings(record: RunRecord, **given: Any) -> dict[str, Any]:
     """Those that are not None, parsed, if they fit the run."""
     parsed = {name: _SETTINGS[name].parse(name, x) for name, x in given.items() if x is not None}
-    refuse_other_tasks({name: OPTIONS.get(name, _SETTINGS[name]) for name in parsed}, record.config)
+    refuse_misfits({name: OPTIONS.get(name, _SETTINGS[name]) for name in parsed}, record.config)
     return parsed
 
 
 def data_settings(record: RunRecord, **given: Any) -> DataConfig:
     """How to read other data for a run."""
     given = {name: value for name, value in given.items() if value is not None}
-    refuse_other_tasks({name: OPTIONS[name] for name in given}, record.config)
+    refuse_misfits({name: OPTIONS[name] for name in given}, record.config)
     if "pair_column" in given and not record.config.pairs:
         raise UserError("--pair_column does not apply to a run on single texts. Leave it out.")
     return DataConfig(**{"data_dir": record.config.data.data_dir, **given})

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.api.classifier_setup import TASKS, set_up
+from tfgcnn.api.classifier_setup import TASK_BY_TARGET, set_up
 from tfgcnn.api.forerunner import Forerunner
 from tfgcnn.api.job import TrainedModel
 from tfgcnn.api.prepare import Part, prepare, tokenized
+from tfgcnn.data.encodings import utf8
 from tfgcnn.data.sources import Texts
-from tfgcnn.data.survey import Survey, utf8
+from tfgcnn.data.survey import Survey
 from tfgcnn.models.classifier import NETWORK
 from tfgcnn.notes import logger
 from tfgcnn.runs.export import Servable
@@ -31,6 +32,8 @@ from tfgcnn.text.vocabulary import FIRST_WORD_ID
 
 # The most rows, and scores of one path, to fit the mix on.
 _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
+# Explaining a text costs about the square of its length. The report stops at this sum of those.
+_EXPLAINED_SQUARES = 10_000**2
 
 
 class TrainedClassifier(TrainedModel[Supervised]):
@@ -38,7 +41,7 @@ class TrainedClassifier(TrainedModel[Supervised]):
 
     def _new_task(self) -> Supervised:
         record = self.record
-        task = TASKS[record.config.job]
+        task = TASK_BY_TARGET[record.config.job]
         return task(record.config, self.lexicon, record.labels, encoder=record.encoder)
 
     def _copy(self, arrays: dict[str, np.ndarray]) -> Supervised:
@@ -158,7 +161,9 @@ class TrainedClassifier(TrainedModel[Supervised]):
         while block := list(itertools.islice(rows, EVALUATION_BATCH)):
             tally.add(block, self.predict([row.texts for row in block], top_k=top_k))
         if with_texts:
-            cases = tally.findings.cases
+            cases, longest = tally.findings.cases, 6 * self.record.config.text.max_length
+            costs = [min(sum(map(len, case.row.texts)), longest) ** 2 for case in cases]
+            cases = cases[: 1 + np.searchsorted(np.cumsum(costs), _EXPLAINED_SQUARES)]
             self._explain([case.row.texts for case in cases], [case.result for case in cases])
         return tally.findings
 

@@ -29,7 +29,7 @@ from tfgcnn.text.pretrained import Pretrained, load_pretrained
 from tfgcnn.text.vocabulary import Vocabulary
 from tfgcnn.training.devices import Devices
 
-TASKS: dict[str, type[Supervised]] = {
+TASK_BY_TARGET: dict[str, type[Supervised]] = {
     "label": Classify,
     "soft": Classify,
     "multi_label": MultiLabel,
@@ -78,7 +78,9 @@ def _setup(
     examples = {split: part.examples(lexicon, labels, threshold) for split, part in parts.items()}
     train = examples.pop("train")
     with devices.strategy.scope():
-        task = TASKS[config.job](config, lexicon, labels, devices.precision, earlier.encoder)
+        task = TASK_BY_TARGET[config.job](
+            config, lexicon, labels, devices.precision, earlier.encoder
+        )
     task.prepare_for(train)
     earlier.hand_on(task)
     if pretrained:

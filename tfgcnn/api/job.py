@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from tfgcnn import files
 from tfgcnn.config import Config, ModelConfig
+from tfgcnn.data.encodings import utf8
 from tfgcnn.data.sources import Texts
-from tfgcnn.data.survey import utf8
 from tfgcnn.errors import UserError
 from tfgcnn.models import weights
 from tfgcnn.models.quantized import quantize

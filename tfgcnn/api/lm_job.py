@@ -11,8 +11,8 @@ from tfgcnn import runtime
 from tfgcnn.api.job import Setup, TrainedModel
 from tfgcnn.config import Config
 from tfgcnn.data.corpus import Corpus
+from tfgcnn.data.encodings import utf8
 from tfgcnn.data.sources import IN_MEMORY, Texts
-from tfgcnn.data.survey import utf8
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
 from tfgcnn.runs.export import Servable
@@ -27,7 +27,7 @@ from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.training.devices import Devices
 from tfgcnn.training.feed import traced_once
-from tfgcnn.use_options import GENERATION
+from tfgcnn.use_options import GENERATION_DEFAULTS
 
 _FIELDS = ("log_probability", "tokens")
 _SAMPLES = 3
@@ -127,10 +127,8 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
             yield piece.numpy().decode()
 
     def findings(self, data: Any, batches: Any, with_texts: bool) -> Findings:
-        settings = {name: declared.default for name, declared in GENERATION.items()}
-
         def sample(seed: int, prompts: tf.Tensor) -> str:
-            numbers = map(tf.constant, {**settings, "seed": seed}.values())
+            numbers = map(tf.constant, {**GENERATION_DEFAULTS, "seed": seed}.values())
             return self._serving.generate(prompts, *numbers)["output"].numpy()[0].decode()
 
         seeds = range(_SAMPLES if with_texts else 0)

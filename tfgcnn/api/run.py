@@ -14,7 +14,7 @@ from tfgcnn.api.arguments import (
     require_one_source,
     use_settings,
 )
-from tfgcnn.api.splits import is_path, reader, report
+from tfgcnn.api.splits import announce, is_path, reader
 from tfgcnn.config import DataConfig, DeviceConfig
 from tfgcnn.errors import UserError
 from tfgcnn.notes import logger
@@ -190,7 +190,7 @@ class Run:
     def _read(self, data: Any, split: str, reading: DataConfig) -> Any:
         record = self._model.record
         data = _PATH.parse(f"{split}_data", data) if is_path(data) else data
-        report(found := reader(record.config)(data, split, reading, record.columns))
+        announce(found := reader(record.config)(data, split, reading, record.columns))
         return found
 
 
@@ -205,10 +205,10 @@ def load(
     folder = find_run(run_dir)
     record = read_record(folder)
     runtime.load_tensorflow()
-    from tfgcnn.api.session import JOBS
+    from tfgcnn.api.session import TRAINED_BY_TASK
     from tfgcnn.training.devices import choose_devices
 
-    model = JOBS[record.config.choice.task](folder, record, choose_devices(settings))
+    model = TRAINED_BY_TASK[record.config.choice.task](folder, record, choose_devices(settings))
     if not folder.finished:
         logger.warning(f"{folder.path} is unfinished. Using its weights of step {model.step:,}.")
     return Run(folder, model)

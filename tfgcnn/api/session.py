@@ -29,7 +29,7 @@ from tfgcnn.training.schedule import Schedule
 from tfgcnn.training.state import TrainState
 from tfgcnn.training.trainer import Trainer
 
-JOBS: dict[str, type[TrainedModel]] = {
+TRAINED_BY_TASK: dict[str, type[TrainedModel]] = {
     "classify": TrainedClassifier,
     "lm": TrainedLanguageModel,
     "seq2seq": TrainedTranslator,
@@ -43,9 +43,10 @@ def train_and_finish(folder: RunFolder, plan: Plan, splits: Splits | None, team:
     All workers train together. What comes between and after is the chief's work alone.
     """
     devices = choose_devices(plan.config.devices, team)
-    job = functools.partial(JOBS[plan.config.choice.task], folder, devices=devices)
+    job = functools.partial(TRAINED_BY_TASK[plan.config.choice.task], folder, devices=devices)
     if team.is_chief and plan.earlier and plan.earlier.config.report != plan.config.report:
-        folder.report.unlink(missing_ok=True)
+        for report in folder.path.rglob(folder.report.name):  # The folds have theirs.
+            report.unlink()
     model: TrainedModel | None = None
     if splits is not None:
         model = _train(folder, plan, splits, devices)
@@ -54,6 +55,7 @@ def train_and_finish(folder: RunFolder, plan: Plan, splits: Splits | None, team:
         config = dataclasses.replace(record.config, report=plan.config.report)
         ensure_export(model := job(dataclasses.replace(record, config=config)), folder)
         if not folder.report.exists():
+            logger.warning("Without its data, the new report shows no rows.")
             report_on(folder, files.read_json(folder.metrics), findings_on(model, "", {}, {}))
     team.meet()
     files.looked_up(folder.metrics)
@@ -62,7 +64,7 @@ def train_and_finish(folder: RunFolder, plan: Plan, splits: Splits | None, team:
 
 def _train(folder: RunFolder, plan: Plan, splits: Splits, devices: Devices) -> TrainedModel | None:
     """Returns the chief's model."""
-    job, team = JOBS[plan.config.choice.task], devices.team
+    job, team = TRAINED_BY_TASK[plan.config.choice.task], devices.team
     setup = job.set_up(splits, plan.config, devices, plan.fold)
     trainer, record = _start(folder, plan, splits, setup, devices)
     _fit(trainer, folder, plan.config, resumed=plan.earlier is not None)
@@ -85,15 +87,16 @@ def _train(folder: RunFolder, plan: Plan, splits: Splits, devices: Devices) -> T
         ensure_export(model, folder)
         if needs_report and shown == "test":
             findings = findings_on(model, shown, splits, setup.batches)
-    if team.from_chief(lambda: folder.finished):
-        if needs_report:
-            report_on(folder, files.read_json(folder.metrics), findings)
+    finished, reported = team.from_chief(lambda: (folder.finished, not needs_report))
+    if finished and reported:
         return model
-    test = model.measure(setup.batches["test"]) if model and shown == "test" else None
     folds = {}
     if plan.config.training.folds and not plan.fold:
         folds["folds"] = cross_validate(folder, plan, splits, train_and_finish, team)
-    if model:
+    if model and finished:
+        report_on(folder, files.read_json(folder.metrics), findings)
+    elif model:
+        test = model.measure(setup.batches["test"]) if shown == "test" else None
         metrics["train"]["parameters"] = _parameters(setup)
         metrics |= {"test": test, **folds, **setup.facts}
         report_on(folder, metrics, findings)
@@ -121,7 +124,7 @@ def _start(
     if team.is_chief:
         if not trainer.settled or (earlier and earlier.data != record.data):
             folder.metrics.unlink(missing_ok=True)
-        if not folder.finished:
+        if not folder.finished or (earlier and earlier.config.data != record.config.data):
             folder.report.unlink(missing_ok=True)
         record.write(folder)
         if not trainer.settled:
@@ -166,7 +169,9 @@ def _judge(
     # A second fit repeats all of a first that ran to its end, so those last weights stand for it.
     ran_out = not trainer.state.stopped_early(training.patience, planned.total_steps)
     first = dataclasses.replace(record, refitted=False)
-    model = JOBS[record.config.choice.task](folder, first, devices, bool(setup.refit) and ran_out)
+    model = TRAINED_BY_TASK[record.config.choice.task](
+        folder, first, devices, bool(setup.refit) and ran_out
+    )
     if valid := setup.batches.get("valid"):
         model.calibrate(valid)
     metrics = {"train": _effort(trainer, model.step), "valid": valid and model.measure(valid)}

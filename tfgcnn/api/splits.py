@@ -64,7 +64,7 @@ def survey_splits(
     if config.job in ("label", "soft", "multi_label"):
         _check_labels(splits)
     for data in splits.values():
-        report(data)
+        announce(data)
     return splits
 
 
@@ -116,7 +116,7 @@ def corpus_of(
     return corpus.sample() if data is None else corpus.from_memory(data, SPLIT_FLAGS[split])
 
 
-def report(data: Survey | Corpus) -> None:
+def announce(data: Survey | Corpus) -> None:
     """Says how the data was read."""
     for note in data.understood.notes:
         logger.info(note)

@@ -1,1 +1,1 @@
-"""Files to rows, and rows to splits. Nothing here needs TensorFlow."""
+"""Files to rows, and rows to splits. Only a tfds: data set needs TensorFlow."""

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from tfgcnn.data import sources
 from tfgcnn.data.columns import Columns
+from tfgcnn.data.encodings import utf8
 from tfgcnn.data.formats import plain, tfds
 from tfgcnn.data.formats.detect import file_table, file_text, is_running_text
 from tfgcnn.data.shards import check_one_split, shard_names
 from tfgcnn.data.sources import Understanding
-from tfgcnn.data.survey import utf8
 from tfgcnn.data.table import Reading, Table
 from tfgcnn.errors import UserError
 from tfgcnn.notes import progress

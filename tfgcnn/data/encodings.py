@@ -1,9 +1,10 @@
-"""Telling a file's encoding from its bytes, or saying that it cannot be told."""
+"""Between bytes and text: telling a file's encoding, or saying that it cannot be told."""
 
 import codecs
 import io
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from tfgcnn.data.opening import open_unpacked
 from tfgcnn.errors import UserError
@@ -135,3 +136,8 @@ def _reads_well(evidence: bytes, encoding: str) -> bool:
     inner = re.findall(r"(?<=\w)[^\0-\x7f´](?=\w)", text)
     odd = sum(unicodedata.category(mark) in ("So", "Sm", "Sk", "No", "Co", "Cc") for mark in inner)
     return odd * 10 <= len(re.findall(r"[^\0-\x7f]", text))
+
+
+def utf8(texts: Iterable[str]) -> list[bytes]:
+    """Encodes for TensorFlow. A lone surrogate becomes bad bytes, which the tokenizer accepts."""
+    return [text.encode("utf-8", "surrogatepass") for text in texts]

@@ -3,7 +3,7 @@
 from tfgcnn.data.numbers import plain_number
 from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.survey import Survey
-from tfgcnn.data.targets import SEPARATORS, listed_in
+from tfgcnn.data.targets import LABEL_SEPARATORS, listed_in
 
 _MOST_NUMBERED_CLASSES = 20
 
@@ -31,7 +31,7 @@ def doubt(data: Survey) -> str | None:
     """Says if labels that were split still look joined."""
     labels = list(data.label_counts) if data.job == "multi_label" else []
     known = set(labels)
-    for separator in f"{SEPARATORS} ":
+    for separator in f"{LABEL_SEPARATORS} ":
         for label in labels:
             parts = [part.strip() for part in label.split(separator)]
             if len(parts) > 1 and known.issuperset(parts):
@@ -46,7 +46,7 @@ def _joined(labels: list[str]) -> str | None:
     """A label that is made of others. A path such as `sport|tennis` is not."""
     if lists := [label for label in labels if len(listed_in(label) or ()) > 1]:
         return lists[0]
-    for separator in SEPARATORS:
+    for separator in LABEL_SEPARATORS:
         parts = {label: [part.strip() for part in label.split(separator)] for label in labels}
         joined = [label for label in labels if len(parts[label]) > 1]
         alone = {own[0] for own in parts.values() if len(own) == 1}

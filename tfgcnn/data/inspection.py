@@ -10,7 +10,7 @@ from tfgcnn.data.sources import Row
 from tfgcnn.data.survey import row_key, text_key
 
 
-class Tally:
+class RowFigures:
     """Watches a survey, and keeps a few numbers for each row."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Tally:
             **({"values": _spread(self._numbers)} if self._numbers else {}),
         }
 
-    def rows_also_in(self, other: "Tally") -> int:
+    def rows_also_in(self, other: "RowFigures") -> int:
         return int(np.isin(self._columns["key"], other._columns["key"]).sum())
 
 

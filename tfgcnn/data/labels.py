@@ -7,9 +7,14 @@ from collections.abc import Mapping
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}", re.ASCII)
 
 
+def plain_form(text: str) -> str:
+    """Without its case, spacing and the forms of its letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def label_key(label: str) -> str:
-    """Ignores case, spacing and the form of a letter, and takes 1.0 for 1. 007 stays itself."""
-    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    """Its plain form, with 1 for 1.0. 007 stays itself."""
+    key = plain_form(label)
     whole = _WHOLE_WITH_POINT.fullmatch(key)
     return whole[1] if whole else key
 

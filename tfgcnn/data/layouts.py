@@ -33,7 +33,7 @@ def tables_at(path: str, reading: Reading) -> list[Table]:
     sniffing = dataclasses.replace(reading, roles=("text",))
     nested = [name for name in names if len(parts[name]) > 1]
     by_folder = nested and not any(suffix_of(name) in TABLE_SUFFIXES for name in nested)
-    if by_folder and not reading.running_text and _is_prose(nested[0], sniffing):
+    if by_folder and reading.job != "lm" and _is_prose(nested[0], sniffing):
         return [_folder_a_class(path, parts, reading)]
     if empty := [name for name in names if Path(name).is_file() and not Path(name).stat().st_size]:
         logger.info(f"{path}: left out {counted(len(empty), 'empty file')} ({listed(empty, 3)}).")

@@ -16,7 +16,7 @@ from tfgcnn.data.layouts import files_a_class, tables_at
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, usual_names
 from tfgcnn.data.table import Cells, Nested, Reading, Table, as_cell, is_blank
-from tfgcnn.data.targets import Label, Place, targets_of
+from tfgcnn.data.targets import Label, TableRow, targets_of
 from tfgcnn.errors import UserError
 from tfgcnn.notes import counted, listed, logger
 
@@ -80,9 +80,8 @@ def reading_of(
     needed["label"] = labelled and job != "lm"
     roles = tuple(role for role in needed if needed[role])
     return Reading(
-        typed, remembered, config.encoding, config.data_dir, roles, job, config.label_separator,
-        running_text=job == "lm",
-    )  # fmt: skip
+        typed, remembered, config.encoding, config.data_dir, roles, job, config.label_separator
+    )
 
 
 def choose_columns(
@@ -226,13 +225,13 @@ def _without_columns(reading: Reading) -> Reading:
 def _of_tables(name: str, tables: Sequence[Table], reading: Reading) -> Source:
     chosen, understood = choose_columns(name, tables, reading)
 
-    def places() -> Iterator[tuple[Place, bool]]:
+    def places() -> Iterator[tuple[TableRow, bool]]:
         """Also says if a row is the header again, as in files that were joined end to end."""
         for table, columns in zip(tables, chosen, strict=True):
             header = table.header if table.named and table.format in ("csv", "tsv") else None
             for number, cells in table.rows():
                 if not (table.format == "fasttext" and is_blank(cells)):
-                    yield Place(columns, number, cells), cells == header
+                    yield TableRow(columns, number, cells), cells == header
 
     targets = targets_of(reading, lambda: (place for place, again in places() if not again))
 

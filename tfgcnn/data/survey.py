@@ -3,12 +3,12 @@
 import collections
 import dataclasses
 import hashlib
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from tfgcnn.data import limits
+from tfgcnn.data.encodings import utf8
 from tfgcnn.data.label_columns import SLACK
-from tfgcnn.data.labels import label_names
+from tfgcnn.data.labels import label_names, plain_form
 from tfgcnn.data.sources import REPEATED_HEADER, Row, Source, Understanding
 from tfgcnn.data.targets import Label
 from tfgcnn.errors import UserError
@@ -162,13 +162,8 @@ def row_key(row: Row) -> int:
 
 def text_key(text: str) -> int:
     """A 64-bit hash, equal for texts that differ only in case, spacing or the form of a letter."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return int.from_bytes(hashlib.blake2b(*utf8([plain]), digest_size=8).digest(), signed=True)
-
-
-def utf8(texts: Iterable[str]) -> list[bytes]:
-    """Encodes for TensorFlow. A lone surrogate becomes bad bytes, which the tokenizer accepts."""
-    return [text.encode("utf-8", "surrogatepass") for text in texts]
+    digest = hashlib.blake2b(*utf8([plain_form(text)]), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
 
 
 def _counted_labels(amounts: Mapping[str, float], job: str) -> dict[str, int]:

@@ -24,9 +24,9 @@ class Reading:
         typed: the column flags that were given, by role: `text`, `pair` and `label`.
         remembered: the same for the columns that a run trained on. They are tried next.
         roles: the columns that are needed.
-        job: what the label is: a value of `--target`, or "seq2seq" for a second text.
+        job: what the label is: a value of `--target`, or "seq2seq" for a second text. For "lm",
+            a file is a table only when its name or a typed column says so.
         separator: what joins a cell's labels, if that was given.
-        running_text: if set, a file is a table only when its name or a typed column says so.
     """
 
     typed: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -36,7 +36,6 @@ class Reading:
     roles: tuple[str, ...] = ("text", "label")
     job: str = "label"
     separator: str | None = None
-    running_text: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

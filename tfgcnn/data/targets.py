@@ -19,13 +19,13 @@ from tfgcnn.errors import UserError
 # A label or a target text; an amount for each of some labels; or a number. "" is a missing one.
 Label: TypeAlias = str | dict[str, float] | float
 
-SEPARATORS = "|;,"
+LABEL_SEPARATORS = "|;,"
 _LARGEST = 1e30  # Leaves float32 room for the spread.
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(((?:'[^']*'|[^()])*)\)")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
-class Place(NamedTuple):
+class TableRow(NamedTuple):
     """A row of a table."""
 
     columns: Columns
@@ -49,12 +49,12 @@ class Targets:
         note: the same for the user.
     """
 
-    read: Callable[[Place], Label]
+    read: Callable[[TableRow], Label]
     habits: dict[str, str] = dataclasses.field(default_factory=dict)
     note: str = ""
 
 
-def targets_of(reading: Reading, rows: Callable[[], Iterator[Place]]) -> Targets:
+def targets_of(reading: Reading, rows: Callable[[], Iterator[TableRow]]) -> Targets:
     """May read all the `rows` once, since a habit can show late in a file."""
     if reading.job == "multi_label":
         return _several_labels(reading, rows())
@@ -90,11 +90,11 @@ def _literal(text: str) -> Any:
         return ast.literal_eval(text)
 
 
-def _single(row: Place) -> str:
+def _single(row: TableRow) -> str:
     return row.columns.value("label", row.number, row.cells)
 
 
-def _by_label(row: Place) -> dict[str, str] | None:
+def _by_label(row: TableRow) -> dict[str, str] | None:
     """Each label's value, if the row has a column for each or an object in one."""
     if row.columns.labels and not row.cell.strip():
         return dict(zip(row.columns.labels, row.columns.cells("label", row.cells), strict=True))
@@ -112,12 +112,12 @@ def _by_position(items: Sequence[str]) -> dict[str, str]:
     return {str(number): item for number, item in enumerate(items)}
 
 
-def _several_labels(reading: Reading, rows: Iterable[Place]) -> Targets:
+def _several_labels(reading: Reading, rows: Iterable[TableRow]) -> Targets:
     used, sizes, marks_only, repeats = set[str](), set[int](), True, False
     for row in rows:
         if _by_label(row) is None and (items := _any_items(row.cell)):
             if listed_in(row.cell) is None:
-                used.update(mark for mark in SEPARATORS if mark in row.cell)
+                used.update(mark for mark in LABEL_SEPARATORS if mark in row.cell)
             sizes.add(len(items))
             marks_only = marks_only and None not in map(mark_in, items)
             repeats = repeats or len(set(items)) < len(items)
@@ -129,9 +129,9 @@ def _several_labels(reading: Reading, rows: Iterable[Place]) -> Targets:
             "Each list has a mark for each label; they are named from 0.",
         )
     separator = reading.separator or reading.remembered.get("separator")
-    separator = separator or next((mark for mark in SEPARATORS if mark in used), None)
+    separator = separator or next((mark for mark in LABEL_SEPARATORS if mark in used), None)
 
-    def read(row: Place) -> dict[str, float]:
+    def read(row: TableRow) -> dict[str, float]:
         if (values := _by_label(row)) is not None:
             return _marks(row, values)
         if (items := listed_in(row.cell)) is None:
@@ -150,10 +150,10 @@ def _several_labels(reading: Reading, rows: Iterable[Place]) -> Targets:
 
 def _any_items(cell: str) -> list[str]:
     items = listed_in(cell)
-    return re.findall(rf"[^{SEPARATORS}\s]+", cell) if items is None else items
+    return re.findall(rf"[^{LABEL_SEPARATORS}\s]+", cell) if items is None else items
 
 
-def _marks(row: Place, values: Mapping[str, str]) -> dict[str, float]:
+def _marks(row: TableRow, values: Mapping[str, str]) -> dict[str, float]:
     marks = {}
     for label, value in values.items():
         if (mark := mark_in(value)) is None:
@@ -165,7 +165,7 @@ def _marks(row: Place, values: Mapping[str, str]) -> dict[str, float]:
     return marks
 
 
-def _probabilities(row: Place) -> Label:
+def _probabilities(row: TableRow) -> Label:
     """A plain label has all of the probability."""
     values = _by_label(row)
     if values is None and (items := listed_in(row.cell)) and len(items) > 1:
@@ -193,10 +193,10 @@ def _probabilities(row: Place) -> Label:
     return chances or ""
 
 
-def _numbers(reading: Reading, rows: Iterable[Place]) -> Targets:
+def _numbers(reading: Reading, rows: Iterable[TableRow]) -> Targets:
     marks = decimal_marks(map(_single, rows), reading.remembered.get("decimal", ""))
 
-    def read(row: Place) -> Label:
+    def read(row: TableRow) -> Label:
         cell = _single(row)
         if not cell.strip():
             return ""

@@ -24,7 +24,7 @@ _BLOCK_RECORDS = 4096
 _BLOCK_CHARACTERS = 1 << 22
 
 
-class Record(NamedTuple):
+class InputRow(NamedTuple):
     text: str | tuple[str, str]
     cells: list[str]  # The whole row, text included.
 
@@ -54,9 +54,9 @@ class OpenInput:
         self._names = list(dict.fromkeys(name for table in tables for name in _numbered(table)))
         self.header = [name for name, _ in self._names]
 
-    def in_blocks(self, handle: Callable[[list[Record]], None]) -> None:
+    def in_blocks(self, handle: Callable[[list[InputRow]], None]) -> None:
         """Hands over every record. From a pipe, none waits for another that has not arrived."""
-        block: list[Record] = []
+        block: list[InputRow] = []
         size = 0
 
         def flush() -> None:
@@ -73,7 +73,7 @@ class OpenInput:
             for number, cells in table.rows():
                 whole = ["" if place is None else cells[place] for place in places]
                 text, *pair = (columns.value(role, number, cells) for role in columns.flags)
-                block.append(Record((text, pair[0]) if pair else text, whole))
+                block.append(InputRow((text, pair[0]) if pair else text, whole))
                 size += sum(map(len, cells))
                 if len(block) >= _BLOCK_RECORDS or size >= _BLOCK_CHARACTERS:
                     flush()

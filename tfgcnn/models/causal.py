@@ -93,7 +93,7 @@ class GatedLayer(Layer):
 
 
 class CausalStack(Layer):
-    """The body of a `gate_cnn` language model.
+    """The body of a `gate_cnn` language model or translator, which a classifier may inherit.
 
     Attributes:
         reach: how many earlier positions can change a position's output.

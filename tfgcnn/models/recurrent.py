@@ -1,4 +1,4 @@
-"""Stacked LSTM layers, with dropout between them (Zaremba et al. 2014, arXiv 1409.2329).
+"""LSTM layers: two-way, or stacked with dropout between (Zaremba et al. 2014, arXiv 1409.2329).
 
 Keras's LSTM cannot clear its state at a line's start inside a window, and on a GPU it leaves a
 cuDNN op in the export. This one is a loop of core ops, and a test holds it to Keras's.

@@ -1,1 +1,1 @@
-"""The run folder: creating, finding, reading and exporting from it."""
+"""The run folder: creating, finding and reading it, and its export and report."""

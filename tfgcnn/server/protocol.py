@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tfgcnn.data.survey import utf8
+from tfgcnn.data.encodings import utf8
 from tfgcnn.errors import UserError
 from tfgcnn.notes import listed
 from tfgcnn.use_options import DECODING, GENERATION

@@ -30,8 +30,7 @@ class Classify(Supervised):
             metrics.update(confidence.metrics(*by_row, batches.examples.threshold))
         if "correct_alone" in totals:
             shares = (totals["correct_alone"] / totals["count"]).tolist()
-            network = "lstm" if self.config.model.model == "lstm" else NETWORK
-            metrics["accuracy_alone"] = dict(zip((network, "linear"), shares, strict=True))
+            metrics["accuracy_alone"] = dict(zip(("network", "linear"), shares, strict=True))
         return metrics
 
     def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:

@@ -7,7 +7,7 @@ only the others are spelled out. Naive Bayes is folded into the table of margins
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.data.survey import utf8
+from tfgcnn.data.encodings import utf8
 from tfgcnn.models.classifier import NETWORK, Mix
 from tfgcnn.models.layers import rows_of
 from tfgcnn.models.ngrams import LinearPath

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.data.encodings import utf8
 from tfgcnn.data.labels import label_key
-from tfgcnn.data.survey import Survey, utf8
+from tfgcnn.data.survey import Survey
 from tfgcnn.tasks.batches import bucket_length
 from tfgcnn.text.lexicon import Lexicon
 from tfgcnn.text.store import TokenStore

@@ -3,7 +3,7 @@
 All copies of a word go together. A maximum over time would not miss one of two.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,40 +24,44 @@ def add_explanations(
     """Adds the `EXPLANATIONS` to each row's result. `answer` gives the export's outputs."""
     sides = (word_spans(texts, task.config.text) for texts in zip(*rows, strict=True))
     spans = list(zip(*sides, strict=True))
-    gap = "" if task.config.text.tokens == "char" else " "
-    trials = (one for own in zip(rows, spans, strict=True) for one in _trials(*own, gap))
+    kind = task.config.text.tokens
+    trials = (one for own in zip(rows, spans, strict=True) for one in _trials(*own, kind))
     evidence = (one for block in _blocks(trials) for one in task.evidence(answer(block)))
     places = {label: number for number, label in enumerate(task.labels)}
     for texts, own, result in zip(rows, spans, results, strict=True):
         whole = next(evidence)
         chosen = places[next(iter(result["probabilities"]))] if places else 0
         for field, text, words in zip(EXPLANATIONS, texts, own, strict=False):
-            weights: dict[str, dict[str, Any]] = {}
-            for word in _copies(text, words):
+            weights: dict[Span, dict[str, Any]] = {}
+            for copies in _copies(text, words, kind):
                 lost = whole - next(evidence)
-                weights[word] = {"weight": float(lost[chosen])}
+                weight: dict[str, Any] = {"weight": float(lost[chosen])}
                 if "labels" in result:
-                    weights[word]["weights"] = {n: float(lost[places[n]]) for n in result["labels"]}
+                    weight["weights"] = {
+                        name: float(lost[places[name]]) for name in result["labels"]
+                    }
+                weights.update(dict.fromkeys(copies, weight))
             result[field] = [
-                {"word": text[start:end], "start": start, "end": end}
-                | weights[text[start:end].lower()]
+                {"word": text[start:end], "start": start, "end": end, **weights[start, end]}
                 for start, end in words
             ]
 
 
-def _copies(text: str, spans: Sequence[Span]) -> dict[str, list[Span]]:
+def _copies(text: str, spans: Sequence[Span], kind: str) -> Iterable[list[Span]]:
     copies: dict[str, list[Span]] = {}
     for start, end in spans:
-        copies.setdefault(text[start:end].lower(), []).append((start, end))
-    return copies
+        word = text[start:end]
+        copies.setdefault(word.lower() if kind == "word" else word, []).append((start, end))
+    return copies.values()
 
 
-def _trials(texts: Texts, spans: Sequence[Sequence[Span]], gap: str) -> Iterator[Texts]:
+def _trials(texts: Texts, spans: Sequence[Sequence[Span]], kind: str) -> Iterator[Texts]:
     """The row itself, and then without each word. What lay past --max_length must not move up."""
     read = [text[: own[-1][1]] if own else text for text, own in zip(texts, spans, strict=True)]
+    gap = "" if kind == "char" else " "
     yield tuple(read)
     for side, (text, own) in enumerate(zip(read, spans, strict=True)):
-        for copies in _copies(text, own).values():
+        for copies in _copies(text, own, kind):
             bounds = [0, *(bound for span in copies for bound in span), len(text)]
             rest = gap.join(text[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True))
             yield *read[:side], rest, *read[side + 1 :]

@@ -101,11 +101,12 @@ class LanguageTask:
 
     def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
         """The seed is always the same, so a sample changes only as the model does."""
-        return {"sample": np.array([[line] for line in self._sample().split("\n")])}
+        return {"samples": np.array([[line] for line in self._sample().split("\n")])}
 
     @functools.cached_property
     def _sample(self) -> Callable[[], str]:
-        generator = Generator(self.model, RunningText(self.vocabulary, self.tokens))
+        self._text = RunningText(self.vocabulary, self.tokens)  # A graph keeps no table alive.
+        generator = Generator(self.model, self._text)
         sampling = Sampling(1.0, 0, 1.0, self._config.training.seed)
         traced = tf.function(
             lambda: generator.whole(tf.constant(""), _SAMPLE_TOKENS[self.tokens], sampling),

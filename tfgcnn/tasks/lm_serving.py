@@ -14,12 +14,11 @@ from tfgcnn.tasks.lm import LanguageTask
 from tfgcnn.tasks.task import Tensors
 from tfgcnn.text.featurizer import RunningText
 from tfgcnn.text.vocabulary import END_ID
-from tfgcnn.use_options import GENERATION
+from tfgcnn.use_options import GENERATION_DEFAULTS
 
 _LINES_AT_ONCE = 64
 _STRINGS = tf.TensorSpec([None], tf.string)
 _WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
-_DEFAULTS = {name: declared.default for name, declared in GENERATION.items()}
 
 
 class LanguageServing(tf.Module):
@@ -44,11 +43,11 @@ class LanguageServing(tf.Module):
 
         def generate(
             prompt: tf.Tensor,
-            max_new_tokens: tf.Tensor = _DEFAULTS["max_new_tokens"],
-            temperature: tf.Tensor = _DEFAULTS["temperature"],
-            sample_top_k: tf.Tensor = _DEFAULTS["sample_top_k"],
-            sample_top_p: tf.Tensor = _DEFAULTS["sample_top_p"],
-            seed: tf.Tensor = _DEFAULTS["seed"],
+            max_new_tokens: tf.Tensor = GENERATION_DEFAULTS["max_new_tokens"],
+            temperature: tf.Tensor = GENERATION_DEFAULTS["temperature"],
+            sample_top_k: tf.Tensor = GENERATION_DEFAULTS["sample_top_k"],
+            sample_top_p: tf.Tensor = GENERATION_DEFAULTS["sample_top_p"],
+            seed: tf.Tensor = GENERATION_DEFAULTS["seed"],
         ) -> Tensors:
             sampling = Sampling(temperature, sample_top_k, sample_top_p, seed)
             outputs = tf.map_fn(lambda one: generator.whole(one, max_new_tokens, sampling), prompt)

@@ -1,1 +1,1 @@
-"""Strings to token ids, as TensorFlow ops, and the store that holds tokenized files."""
+"""Strings to tokens and features, as TensorFlow ops, and the stores of tokenized data."""

@@ -22,7 +22,7 @@ import tensorflow as tf
 
 from tfgcnn.config import MOST_VALID_TOKENS, SMALL_CORPUS_TOKENS, VALID_FRACTION, TextConfig
 from tfgcnn.data.corpus import Corpus
-from tfgcnn.data.survey import utf8
+from tfgcnn.data.encodings import utf8
 from tfgcnn.notes import listed, logger, progress
 from tfgcnn.team import ALONE, Team, activity
 from tfgcnn.text import cache

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.config import Config
-from tfgcnn.data.survey import utf8
+from tfgcnn.data.encodings import utf8
 from tfgcnn.data.vectors import open_vectors
 from tfgcnn.data.vectors.source import Vectors
 from tfgcnn.errors import UserError

@@ -14,8 +14,9 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfgcnn.config import TextConfig
+from tfgcnn.data.encodings import utf8
 from tfgcnn.data.sources import Row
-from tfgcnn.data.survey import Survey, likeliest, row_key, utf8
+from tfgcnn.data.survey import Survey, likeliest, row_key
 from tfgcnn.notes import progress
 from tfgcnn.team import ALONE, Team
 from tfgcnn.text import cache, tokenizer

@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from tfgcnn.text.normalise import normalise
 
-# Stored vocabularies hold this tokenizer's tokens. A change in what it returns needs a new
-# number, and the old behaviour kept for the runs that name the old one.
+# Part of the cache's key. Stored vocabularies hold these tokens too, so a change also needs a new
+# format version of the run folder, with the old behaviour kept for older runs.
 VERSION = 1
 
 _SPACE = r"[\pZ\p{Cc}\x{200b}]"

@@ -8,13 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.config import TextConfig
-from tfgcnn.data.survey import utf8
+from tfgcnn.data.encodings import utf8
 from tfgcnn.text.tokenizer import split
 
 Span = tuple[int, int]
 
 # Over the roles of the characters: a letter, a mark, an apostrophe, or what stands alone.
-_WORD = re.compile(r"[LM]+(?:'[LM]+)*|[A']M*")
+_WORD = re.compile(r"[LM]+(?:'L[LM]*)*|[A']M*")
 
 
 def word_spans(texts: Sequence[str], config: TextConfig) -> list[list[Span]]:
@@ -40,7 +40,7 @@ def _roles(distinct: set[str], kind: str) -> dict[int, str]:
     characters, kind = list(distinct), "word" if kind == "char" else kind
     trials = [f"a{one}a" for one in characters] + [f"!{one}" for one in characters]
     amid, after = _token_counts(trials, kind).reshape(2, -1)
-    roles = np.select([amid == 1, after == 1], [np.where(after == 1, "M", "L"), " "], "A")
+    roles = np.select([(after == 1) & (amid == 2), after == 1, amid == 1], [" ", "M", "L"], "A")
     return {
         ord(one): "'" if role == "A" and one in "'’" else role
         for one, role in zip(characters, roles.tolist(), strict=True)

@@ -34,4 +34,4 @@ def text_table(text: TextInput, reading: Reading) -> Table:
 
 
 def is_running_text(name: str, reading: Reading) -> bool:
-    return reading.running_text and not reading.typed and suffix_of(name) not in TABLE_SUFFIXES
+    return reading.job == "lm" and not reading.typed and suffix_of(name) not in TABLE_SUFFIXES

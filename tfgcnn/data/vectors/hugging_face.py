@@ -34,11 +34,11 @@ _BYTES = dict(enumerate([*range(33), *range(127, 161), 173], 256))
 Fetch = Callable[[str], Path | None]
 
 
-def from_folder(path: str) -> "TokenVectors":
-    return TokenVectors(path, lambda name: file if (file := Path(path, name)).is_file() else None)
+def from_folder(path: str) -> "ModelVectors":
+    return ModelVectors(path, lambda name: file if (file := Path(path, name)).is_file() else None)
 
 
-def from_hub(name: str, repository: str) -> "TokenVectors":
+def from_hub(name: str, repository: str) -> "ModelVectors":
     def fetch(file: str) -> Path | None:
         try:
             return Path(huggingface_hub.hf_hub_download(repository, file))
@@ -51,10 +51,10 @@ def from_hub(name: str, repository: str) -> "TokenVectors":
                 "or give --embeddings a folder that holds the model."
             ) from None
 
-    return TokenVectors(name, fetch)
+    return ModelVectors(name, fetch)
 
 
-class TokenVectors:
+class ModelVectors:
     def __init__(self, name: str, fetch: Fetch) -> None:
         """`fetch` finds one of the model's files by name."""
         self.name = name

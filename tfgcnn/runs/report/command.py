@@ -21,12 +21,12 @@ def command_of(record: RunRecord) -> str:
     if IN_MEMORY in given.values():
         parts = (f"{name}={name if x == IN_MEMORY else repr(x)}" for name, x in given.items())
         return f"tfgcnn.train({', '.join(parts)})"
-    in_checkout = (Path(__file__).parents[3] / "flags" / "cli.py").exists()
+    in_checkout = Path(__file__).resolve().parents[3] == Path.cwd()
     return " ".join(["python main.py" if in_checkout else "tfgcnn", *map(_flag, given.items())])
 
 
 def _changed(settings: dict[str, Any]) -> list[str]:
-    """For a record that does not say what was typed."""
+    """The nearest that a record gives which does not say what was typed."""
     choices = {name: settings[name] for name in ("task", "model", "target")}
     usual = from_flat(choices).flat() | {name: from_flat({}).flat()[name] for name in choices}
     return [name for name, value in settings.items() if value != usual[name]]

@@ -39,7 +39,7 @@ Curves = Mapping[str, Sequence[Sequence[float]]]
 
 
 class Matrix(NamedTuple):
-    """`rows` has a count, and its share of the row, for each answer. `left_out` counts labels."""
+    """`rows` has a count, and its share of the true label's texts, for each answer. `left_out` counts labels."""
 
     labels: list[str]
     rows: list[list[tuple[int, float]]]
@@ -72,7 +72,7 @@ def write_report(
         by_label=by_label[:_TABLE_LABELS],
         more_labels=len(by_label[_TABLE_LABELS:]),
         findings=findings,
-        matrix=_matrix(found.confusions),
+        matrix=_matrix(found.confusions, {name: scores["support"] for name, scores in by_label}),
         confusions=collections.Counter(mistakes).most_common(_CONFUSIONS),
         trust=_trust(found, own),
         command=command_of(record),
@@ -102,15 +102,17 @@ def _learning_curves(curves: Curves) -> list[Chart]:
     ]
 
 
-def _matrix(confusions: Mapping[tuple[str, str], int]) -> Matrix:
+def _matrix(confusions: Mapping[tuple[str, str], int], sizes: Mapping[str, int]) -> Matrix:
     """Of very many labels, it keeps those in the most mistakes."""
-    sizes, mistakes = collections.Counter[str](), collections.Counter[str]()
+    mistakes = collections.Counter[str]()
     for (wanted, given), count in sorted(confusions.items()):
-        sizes[wanted] += count
         mistakes.update(dict.fromkeys((wanted, given), count * (wanted != given)))
     labels = sorted(label for label, _ in mistakes.most_common(_MATRIX_LABELS))
     rows = [
-        [(n := confusions.get((wanted, given), 0), n / (sizes[wanted] or 1)) for given in labels]
+        [
+            (n := confusions.get((wanted, given), 0), n / (sizes.get(wanted) or 1))
+            for given in labels
+        ]
         for wanted in labels
     ]
     return Matrix(labels, rows, len(mistakes) - len(labels))
