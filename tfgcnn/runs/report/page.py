@@ -39,7 +39,7 @@ Curves = Mapping[str, Sequence[Sequence[float]]]
 
 
 class Matrix(NamedTuple):
-    """`rows` has a count, and its share of the true label's texts, for each answer. `left_out` counts labels."""
+    """A cell of `rows` is a count and its share of the true label. `left_out` counts labels."""
 
     labels: list[str]
     rows: list[list[tuple[int, float]]]

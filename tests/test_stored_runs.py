@@ -1,0 +1,75 @@
+"""Runs that an earlier release stored. A change that fails here needs a migration, not new runs."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfgcnn
+from tests.jobs import assert_same_results
+from tests.stored_runs.make import answers
+from tfgcnn.config import MODEL_NAMES
+from tfgcnn.runs.record import FORMAT_VERSION
+
+STORED = sorted(Path(__file__).parent.glob("stored_runs/format-*/*"))
+each_run = pytest.mark.parametrize(
+    "stored",
+    [
+        pytest.param(
+            path,
+            id=f"{path.parent.name}-{path.name}",
+            marks=[] if path.name in MODEL_NAMES else [pytest.mark.slow],
+        )
+        for path in STORED
+    ],
+)
+
+
+def test_every_format_has_a_run_of_every_task():
+    wanted = {(f"format-{n}", task) for n in range(1, FORMAT_VERSION + 1) for task in MODEL_NAMES}
+    assert wanted <= {(path.parent.name, path.name) for path in STORED}
+
+
+@each_run
+def test_a_stored_run_opens_predicts_and_resumes(stored):
+    expected = json.loads((stored / "expected.json").read_text())
+    shutil.copytree(stored / "run", "run")
+    assert_same_results(answers(tfgcnn.load("run"), expected["inputs"]), expected["answers"])
+    run = tfgcnn.train(expected["rows"], run_dir="run", resume=True, max_steps=16)
+    assert run.metrics["train"]["steps"] == 16
+    # Another CPU rounds the new steps differently.
+    assert_same_results(answers(run, expected["inputs"]), expected["answers_at_step_16"], scale=300)
+
+
+@each_run
+def test_a_stored_export_is_served(stored):
+    from tfgcnn.server.model import Model
+    from tfgcnn.server.protocol import parse
+
+    expected, model = (
+        json.loads((stored / "expected.json").read_text()),
+        Model(stored / "run/export/1"),
+    )
+    names = sorted(model.signatures["serving_default"])
+    rows = [
+        row if len(names) == 1 else dict(zip(names, row, strict=True)) for row in expected["inputs"]
+    ]
+    outputs = model(parse(json.dumps({"instances": rows}).encode(), model.signatures))
+    name = next(name for name in ("probabilities", "value", "log_probability") if name in outputs)
+    wanted = [answer[name] for answer in expected["answers"]]
+    if name == "probabilities":
+        wanted = [[own[label] for label in sorted(own)] for own in wanted]
+    np.testing.assert_allclose(outputs[name], wanted, rtol=1e-5, atol=1e-5)
+
+
+def test_a_record_that_lacks_the_optional_fields_gets_a_report_and_a_command():
+    shutil.copytree(STORED[0] / "run", "run")
+    record = json.loads(Path("run/run.json").read_text())
+    del record["typed"], record["columns"], record["config"]["report_texts"]
+    record["config"]["train_data"] = "gone.csv"
+    Path("run/run.json").write_text(json.dumps(record))
+    Path("run/report.html").unlink()
+    tfgcnn.train(run_dir="run", resume=True)
+    assert "tfgcnn --train_data=gone.csv --embedding_dim=4 " in Path("run/report.html").read_text()
