@@ -142,7 +142,8 @@ def test_a_pages_commands_and_programs_run_in_order(cli, page):
 
 @pytest.mark.parametrize("page", [*PAGES, "BUILD.md"])
 def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", (ROOT / page).read_text()):
+    prose = re.sub(r"```.*?```|`.*?`", "", (ROOT / page).read_text(), flags=re.S)
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
         target = (ROOT / page).parent / (path or Path(page).name)
         assert target.exists(), path
         if anchor:

@@ -113,6 +113,7 @@ def test_77_labels_fit_a_screen_with_every_name_and_count_whole(opened, tmp_path
     assert len(cells(page, "#confusions > table tr")) == 16
 
 
+@pytest.mark.slow
 def test_every_other_job_has_its_own_parts(opened, trained_job, trained_lm):
     def parts(run):
         page = opened(run)

@@ -41,6 +41,7 @@ def test_a_classifier_inherits_a_language_models_tokens_words_and_blocks(trained
     assert_same(new["embedding.table"][-1], table[1])
 
 
+@pytest.mark.slow
 def test_a_run_works_and_can_be_built_on_without_its_forerunner(trained_lm):
     shutil.copytree(trained_lm("gate_cnn").run_dir, "lm")
     answers = train_tiny("first", init_from="lm").predict(["great"])
@@ -106,6 +107,7 @@ def test_a_classifiers_flags_are_inherited_unless_others_are_given(run):
     assert [flat[name] for name in names] == ["balanced", "macro_f1", 0.2, 0.5]
 
 
+@pytest.mark.slow
 def test_the_same_rows_are_not_counted_twice_and_others_are_remembered():
     rows = make_rows()
     first = train_tiny("first", rows, valid_fraction=0, epochs=6)
@@ -118,6 +120,7 @@ def test_the_same_rows_are_not_counted_twice_and_others_are_remembered():
     assert np.argmax(probabilities(second, ["dull", "lovely", "okay"]), 1).tolist() == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_start_that_cannot_work_is_refused(run, trained_lm):
     Path("empty").mkdir()
     Path(shutil.copytree(run.run_dir, "unfinished"), "metrics.json").unlink()

@@ -66,6 +66,7 @@ def test_any_prompt_generates_and_streams(trained_lm, lm_name, prompt):
     assert "  " not in prompt + output
 
 
+@pytest.mark.slow
 def test_a_character_vocabulary_survives_saving(tmp_path):
     text = "a \t\r\n\u2028A\0\x85" * 40
     Path("chars.txt").write_bytes(text.encode())

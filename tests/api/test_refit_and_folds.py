@@ -53,6 +53,7 @@ def test_the_final_model_has_seen_all_rows_and_validation_has_not(monkeypatch):
     assert sorted(path.name for path in Path("parts/export").iterdir()) == ["1", "2"]
 
 
+@pytest.mark.slow
 def test_an_early_stop_shortens_the_second_fit_and_fewer_epochs_later_change_nothing():
     flags = {**MEMORISE, "refit": True, "linear_path": False, "patience": 1, "monitor": "loss"}
     run = train_tiny("run", NOISE, **flags, epochs=20)
@@ -63,6 +64,7 @@ def test_an_early_stop_shortens_the_second_fit_and_fewer_epochs_later_change_not
     assert [path.name for path in Path("run/export").iterdir()] == ["1"]
 
 
+@pytest.mark.slow
 def test_given_validation_data_is_never_trained_on():
     flags = {name: value for name, value in TINY.items() if name != "refit"}
     run = tfgcnn.train(make_rows(), valid_data=make_rows(30, 1), max_steps=1, **flags)
@@ -81,6 +83,7 @@ def test_folds_keep_a_texts_rows_together_and_deal_each_label_evenly(texts, fold
         assert np.ptp(np.bincount(own, minlength=folds + 1)[1:]) <= 1
 
 
+@pytest.mark.slow
 def test_each_row_is_tested_once_by_a_fold_that_never_saw_it(cli, monkeypatch):
     data = write_csv(Path("noise.csv"), NOISE)
     flags = as_flags({**TINY, "valid_fraction": 0, "folds": 2, "epochs": 1, "subwords": False})

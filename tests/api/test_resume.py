@@ -55,7 +55,8 @@ def test_a_finished_run_is_left_as_it_is_even_if_its_data_moved(copy, train_csv)
     tfgcnn.train(shutil.copy(train_csv, "moved.csv"), run_dir=copy, resume=True, **TINY)
     after = contents(copy)
     assert json.loads(after.pop(copy / "run.json"))["config"]["train_data"].endswith("moved.csv")
-    del before[copy / "run.json"]
+    assert b"moved.csv" in after.pop(copy / "report.html")  # In the command that repeats the run.
+    del before[copy / "run.json"], before[copy / "report.html"]
     assert after == before
 
 
@@ -123,6 +124,7 @@ def test_flags_that_trained_nothing_are_not_recorded(copy):
     assert contents(copy) == before
 
 
+@pytest.mark.slow
 def test_lost_best_weights_are_chosen_anew_with_their_own_metrics(capsys):
     misleading = [("great", "bad"), ("awful", "good")]
     flags = {"valid_data": misleading, "monitor": "loss", "patience": 1, "epochs": 9}
@@ -134,6 +136,7 @@ def test_lost_best_weights_are_chosen_anew_with_their_own_metrics(capsys):
     assert again.metrics["valid"] == again.evaluate(misleading)
 
 
+@pytest.mark.slow
 def test_a_run_trains_on_without_test_data_that_is_gone(train_csv, capsys):
     train_tiny("run", train_csv, test_data=shutil.copy(train_csv, "test.csv"), epochs=1)
     Path("test.csv").unlink()
@@ -141,6 +144,7 @@ def test_a_run_trains_on_without_test_data_that_is_gone(train_csv, capsys):
     assert "without the run's test data" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_other_weights_of_the_same_step_get_their_own_export(train_csv):
     train_tiny("run", train_csv, max_steps=3)
     shutil.rmtree("run/checkpoints")

@@ -86,6 +86,7 @@ def test_a_new_process_reads_a_prepared_set_on_replicas_without_its_unlabelled_s
     assert "tfds:tiny_reviews/blind:test has no labels" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_language_model_reads_the_texts_as_lines(data_dir):
     run = train_tiny_lm("run", "tfds:tiny_reviews/blind", data_dir=data_dir)
     assert run.metrics["test"]["count"] == sum(len(text.split()) + 1 for text, _ in make_rows(12))

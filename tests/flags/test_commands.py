@@ -113,6 +113,7 @@ def test_help_is_short_and_helpfull_is_whole(cli, command):
     assert cli(command, "--helpfull").out.count("\n  --") == len(COMMANDS[command].flags)
 
 
+@pytest.mark.slow
 def test_a_tilde_means_home_in_every_path(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     write_csv(Path("a.csv"), make_rows())

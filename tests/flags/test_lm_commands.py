@@ -15,6 +15,7 @@ def lm(trained_lm):
     return trained_lm("gate_cnn")
 
 
+@pytest.mark.slow
 def test_train_on_shards_then_evaluate_and_resume(cli):
     for number in range(2):
         text = "\n".join(make_lines(30, seed=number))

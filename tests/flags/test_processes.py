@@ -80,6 +80,7 @@ def test_predict_sees_its_input_behind_a_redirection(run):
     assert path.read_text() == "great\n"
 
 
+@pytest.mark.slow
 def test_training_outlives_the_reader_of_its_notes(train_csv):
     command = [*MAIN, f"--train_data={train_csv}", "--max_steps=3", "--run_dir=r", *as_flags(TINY)]
     with subprocess.Popen(command, **PIPES) as job:

@@ -93,6 +93,7 @@ def test_a_runs_own_threshold_is_the_default():
     assert loaded.signatures["serving_default"](text=tf.constant(["zzz"]))["label"] == [b""]
 
 
+@pytest.mark.slow
 def test_balanced_classes_give_a_doubtful_text_to_the_rare_label():
     rows = [("maybe", "common")] * 36 + [("maybe", "rare")] * 8 + [("sure", "common")] * 156
     flags = {"valid_fraction": 0, "epochs": 8}

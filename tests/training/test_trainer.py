@@ -53,6 +53,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(train_csv, bad
     assert resumed.metrics["train"]["steps"] == 18
 
 
+@pytest.mark.slow
 def test_float16_lowers_a_loss_scale_that_overflows_and_learns(monkeypatch):
     monkeypatch.setattr(
         "tfgcnn.training.trainer.TrainState", lambda: state.TrainState(loss_scale=2.0**28)

@@ -157,6 +157,9 @@ def _as_trained(record: RunRecord, earlier: RunRecord, finished: bool) -> RunRec
         now = record.config
         trained_with = dataclasses.replace(earlier.config, data=now.data, report=now.report)
         kept.update(config=trained_with, devices=earlier.devices)
+        if record.typed and earlier.typed is not None:
+            taken = {*now.data.options(), *now.report.options()} & set(record.typed)
+            kept.update(typed=sorted({*earlier.typed, *taken}))
     return dataclasses.replace(record, **kept)
 
 
