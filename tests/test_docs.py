@@ -88,7 +88,7 @@ class Reader:
             arguments.append("--max_steps=3")
         stdin = self._shell(before.replace("tail -f", "tail")) if before else b""
         done = self._cli(*arguments, stdin=stdin)
-        assert done.status == 0 and done.out, f"{line}\n{done.err}"
+        assert done.status == 0 and (done.out or "--output" in line), f"{line}\n{done.err}"
         return self._shell(f"cat {after}", done.out.encode()) if after else None
 
     def _shell(self, line, stdin=b""):
