@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import tensorflow as tf
 
 from tfgcnn.config import ModelConfig
+from tfgcnn.models.gates import gated
 from tfgcnn.models.layers import Layer
 from tfgcnn.models.linear import Linear
 from tfgcnn.models.noise import Noise, window_dropout
@@ -34,7 +35,7 @@ class GatedConvolution(Layer):
         self._width, self.inputs, outputs = shape
         self._dilation, self._ahead = dilation, self._width // 2 if centred else 0
         self.reach = (self._width - 1) * dilation
-        self._gate = {"sigmoid": tf.sigmoid, "silu": tf.nn.silu}[config.gate]
+        self._gate = config.gate
         # After a layer norm, a full-sized start would drown out the token vectors.
         gain = 0.3 if config.normalisation == "layer" and not config.bottleneck else 1.0
         weight_norm = config.normalisation == "weight"
@@ -63,9 +64,7 @@ class GatedConvolution(Layer):
             features = causal_taps(features, lines, self._width, self._dilation, self._ahead)
         if kept:
             features = features[:, self.reach :]
-        # A CPU has no 16-bit instructions but those for products.
-        values, gates = tf.split(tf.cast(self.linear(features), tf.float32), 2, axis=-1)
-        return values * self._gate(gates), kept
+        return gated(self.linear(features), self._gate), kept
 
 
 class GatedLayer(Layer):
