@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import logging
 import os
 import platform
@@ -40,6 +41,13 @@ def _keep_freed_memory() -> None:
         for variable, (parameter, value) in _MALLOC_SETTINGS.items():
             if variable not in os.environ:
                 ctypes.CDLL(None).mallopt(parameter, value)
+
+
+def give_back_memory() -> None:
+    """Frees dropped models now: they lie in reference cycles, which Python seldom collects."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def share_cores(branches: int) -> None:

@@ -5,7 +5,7 @@ import functools
 import math
 from typing import Any
 
-from tfgcnn import files
+from tfgcnn import files, runtime
 from tfgcnn.api.classifier_job import TrainedClassifier
 from tfgcnn.api.folds import cross_validate
 from tfgcnn.api.job import Setup, TrainedModel
@@ -21,7 +21,7 @@ from tfgcnn.notes import counted, logger
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.lexicon import keep_lexicon
 from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.tasks.task import Metrics
+from tfgcnn.tasks.task import Metrics, Task
 from tfgcnn.team import Team
 from tfgcnn.training.checkpoints import Checkpoints
 from tfgcnn.training.devices import Devices, choose_devices, memory_explained
@@ -34,6 +34,7 @@ TRAINED_BY_TASK: dict[str, type[TrainedModel]] = {
     "lm": TrainedLanguageModel,
     "seq2seq": TrainedTranslator,
 }
+_WORTH_COLLECTING = 100_000  # Parameters. A collection takes a third of a second.
 
 
 @memory_explained()
@@ -59,7 +60,10 @@ def train_and_finish(folder: RunFolder, plan: Plan, splits: Splits | None, team:
             report_on(folder, files.read_json(folder.metrics), findings_on(model, "", {}, {}))
     team.meet()
     files.looked_up(folder.metrics)
-    return Run(folder, model or job(read_record(folder)))
+    model = model or job(read_record(folder))
+    if _parameters(model.task) >= _WORTH_COLLECTING:
+        runtime.give_back_memory()
+    return Run(folder, model)
 
 
 def _train(folder: RunFolder, plan: Plan, splits: Splits, devices: Devices) -> TrainedModel | None:
@@ -97,7 +101,7 @@ def _train(folder: RunFolder, plan: Plan, splits: Splits, devices: Devices) -> T
         report_on(folder, files.read_json(folder.metrics), findings)
     elif model:
         test = model.measure(setup.batches["test"]) if shown == "test" else None
-        metrics["train"]["parameters"] = _parameters(setup)
+        metrics["train"]["parameters"] = _parameters(setup.task)
         metrics |= {"test": test, **folds, **setup.facts}
         report_on(folder, metrics, findings)
         files.write_json(folder.metrics, metrics)
@@ -114,7 +118,7 @@ def _start(
         check_same_start(earlier, config, setup.start)
     workers = f" on each of {team.size} workers" if team.size > 1 else ""
     logger.info(
-        f"Model: {config.model.model}, {_parameters(setup):,} parameters. "
+        f"Model: {config.model.model}, {_parameters(setup.task):,} parameters. "
         f"Devices: {', '.join(devices.names)}{workers}. Precision: {devices.precision}."
     )
     trainer = _make_trainer(folder, config.training, setup, devices)
@@ -183,8 +187,8 @@ def _judge(
     return model, metrics
 
 
-def _parameters(setup: Setup) -> int:
-    return sum(math.prod(weight.shape) for weight in setup.task.model.trainable_weights)
+def _parameters(task: Task) -> int:
+    return sum(math.prod(weight.shape) for weight in task.model.trainable_weights)
 
 
 def _make_trainer(
