@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import subprocess
 import sys
 import tomllib
@@ -20,6 +21,7 @@ from tests.helpers import (
     train_tiny_lm,
     write_csv,
 )
+from tests.jobs import train_job
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -153,3 +155,16 @@ def test_training_again_and_again_keeps_no_model_alive(task):
     train("third")
     with pytest.raises(tf.errors.NotFoundError):
         tf.raw_ops.LookupTableSizeV2(table_handle=handle)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["lm", "seq2seq"])
+def test_training_again_and_again_gets_no_warning_from_tensorflow(task, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(logging.getLogger("tensorflow"), "handle", warnings.append)
+    for number in range(6):
+        if task == "lm":
+            train_tiny_lm(f"run{number}")
+        else:
+            train_job("gated_translator", f"run{number}", max_steps=2)
+    assert not [record.getMessage() for record in warnings]

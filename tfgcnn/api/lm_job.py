@@ -129,7 +129,8 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
     def findings(self, data: Any, batches: Any, with_texts: bool) -> Findings:
         def sample(seed: int, prompts: tf.Tensor) -> str:
             numbers = map(tf.constant, {**GENERATION_DEFAULTS, "seed": seed}.values())
-            return self._serving.generate(prompts, *numbers)["output"].numpy()[0].decode()
+            generate = self._serving.generate.get_concrete_function()
+            return generate(prompts, *numbers)["output"].numpy()[0].decode()
 
         seeds = range(_SAMPLES if with_texts else 0)
         return Findings(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfgcnn import files
+from tfgcnn import files, runtime
 from tfgcnn.errors import UserError
 from tfgcnn.runs.folder import EXTRA_ASSETS, versions_in
 from tfgcnn.runs.warmup import write_warmup
@@ -37,7 +37,8 @@ def add_version(
     with files.staged(version) as partial:
         (partial / EXTRA_ASSETS).mkdir(parents=True)
         try:
-            tf.saved_model.save(servable.module, str(partial), servable.signatures)
+            with runtime.tensorflow_hushed():  # It takes several models' traces for retracing.
+                tf.saved_model.save(servable.module, str(partial), servable.signatures)
             write_warmup(partial / EXTRA_ASSETS, servable.inputs)
         except tf.errors.OpError as error:
             raise files.WriteError(version, files.system_reason(error.message)) from None
