@@ -27,13 +27,13 @@ def pooled_responses(
     windows = tf.cast(tf.where(tf.sequence_mask(counts, tf.shape(places)[1])), tf.int32)
     texts, starts = windows[:, 0], windows[:, 0] * tf.shape(places)[1] + windows[:, 1]
     under = [tf.gather(tf.reshape(places, [-1]), starts + tap) for tap in range(width)]
-    kernels = tf.split(tf.convert_to_tensor(convolution.kernel.value), parts, axis=2)
-    products = []
-    for kernel, bias in zip(kernels, tf.split(convolution.bias.value, parts), strict=True):
-        first, *others = (tf.matmul(words.vectors, tap) for tap in tf.unstack(kernel))
-        products.append([tf.nn.bias_add(first, bias), *others])
+    first, *others = (tf.matmul(words.vectors, tap) for tap in tf.unstack(convolution.kernel.value))
+    first = tf.nn.bias_add(first, convolution.bias.value)
     if width == 1:  # A window is a word.
-        responses = tf.gather(activate(*(taps[0] for taps in products)), under[0])
+        responses = tf.gather(activate(*tf.split(first, parts, axis=1)), under[0])
     else:
-        responses = activate(*(tf.add_n(list(map(tf.gather, taps, under))) for taps in products))
+        # Each part of a word's product becomes a row. Splitting instead would copy them all.
+        taps = [tf.reshape(tap, [-1, first.shape[1] // parts]) for tap in (first, *others)]
+        rows = ([parts * word + part for word in under] for part in range(parts))
+        responses = activate(*(tf.add_n(list(map(tf.gather, taps, own))) for own in rows))
     return tf.ensure_shape(tf.math.segment_max(responses, texts), [None, responses.shape[1]])

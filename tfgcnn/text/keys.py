@@ -55,7 +55,8 @@ def pair_keys(first: Any, second: Any) -> Any:
 
 def spans(words: tf.Tensor, shortest: int, longest: int) -> Spans:
     """Every run of so many characters in each of string [words]. An empty word has none."""
-    marked = WORD_START + tf.strings.substr(words, 0, LONGEST_WORD, unit="UTF8_CHAR") + WORD_END
+    cut = tf.strings.substr(words, 0, LONGEST_WORD, unit="UTF8_CHAR")
+    marked = tf.strings.join([WORD_START, cut, WORD_END])  # `+` would wake the thread pool.
     bounds, owners, sums, places = _running_sums(tf.where(tf.equal(words, ""), "", marked))
     starts = tf.range(tf.size(owners))
     limits = tf.minimum(starts + longest, tf.gather(bounds, owners + 1)) + 1
