@@ -1,6 +1,7 @@
 """Runs that an earlier release stored. A change that fails here needs a migration, not new runs."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -9,11 +10,13 @@ import pytest
 
 import tfgcnn
 from tests.jobs import assert_same_results
-from tests.stored_runs.make import answers
+from tests.release.surface import fields_of, signatures_of
+from tests.stored_runs.make import STARTS, answers
 from tfgcnn.config import MODEL_NAMES
 from tfgcnn.runs.record import FORMAT_VERSION
 
-STORED = sorted(Path(__file__).parent.glob("stored_runs/format-*/*"))
+FORMATS = sorted(Path(__file__).parent.glob("stored_runs/format-*"))
+STORED = sorted(path.parent for folder in FORMATS for path in folder.glob("*/run"))
 each_run = pytest.mark.parametrize(
     "stored",
     [
@@ -37,10 +40,26 @@ def test_a_stored_run_opens_predicts_and_resumes(stored):
     expected = json.loads((stored / "expected.json").read_text())
     shutil.copytree(stored / "run", "run")
     assert_same_results(answers(tfgcnn.load("run"), expected["inputs"]), expected["answers"])
-    run = tfgcnn.train(expected["rows"], run_dir="run", resume=True, max_steps=16)
+    start = {flag: stored.parent / path for flag, path in STARTS.get(stored.name, {}).items()}
+    run = tfgcnn.train(expected["rows"], run_dir="run", resume=True, max_steps=16, **start)
     assert run.metrics["train"]["steps"] == 16
     # Another CPU rounds the new steps differently.
     assert_same_results(answers(run, expected["inputs"]), expected["answers_at_step_16"], scale=300)
+    for name in ("metrics.json", "run.json"):
+        old, new = (json.loads((one / name).read_text()) for one in (stored / "run", run.run_dir))
+        assert fields_of(old) <= fields_of(new)
+    old, new = signatures_of(stored / "run/export/1"), signatures_of(run.run_dir / "export/2")
+    for name, (inputs, outputs) in old.items():
+        assert inputs == new[name][0] and outputs.items() <= new[name][1].items()
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_a_pickled_estimator_predicts_as_it_did(folder, capsys):
+    expected = json.loads((folder / "estimator/expected.json").read_text())
+    model = pickle.loads((folder / "estimator/estimator.pickle").read_bytes())
+    assert model.predict(expected["inputs"]).tolist() == expected["labels"]
+    assert_same_results(model.predict_proba(expected["inputs"]).tolist(), expected["probabilities"])
+    assert model.get_params()["max_steps"] == 12 and not capsys.readouterr().err
 
 
 @each_run

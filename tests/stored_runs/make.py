@@ -6,14 +6,18 @@ Never make one again: when the format version rises, this adds a folder for the 
 """
 
 import json
+import pickle
 import shutil
+import tempfile
 from pathlib import Path
 
 import tfgcnn
 from tests import jobs
-from tests.helpers import TINY_LM, make_lines, make_rows, tiny
+from tests.helpers import TINY_LM, make_lines, make_rows, tiny, write_vectors
 from tfgcnn.runs.record import FORMAT_VERSION
+from tfgcnn.sklearn import TextClassifier
 
+FOLDER = Path(__file__).parent / f"format-{FORMAT_VERSION}"
 TEXTS = ["", "a great film", "The plot was DULL, zzz", "the cat purrs .", "b a é", "糟 café 👍"]
 SMALL = {"embedding_dim": 4, "num_filters": 4, "max_steps": 12, "patience": 0, "decay": "none"}
 RUNS = {
@@ -26,6 +30,16 @@ RUNS = {
     "lm": (make_lines(), TINY_LM),
     "lm_lstm": (make_lines(), {**TINY_LM, "model": "lstm"}),
     "seq2seq": (jobs.make_translations(120), jobs.TINY_TRANSLATOR),
+    "soft": (jobs.make_soft(120), tiny(target="soft", model="gate_cnn_nopadding")),
+    "embeddings": (make_rows(120), tiny()),
+    "from_lm": (make_rows(120), tiny()),
+    "from_classifier": ([*make_rows(120, seed=1), *[("a new word", "new")] * 4], tiny()),
+}
+# What a run starts from, as a path in its format's folder.
+STARTS = {
+    "embeddings": {"embeddings": "embeddings/vectors.txt"},
+    "from_lm": {"init_from": "lm/run"},
+    "from_classifier": {"init_from": "classify/run"},
 }
 
 
@@ -35,21 +49,41 @@ def answers(run, inputs):
     return run.predict(inputs)
 
 
+def store_run(name, folder):
+    rows, flags = RUNS[name]
+    (folder / name).mkdir()
+    if name == "embeddings":
+        write_vectors(folder / STARTS[name]["embeddings"])
+    start = {flag: folder / path for flag, path in STARTS.get(name, {}).items()}
+    run = tfgcnn.train(rows, run_dir=folder / name / "run", **{**flags, **SMALL, **start})
+    shutil.rmtree(run.run_dir / "tensorboard")  # Its files are named after the machine.
+    (run.run_dir / ".lock").unlink(missing_ok=True)
+    inputs = jobs.inputs_for("pairs" if "pair_column" in flags else name, TEXTS)
+    shutil.copytree(run.run_dir, folder / f"{name}-longer")
+    longer = tfgcnn.train(rows, run_dir=folder / f"{name}-longer", resume=True, max_steps=16)
+    expected = {"rows": rows, "inputs": inputs, "answers": answers(run, inputs)}
+    expected["answers_at_step_16"] = answers(longer, inputs)
+    (folder / name / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+def store_estimator(folder):
+    texts, labels = zip(*make_rows(120), strict=True)
+    model = TextClassifier(**tiny(refit=True, **SMALL)).fit(texts, labels)
+    expected = {"inputs": TEXTS, "labels": model.predict(TEXTS).tolist()}
+    expected["probabilities"] = model.predict_proba(TEXTS).tolist()
+    (folder / "estimator").mkdir()
+    (folder / "estimator/estimator.pickle").write_bytes(pickle.dumps(model))
+    (folder / "estimator/expected.json").write_text(json.dumps(expected) + "\n")
+
+
 def main():
-    for name, (rows, flags) in RUNS.items():
-        folder = Path(__file__).parent / f"format-{FORMAT_VERSION}" / name
-        if folder.exists():
-            continue
-        run = tfgcnn.train(rows, run_dir=folder / "run", **{**flags, **SMALL})
-        shutil.rmtree(folder / "run/tensorboard")  # Its files are named after the machine.
-        (folder / "run/.lock").unlink(missing_ok=True)
-        inputs = jobs.inputs_for("pairs" if "pair_column" in flags else name, TEXTS)
-        shutil.copytree(folder / "run", folder / "longer")
-        longer = tfgcnn.train(rows, run_dir=folder / "longer", resume=True, max_steps=16)
-        expected = {"rows": rows, "inputs": inputs, "answers": answers(run, inputs)}
-        expected["answers_at_step_16"] = answers(longer, inputs)
-        shutil.rmtree(folder / "longer")
-        (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    # A run records the absolute path of its start, which should not be that of a checkout.
+    with tempfile.TemporaryDirectory() as scratch:
+        FOLDER.mkdir(exist_ok=True)
+        folder = Path(shutil.copytree(FOLDER, Path(scratch, FOLDER.name)))
+        for name in [name for name in (*RUNS, "estimator") if not (FOLDER / name).exists()]:
+            store_run(name, folder) if name in RUNS else store_estimator(folder)
+            shutil.copytree(folder / name, FOLDER / name)
 
 
 if __name__ == "__main__":
