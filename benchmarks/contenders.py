@@ -114,9 +114,9 @@ def minilm(train: Rows, scratch: Path, threads: int = 1) -> Trained:
 def ours(folder: Path, flags: Sequence[str], scratch: Path) -> Trained:
     """Trains through the command line's own code. The export is what predicts."""
     from flags.cli import main
-    from tfgcnn import runtime
+    from tfgcnn.base import tf_setup
 
-    runtime.own_process()
+    tf_setup.own_process()
     data = [f"--{split}_data={folder / split}.csv" for split in ("train", "test")]
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         if main([*data, *flags, f"--run_dir={scratch}", "--json"]):

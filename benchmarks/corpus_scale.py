@@ -16,9 +16,9 @@ import numpy as np
 import tfgcnn
 from benchmarks import turns
 from benchmarks.memory import Meter
-from tfgcnn import runtime
-from tfgcnn.api.splits import corpus_of
-from tfgcnn.config import resolve
+from tfgcnn.base import tf_setup
+from tfgcnn.data.loading import corpus_of
+from tfgcnn.settings.config import resolve
 
 _FLAGS: dict[str, Any] = {"task": "lm", "tokens": "whitespace"}
 _LINE, _SHARD = 20, 1_000_000
@@ -39,8 +39,8 @@ def write_corpus(folder: Path, words: int) -> int:
 def work(kind: str, folder: Path) -> turns.Result:
     """Runs in a process of its own, and watches its memory."""
     meter = Meter()
-    runtime.load_tensorflow()
-    from tfgcnn.text.corpus_store import training_store
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.text.corpus_store import training_store
 
     meter.restart()
     config = resolve(_FLAGS)

@@ -20,9 +20,9 @@ from pathlib import Path
 
 import tfgcnn
 from benchmarks import turns
-from tfgcnn import files
+from tfgcnn.base import files
+from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.training.checkpoints import Checkpoints
 
 _FLAGS = ("--embedding_dim=16", "--num_filters=16", "--filter_sizes=2", "--batch_size=16")
 _FLAGS_OF_LENGTH = ("--max_steps=120", "--eval_every=40", "--checkpoint_every=7", "--patience=0")

@@ -28,7 +28,7 @@ from sklearn.pipeline import make_union
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from benchmarks.contenders import spaced
-from tfgcnn.tasks.thresholds import tuned_thresholds
+from tfgcnn.tasks.classify.thresholds import tuned_thresholds
 
 Rows = list[dict[str, str]]
 Figures = dict[str, float]  # The first is the one to choose by.

@@ -14,7 +14,7 @@ from typing import Any
 
 import tfgcnn
 from benchmarks import turns
-from tfgcnn.config import resolve
+from tfgcnn.settings.config import resolve
 
 WAYS: dict[str, Callable[[tfgcnn.Run, list[str]], int]] = {  # Each returns the tokens scored.
     "lines in batches": lambda run, lines: sum(one["tokens"] for one in run.score(lines)),

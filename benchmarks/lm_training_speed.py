@@ -12,24 +12,24 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import turns
-from tfgcnn import runtime
-from tfgcnn.api.splits import corpus_of
-from tfgcnn.config import resolve
+from tfgcnn.base import tf_setup
+from tfgcnn.data.loading import corpus_of
+from tfgcnn.settings.config import resolve
 
 CONTENDERS = {"tfgcnn": None, "PyTorch, convolution": "native", "PyTorch, joined taps": "taps"}
 
 
 def write_ids(text: Path, preset: str, path: Path) -> None:
     config = resolve({"preset": preset})
-    runtime.load_tensorflow()
-    from tfgcnn.text.corpus_store import training_store
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.text.corpus_store import training_store
 
     store = training_store(corpus_of(str(text), "train", config.data), config.text, 0.0, keep=True)
     np.save(path, store.train)
 
 
 def main() -> None:
-    fastest = "bfloat16" if runtime.cpu_has_fast_bfloat16() else "float32"
+    fastest = "bfloat16" if tf_setup.cpu_has_fast_bfloat16() else "float32"
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("corpus", type=Path)
     parser.add_argument(

@@ -18,9 +18,9 @@ import numpy as np
 
 from benchmarks import turns
 from flags.parsing import parse
-from tfgcnn import runtime
-from tfgcnn.api.splits import survey_splits
-from tfgcnn.config import resolve
+from tfgcnn.base import tf_setup
+from tfgcnn.data.loading import survey_splits
+from tfgcnn.settings.config import resolve
 
 
 def peak(precision: str) -> float:
@@ -39,8 +39,8 @@ def peak(precision: str) -> float:
 
 def operations(flags: list[str]) -> tuple[float, str]:
     """For each text of a classifier, or token of a language model; and the precision."""
-    from tfgcnn.api.session import TRAINED_BY_TASK
-    from tfgcnn.training.devices import choose_devices
+    from tfgcnn.api.pipeline import TRAINED_BY_TASK
+    from tfgcnn.engine.training.devices import choose_devices
 
     config = resolve(parse(flags).typed)
     devices = choose_devices(config.devices)
@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("runs", nargs="+", help="the flags of each; put -- before the first")
     parser.add_argument("--steps", type=int, default=300)
     asked = parser.parse_args()
-    runtime.load_tensorflow()
+    tf_setup.load_tensorflow()
 
     def measure(name: str) -> turns.Result:
         each, precision = operations(flags := shlex.split(name))

@@ -19,7 +19,7 @@ import numpy as np
 
 import tfgcnn
 from benchmarks import contenders, keras_text_cnn, peer, turns
-from tfgcnn import runtime
+from tfgcnn.base import tf_setup
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION
 
 Predict = Callable[[list[str]], Sequence[str]]
@@ -138,7 +138,7 @@ def main() -> None:
             f"export, {_SMALL_BATCH} texts a call": exported(whole, _SMALL_BATCH),
             "predict": lambda texts: [one["label"] for one in run.predict(texts, top_k=1)],
             "export, --quantize": exported(small),
-            "MiniLM": contenders.minilm(few, scratch, runtime.cores()).predict,
+            "MiniLM": contenders.minilm(few, scratch, tf_setup.cores()).predict,
             "SVM": contenders.svm(train, scratch).predict,
             "fastText": contenders.fasttext(train, scratch).predict,
             "export, --preset=benchmark": exported(plain.export(scratch)),

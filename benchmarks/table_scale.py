@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks import turns
 from benchmarks.memory import Meter
-from tfgcnn import runtime
-from tfgcnn.api.splits import survey_splits
-from tfgcnn.config import resolve
+from tfgcnn.base import tf_setup
+from tfgcnn.data.loading import survey_splits
+from tfgcnn.settings.config import resolve
 
 _CLASSES, _BATCHES = 20, 200
 
@@ -38,17 +38,18 @@ def write_rows(path: Path, rows: int) -> None:
 def work(path: Path) -> turns.Result:
     """Runs in a process of its own."""
     meter = Meter()
-    runtime.load_tensorflow()
-    from tfgcnn.api.prepare import prepare
-    from tfgcnn.tasks.batches import ShuffledBatches
-    from tfgcnn.text.lexicon import Lexicon
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.batches import ShuffledBatches
+    from tfgcnn.engine.text.lexicon import Lexicon
+    from tfgcnn.engine.text.prepare import prepare
+    from tfgcnn.tasks.classify.examples import Examples
 
     meter.restart()
     config = resolve({"train_data": path})
     splits: Any = survey_splits(config, {})
     names, parts, _ = prepare(splits, config)
     vocabulary = parts["train"].vocabulary(config.text)
-    examples = parts["train"].examples(Lexicon(vocabulary), names)
+    examples = Examples.of(parts["train"], Lexicon(vocabulary), names)
     batches = ShuffledBatches(examples, config.training.batch_size, config.training.seed)
     batches(0)
     costs = meter.read()

@@ -15,7 +15,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tfgcnn.config import ModelConfig, resolve
+from tfgcnn.settings.config import ModelConfig, resolve
 
 
 class Block(nn.Module):

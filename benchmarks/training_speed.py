@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks import peer, turns
-from tfgcnn import runtime
-from tfgcnn.api.splits import survey_splits
-from tfgcnn.config import resolve
+from tfgcnn.base import tf_setup
+from tfgcnn.data.loading import survey_splits
+from tfgcnn.settings.config import resolve
 
 _ON, _OFF = {"TF_ENABLE_ONEDNN_OPTS": "1"}, {"TF_ENABLE_ONEDNN_OPTS": "0"}
 # Name: its family, its extra arguments and its environment.
@@ -35,9 +35,9 @@ def write_job(train_csv: Path, path: Path) -> None:
     """Saves tfgcnn's split and token ids, so that the peers train on just the same."""
     config = resolve({"train_data": train_csv, "preset": "benchmark"})
     splits: Any = survey_splits(config, {})
-    runtime.load_tensorflow()
-    from tfgcnn.api.classifier_setup import set_up
-    from tfgcnn.training.devices import choose_devices
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.training.devices import choose_devices
+    from tfgcnn.tasks.classify.setup import set_up
 
     prepared: Any = set_up(splits, config, choose_devices(config.devices), None)
     arrays: dict[str, Any] = {

@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import turns
-from tfgcnn.api.launch import free_ports
+from tfgcnn.cluster.launch import free_ports
 
 CONTENDERS: dict[str, tuple[int, list[str]]] = {"1 worker": (1, []), "2 workers": (2, [])}
 CONTENDERS["2 workers, compressed"] = 2, ["--compress_gradients"]

@@ -8,8 +8,8 @@ from types import FrameType
 from typing import NoReturn
 
 import tfgcnn
-from tfgcnn import runtime
-from tfgcnn.notes import printable
+from tfgcnn.base import tf_setup
+from tfgcnn.base.log import printable
 
 from . import commands, streams
 from .help import help_text
@@ -21,7 +21,7 @@ def start() -> NoReturn:
     """Owns the process, unlike `main`: it sets up the streams and SIGTERM, and exits."""
     streams.set_up()
     signal.signal(signal.SIGTERM, _interrupt)
-    runtime.own_process()
+    tf_setup.own_process()
     status = main(sys.argv[1:])
     streams.drop_unwritable()
     sys.exit(status)

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import tfgcnn
-from tfgcnn import files
 from tfgcnn.api.arguments import require_command, require_one_source, use_settings
-from tfgcnn.api.inspect import inspection, usable_rows
 from tfgcnn.api.run import find_run
 from tfgcnn.api.train import is_follower
-from tfgcnn.config import DataConfig, resolve
-from tfgcnn.notes import counted, cut_note, limit_note, logger, printable
+from tfgcnn.base import files
+from tfgcnn.base.log import counted, cut_note, limit_note, logger, printable
+from tfgcnn.review.inspect import inspection, usable_rows
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.server.start import serve_export
-from tfgcnn.use_options import DECODING
+from tfgcnn.settings.config import DataConfig, resolve
+from tfgcnn.settings.use_options import DECODING
 
 from .answering import stream_results
 from .explanations import with_explanations

@@ -3,9 +3,9 @@
 import dataclasses
 from pathlib import Path
 
-from tfgcnn.config import OPTIONS
-from tfgcnn.options import Option
-from tfgcnn.use_options import (
+from tfgcnn.settings.config import OPTIONS
+from tfgcnn.settings.options import Option
+from tfgcnn.settings.use_options import (
     BATCH_SIZE,
     DECODING,
     EXPLAIN,

@@ -3,8 +3,8 @@
 import os
 import sys
 
-from tfgcnn.figures import Shaded, shaded
-from tfgcnn.notes import logger, printable
+from tfgcnn.base.formatting import Shaded, shaded
+from tfgcnn.base.log import logger, printable
 
 from .layouts import Layout, Result
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from tfgcnn.options import Option, as_typed
+from tfgcnn.settings.options import Option, as_typed
 
 from .definitions import COMMANDS
 from .programs import this_program

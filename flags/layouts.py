@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tfgcnn.notes import printable
+from tfgcnn.base.log import printable
 from tfgcnn.runs.record import RunRecord
 
 Result = dict[str, Any]

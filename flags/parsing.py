@@ -7,8 +7,8 @@ from typing import Any
 
 from absl import flags
 
-from tfgcnn.config import unknown_flag
-from tfgcnn.errors import UserError
+from tfgcnn.base.errors import UserError
+from tfgcnn.settings.config import unknown_flag
 
 from .definitions import COMMANDS
 

@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfgcnn import files
+from tfgcnn.base import files
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, logger
 from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.unlabelled import InputRow, OpenInput
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, logger
 
 from .layouts import Layout
 

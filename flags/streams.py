@@ -5,8 +5,8 @@ import io
 import os
 import sys
 
-from tfgcnn import files
-from tfgcnn.notes import printable
+from tfgcnn.base import files
+from tfgcnn.base.log import printable
 
 
 def show(text: str, end: str = "\n") -> None:

@@ -4,8 +4,8 @@ import math
 import unicodedata
 from typing import Any
 
-from tfgcnn.figures import METRIC_NAMES, figure
-from tfgcnn.notes import counted, printable
+from tfgcnn.base.formatting import METRIC_NAMES, figure
+from tfgcnn.base.log import counted, printable
 
 _LABELS_SHOWN = 30
 

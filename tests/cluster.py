@@ -8,7 +8,7 @@ import sys
 import time
 
 from tests.helpers import ROOT
-from tfgcnn.api.launch import free_ports
+from tfgcnn.cluster.launch import free_ports
 
 
 @contextlib.contextmanager
@@ -44,12 +44,13 @@ def _obey(order):
     from unittest import mock
 
     import tfgcnn
-    from tfgcnn import runtime
+    from tfgcnn.base import tf_setup
 
-    runtime.load_tensorflow()
-    from tfgcnn.api import session
-    from tfgcnn.text import corpus_store, store
-    from tfgcnn.training import feed, schedule
+    tf_setup.load_tensorflow()
+    from tfgcnn.api import pipeline
+    from tfgcnn.base import files
+    from tfgcnn.engine.text import corpus_store, store
+    from tfgcnn.engine.training import feed, schedule
 
     seen = {"characters": 0, "tables": 0, "rows": 0, "writes": 0}
     stall, cache = order.pop("stall_at", None), order.pop("cache", os.environ["TFGCNN_CACHE"])
@@ -76,9 +77,9 @@ def _obey(order):
     with (
         counting(corpus_store, "_whole_tokens", "characters", lambda text, _: text.characters),
         counting(store, "_build", "tables", lambda *_: 1),
-        counting(tfgcnn.files, "staged", "writes", lambda _: 1),
+        counting(files, "staged", "writes", lambda _: 1),
         counting(schedule.Schedule, "learning_rate", "rows", sleep),
-        counting(session, "ensure_export", "rows", lambda *_: sleep(_, "export")),
+        counting(pipeline, "ensure_export", "rows", lambda *_: sleep(_, "export")),
         mock.patch.object(feed.Share, "part", own_rows),
         mock.patch.dict(os.environ, TFGCNN_CACHE=cache),
     ):

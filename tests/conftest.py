@@ -18,8 +18,8 @@ from tests.helpers import (
     write_vectors,
 )
 from tests.jobs import train_job
-from tfgcnn import runtime
-from tfgcnn.config import DeviceConfig
+from tfgcnn.base import tf_setup
+from tfgcnn.settings.config import DeviceConfig
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60
@@ -28,8 +28,8 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_configure():
-    runtime.load_tensorflow()
-    from tfgcnn.training.devices import choose_devices
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.training.devices import choose_devices
 
     # Logical devices can be made only before TensorFlow's first op.
     choose_devices(DeviceConfig(device="cpu", replicas=3))

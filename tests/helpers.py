@@ -10,9 +10,9 @@ import numpy as np
 
 import tfgcnn
 from tfgcnn.api.implied import new_config
-from tfgcnn.api.splits import survey_of, survey_splits
-from tfgcnn.config import MODEL_NAMES, DataConfig, resolve
-from tfgcnn.training.checkpoints import Checkpoints
+from tfgcnn.data.loading import survey_of, survey_splits
+from tfgcnn.runs.checkpoints import Checkpoints
+from tfgcnn.settings.config import MODEL_NAMES, DataConfig, resolve
 
 ROOT = Path(__file__).parent.parent
 MAIN = [sys.executable, str(ROOT / "main.py")]
@@ -135,8 +135,8 @@ def tiny_config(**flags):
 
 def untrained(rows=None, test_data=None, **flags):
     """A classifier's setup, as training makes it, and its config and devices."""
-    from tfgcnn.api.classifier_setup import set_up
-    from tfgcnn.training.devices import choose_devices
+    from tfgcnn.engine.training.devices import choose_devices
+    from tfgcnn.tasks.classify.setup import set_up
 
     config = new_config(tiny(**flags))
     given = {"train_data": rows or make_rows(), **({"test_data": test_data} if test_data else {})}
@@ -182,7 +182,7 @@ def assert_identical_arrays(actual, expected):
 
 def signal_during_step(monkeypatch, step, number=signal.SIGINT):
     """Raises a real signal in this process while training takes that step, counted from 1."""
-    from tfgcnn.training.schedule import Schedule
+    from tfgcnn.engine.training.schedule import Schedule
 
     original = Schedule.learning_rate
     pending = [number]

@@ -5,8 +5,8 @@ from flags.definitions import COMMANDS
 from flags.help import explain, spelled
 from tests.helpers import ROOT
 from tfgcnn import UserError
-from tfgcnn.config import from_flat, resolve
-from tfgcnn.presets import PRESETS
+from tfgcnn.settings.config import from_flat, resolve
+from tfgcnn.settings.presets import PRESETS
 
 
 def test_typed_flags_beat_a_preset_and_a_preset_beats_the_defaults():

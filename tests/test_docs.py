@@ -17,7 +17,7 @@ from flags.definitions import COMMANDS as PROGRAM
 from flags.parsing import parse
 from tests import jobs
 from tests.helpers import MAIN, ROOT, make_lines, make_rows, write_csv, write_vectors
-from tfgcnn.config import MODEL_NAMES, OPTIONS, resolve
+from tfgcnn.settings.config import MODEL_NAMES, OPTIONS, resolve
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
 # tests/test_project.py installs the project, and runs the benchmarks.

@@ -16,10 +16,10 @@ from flags import explanations, layouts
 from tests.helpers import CUES, ODD_TEXTS, make_rows
 from tests.jobs import assert_same_results
 from tfgcnn import UserError
-from tfgcnn.config import TextConfig
 from tfgcnn.data.encodings import utf8
-from tfgcnn.text.tokenizer import tokenize
-from tfgcnn.text.word_spans import word_spans
+from tfgcnn.engine.text.tokenizer import tokenize
+from tfgcnn.settings.config import TextConfig
+from tfgcnn.tasks.classify.word_spans import word_spans
 
 
 def words(text, **flags):

@@ -22,8 +22,8 @@ from tests.helpers import (
     signal_during_step,
     train_tiny,
 )
-from tfgcnn.training.step import TrainStep
-from tfgcnn.training.trainer import Trainer
+from tfgcnn.engine.training.step import TrainStep
+from tfgcnn.engine.training.trainer import Trainer
 
 ARCHITECTURES = [
     pytest.param((name, 1), marks=[] if name == "gate_cnn" else pytest.mark.slow)

@@ -37,7 +37,7 @@ from tests.jobs import (
     make_translations,
     train_job,
 )
-from tfgcnn.training.step import TrainStep
+from tfgcnn.engine.training.step import TrainStep
 
 slow = pytest.mark.slow
 TEXTS = [*ODD_TEXTS, "a b c", "é d d a b", "the noun3", "noun3"]

@@ -20,7 +20,7 @@ from tests.helpers import (
     signal_during_step,
     train_tiny_lm,
 )
-from tfgcnn.training.step import TrainStep
+from tfgcnn.engine.training.step import TrainStep
 
 TEXTS = [*ODD_TEXTS, "the cat purrs .", "the dog\r\nbarks <unk>\n"]
 each_context = pytest.mark.parametrize(

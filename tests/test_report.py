@@ -24,10 +24,10 @@ from tests.helpers import (
     write_csv,
 )
 from tfgcnn.api.implied import new_config
+from tfgcnn.engine.training.state import TrainState
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.runs.report import charts
-from tfgcnn.training.state import TrainState
 
 NAMES = {
     "bad": "<script>document.title='run'</script>",
@@ -178,7 +178,7 @@ def test_a_language_model_without_texts_has_no_samples():
 
 @pytest.mark.slow
 def test_curves_outlive_a_stop_and_a_changed_file_costs_only_the_rows(monkeypatch, capsys):
-    from tfgcnn.training.trainer import Trainer
+    from tfgcnn.engine.training.trainer import Trainer
 
     data, fit = write_csv(Path("data.csv"), make_rows()), Trainer.fit
     signal_during_step(monkeypatch, 12)

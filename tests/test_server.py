@@ -14,8 +14,8 @@ import time
 import pytest
 
 from tests.helpers import MAIN, ODD_TEXTS, assert_same, probabilities
+from tfgcnn.export.loading import Model
 from tfgcnn.server import app
-from tfgcnn.server.model import Model
 
 PREDICT = "/v1/models/model:predict"
 SIGNATURES = {

@@ -12,8 +12,8 @@ import tfgcnn
 from tests.jobs import assert_same_results
 from tests.release.surface import fields_of, signatures_of
 from tests.stored_runs.make import STARTS, answers
-from tfgcnn.config import MODEL_NAMES
 from tfgcnn.runs.record import FORMAT_VERSION
+from tfgcnn.settings.config import MODEL_NAMES
 
 FORMATS = sorted(Path(__file__).parent.glob("stored_runs/format-*"))
 STORED = sorted(path.parent for folder in FORMATS for path in folder.glob("*/run"))
@@ -38,7 +38,7 @@ def test_every_format_has_a_run_of_every_task():
 @each_run
 def test_a_stored_run_opens_predicts_and_resumes(stored):
     expected = json.loads((stored / "expected.json").read_text())
-    shutil.copytree(stored / "run", "run")
+    shutil.copytree(stored / "run", "run", ignore=shutil.ignore_patterns("export"))
     assert_same_results(answers(tfgcnn.load("run"), expected["inputs"]), expected["answers"])
     start = {flag: stored.parent / path for flag, path in STARTS.get(stored.name, {}).items()}
     run = tfgcnn.train(expected["rows"], run_dir="run", resume=True, max_steps=16, **start)
@@ -48,7 +48,7 @@ def test_a_stored_run_opens_predicts_and_resumes(stored):
     for name in ("metrics.json", "run.json"):
         old, new = (json.loads((one / name).read_text()) for one in (stored / "run", run.run_dir))
         assert fields_of(old) <= fields_of(new)
-    old, new = signatures_of(stored / "run/export/1"), signatures_of(run.run_dir / "export/2")
+    old, new = signatures_of(stored / "run/export/1"), signatures_of(run.run_dir / "export/1")
     for name, (inputs, outputs) in old.items():
         assert inputs == new[name][0] and outputs.items() <= new[name][1].items()
 
@@ -64,7 +64,7 @@ def test_a_pickled_estimator_predicts_as_it_did(folder, capsys):
 
 @each_run
 def test_a_stored_export_is_served(stored):
-    from tfgcnn.server.model import Model
+    from tfgcnn.export.loading import Model
     from tfgcnn.server.protocol import parse
 
     expected, model = (

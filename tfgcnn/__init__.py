@@ -6,7 +6,7 @@ import TensorFlow.
 
 from tfgcnn.api.run import Run, load
 from tfgcnn.api.train import train
-from tfgcnn.errors import Interrupted, UserError
-from tfgcnn.version import VERSION as __version__
+from tfgcnn.base.errors import Interrupted, UserError
+from tfgcnn.base.version import VERSION as __version__
 
 __all__ = ["Interrupted", "Run", "UserError", "__version__", "load", "train"]

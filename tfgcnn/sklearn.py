@@ -15,14 +15,14 @@ try:
 except ImportError as error:
     raise ImportError("tfgcnn.sklearn needs scikit-learn: pip install scikit-learn") from error
 
-from tfgcnn import runtime
 from tfgcnn.api.run import Run, load
 from tfgcnn.api.train import train
-from tfgcnn.config import OPTIONS, DataConfig, unknown_flag
+from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import logger
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.table import as_cell
-from tfgcnn.errors import UserError
-from tfgcnn.notes import logger
+from tfgcnn.settings.config import OPTIONS, DataConfig, unknown_flag
 
 __all__ = ["TextClassifier"]
 
@@ -64,7 +64,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         classes, numbers = np.unique(y, return_inverse=True)
         names = _names(classes)
         rows = [(text, names[number]) for text, number in zip(texts, numbers, strict=True)]
-        with _scratch() as folder, runtime.hushed(logger, logging.WARNING):
+        with _scratch() as folder, tf_setup.hushed(logger, logging.WARNING):
             run = train(rows, run_dir=folder, target="label", report_texts=False, **flags)
             paths = (path for pattern in _NEEDED_FILES for path in Path(folder).rglob(pattern))
             self._files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}

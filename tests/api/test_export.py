@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 import tfgcnn
 from tests.helpers import ODD_TEXTS, assert_same, make_lines, make_rows, probabilities, train_tiny
 from tests.jobs import JOBS
-from tfgcnn.models.quantized import Quantized
-from tfgcnn.tasks import compact
-from tfgcnn.tasks.grouping import by_length
-from tfgcnn.text.tokenizer import split, split_distinct
+from tfgcnn.engine.grouping import by_length
+from tfgcnn.engine.layers.quantized import Quantized
+from tfgcnn.engine.text.tokenizer import split, split_distinct
+from tfgcnn.tasks.classify import compact
 
 slow = pytest.mark.slow
 

@@ -16,11 +16,11 @@ from tests.helpers import (
     untrained,
 )
 from tfgcnn.api.implied import new_config
-from tfgcnn.api.prepare import prepare
-from tfgcnn.api.splits import survey_splits
-from tfgcnn.models import weights
-from tfgcnn.models.ngrams import counts_of
-from tfgcnn.text.featurizer import Featurizer
+from tfgcnn.data.loading import survey_splits
+from tfgcnn.engine.layers import weights
+from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.engine.text.prepare import prepare
+from tfgcnn.tasks.classify.models.linear_path import counts_of
 
 NEW = [(f"the new{number % 3} plot {number}", "angry") for number in range(60)]
 

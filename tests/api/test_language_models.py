@@ -12,9 +12,9 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 import tfgcnn
 from tests.helpers import assert_same, last_checkpoint, make_lines, train_tiny_lm
 from tfgcnn import UserError
-from tfgcnn.presets import PRESETS
-from tfgcnn.tasks import generation
-from tfgcnn.training.checkpoints import Checkpoints
+from tfgcnn.runs.checkpoints import Checkpoints
+from tfgcnn.settings.presets import PRESETS
+from tfgcnn.tasks.lm import generation
 
 
 def test_it_learns_the_grammar(trained_lm, lm_name):

@@ -19,7 +19,7 @@ from tests.helpers import (
     write_csv,
 )
 from tfgcnn.data.split import stratified_folds
-from tfgcnn.training.trainer import Trainer
+from tfgcnn.engine.training.trainer import Trainer
 
 # Only its own word tells a row's label, so a model that gets it right has trained on it.
 NOISE = [(f"w{number}", "ab"[number % 7 % 2]) for number in range(200)]

@@ -12,7 +12,7 @@ import pytest
 
 import tfgcnn
 from tests.helpers import make_rows, train_tiny, write_csv
-from tfgcnn.presets import PRESETS
+from tfgcnn.settings.presets import PRESETS
 
 
 def test_a_loaded_run_answers_like_the_one_that_training_returned(run):

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import make_rows, tiny_config, train_tiny
-from tfgcnn.api.prepare import prepare
-from tfgcnn.api.splits import survey_splits
+from tfgcnn.data.loading import survey_splits
 from tfgcnn.data.split import stratified_split
+from tfgcnn.engine.text.prepare import prepare
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=8), st.floats(0, 0.99), st.integers(0, 9))

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 import tfgcnn
 from tests.helpers import write_csv
 from tfgcnn import UserError
-from tfgcnn.api.splits import survey_of
-from tfgcnn.config import DataConfig
 from tfgcnn.data.hints import doubt, other_target
+from tfgcnn.data.loading import survey_of
 from tfgcnn.data.numbers import decimal_marks, number_in
 from tfgcnn.data.sources import reading_of
 from tfgcnn.data.unlabelled import open_texts
+from tfgcnn.settings.config import DataConfig
 
 TEXTS = ["a fine day", "what a mess", "nothing here"]
 
@@ -233,7 +233,7 @@ def test_the_hint_stops_training_unless_the_target_is_given(cli, monkeypatch):
     with pytest.raises(UserError, match=r"such as 'a\|b'. Add --target=multi_label"):
         tfgcnn.train("tags.csv")
     assert "--target=multi_label" in cli("inspect", "--train_data=tags.csv").err
-    monkeypatch.setattr("tfgcnn.api.session.train_and_finish", lambda *_, **__: "trained")
+    monkeypatch.setattr("tfgcnn.api.pipeline.train_and_finish", lambda *_, **__: "trained")
     assert tfgcnn.train("tags.csv", target="label") == "trained"
 
 

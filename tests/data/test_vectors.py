@@ -9,9 +9,9 @@ import tokenizers
 from safetensors.numpy import save_file
 
 from tfgcnn import UserError
-from tfgcnn.config import resolve
 from tfgcnn.data.vectors import open_vectors
-from tfgcnn.text.pretrained import load_pretrained
+from tfgcnn.settings.config import resolve
+from tfgcnn.tasks.classify.features.pretrained import load_pretrained
 
 WORDS = ["the", "42", "café", ". . .", "鱼"]
 VECTORS = np.random.default_rng(0).normal(size=(5, 4)).astype("<f4")

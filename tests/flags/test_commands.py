@@ -139,5 +139,5 @@ def test_labels_that_are_nearly_all_different_get_a_hint(cli):
 
 
 def test_running_out_of_memory_is_explained(cli, train_csv, monkeypatch):
-    monkeypatch.setattr("tfgcnn.tasks.supervised.Classifier", mock.Mock(side_effect=MemoryError))
+    monkeypatch.setattr("tfgcnn.tasks.classify.task.Classifier", mock.Mock(side_effect=MemoryError))
     assert "Error: There is not enough memory" in cli(f"--train_data={train_csv}").err

@@ -6,12 +6,12 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import CLASSIFIERS, assert_same, probabilities, tiny_config
-from tfgcnn.models import weights
-from tfgcnn.models.classifier import BRANCHES, Classifier
-from tfgcnn.models.noise import Noise
-from tfgcnn.text.lexicon import Lexicon
-from tfgcnn.text.vocabulary import Vocabulary
-from tfgcnn.text.word_features import WordFeatures
+from tfgcnn.engine.layers import weights
+from tfgcnn.engine.layers.dropout import Noise
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.vocabulary import Vocabulary
+from tfgcnn.tasks.classify.features.word_features import WordFeatures
+from tfgcnn.tasks.classify.models.classifier import BRANCHES, Classifier
 
 LEXICON = Lexicon(Vocabulary(list("abcdefgh")))
 TEXTS = [[], [2], [1, 1, 1], [3, 4], [5, 2, 5, 2, 5, 2, 7, 8, 9], [9, 8, 7, 6, 5]]

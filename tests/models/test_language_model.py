@@ -6,11 +6,12 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import LANGUAGE_MODELS, TINY_LM, assert_same
-from tfgcnn.config import resolve
-from tfgcnn.models import softmax, weights
-from tfgcnn.models.language_model import BODIES, LanguageModel
-from tfgcnn.models.noise import Noise, window_dropout
-from tfgcnn.models.recurrent import LSTM
+from tfgcnn.engine.layers import weights
+from tfgcnn.engine.layers.dropout import Noise, window_dropout
+from tfgcnn.engine.layers.lstm import LSTM
+from tfgcnn.settings.config import resolve
+from tfgcnn.tasks.lm import softmax
+from tfgcnn.tasks.lm.model import BODIES, LanguageModel
 
 SIZE = 15
 IDS = np.random.default_rng(0).integers(1, SIZE, (2, 13)).astype(np.int32)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfgcnn.models.noise import Noise, dropout
+from tfgcnn.engine.layers.dropout import Noise, dropout
 
 ONES = np.ones((200, 50), np.float32)
 

@@ -9,9 +9,9 @@ import tensorflow as tf
 from tests.helpers import assert_same
 from tests.jobs import TINY_TRANSLATOR
 from tests.models.test_contract import noise
-from tfgcnn.config import MODEL_NAMES, resolve
-from tfgcnn.models.translator import ENCODERS, Translator
-from tfgcnn.tasks.search import search
+from tfgcnn.settings.config import MODEL_NAMES, resolve
+from tfgcnn.tasks.translate.model import ENCODERS, Translator
+from tfgcnn.tasks.translate.search import search
 
 SOURCES = [[], [2], [1, 1, 1], [3, 4], [5, 2, 5, 2, 5, 2, 7], [4, 3]]
 TARGET_IDS = 7

@@ -17,10 +17,10 @@ import tfgcnn
 from flags.cli import main
 from flags.definitions import COMMANDS
 from tests.helpers import TINY, as_flags, make_rows, write_csv, write_vectors
-from tfgcnn.config import resolve
-from tfgcnn.presets import PRESETS
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
+from tfgcnn.settings.config import resolve
+from tfgcnn.settings.presets import PRESETS
 from tfgcnn.sklearn import TextClassifier
 
 FOLDER = Path(__file__).parent

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfgcnn.tasks.batches import ShuffledBatches, bucket_length, group_by_length
-from tfgcnn.tasks.examples import Examples
-from tfgcnn.text.store import Ragged, TokenStore
+from tfgcnn.engine.batches import ShuffledBatches, bucket_length, group_by_length
+from tfgcnn.engine.text.store import Ragged, TokenStore
+from tfgcnn.tasks.classify.examples import Examples
 
 
 def examples(count):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfgcnn.tasks.generation import Sampling, draw
+from tfgcnn.tasks.lm.generation import Sampling, draw
 
 CHANCES = np.array([0.15, 0.5, 0.05, 0.3], np.float32)
 

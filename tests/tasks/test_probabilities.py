@@ -8,8 +8,8 @@ import tensorflow as tf
 
 import tfgcnn
 from tests.helpers import assert_same, make_rows, probabilities, train_tiny
-from tfgcnn.tasks import confidence
-from tfgcnn.tasks.calibration import fit_mix
+from tfgcnn.tasks.classify.calibration import fit_mix
+from tfgcnn.tasks.classify.metrics import confidence
 
 
 def drawn(logits, random):

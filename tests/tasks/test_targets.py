@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import assert_same
-from tfgcnn.tasks.sequence_metrics import edit_distance
-from tfgcnn.tasks.thresholds import tuned_thresholds
-from tfgcnn.text.overlap import overlap
+from tfgcnn.tasks.classify.features.overlap import overlap
+from tfgcnn.tasks.classify.thresholds import tuned_thresholds
+from tfgcnn.tasks.translate.metrics import edit_distance
 
 TOKENS = st.lists(st.sampled_from(["a", "b", "a\0"]), max_size=7).map(tuple)
 

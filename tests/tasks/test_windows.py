@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfgcnn.tasks.windows import OverlappingWindows, ShuffledWindows, Streams
+from tfgcnn.tasks.lm.windows import OverlappingWindows, ShuffledWindows, Streams
 
 sizes = given(st.integers(1, 90), st.integers(1, 12), st.integers(1, 20))
 

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfgcnn import UserError
-from tfgcnn.api.splits import corpus_of
-from tfgcnn.config import DataConfig, TextConfig
 from tfgcnn.data import lines
-from tfgcnn.text import corpus_store, counting
-from tfgcnn.text.corpus_store import ids_of, training_store
-from tfgcnn.text.featurizer import RunningText
+from tfgcnn.data.loading import corpus_of
+from tfgcnn.engine.text import corpus_store, counting
+from tfgcnn.engine.text.corpus_store import ids_of, training_store
+from tfgcnn.settings.config import DataConfig, TextConfig
+from tfgcnn.tasks.lm.text import RunningText
 
 
 def read(path, **flags):

@@ -4,10 +4,10 @@ import tensorflow as tf
 
 from tests.helpers import ODD_TEXTS, make_rows, surveyed, untrained
 from tfgcnn import UserError
-from tfgcnn.config import TextConfig
-from tfgcnn.text import store as stores
-from tfgcnn.text.featurizer import Featurizer
-from tfgcnn.text.vocabulary import build_vocabulary
+from tfgcnn.engine.text import store as stores
+from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.engine.text.vocabulary import build_vocabulary
+from tfgcnn.settings.config import TextConfig
 
 
 def spelled(store):

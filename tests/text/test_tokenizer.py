@@ -5,7 +5,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfgcnn.text.tokenizer import tokenize
+from tfgcnn.engine.text.tokenizer import tokenize
 
 traced = tf.function(tokenize, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
 

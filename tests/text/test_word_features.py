@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import assert_same, train_tiny, untrained
-from tfgcnn.models.ngrams import counts_of
-from tfgcnn.text import keys, ngram_counts
-from tfgcnn.text.featurizer import Featurizer
-from tfgcnn.text.pieces import cut_into_pieces
+from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.tasks.classify.features import keys, ngram_counts
+from tfgcnn.tasks.classify.features.pieces import cut_into_pieces
+from tfgcnn.tasks.classify.models.linear_path import counts_of
 
 ROWS = [("the cat sat", "a"), ("the cats sat the mat", "b"), ("鱼 cat", "a"), ("\u200b", "b")]
 words = st.lists(st.text("abé鱼\0", max_size=40), max_size=5)

@@ -1,8 +1,9 @@
 import pytest
 
-from tfgcnn import UserError, runtime
-from tfgcnn.config import DeviceConfig
-from tfgcnn.training import devices
+from tfgcnn import UserError
+from tfgcnn.base import tf_setup
+from tfgcnn.engine.training import devices
+from tfgcnn.settings.config import DeviceConfig
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,7 @@ from tfgcnn.training import devices
 def test_auto_takes_bfloat16_only_where_it_has_instructions(
     monkeypatch, features, onednn, expected
 ):
-    monkeypatch.setattr(runtime, "cpu_features", lambda: features)
+    monkeypatch.setattr(tf_setup, "cpu_features", lambda: features)
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
     assert devices.choose_devices(DeviceConfig(device="cpu")).precision == expected
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tfgcnn.config import TrainConfig
-from tfgcnn.training.schedule import Schedule
+from tfgcnn.engine.training.schedule import Schedule
+from tfgcnn.settings.config import TrainConfig
 
 
 @pytest.mark.parametrize(

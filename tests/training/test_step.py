@@ -5,10 +5,10 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import assert_identical_arrays, assert_same, untrained
-from tfgcnn.models import weights
-from tfgcnn.tasks.classify import Classify
-from tfgcnn.training.feed import iterate
-from tfgcnn.training.step import TrainStep
+from tfgcnn.engine.layers import weights
+from tfgcnn.engine.training.feed import iterate
+from tfgcnn.engine.training.step import TrainStep
+from tfgcnn.tasks.classify.targets.single_label import Classify
 
 PLAIN_SGD = {"optimizer": "sgd", "momentum": 0, "clip_norm": 0, "linear_path": False}
 

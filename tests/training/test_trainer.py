@@ -13,8 +13,8 @@ from tests.helpers import (
     signal_during_step,
     train_tiny,
 )
-from tfgcnn.training import state
-from tfgcnn.training.schedule import Schedule
+from tfgcnn.engine.training import state
+from tfgcnn.engine.training.schedule import Schedule
 
 
 def test_early_stopping_keeps_the_best_weights_not_the_last(capsys):
@@ -56,7 +56,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(train_csv, bad
 @pytest.mark.slow
 def test_float16_lowers_a_loss_scale_that_overflows_and_learns(monkeypatch):
     monkeypatch.setattr(
-        "tfgcnn.training.trainer.TrainState", lambda: state.TrainState(loss_scale=2.0**28)
+        "tfgcnn.engine.training.trainer.TrainState", lambda: state.TrainState(loss_scale=2.0**28)
     )
     run = train_tiny("run", precision="float16", epochs=10, patience=0)
     assert 1 < last_checkpoint("run").state["loss_scale"] < 2.0**28

@@ -1,1 +1,1 @@
-"""What the public functions do: they join data, tasks, the trainer and the run folder."""
+"""What the public functions do: check the arguments, and run the pipeline."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tfgcnn.config import OPTIONS, TWO_FILES, DataConfig
+from tfgcnn.base.errors import UserError
 from tfgcnn.data.sources import Texts
-from tfgcnn.errors import UserError
-from tfgcnn.idle_flags import refuse_misfits
 from tfgcnn.runs.record import RunRecord
-from tfgcnn.use_options import DECODING, EXPLAIN, SEQ_LEN, THRESHOLD, TOP_K
+from tfgcnn.settings.config import OPTIONS, TWO_FILES, DataConfig
+from tfgcnn.settings.idle_flags import refuse_misfits
+from tfgcnn.settings.use_options import DECODING, EXPLAIN, SEQ_LEN, THRESHOLD, TOP_K
 
 _COMMANDS = {"classify": ("predict",), "lm": ("score", "generate"), "seq2seq": ("predict",)}
 _SETTINGS = {"top_k": TOP_K, "threshold": THRESHOLD, "explain": EXPLAIN, "seq_len": SEQ_LEN}

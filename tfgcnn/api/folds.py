@@ -8,11 +8,11 @@ from typing import Any
 
 from tfgcnn.api.plan import Plan
 from tfgcnn.api.run import Run
-from tfgcnn.api.splits import Splits
-from tfgcnn.notes import logger
+from tfgcnn.base.log import logger
+from tfgcnn.data.loading import Splits
+from tfgcnn.engine.group import Team
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
-from tfgcnn.team import Team
 
 
 def cross_validate(

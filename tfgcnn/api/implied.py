@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.config import LEARNING_RATES, WIDEST_PRETRAINED, Config, parse_flag, resolve
+from tfgcnn.base.errors import UserError
 from tfgcnn.data.vectors import open_vectors
-from tfgcnn.errors import UserError
-from tfgcnn.options import as_typed
-from tfgcnn.presets import PRESETS
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
+from tfgcnn.settings.config import LEARNING_RATES, WIDEST_PRETRAINED, Config, parse_flag, resolve
+from tfgcnn.settings.options import as_typed
+from tfgcnn.settings.presets import PRESETS
 
 # By the earlier run's task: the flags that its weights depend on, and those that are only defaults.
 _FIXED: dict[str, tuple[str, ...]] = {"lm": ("tokens", "embedding_dim")}

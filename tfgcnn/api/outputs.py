@@ -3,19 +3,20 @@
 import dataclasses
 from collections.abc import Mapping
 
-from tfgcnn.api.job import TrainedModel
-from tfgcnn.api.splits import Splits
-from tfgcnn.errors import UserError
-from tfgcnn.models import weights
-from tfgcnn.notes import logger
-from tfgcnn.runs.export import next_version
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.base.log import logger
+from tfgcnn.data.loading import Splits
+from tfgcnn.engine.layers import weights
+from tfgcnn.engine.task import Batches
+from tfgcnn.engine.trained import TrainedModel
+from tfgcnn.engine.training.summaries import PROJECTED_WORDS, write_projector
+from tfgcnn.export.saved_model import next_version
+from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.runs.report.page import write_report
-from tfgcnn.tasks.task import Batches, Metrics
-from tfgcnn.training.checkpoints import Checkpoints
-from tfgcnn.training.summaries import PROJECTED_WORDS, write_projector
 
 
 def ensure_export(model: TrainedModel, folder: RunFolder) -> None:

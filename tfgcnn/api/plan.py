@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfgcnn.api.resume import resumed_config
-from tfgcnn.config import Config
 from tfgcnn.runs.record import RunRecord
+from tfgcnn.settings.config import Config
 
 
 class Plan(NamedTuple):

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfgcnn.api.splits import PATH_FLAGS, START_FLAGS, Splits, describe
-from tfgcnn.config import OPTIONS, TWO_FILES, Config, DeviceConfig, from_flat, parse_flag
-from tfgcnn.errors import UserError
-from tfgcnn.idle_flags import refuse_idle_flags
-from tfgcnn.notes import counted, logger
-from tfgcnn.options import as_typed
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, logger
+from tfgcnn.data.loading import PATH_FLAGS, START_FLAGS, Splits, describe
 from tfgcnn.runs.record import RunRecord
+from tfgcnn.settings.config import OPTIONS, TWO_FILES, Config, DeviceConfig, from_flat, parse_flag
+from tfgcnn.settings.idle_flags import refuse_idle_flags
+from tfgcnn.settings.options import as_typed
 
 # These only say where the rows are. The rows themselves are compared by fingerprint.
 LOCATIONS = {*PATH_FLAGS, "encoding", "data_dir", "text_column", "pair_column", "label_column"}

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfgcnn import files, runtime
 from tfgcnn.api.arguments import (
     as_pairs,
     as_texts,
@@ -14,17 +13,18 @@ from tfgcnn.api.arguments import (
     require_one_source,
     use_settings,
 )
-from tfgcnn.api.splits import announce, is_path, reader
-from tfgcnn.config import DataConfig, DeviceConfig
-from tfgcnn.errors import UserError
-from tfgcnn.notes import logger
-from tfgcnn.options import Option
+from tfgcnn.base import files, tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import logger
+from tfgcnn.data.loading import announce, is_path, reader
 from tfgcnn.runs.folder import RunFolder, newest_run
 from tfgcnn.runs.record import read_record
-from tfgcnn.use_options import BATCH_SIZE, GENERATION, RUN_DIR
+from tfgcnn.settings.config import DataConfig, DeviceConfig
+from tfgcnn.settings.options import Option
+from tfgcnn.settings.use_options import BATCH_SIZE, GENERATION, RUN_DIR
 
 if TYPE_CHECKING:
-    from tfgcnn.api.job import TrainedModel
+    from tfgcnn.engine.trained import TrainedModel
 
 _PATH = Option(Path, None, "A path.")
 
@@ -180,7 +180,7 @@ class Run:
             if valid_data is not None:
                 raise UserError("--valid_data applies to export only with --quantize. Add that.")
             return self._model.export(parent, **settings)
-        from tfgcnn.api.quantization import export_quantized
+        from tfgcnn.export.quantization import export_quantized
 
         data = None
         if valid_data is not None:
@@ -204,9 +204,9 @@ def load(
     settings = DeviceConfig(device=device, replicas=replicas)
     folder = find_run(run_dir)
     record = read_record(folder)
-    runtime.load_tensorflow()
-    from tfgcnn.api.session import TRAINED_BY_TASK
-    from tfgcnn.training.devices import choose_devices
+    tf_setup.load_tensorflow()
+    from tfgcnn.api.pipeline import TRAINED_BY_TASK
+    from tfgcnn.engine.training.devices import choose_devices
 
     model = TRAINED_BY_TASK[record.config.choice.task](folder, record, choose_devices(settings))
     if not folder.finished:

@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfgcnn import runtime
 from tfgcnn.api.implied import new_config
-from tfgcnn.api.launch import launch
 from tfgcnn.api.plan import Plan, resumed_plan
 from tfgcnn.api.resume import check_same_data
 from tfgcnn.api.run import Run, load
-from tfgcnn.api.splits import (
+from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import Interrupted, UserError
+from tfgcnn.base.log import logger
+from tfgcnn.cluster.launch import launch
+from tfgcnn.data.formats import tfds
+from tfgcnn.data.loading import (
     PATH_FLAGS,
     SPLIT_FLAGS,
     START_FLAGS,
@@ -23,16 +26,12 @@ from tfgcnn.api.splits import (
     is_path,
     survey_splits,
 )
-from tfgcnn.config import Config, parse_flag
-from tfgcnn.data.formats import tfds
 from tfgcnn.data.shards import is_there
-from tfgcnn.data.sources import IN_MEMORY
-from tfgcnn.errors import Interrupted, UserError
-from tfgcnn.notes import logger
+from tfgcnn.engine.group import ALONE, Team
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import read_record
-from tfgcnn.team import ALONE, Team
-from tfgcnn.use_options import RUN_DIR
+from tfgcnn.settings.config import IN_MEMORY, Config, parse_flag
+from tfgcnn.settings.use_options import RUN_DIR
 
 _joined: set[Team] = set()
 
@@ -112,11 +111,11 @@ def _join(plan: Callable[[], Plan], typed: Mapping[str, Any]) -> tuple[Team, flo
     """Returns the cluster that TF_CONFIG names, if any, and its --worker_timeout."""
     if not os.environ.get("TF_CONFIG", "").strip():
         return ALONE, 0
-    with runtime.hushed(logger):  # The plan is made again once the folder is locked.
+    with tf_setup.hushed(logger):  # The plan is made again once the folder is locked.
         config = plan().config
-    runtime.share_cores(_branches(config))
-    runtime.load_tensorflow()
-    from tfgcnn.training.cluster import join
+    tf_setup.share_cores(_branches(config))
+    tf_setup.load_tensorflow()
+    from tfgcnn.cluster.join import join
 
     team = join(on_cpu=config.devices.device == "cpu")
     if team is not ALONE:
@@ -131,7 +130,7 @@ def _join(plan: Callable[[], Plan], typed: Mapping[str, Any]) -> tuple[Team, flo
 
 
 def _together(*arguments: Any) -> contextlib.AbstractContextManager[RunFolder]:
-    from tfgcnn.api.together import together
+    from tfgcnn.cluster.worker import together
 
     return together(*arguments)
 
@@ -155,10 +154,10 @@ def _claim(named: RunFolder | None, resume: bool, new: Callable[[], Config]) -> 
 
 def _run(folder: RunFolder, plan: Plan, in_memory: Mapping[str, Any], team: Team) -> Run:
     config, record = plan.config, plan.earlier
-    runtime.share_cores(_branches(config))
+    tf_setup.share_cores(_branches(config))
     if team is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
-        runtime.load_tensorflow()
-        from tfgcnn.training.devices import make_logical_cpus
+        tf_setup.load_tensorflow()
+        from tfgcnn.engine.training.devices import make_logical_cpus
 
         make_logical_cpus(config.devices)  # Reading the data will be TensorFlow's first use.
     idle = record is not None and folder.finished and _trains_alike(config, record.config)
@@ -184,8 +183,8 @@ def _run(folder: RunFolder, plan: Plan, in_memory: Mapping[str, Any], team: Team
         for split, own in describe(splits or {}).items()
     }
     team.agree(seen, "Give all the same files.")
-    runtime.load_tensorflow()
-    from tfgcnn.api.session import train_and_finish
+    tf_setup.load_tensorflow()
+    from tfgcnn.api.pipeline import train_and_finish
 
     return train_and_finish(folder, plan._replace(config=config), splits, team)
 

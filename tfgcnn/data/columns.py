@@ -4,6 +4,8 @@ import functools
 import itertools
 from collections.abc import Sequence
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import listed
 from tfgcnn.data import limits
 from tfgcnn.data.label_columns import (
     fields_of,
@@ -14,8 +16,6 @@ from tfgcnn.data.label_columns import (
 )
 from tfgcnn.data.profile import NEVER_LABELS, Profile, folded, usual_names
 from tfgcnn.data.table import Nested, Reading, Table, is_by_label
-from tfgcnn.errors import UserError
-from tfgcnn.notes import listed
 
 
 class Columns:

@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import progress
 from tfgcnn.data import sources
 from tfgcnn.data.columns import Columns
 from tfgcnn.data.encodings import utf8
@@ -16,8 +18,6 @@ from tfgcnn.data.formats.detect import file_table, file_text, is_running_text
 from tfgcnn.data.shards import check_one_split, shard_names
 from tfgcnn.data.sources import Understanding
 from tfgcnn.data.table import Reading, Table
-from tfgcnn.errors import UserError
-from tfgcnn.notes import progress
 
 Shard = Callable[[], Iterator[str]]  # Reads the text from its start, in blocks of any length.
 

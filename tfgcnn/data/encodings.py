@@ -6,8 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data.opening import open_unpacked
-from tfgcnn.errors import UserError
 
 _BLOCK, _EVIDENCE = 1 << 16, 200_000
 _MARKS = (  # UTF-32 comes first: its little-endian mark begins with UTF-16's.

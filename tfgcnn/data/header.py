@@ -6,11 +6,11 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, listed
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.profile import NUMBER, Profile, folded, usual_names, words_in
 from tfgcnn.data.table import Cells, Reading, Table, is_blank
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, listed
 
 _MOST_TITLE_ROWS = 20
 _PROSE = re.compile(r'[.!?。]\s*$|["\t;|\\]')

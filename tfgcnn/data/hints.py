@@ -2,7 +2,7 @@
 
 from tfgcnn.data.numbers import plain_number
 from tfgcnn.data.profile import NUMBER
-from tfgcnn.data.survey import Survey
+from tfgcnn.data.scanning import Survey
 from tfgcnn.data.targets import LABEL_SEPARATORS, listed_in
 
 _MOST_NUMBERED_CLASSES = 20

@@ -8,14 +8,14 @@ import urllib.parse
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data import limits
 from tfgcnn.data.formats import plain, tfds
 from tfgcnn.data.formats.detect import TABLE_SUFFIXES, file_table, file_text
 from tfgcnn.data.profile import NAMES, folded
 from tfgcnn.data.shards import check_one_split, shard_names, suffix_of
 from tfgcnn.data.table import Cells, Reading, Table
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, listed, logger
 
 
 def tables_at(path: str, reading: Reading) -> list[Table]:

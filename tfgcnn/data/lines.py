@@ -6,10 +6,10 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
 from tfgcnn.data.opening import open_unpacked
 from tfgcnn.data.table import first_few
-from tfgcnn.errors import UserError
 
 _BLOCK = 1 << 16
 # Not str.splitlines, which also breaks at form feeds, U+0085 and U+2028.

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
-from tfgcnn.errors import UserError
 
 
 def open_bytes(path: str) -> io.BufferedReader:

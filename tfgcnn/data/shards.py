@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, listed, logger
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, listed, logger
 
 # What systems, archivers and publishers put beside the data.
 _NOT_DATA = re.compile(

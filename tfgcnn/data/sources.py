@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfgcnn.config import DataConfig
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.columns import Columns
 from tfgcnn.data.formats import plain
 from tfgcnn.data.formats.detect import file_text
@@ -17,10 +18,8 @@ from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, usual_names
 from tfgcnn.data.table import Cells, Nested, Reading, Table, as_cell, is_blank
 from tfgcnn.data.targets import Label, TableRow, targets_of
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, listed, logger
+from tfgcnn.settings.config import DataConfig
 
-IN_MEMORY = "<rows in memory>"
 REPEATED_HEADER = Nested("the header again")
 Texts = tuple[str, ...]  # What a model reads of a row: one text, or a pair.
 

@@ -9,12 +9,12 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data.columns import Columns
 from tfgcnn.data.label_columns import SLACK, mark_in
 from tfgcnn.data.numbers import decimal_marks, is_doubtful, number_in, plain_number
 from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.table import Nested, Reading, as_cell
-from tfgcnn.errors import UserError
 
 # A label or a target text; an amount for each of some labels; or a number. "" is a missing one.
 Label: TypeAlias = str | dict[str, float] | float

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from tfgcnn.base.log import logger
 from tfgcnn.data.encodings import marked_encoding
 from tfgcnn.data.formats.detect import file_text, text_table
 from tfgcnn.data.layouts import tables_at
@@ -18,7 +19,6 @@ from tfgcnn.data.opening import is_pipe, open_bytes, unpacked
 from tfgcnn.data.shards import shard_names
 from tfgcnn.data.sources import choose_columns
 from tfgcnn.data.table import Cells, Reading, Table
-from tfgcnn.notes import logger
 
 _BLOCK_RECORDS = 4096
 _BLOCK_CHARACTERS = 1 << 22

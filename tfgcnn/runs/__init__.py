@@ -1,1 +1,1 @@
-"""The run folder: creating, finding and reading it, and its export and report."""
+"""The run folder: its record, checkpoints, vocabulary files and report."""

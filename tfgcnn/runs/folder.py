@@ -9,14 +9,16 @@ from pathlib import Path
 
 import filelock
 
-from tfgcnn import files
-from tfgcnn.errors import UserError
-from tfgcnn.notes import logger
-from tfgcnn.team import WORKER_FILES
+from tfgcnn.base import files
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import logger
 
 RUNS = Path("runs")
 EXTRA_ASSETS, QUANTIZATION = "assets.extra", "quantization.json"  # Within an export.
 _LOCK = ".lock"
+
+
+WORKER_FILES = ".worker-"  # Starts the names of those by which workers watch each other.
 
 
 @dataclasses.dataclass(frozen=True)

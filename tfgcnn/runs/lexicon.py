@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tfgcnn import files
+from tfgcnn.base import files
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.vocabulary import Vocabulary
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.text.lexicon import Lexicon
-from tfgcnn.text.vocabulary import Vocabulary
 
 
 def keep_lexicon(folder: RunFolder, lexicon: Lexicon) -> None:

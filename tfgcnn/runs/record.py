@@ -5,12 +5,12 @@ import importlib.metadata
 import platform
 from typing import Any
 
-from tfgcnn import files
-from tfgcnn.config import Config, ModelConfig, from_flat
-from tfgcnn.errors import UserError
-from tfgcnn.presets import NO_EXTRAS
+from tfgcnn.base import files
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.version import VERSION
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.version import VERSION
+from tfgcnn.settings.config import Config, ModelConfig, from_flat
+from tfgcnn.settings.presets import NO_EXTRAS
 
 # Covers the whole folder: run.json, the vocabulary, the checkpoints and the tokenizer.
 FORMAT_VERSION = 1

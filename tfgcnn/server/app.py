@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from tfgcnn.notes import logger
+from tfgcnn.base.log import logger
 from tfgcnn.server import protocol
 from tfgcnn.server.batcher import Batcher
 from tfgcnn.server.protocol import Columns, Inputs, Refusal, Request

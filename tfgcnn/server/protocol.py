@@ -6,10 +6,10 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import listed
 from tfgcnn.data.encodings import utf8
-from tfgcnn.errors import UserError
-from tfgcnn.notes import listed
-from tfgcnn.use_options import DECODING, GENERATION
+from tfgcnn.settings.use_options import DECODING, GENERATION
 
 MOST_TEXTS = 4096
 MOST_NEW_TOKENS = 4096

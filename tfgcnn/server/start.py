@@ -5,13 +5,13 @@ import ipaddress
 import re
 import socket
 
-from tfgcnn import runtime
-from tfgcnn.errors import UserError
-from tfgcnn.notes import logger
+from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import logger
 from tfgcnn.runs.folder import RunFolder, versions_in
 from tfgcnn.runs.record import read_record
 from tfgcnn.server.app import App
-from tfgcnn.use_options import SERVER
+from tfgcnn.settings.use_options import SERVER
 
 _SECONDS_TO_FINISH = 30
 
@@ -37,11 +37,11 @@ def serve_export(
             f"{folder.export} has no version. Run export --run_dir={folder.path} first."
         )
     with _bound(host, port) as listener:
-        runtime.share_cores(
+        tf_setup.share_cores(
             len(config.model.filter_sizes) if config.choice.task == "classify" else 1
         )
-        runtime.load_tensorflow()
-        from tfgcnn.server.model import Model
+        tf_setup.load_tensorflow()
+        from tfgcnn.export.loading import Model
 
         model = Model(folder.export / str(version))
         app = App(model_name, version, model.signatures, model)

@@ -1,1 +1,1 @@
-"""What a job adds to a model: batches, loss and metric totals, serving signatures."""
+"""A folder for each task, with its models, batches, loss, metrics and serving code."""

@@ -3,6 +3,7 @@
 import contextlib
 import re
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats.dialect import DECLARED, SEPARATORS, Dialect, Misfit
 from tfgcnn.data.formats.quoting import settle_quotes
 from tfgcnn.data.header import find_layout, grid_table, named_layout, usual_width
@@ -10,7 +11,6 @@ from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import Profile
 from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import Cells, Reading, Table, is_blank
-from tfgcnn.errors import UserError
 
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
 

@@ -6,11 +6,11 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted
 from tfgcnn.data import limits
 from tfgcnn.data.header import Layout
 from tfgcnn.data.table import Cells, is_blank
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "pipes"}
 _LONE_BACKSLASH = re.compile(r'(\\["\\])|\\')  # As in C:\new, it escapes nothing.

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import listed
 from tfgcnn.data.columns import find_columns
 from tfgcnn.data.header import find_layout, grid_table, named_layout
 from tfgcnn.data.opening import check_unpacked_size, open_bytes
 from tfgcnn.data.table import Cells, Reading, Table, as_cell, first_rows, is_blank
-from tfgcnn.errors import UserError
-from tfgcnn.notes import listed
 
 
 def read(path: str, reading: Reading) -> Table:

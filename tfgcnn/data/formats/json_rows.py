@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
 from tfgcnn.data.formats.records import record_table, too_deep
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import Reading, Table, is_by_label
-from tfgcnn.errors import UserError
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SPACE = re.compile(r"\s*")

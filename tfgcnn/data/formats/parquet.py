@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data.opening import check_unpacked_size, open_bytes
 from tfgcnn.data.table import Cells, Table, as_cell, first_rows
-from tfgcnn.errors import UserError
 
 _BATCH = 1024
 

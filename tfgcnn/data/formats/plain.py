@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, folded
 from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import Cells, Reading, Table, as_cell
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
 _PAIR_HEADING = re.compile(r"id|premise|hypothesis|answer|(text|sentence|question) ?[12ab]?")

@@ -8,10 +8,10 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats.dialect import Dialect, Misfit
 from tfgcnn.data.header import Layout
 from tfgcnn.data.lines import TextInput
-from tfgcnn.errors import UserError
 
 
 @dataclasses.dataclass

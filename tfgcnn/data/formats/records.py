@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
 from tfgcnn.data.profile import folded
 from tfgcnn.data.table import Cells, Table, as_cell
-from tfgcnn.errors import UserError
 
 Records = Iterable[tuple[int, Any]]  # Each with its row number.
 

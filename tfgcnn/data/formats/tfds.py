@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
-from tfgcnn import runtime
+from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import listed, logger
 from tfgcnn.data.table import Cells, Table, as_cell, first_rows
-from tfgcnn.errors import UserError
-from tfgcnn.notes import listed, logger
 
 PREFIX = "tfds:"
 _SPEC = re.compile(r"tfds:([^:]*(?::\d+\.[\d*]+\.[\d*]+(?=:|$))?)(?::(.*))?", re.DOTALL)
@@ -91,7 +91,7 @@ def _parsed(path: str) -> tuple[str, str | None]:
 
 
 def _library() -> Any:
-    runtime.load_tensorflow()
+    tf_setup.load_tensorflow()
     import tensorflow_datasets
 
     return tensorflow_datasets

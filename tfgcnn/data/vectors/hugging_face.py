@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data.vectors.source import Entry
-from tfgcnn.errors import UserError
 
 try:
     import huggingface_hub

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, logger, progress
 from tfgcnn.data.opening import open_unpacked
 from tfgcnn.data.vectors.source import Entry
-from tfgcnn.errors import UserError
-from tfgcnn.notes import counted, logger, progress
 
 _HEADER = re.compile(rb"(\d{1,10})[ \t]+(\d{1,5})\s*")
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")

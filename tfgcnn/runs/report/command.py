@@ -4,11 +4,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.config import from_flat
-from tfgcnn.data.sources import IN_MEMORY
-from tfgcnn.notes import printable
-from tfgcnn.options import as_typed
+from tfgcnn.base.log import printable
 from tfgcnn.runs.record import RunRecord
+from tfgcnn.settings.config import IN_MEMORY, from_flat
+from tfgcnn.settings.options import as_typed
 
 
 def command_of(record: RunRecord) -> str:

@@ -10,18 +10,17 @@ from typing import Any, NamedTuple
 import jinja2
 import markupsafe
 
-from tfgcnn import files
-from tfgcnn.figures import METRIC_NAMES, figure, shaded
-from tfgcnn.notes import counted, printable
-from tfgcnn.options import as_typed
+from tfgcnn.base import files
+from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure, shaded
+from tfgcnn.base.log import counted, printable
+from tfgcnn.base.version import VERSION
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.runs.report import charts
 from tfgcnn.runs.report.charts import Chart, Series, chart
 from tfgcnn.runs.report.command import command_of
 from tfgcnn.runs.report.findings import Findings
-from tfgcnn.tasks.task import Metrics
-from tfgcnn.version import VERSION
+from tfgcnn.settings.options import as_typed
 
 SPLIT_NAMES = {"valid": "validation", "test": "test"}
 _PLOTTED = {"loss": "loss", **METRIC_NAMES}

@@ -1,0 +1,1 @@
+"""What all the code shares: errors, files, the log and the process's settings."""

@@ -1,0 +1,129 @@
+"""Writing files and folders whole or not at all, and reading them back."""
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+import time
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from tfgcnn.base.errors import UserError
+
+_PARTIAL = ".partial-"
+_SECONDS_IN_A_DAY = 86_400
+
+
+class WriteError(UserError):
+    def __init__(self, path: Path | str, reason: object) -> None:
+        if isinstance(reason, OSError) and reason.strerror:
+            reason = reason.strerror
+        super().__init__(
+            f"Cannot write {path}: {reason}. Choose a place that is writable and has room."
+        )
+
+
+@contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yields a free name beside `path`, and renames what is made there to `path` on success."""
+    partial = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise WriteError(path, error) from None
+    finally:
+        remove(partial)
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
+    """Opens a file that takes the place of `path` once it is complete and on disk."""
+    with staged(path) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_json(path: Path, value: Any) -> None:
+    with whole_file(path) as file:
+        file.write(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise damaged(path, error.strerror) from None
+    except ValueError as error:
+        raise damaged(path, error) from None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with whole_file(path) as file:
+        np.savez(file, **arrays)
+
+
+def read_arrays(path: Path, what: str = "file") -> dict[str, np.ndarray]:
+    """Reads an .npz file, which zip has checksummed."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return {name: archive[name] for name in archive.files}
+    except FileNotFoundError as error:
+        raise damaged(path, error.strerror) from None
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
+        raise damaged(path, f"the {what} is damaged") from None
+
+
+def damaged(path: Path, reason: object) -> UserError:
+    return UserError(f"Cannot read {path}: {reason}. Restore it from a copy, or train again.")
+
+
+def looked_up(path: Path) -> Path:
+    """For what another machine has just made. A network file system may remember that it was
+    missing, until its folder is opened again.
+    """
+    for parent in (path.parent.parent, path.parent):
+        with contextlib.suppress(OSError):
+            os.scandir(parent).close()
+    return path
+
+
+def is_partial(path: Path) -> bool:
+    return path.name.startswith(_PARTIAL)
+
+
+def remove_partials(folder: Path) -> None:
+    """Clears what a killed writer left under `folder`. The caller must be its only writer."""
+    for path in list(folder.rglob(f"{_PARTIAL}*")):
+        remove(path)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """The same where others may be writing: clears only what has lain still for a day."""
+    for path in list(folder.glob(f"{_PARTIAL}*")):
+        with contextlib.suppress(OSError):
+            changed = max(own.stat().st_mtime for own in (path, *path.rglob("*")))
+            if time.time() - changed > _SECONDS_IN_A_DAY:
+                remove(path)
+
+
+def remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def system_reason(message: str) -> str:
+    """Picks the operating system's words out of a long error message from TensorFlow."""
+    reasons = (os.strerror(number) for number in errno.errorcode)
+    return next((reason for reason in reasons if reason in message), message.partition("\n")[0])

@@ -1,0 +1,51 @@
+"""Results as a person reads them, on the terminal and in the report alike."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+Metrics = dict[str, Any]
+
+
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro F1",
+    "macro_f1": "macro F1",
+    "pearson": "Pearson",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "exact_match": "exact match",
+    "token_error_rate": "token error rate",
+    "bleu": "BLEU",
+}
+EXPLANATIONS = ("explanation", "explanation_pair")  # The fields of a result, for each text.
+SHADES = 3
+
+
+class Shaded(NamedTuple):
+    """A word of an explanation. Its `shade` is from -SHADES, against the answer, to SHADES."""
+
+    space: str
+    word: str
+    weight: float
+    shade: int
+
+
+def figure(value: float) -> str:
+    """An error has its target's scale, which may be far from 1."""
+    return f"{value:.4f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.4g}"
+
+
+def shaded(result: Mapping[str, Any]) -> Iterator[list[Shaded]]:
+    """Yields the words of each text of a result. Its weightiest word gets the full shade."""
+    texts = [result[field] for field in EXPLANATIONS if field in result]
+    most = max((abs(word["weight"]) for words in texts for word in words), default=0) or 1
+    for words in texts:
+        yield [
+            Shaded(
+                " " if number and word["start"] > words[number - 1]["end"] else "",
+                word["word"],
+                word["weight"],
+                round(SHADES * word["weight"] / most),
+            )
+            for number, word in enumerate(words)
+        ]

@@ -1,0 +1,92 @@
+"""Notes for the user, written to standard error through the `tfgcnn` logger."""
+
+import contextlib
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from tfgcnn.engine.group import activity
+
+# Control characters, line separators, bidirectional overrides and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+SECONDS_BETWEEN_LINES = 15
+Item = TypeVar("Item")
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        activity.work += 1
+        # Training must outlive the reader of its notes, such as a `tee` that Ctrl-C has killed.
+        with contextlib.suppress(OSError):
+            # tqdm lifts a progress bar out of the way, if one is showing.
+            tqdm.write(printable(record.getMessage()), file=sys.stderr)
+
+
+logger = logging.getLogger("tfgcnn")
+logger.addHandler(_Handler())
+logger.propagate = False
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
+
+
+def shows_bars() -> bool:
+    return sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
+
+
+def progress(
+    items: Iterable[Item],
+    doing: str,
+    unit: str,
+    total: int | None = None,
+    size: Callable[[Item], int] = lambda item: 1,
+) -> Iterator[Item]:
+    """Shows a pass over data once it proves long: a bar on a terminal, or else a line at times."""
+    done, told, on_terminal = 0, time.monotonic(), shows_bars()
+    options: dict[str, Any] = {"unit": f" {unit}s", "unit_scale": True, "leave": False, "delay": 1}
+    with tqdm(None, doing, total, file=sys.stderr, disable=not on_terminal, **options) as bar:
+        for item in items:
+            yield item
+            activity.work += 1
+            done += (more := size(item))
+            if on_terminal:
+                bar.update(more)
+            elif time.monotonic() - told > SECONDS_BETWEEN_LINES:
+                told = time.monotonic()
+                logger.info(f"{doing}: {counted(done, unit)}{f' of {total:,}' if total else ''}.")
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that a terminal would obey rather than show."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def counted(number: int, noun: str) -> str:
+    """Gives "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[object], limit: int = 10) -> str:
+    """Joins the first few items, each cut to a readable length, and counts the rest."""
+    texts = (str(item) for item in items[:limit])
+    shown = ", ".join(text if len(text) <= 60 else text[:57] + "..." for text in texts)
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def cut_note(source: str, cut: int, texts: int, max_length: int) -> str:
+    return (
+        f"{source}: cut {cut:,} of {counted(texts, 'text')} "
+        f"to the first {counted(max_length, 'token')} (--max_length)."
+    )
+
+
+def limit_note(stopped: int, outputs: int, limit: int) -> str:
+    return (
+        f"Stopped {stopped:,} of {counted(outputs, 'output')} "
+        f"at the limit of {counted(limit, 'token')} (--max_new_tokens)."
+    )

@@ -1,0 +1,1 @@
+"""Training on several workers: starting them, joining them and watching them."""

@@ -1,0 +1,120 @@
+"""A worker's part in a cluster's run: from checking that all are alike to saying how it ended."""
+
+import contextlib
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfgcnn.api.plan import Plan
+from tfgcnn.api.resume import LOCATIONS
+from tfgcnn.base import files, tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import logger
+from tfgcnn.base.version import VERSION
+from tfgcnn.cluster.join import Cluster
+from tfgcnn.cluster.watchdog import Watch
+from tfgcnn.data.loading import START_FLAGS
+from tfgcnn.engine.text.cache import cache_folder
+from tfgcnn.runs.folder import WORKER_FILES, RunFolder
+from tfgcnn.settings.options import as_typed
+
+_SECONDS_TO_SEE_A_FILE = 5
+_LOST_CONTACT = (
+    tf.errors.UnavailableError,
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.FailedPreconditionError,
+)
+
+
+@contextlib.contextmanager
+def together(
+    team: Cluster,
+    timeout: float,
+    plan: Callable[[], Plan],
+    own: RunFolder | None,
+    claim: Callable[[], contextlib.AbstractContextManager[RunFolder]],
+) -> Iterator[RunFolder]:
+    """Yields the run's folder, which the chief has claimed. `own` is this worker's name for it.
+
+    `plan` reads the run's record, and is called only once no other job can change that.
+    """
+    watch = Watch(team, timeout)
+    logger.info(f"This is {team.name(team.rank)}, one of {team.size}. Waiting for the others.")
+    with contextlib.ExitStack() as stack:
+        try:
+            if not team.is_chief:
+                stack.enter_context(tf_setup.hushed(logger))
+            team.meet()
+            job, chiefs, refusal = team.from_chief(lambda: _open_job(stack, claim))
+            if refusal:
+                raise UserError(refusal)
+            folder = own or RunFolder(Path(chiefs))
+            _check_shared(team, folder.path, job, "--run_dir", "Give all one shared folder.")
+            _check_shared(
+                team, cache_folder(), job, "the cache", "Set TFGCNN_CACHE to a shared one."
+            )
+            watch.share(folder.path, job)
+            _check_flags(team, plan())
+            yield folder
+        except _LOST_CONTACT as error:
+            watch.leave(fault := watch.explain(error))
+            raise fault from None
+        except BaseException as error:
+            watch.leave(error)
+            raise
+        watch.leave(None)
+
+
+def _open_job(
+    stack: contextlib.ExitStack, claim: Callable[[], contextlib.AbstractContextManager[RunFolder]]
+) -> tuple[str, str, str]:
+    """Returns the job's name, its folder, and why that is refused, if it is."""
+    try:
+        folder = stack.enter_context(claim())
+    except UserError as error:
+        return "", "", str(error)
+    stack.callback(folder.remove_worker_files)
+    return uuid.uuid4().hex, str(folder.path), ""
+
+
+def _check_shared(team: Cluster, path: Path, job: str, what: str, fix: str) -> None:
+    """A path may be the same on two machines that have different disks, and the other way round."""
+    mark = path / f"{WORKER_FILES}{job}"
+    try:
+        if team.is_chief:
+            with contextlib.suppress(OSError):
+                path.mkdir(parents=True, exist_ok=True)
+                mark.touch()
+        team.meet()
+        deadline = time.monotonic() + _SECONDS_TO_SEE_A_FILE
+        while not (seen := files.looked_up(mark).is_file()) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        views = team.gather((seen, str(path.absolute())))
+    finally:
+        if team.is_chief:
+            files.remove(mark)
+    for rank, (seen, own) in enumerate(views):
+        if not seen and not rank:
+            raise files.WriteError(own, "the chief can make no file there")
+        if not seen:
+            raise UserError(
+                f"The workers differ: {what} is {views[0][1]} on {team.name(0)}, "
+                f"but {own} on {team.name(rank)} is another folder. {fix}"
+            )
+
+
+def _check_flags(team: Cluster, plan: Plan) -> None:
+    """Paths may differ, since what they hold is compared."""
+    facts = {
+        f"--{name}": as_typed(value)
+        for name, value in plan.config.flat().items()
+        if name not in (*LOCATIONS, *START_FLAGS)
+    }
+    facts.update({"tfgcnn's version": VERSION, "TensorFlow's version": tf.__version__})
+    facts["an earlier run to --resume"] = "found" if plan.earlier else "not found"
+    team.agree(facts, "Start all with the same command and software.")

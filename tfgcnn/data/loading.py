@@ -1,0 +1,183 @@
+"""From a run's data settings to its surveyed training, validation and test data."""
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import listed, logger
+from tfgcnn.data import corpus, sources
+from tfgcnn.data.corpus import Corpus
+from tfgcnn.data.formats import tfds
+from tfgcnn.data.hints import doubt, other_target
+from tfgcnn.data.labels import label_key
+from tfgcnn.data.scanning import NoUsableRows, Survey, survey
+from tfgcnn.data.sources import Row, reading_of
+from tfgcnn.data.vectors import HUB_PREFIX
+from tfgcnn.settings.config import IN_MEMORY, TWO_FILES, Config, DataConfig, from_flat
+
+SPLIT_FLAGS = {"train": "train_data", "valid": "valid_data", "test": "test_data"}
+PATH_FLAGS = (*SPLIT_FLAGS.values(), *itertools.chain(*TWO_FILES))
+START_FLAGS = ("embeddings", "init_from")
+Splits = Mapping[str, Survey] | Mapping[str, Corpus]
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def is_name(path: str) -> bool:
+    """Whether a flag's value names something to fetch, rather than a place on disk."""
+    return tfds.is_tfds(path) or path.startswith(HUB_PREFIX)
+
+
+def survey_splits(
+    config: Config,
+    in_memory: Mapping[str, Any],
+    remembered: Mapping[str, str] | None = None,
+    doubts_target: bool = False,
+) -> Splits:
+    """Reads every split that is given. `in_memory` has rows under the names of their flags.
+
+    The other splits try the training data's columns first, and that tries those `remembered`.
+    With `doubts_target`, labels that look meant for another --target are refused.
+    """
+    read = reader(config)
+    splits: dict[str, Any] = {}
+    for split, flag in SPLIT_FLAGS.items():
+        data = in_memory.get(flag, getattr(config.data, flag))
+        if is_path(data) and data == IN_MEMORY:
+            raise UserError(f"This run's {flag} was rows in memory. Pass the same {flag} again.")
+        if data is not None or split == "train":
+            splits[split] = read(data, split, config.data, remembered)
+            remembered = splits["train"].understood.to_remember
+            if doubts_target and split == "train" and (hint := other_target(splits[split])):
+                raise UserError(hint)
+        elif standard := _standard_split(config.data, split):
+            try:
+                splits[split] = read(standard, split, config.data, remembered)
+            except NoUsableRows:
+                logger.info(f"{standard} has no labels, so it is left out.")
+    if config.job in ("label", "soft", "multi_label"):
+        _check_labels(splits)
+    for data in splits.values():
+        announce(data)
+    return splits
+
+
+def reader(config: Config) -> Callable[..., Any]:
+    """`corpus_of`, or `survey_of` for the run's job."""
+    return corpus_of if config.job == "lm" else functools.partial(survey_of, job=config.job)
+
+
+def survey_of(
+    data: Any,
+    split: str,
+    config: DataConfig,
+    remembered: Mapping[str, str] | None = None,
+    watch: Callable[[Row], None] | None = None,
+    job: str = "label",
+) -> Survey:
+    """Reads a path or rows in memory; or, for None, two files or else the sample."""
+    reading = reading_of(config, remembered, job)
+    positive, negative = config.positive_data_file, config.negative_data_file
+    if is_path(data):
+        source = sources.from_path(_with_split(data, split, config), reading)
+    elif data is not None:
+        source = sources.from_memory(data, SPLIT_FLAGS[split], reading)
+    elif "pair" in reading.roles:
+        raise UserError(f"Pairs need a table with two columns of texts. Give --{split}_data.")
+    elif config.source_file and config.target_file:
+        source = sources.from_parallel_files(config.source_file, config.target_file, reading)
+    elif positive and negative:
+        source = sources.from_polarity_files(positive, negative, reading)
+    elif job == "seq2seq":
+        raise UserError(
+            "--task=seq2seq has no sample. Give --train_data a table with source and target "
+            "columns, or give --source_file and --target_file."
+        )
+    elif job != "label":
+        raise UserError(f"--target={job} has no sample. Give --train_data.")
+    else:
+        source = sources.sample()
+    return survey(source, watch)
+
+
+def corpus_of(
+    data: Any, split: str, config: DataConfig, remembered: Mapping[str, str] | None = None
+) -> Corpus:
+    """Reads a path or lines in memory; or, for None, the sample."""
+    if is_path(data):
+        reading = reading_of(config, remembered, "lm")
+        return corpus.from_path(_with_split(data, split, config), reading)
+    return corpus.sample() if data is None else corpus.from_memory(data, SPLIT_FLAGS[split])
+
+
+def announce(data: Survey | Corpus) -> None:
+    """Says how the data was read."""
+    for note in data.understood.notes:
+        logger.info(note)
+    for warning in filter(None, [*data.warnings, doubt(data)]) if isinstance(data, Survey) else ():
+        logger.warning(warning)
+
+
+def _with_split(path: str, split: str, config: DataConfig) -> str:
+    if not tfds.is_tfds(path):
+        return path
+    return tfds.with_split(path, split, config.data_dir) or f"{path}:{split}"
+
+
+def _standard_split(config: DataConfig, split: str) -> str | None:
+    """A TFDS data set that is named without a split brings its own validation and test data."""
+    path = config.train_data or ""
+    cut_by_us = split == "valid" and config.valid_fraction is not None
+    if not tfds.is_tfds(path) or tfds.names_a_split(path) or cut_by_us:
+        return None
+    return tfds.with_split(path, split, config.data_dir)
+
+
+def _check_labels(splits: Mapping[str, Survey]) -> None:
+    train = splits["train"]
+    labels = [repr(label) for label in train.label_counts]
+    if train.job == "multi_label":
+        if not any(train.label_counts.values()):
+            raise UserError(f"{train.name} has no row with a label. Check --label_column.")
+    elif len(labels) < 2:
+        raise UserError(
+            f"{train.name} has only one label, {listed(labels)}. A classifier needs two "
+            "or more: add rows of another class, or check --label_column."
+        )
+    if train.job == "soft" and not train.has_fractions:
+        logger.warning(
+            f"{train.name}: every row has just one label. If other columns have probabilities "
+            "from 0 to 1, name them with --label_column."
+        )
+    known = set(map(label_key, train.label_counts))
+    for data in splits.values():
+        if data.label_counts and known.isdisjoint(map(label_key, data.label_counts)):
+            raise UserError(
+                f"{data.name} has the labels "
+                f"{listed([repr(label) for label in data.label_counts])}, but the training data "
+                f"has {listed(labels)}. Use the same names in both."
+            )
+
+
+def describe(splits: Splits) -> dict[str, dict[str, Any]]:
+    """What run.json keeps of the data."""
+    return {
+        split: {"rows": data.size, "fingerprint": data.fingerprint}
+        for split, data in splits.items()
+    }
+
+
+def with_absolute_paths(config: Config) -> Config:
+    """Makes a config that can be resumed from any working folder."""
+    settings = config.flat()
+    for flag in (*PATH_FLAGS, *START_FLAGS, "data_dir"):
+        path = settings[flag]
+        if path not in (None, IN_MEMORY) and not (is_name(path) or "://" in path):
+            settings[flag] = str(Path(path).absolute())
+    return from_flat(settings)

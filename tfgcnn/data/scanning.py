@@ -1,0 +1,194 @@
+"""A first pass over a source, which finds its faults before TensorFlow is imported."""
+
+import collections
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, listed, progress
+from tfgcnn.data import limits
+from tfgcnn.data.encodings import utf8
+from tfgcnn.data.label_columns import SLACK
+from tfgcnn.data.labels import label_names, plain_form
+from tfgcnn.data.sources import REPEATED_HEADER, Row, Source, Understanding
+from tfgcnn.data.targets import Label
+
+_ROWS_NAMED = 10
+
+
+class NoUsableRows(UserError):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    """A source whose every row has been read once.
+
+    Attributes:
+        size: the number of usable rows.
+        label_counts: usable rows for each label, in sorted order. A row of probabilities counts
+            for its likeliest label. Numbers and target texts have none.
+        spellings: the label that each spelling in the source stands for.
+        fingerprint: a hash of the usable rows, whatever file or encoding held them.
+        warnings: of rows that were skipped, labels that were merged, and a doubtful column.
+        has_fractions: whether any row has a probability between 0 and 1.
+    """
+
+    source: Source
+    size: int
+    label_counts: dict[str, int]
+    spellings: dict[str, str]
+    fingerprint: str
+    skipped: int
+    warnings: list[str]
+    has_fractions: bool
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def understood(self) -> Understanding:
+        return self.source.understood
+
+    @property
+    def job(self) -> str:
+        return self.source.job
+
+    def rows(self) -> Iterator[Row]:
+        """Reads the usable rows again, tidied, and raises if they are no longer the same."""
+        digest = hashlib.sha256()
+        for row in self.source.rows():
+            if _gap(row) is None:
+                digest.update(_framed(row))
+                try:
+                    label = self.tidied(row.label)
+                except KeyError:
+                    break
+                yield Row(row.origin, row.number, row.text, label, row.pair)
+        if digest.hexdigest() != self.fingerprint:
+            raise UserError(f"{self.name} changed while it was being read. Try again.")
+
+    def rows_at(self, places: Iterable[int]) -> Iterator[Row]:
+        """Some of `rows`, counted from 0. It reads them all, to be sure that they are the same."""
+        wanted, rows = set(places), progress(self.rows(), "Reading", "row", self.size)
+        return (row for place, row in enumerate(rows) if place in wanted)
+
+    def tidied(self, label: Label) -> Label:
+        """Has the labels' own names, in order; no zeros; and probabilities that add up to 1."""
+        if not isinstance(label, dict):
+            return (
+                self.spellings[label] if self.job == "label" and isinstance(label, str) else label
+            )
+        amounts: dict[str, float] = collections.defaultdict(float)
+        for spelling, amount in label.items():
+            amounts[self.spellings[spelling]] += amount
+        total = sum(amounts.values())
+        return {
+            name: amount / total if self.job == "soft" else 1.0
+            for name, amount in sorted(amounts.items())
+            if amount
+        }
+
+
+def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey:
+    """Counts the usable rows, showing each to `watch`, and those that lack a text or a label."""
+    digest = hashlib.sha256()
+    counts: collections.Counter[str] = collections.Counter()
+    skipped: collections.Counter[tuple[str, str]] = collections.Counter()
+    numbers = collections.defaultdict(list)
+    size, short, fractions = 0, 0, False
+    for row in progress(source.rows(), "Reading", "row"):
+        if gap := _gap(row, _missing(source.job)):
+            skipped[row.origin, gap] += 1
+            if skipped[row.origin, gap] <= _ROWS_NAMED:
+                numbers[row.origin, gap].append(row.number)
+            continue
+        digest.update(_framed(row))
+        size += 1
+        if isinstance(row.label, dict):
+            counts.update(_counted_labels(row.label, source.job))
+            fractions = fractions or any(0 < amount < 1 for amount in row.label.values())
+            short += source.job == "soft" and sum(row.label.values()) < 1 - SLACK
+        elif source.job == "label":
+            counts[str(row.label)] += 1
+        if len(counts) > limits.LABELS:
+            raise UserError(
+                f"{row.origin}, row {row.number}: there are over {limits.LABELS:,} different "
+                "labels, so this is probably the wrong column. Name another with --label_column."
+            )
+        if watch:
+            watch(row)
+    if not size:
+        raise NoUsableRows(
+            f"{source.name} has no row with both a text and a {_missing(source.job)}. "
+            "Add rows, or check --text_column and --label_column."
+        )
+    warnings = []
+    for (origin, gap), times in skipped.items():
+        more = f" and {times - _ROWS_NAMED:,} more" if times > _ROWS_NAMED else ""
+        rows = listed(numbers[origin, gap], _ROWS_NAMED)
+        warnings.append(f"{origin}: skipped {counted(times, 'row')} {gap} (row {rows}{more}).")
+    if short:
+        warnings.append(
+            f"{source.name}: scaled up the probabilities of {counted(short, 'row')}, "
+            f"which add up to less than {1 - SLACK}."
+        )
+    spellings = label_names(counts)
+    labels = dict.fromkeys(sorted(spellings.values()), 0)
+    for spelling, times in counts.items():
+        labels[spellings[spelling]] += times
+    if merged := [f"{old!r} as {new!r}" for old, new in sorted(spellings.items()) if old != new]:
+        warnings.append(f"{source.name}: merged labels, reading {listed(merged, 30)}.")
+    if len(labels) > max(20, 0.9 * size):
+        warnings.append(
+            f"{source.name} has {len(labels):,} different labels in {size:,} rows, so "
+            "that is probably the wrong column. --label_column names another."
+        )
+    return Survey(
+        source, size, labels, spellings, digest.hexdigest(), skipped.total(), warnings, fractions
+    )
+
+
+def likeliest(chances: Mapping[str, float]) -> str:
+    """Ties go to the first name."""
+    return min(chances, key=lambda name: (-chances[name], name))
+
+
+def row_key(row: Row) -> int:
+    return text_key(row.text if row.pair is None else f"{row.text} \0 {row.pair}")
+
+
+def text_key(text: str) -> int:
+    """A 64-bit hash, equal for texts that differ only in case, spacing or the form of a letter."""
+    digest = hashlib.blake2b(*utf8([plain_form(text)]), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def _counted_labels(amounts: Mapping[str, float], job: str) -> dict[str, int]:
+    if job == "soft":
+        return {**dict.fromkeys(amounts, 0), likeliest(amounts): 1}
+    return {name: int(amount) for name, amount in amounts.items()}
+
+
+def _missing(job: str) -> str:
+    return {"seq2seq": "target", "number": "number"}.get(job, "label")
+
+
+def _gap(row: Row, label: str = "label") -> str | None:
+    if row.text is REPEATED_HEADER:
+        return "with the header again"
+    if not row.text.strip():
+        return "with no text"
+    if row.pair is not None and not row.pair.strip():
+        return "with no second text"
+    return f"with no {label}" if isinstance(row.label, str) and not row.label.strip() else None
+
+
+def _framed(row: Row) -> bytes:
+    written = sorted(row.label.items()) if isinstance(row.label, dict) else row.label
+    text, label = utf8((row.text, str(written)))
+    framed = b"%d,%d:%b%b" % (len(text), len(label), text, label)
+    # UTF-8 never holds the byte 0xff.
+    return framed if row.pair is None else b"%b\xff%b\xff" % (framed, *utf8([row.pair]))

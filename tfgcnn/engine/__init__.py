@@ -1,0 +1,1 @@
+"""The TensorFlow code that knows no task."""

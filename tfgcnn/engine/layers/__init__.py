@@ -1,0 +1,1 @@
+"""The Keras layers that more than one task uses."""

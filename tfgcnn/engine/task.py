@@ -1,0 +1,89 @@
+"""The seam between the trainer and a job."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.layers.dropout import Noise
+
+Tensors = Mapping[str, tf.Tensor]
+Totals = Mapping[str, np.ndarray]
+
+# A total whose name starts so has a value for each row. Evaluation joins those, and sums others.
+EACH = "each_"
+
+
+class Pace(NamedTuple):
+    """A weight that learns at `share` of the run's learning rate."""
+
+    share: float
+
+
+class Adagrad(NamedTuple):
+    """A weight with an optimizer and a peak rate of its own, which follows the run's schedule."""
+
+    rate: float
+    first_square: float
+
+
+class Batches(Protocol):
+    """Global batches by number. Every array's first axis is the batch, which replicas share."""
+
+    @property
+    def spec(self) -> Mapping[str, tf.TensorSpec]: ...
+
+    @property
+    def per_epoch(self) -> int: ...
+
+    def size(self, step: int) -> int:
+        """The number of rows in that batch."""
+
+    def __call__(self, step: int, own: slice = ...) -> Mapping[str, np.ndarray]:
+        """Returns the same batch for the same step, whatever was asked for before.
+
+        Reads only its `own` rows, perhaps none, and pads them as the whole batch is padded.
+        """
+
+
+class Task(Protocol):
+    """All that the trainer knows of a job.
+
+    Attributes:
+        unit: what its totals count, as a noun.
+        speed_name: of the number of those a second, in TensorBoard.
+        usual_length: unless the flags say, its epochs, and its fewest steps on small data.
+        updates: by name, the weights that do not learn simply as the flags say.
+    """
+
+    unit: str
+    speed_name: str
+    usual_length: tuple[int, int]
+
+    @property
+    def updates(self) -> Mapping[str, Pace | Adagrad]: ...
+
+    @property
+    def model(self) -> keras.Model: ...
+
+    def first_state(self, batches: Any) -> Tensors:
+        """What goes on from one of the task's own `batches` to the next, row by row."""
+
+    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
+        """Turns one replica's rows, perhaps none, into float64 sums and their next state.
+
+        `count` and `loss` are always there. In training, which is when `noise` is given, so is
+        `objective`: the trainer minimises its sum divided by that of `count`.
+        """
+
+    def metrics(self, totals: Totals, batches: Any) -> Metrics:
+        """Divides sums over some of the task's own `batches` into figures fit for JSON."""
+
+    def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
+        """For TensorBoard: tables, str [rows, columns], and pictures, uint8 [height, width, 3].
+
+        `totals` are those of a validation, or empty if the run has none.
+        """

@@ -1,0 +1,1 @@
+"""Strings to tokens, as TensorFlow ops, and the stores of tokenized data."""

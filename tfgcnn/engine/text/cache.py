@@ -1,0 +1,110 @@
+"""Where tokenized data is kept: in the user's cache, or in a folder that leaves nothing behind."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base import files
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import logger
+from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.text import tokenizer
+
+Store = TypeVar("Store")
+
+
+def cache_folder() -> Path:
+    parent = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("TFGCNN_CACHE") or parent / "tfgcnn").expanduser()
+
+
+def cached(
+    key: str, build: Callable[[Path], object], read: Callable[[Path], Store], team: Team = ALONE
+) -> Store:
+    """Opens the entry for `key`, building it first if it is missing or damaged.
+
+    Every worker of the team calls `build`, on one folder.
+    """
+    key = f"{tokenizer.VERSION} {tf.__version__} {key}"
+    try:
+        folder = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
+    except RuntimeError:  # A container's user may have no home folder.
+        return temporary(build, read)
+
+    def opened() -> list[Store]:
+        try:
+            return [read(files.looked_up(folder))]
+        except (OSError, ValueError, KeyError):
+            return []
+
+    found = opened()
+    if not all(team.gather(bool(found))):
+        built: list[object] = []
+        try:
+            _build_whole(folder, lambda partial: built.append(build(partial)), team)
+        except files.WriteError as error:
+            # Losing a race with another process is no fault: its store is the same as ours.
+            if team is not ALONE and not (built and opened()):
+                raise
+            if not opened():
+                logger.warning(f"{error} TFGCNN_CACHE moves this cache. Going on without it.")
+        team.meet()
+        found = opened()
+    if not found and team is not ALONE:
+        raise UserError(f"Cannot read {folder}, which the chief wrote. Start the workers again.")
+    return found[0] if found else temporary(build, read)
+
+
+def _build_whole(folder: Path, build: Callable[[Path], None], team: Team) -> None:
+    if not team.is_chief:
+        try:
+            build(files.looked_up(folder.with_name(team.gather("")[0])))
+        except OSError as error:
+            raise files.WriteError(folder, error) from None
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    files.remove_abandoned(folder.parent)
+    with files.staged(folder) as partial:
+        partial.mkdir()
+        team.gather(partial.name)
+        build(partial)
+
+
+def temporary(build: Callable[[Path], object], read: Callable[[Path], Store]) -> Store:
+    """The store's mappings outlive its files."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="tfgcnn-", ignore_cleanup_errors=True) as folder:
+            build(Path(folder))
+            return read(Path(folder))
+    except OSError as error:
+        raise files.WriteError("the temporary folder (TMPDIR)", error) from None
+
+
+def mapped(path: Path, dtype: str, size: int) -> np.ndarray:
+    if not size:  # An empty file cannot be mapped.
+        return np.zeros(0, dtype)
+    return np.asarray(np.memmap(path, dtype, "r", shape=(size,)))
+
+
+def piped(chunks: Iterable[Any], signature: Any, split: Callable[..., Any]) -> Iterator[Any]:
+    """Streams chunks of text through the graph function `split`, in order, on tf.data."""
+    faults = []
+
+    def guarded() -> Iterator[Any]:
+        try:
+            yield from chunks
+        except UserError as error:
+            # tf.data would bury the message in an error of its own.
+            faults.append(error)
+
+    dataset = tf.data.Dataset.from_generator(guarded, output_signature=signature)
+    yield from dataset.map(split, num_parallel_calls=2).as_numpy_iterator()
+    if faults:
+        raise faults[0]

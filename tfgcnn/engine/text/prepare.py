@@ -1,0 +1,188 @@
+"""From surveyed data to the rows that a classifier or translator trains and is evaluated on."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, cut_note, listed, logger
+from tfgcnn.data.labels import label_key
+from tfgcnn.data.scanning import Survey
+from tfgcnn.data.split import (
+    FEWEST_VALID_ROWS,
+    by_rarest,
+    by_size,
+    stratified_folds,
+    stratified_split,
+)
+from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.text.store import TokenStore, cached_store, temporary_store
+from tfgcnn.engine.text.vocabulary import Vocabulary, build_vocabulary
+from tfgcnn.settings.config import (
+    IN_MEMORY,
+    MOST_VALID_TRANSLATIONS,
+    VALID_FRACTION,
+    Config,
+    TextConfig,
+)
+
+UNSEEN_LABEL = -1
+_MOST_SKEW = 0.5
+_NO_JUDGE = "Training without validation, so the last weights are kept."
+
+
+class Part(NamedTuple):
+    data: Survey
+    store: TokenStore
+    rows: np.ndarray
+
+    def vocabulary(self, config: TextConfig, side: int | None = None) -> Vocabulary:
+        found = build_vocabulary(self.store.words, self.store.word_counts(self.rows, side), config)
+        if not found.words:
+            raise UserError(
+                f"{self.data.name} has no word that occurs {counted(config.min_count or 1, 'time')}"
+                " in the training split. Lower --min_count, or check --text_column."
+            )
+        return found
+
+
+class Prepared(NamedTuple):
+    labels: list[str]
+    parts: dict[str, Part]  # Always "train"; "valid" and "test" if there are any.
+    uncut: Part  # The training rows, with the validation rows that were cut from them.
+
+
+def prepare(
+    splits: Mapping[str, Survey],
+    config: Config,
+    fold: int | None = None,
+    known_texts: ArrayLike = (),
+    team: Team = ALONE,
+) -> Prepared:
+    """Tokenizes, and cuts the validation split. A `fold` of the training data is the test data.
+
+    `known_texts` are those that the first weights were trained on, which can judge nothing.
+    """
+    labels, seed = list(splits["train"].label_counts), config.training.seed
+    parts = {
+        split: tokenized(
+            data, config.text, labels, getattr(config.data, f"{split}_data") != IN_MEMORY, team
+        )
+        for split, data in splits.items()
+    }
+    uncut, store = parts["train"], parts["train"].store
+    strata = _strata(store, config.job)
+    if folds := config.training.folds:
+        numbers = stratified_folds(strata, store.keys, folds, seed, known_texts)
+        if numbers.max() < folds:
+            raise UserError(
+                f"{uncut.data.name} has {counted(numbers.max(), 'different text')} to hold out, "
+                f"too few for --folds={folds}. Lower it, or add rows."
+            )
+        if fold:
+            parts["test"] = uncut._replace(rows=np.flatnonzero(numbers == fold))
+            uncut = parts["train"] = uncut._replace(rows=np.flatnonzero(numbers != fold))
+    if "valid" in parts:
+        parts["valid"] = _without(known_texts, parts["valid"], labels)
+    else:
+        asked, rows = config.data.valid_fraction, uncut.rows
+        fraction = VALID_FRACTION if asked is None else asked
+        if asked is None and config.job == "seq2seq":
+            fraction = min(fraction, MOST_VALID_TRANSLATIONS / len(rows))
+        split = stratified_split(strata[rows], store.keys[rows], fraction, seed, known_texts)
+        parts["train"], parts["valid"] = (uncut._replace(rows=rows[own]) for own in split)
+        known = np.isin(store.keys[rows], known_texts).sum()
+        if fraction and known:
+            logger.info(f"{counted(known, 'row')} trained the earlier run, so cannot validate.")
+        held_out = strata[parts["valid"].rows]
+        if known and len(held_out) and _skew(held_out, strata[rows]) > _MOST_SKEW:
+            logger.warning(f"The new rows' labels are too unlike the whole data's. {_NO_JUDGE}")
+            parts["train"], parts["valid"] = uncut, uncut._replace(rows=rows[:0])
+        else:
+            _explain_split(held_out, labels if config.job in ("label", "soft") else [], fraction)
+    names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
+    sizes = ", ".join(f"{len(parts[name].rows):,} {name}" for name in names)
+    named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
+    logger.info(f"{'Texts' if len(store.sides) == 1 else 'Rows'}: {sizes}.{named}")
+    return Prepared(labels, {name: parts[name] for name in names}, uncut)
+
+
+def _strata(store: TokenStore, job: str) -> np.ndarray:
+    """The groups that a split keeps in proportion: int [rows]."""
+    rows, amounts, labels = np.arange(len(store.keys)), store.amounts, store.amount_labels
+    if job == "number" and amounts:
+        return by_size(amounts.values)
+    if job == "multi_label" and labels:
+        return by_rarest(labels.values, labels.lengths(rows))
+    return store.labels
+
+
+def _skew(some: np.ndarray, all_labels: np.ndarray) -> float:
+    """The share of `some` labels that would have to change for their mix to be that of all."""
+    shares = np.bincount(all_labels) / len(all_labels)
+    return float(np.abs(np.bincount(some, minlength=len(shares)) / len(some) - shares).sum() / 2)
+
+
+def _without(known_texts: ArrayLike, valid: Part, labels: Sequence[str]) -> Part:
+    fresh = np.flatnonzero(~np.isin(valid.store.keys, known_texts))
+    if known := len(valid.rows) - len(fresh):
+        logger.warning(
+            f"{valid.data.name}: validation leaves out {known:,} of "
+            f"{counted(len(valid.rows), 'row')}, which the earlier run trained on."
+        )
+        label_ids = match_labels(valid.data, labels)[0][valid.store.labels[fresh]]
+        label_ids = fresh if valid.data.job == "multi_label" else label_ids
+        if np.count_nonzero(label_ids != UNSEEN_LABEL) < FEWEST_VALID_ROWS:
+            logger.warning(f"Under {FEWEST_VALID_ROWS} rows with known labels remain. {_NO_JUDGE}")
+            fresh = fresh[:0]
+    return valid._replace(rows=fresh)
+
+
+def tokenized(
+    data: Survey, config: TextConfig, labels: Sequence[str], cache: bool, team: Team = ALONE
+) -> Part:
+    """Takes every row, and says where the data does not fit a model with those labels."""
+    store = cached_store(data, config, team) if cache else temporary_store(data, config)
+    if store.cut:
+        logger.warning(
+            cut_note(data.name, store.cut, len(store.sides) * data.size, config.max_length)
+        )
+    label_ids, unseen = match_labels(data, labels)
+    own = zip(data.label_counts, label_ids, strict=False)
+    if merged := [f"{name!r} as {labels[n]!r}" for name, n in own if n >= 0 and name != labels[n]]:
+        logger.warning(
+            f"{data.name}: merged labels with the model's, reading {listed(merged, 30)}."
+        )
+    if unseen:
+        logger.warning(
+            f"{data.name} has labels that the model never saw: "
+            f"{listed([repr(label) for label in unseen])}. "
+            f"Their {counted(sum(unseen.values()), 'row')} will count as wrong."
+        )
+    return Part(data, store, np.arange(data.size))
+
+
+def _explain_split(held_out_labels: np.ndarray, labels: Sequence[str], fraction: float) -> None:
+    if not fraction:
+        logger.info(_NO_JUDGE)
+    elif not len(held_out_labels):
+        logger.warning(
+            f"The data is too small for a validation split of {FEWEST_VALID_ROWS} rows, or "
+            "has too few texts to choose from. "
+            "Training without one, so the last weights are kept."
+        )
+    elif rare := np.setdiff1d(np.arange(len(labels)), held_out_labels).tolist():
+        logger.info(
+            "Too few different texts to split, so kept wholly in training: "
+            f"{listed([repr(labels[number]) for number in rare])}."
+        )
+
+
+def match_labels(data: Survey, labels: Sequence[str]) -> tuple[np.ndarray, dict[str, int]]:
+    """Returns the `label_ids` and `unseen_labels` of `Examples`. A number is output 0."""
+    known = {label_key(label): number for number, label in enumerate(labels)}
+    own = {name: known.get(label_key(name), UNSEEN_LABEL) for name in data.label_counts}
+    unseen = {name: n for name, n in data.label_counts.items() if n and own[name] == UNSEEN_LABEL}
+    return np.array(list(own.values()) or [0], np.int32), unseen

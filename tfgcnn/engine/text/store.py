@@ -1,0 +1,215 @@
+"""The token store: a source tokenized once into flat arrays, cached on disk and memory-mapped."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from tfgcnn.base.log import progress
+from tfgcnn.data.encodings import utf8
+from tfgcnn.data.scanning import Survey, likeliest, row_key
+from tfgcnn.data.sources import Row
+from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.text import cache, tokenizer
+from tfgcnn.settings.config import TextConfig
+
+_LAYOUT = 3
+_CHUNK_CHARACTERS = 1 << 18
+_CHUNK_ROWS = 1 << 12
+_ARRAYS = {
+    **dict.fromkeys(("tokens", "second", "labels", "amount_labels"), "<i4"),
+    **dict.fromkeys(("tokens_offsets", "second_offsets", "amounts_offsets", "keys"), "<i8"),
+    "amounts": "<f8",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Ragged:
+    """Rows of any length, end to end. Row n is `values[offsets[n] : offsets[n + 1]]`."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+
+    def lengths(self, rows: np.ndarray) -> np.ndarray:
+        return self.offsets[rows + 1] - self.offsets[rows]
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Those rows, joined end to end."""
+        lengths = self.lengths(rows)
+        shifts = self.offsets[rows] - (np.cumsum(lengths) - lengths)
+        return self.values[np.repeat(shifts, lengths) + np.arange(lengths.sum())]
+
+    def padded(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """Returns [rows, width], with -1 after each row's end."""
+        real = np.arange(width) < self.lengths(rows)[:, None]
+        values = np.full(real.shape, -1, self.values.dtype)
+        values[real] = self.values[(self.offsets[rows, None] + np.arange(width))[real]]
+        return values
+
+
+@dataclasses.dataclass(frozen=True)
+class TokenStore:
+    """Every row's tokens. It knows nothing of splits or vocabularies, so many runs can share it.
+
+    Attributes:
+        words: every distinct token, spelled out.
+        sides: int32 indices into `words`: the texts, and any second texts. A translator's targets
+            are not cut, since outputs are compared with them.
+        labels: int32 [rows], indices into the survey's sorted labels, of a row's one or likeliest
+            label. Zeros for the other jobs.
+        amounts: float64, each row's number, or the amounts of its `amount_labels`.
+        keys: int64 [rows], equal for rows with the same texts.
+        cut: how many texts were longer than the maximum length.
+    """
+
+    words: list[str]
+    sides: tuple[Ragged, ...]
+    labels: np.ndarray
+    amounts: Ragged | None
+    amount_labels: Ragged | None
+    keys: np.ndarray
+    cut: int
+
+    def lengths(self, rows: np.ndarray) -> np.ndarray:
+        """Those of each row's longest text."""
+        return np.max([side.lengths(rows) for side in self.sides], axis=0)
+
+    def word_counts(self, rows: np.ndarray, side: int | None = None) -> np.ndarray:
+        """How often each of `words` occurs in those rows, or in one side of them."""
+        counts = np.zeros(len(self.words), np.int64)
+        for texts in self.sides if side is None else [self.sides[side]]:
+            for start in range(0, len(rows), _CHUNK_ROWS):
+                np.add.at(counts, texts.take(rows[start : start + _CHUNK_ROWS]), 1)
+        return counts
+
+
+def cached_store(data: Survey, config: TextConfig, team: Team = ALONE) -> TokenStore:
+    def build(folder: Path) -> None:
+        if team.is_chief:
+            _build(folder, data, config)
+
+    key = f"rows {_LAYOUT} {data.job} {config.tokens} {config.max_length} {data.fingerprint}"
+    return cache.cached(key, build, _read, team)
+
+
+def temporary_store(data: Survey, config: TextConfig) -> TokenStore:
+    return cache.temporary(lambda folder: _build(folder, data, config), _read)
+
+
+def _build(folder: Path, data: Survey, config: TextConfig) -> None:
+    words: dict[bytes, int] = {}
+    sizes = dict.fromkeys(_ARRAYS, 0)
+    cut = 0
+    with contextlib.ExitStack() as stack:
+        opened = {name: stack.enter_context((folder / name).open("wb")) for name in _ARRAYS}
+
+        def add(name: str, values: ArrayLike) -> None:
+            array = np.asarray(values, _ARRAYS[name])
+            opened[name].write(array.tobytes())
+            sizes[name] += len(array)
+
+        def add_rows(name: str, values: np.ndarray, lengths: np.ndarray) -> None:
+            add(f"{name}_offsets", sizes[name] + np.cumsum(lengths))
+            add(name, values)
+
+        for name in ("tokens", "second", "amounts"):
+            add(f"{name}_offsets", [0])
+        chunks = _tokenized(data, config)
+        for chunk in progress(chunks, "Tokenizing", "row", data.size, lambda one: len(one["keys"])):
+            for name in ("tokens", "second"):
+                distinct, indices, lengths, over = chunk[name]
+                numbers = np.array([words.setdefault(word, len(words)) for word in distinct], "<i4")
+                add_rows(name, numbers[indices], lengths)
+                cut += int(over)
+            add_rows("amounts", chunk["amounts"], chunk["amount_counts"])
+            for name in ("amount_labels", "labels", "keys"):
+                add(name, chunk[name])
+        for file in opened.values():
+            file.flush()
+            os.fsync(file.fileno())
+    index = {"sizes": sizes, "cut": cut, "words": [word.decode() for word in words]}
+    (folder / "index.json").write_text(json.dumps(index), encoding="ascii")
+
+
+def _tokenized(data: Survey, config: TextConfig) -> Iterator[Any]:
+    """Yields chunks of rows, with each text column as `_split` gives it."""
+    label_ids = {label: number for number, label in enumerate(data.label_counts)}
+
+    def chunks() -> Iterator[dict[str, Any]]:
+        rows = data.rows()
+        for first in rows:
+            chunk, size = [first], len(first.text)
+            for row in itertools.islice(rows, _CHUNK_ROWS):
+                chunk.append(row)
+                size += len(row.text)
+                if size > _CHUNK_CHARACTERS:
+                    break
+            yield _columns(chunk, data.job, label_ids)
+
+    def split(chunk: dict[str, tf.Tensor]) -> dict[str, Any]:
+        first = _split(chunk["tokens"], config, whole=False)
+        second = _split(chunk["second"], config, whole=data.job == "seq2seq")
+        return {**chunk, "tokens": first, "second": second}
+
+    types = {"tokens": tf.string, "second": tf.string, "amounts": tf.float64, "keys": tf.int64}
+    types |= dict.fromkeys(("labels", "amount_labels", "amount_counts"), tf.int32)
+    signature = {name: tf.TensorSpec([None], dtype) for name, dtype in types.items()}
+    return cache.piped(chunks(), signature, split)
+
+
+def _columns(rows: list[Row], job: str, label_ids: Mapping[str, int]) -> dict[str, Any]:
+    seconds = (str(row.label) if job == "seq2seq" else row.pair for row in rows)
+    amounts: list[dict[int, float]] = []
+    labels = []
+    for row in rows:
+        label = row.label
+        if isinstance(label, dict):
+            amounts.append({label_ids[name]: amount for name, amount in label.items()})
+            label = likeliest(label) if job == "soft" else ""
+        elif isinstance(label, float):
+            amounts.append({0: label})
+        labels.append(label_ids[str(label)] if job in ("label", "soft") else 0)
+    return {
+        "tokens": np.array(utf8(row.text for row in rows), object),
+        "second": np.array(utf8(text for text in seconds if text is not None), object),
+        "labels": labels,
+        "keys": [row_key(row) for row in rows],
+        "amounts": [amount for own in amounts for amount in own.values()],
+        "amount_labels": [label for own in amounts for label in own],
+        "amount_counts": [len(own) for own in amounts],
+    }
+
+
+def _split(texts: tf.Tensor, config: TextConfig, whole: bool) -> tuple[tf.Tensor, ...]:
+    """Returns the distinct tokens, each token's index there, the lengths, and how many are over."""
+    tokens = tokenizer.split(texts, config.tokens)
+    kept = tokens if whole else tokens[:, : config.max_length]
+    over = tf.math.count_nonzero(tokens.row_lengths() > config.max_length)
+    return *tf.unique(kept.values), kept.row_lengths(), over
+
+
+def _read(folder: Path) -> TokenStore:
+    index = json.loads((folder / "index.json").read_bytes())
+    own = {n: cache.mapped(folder / n, dtype, index["sizes"][n]) for n, dtype in _ARRAYS.items()}
+
+    def rows(name: str, offsets: str) -> Ragged | None:
+        return Ragged(own[name], own[offsets]) if len(own[offsets]) > 1 else None
+
+    sides = (rows(name, f"{name}_offsets") for name in ("tokens", "second"))
+    return TokenStore(
+        words=index["words"],
+        sides=tuple(side for side in sides if side),
+        labels=own["labels"],
+        amounts=rows("amounts", "amounts_offsets"),
+        amount_labels=rows("amount_labels", "amounts_offsets"),
+        keys=own["keys"],
+        cut=index["cut"],
+    )

@@ -1,0 +1,191 @@
+"""What the API needs of each task: a setup to train on, and a run's best weights ready for use."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base import files
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.data.encodings import utf8
+from tfgcnn.data.sources import Texts
+from tfgcnn.engine.group import ALONE, activity
+from tfgcnn.engine.layers import weights
+from tfgcnn.engine.layers.quantized import quantize
+from tfgcnn.engine.task import Batches, Task
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.training.devices import Devices
+from tfgcnn.engine.training.evaluation import Evaluator
+from tfgcnn.export.saved_model import add_version
+from tfgcnn.runs.checkpoints import Checkpoint, Checkpoints
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.lexicon import read_lexicon
+from tfgcnn.runs.record import RunRecord
+from tfgcnn.runs.report.findings import Findings
+from tfgcnn.settings.config import Config, ModelConfig
+
+OwnTask = TypeVar("OwnTask", bound=Task)
+Item = TypeVar("Item")
+_PREDICTION_BATCH = 4096  # The graph groups them by length.
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """An untrained task and its data.
+
+    Attributes:
+        batches: always "train"; "valid" and "test" if there are any.
+        encoder, start, output_limit: for the run's record.
+        facts: for metrics.json.
+        refit: makes the setup that also trains on the validation rows, if the run ends with one.
+    """
+
+    task: Task
+    lexicon: Lexicon
+    labels: list[str]
+    batches: dict[str, Batches]
+    encoder: ModelConfig | None = None
+    start: int | None = None
+    facts: Metrics = dataclasses.field(default_factory=dict)
+    refit: "Callable[[], Setup] | None" = None
+    output_limit: int | None = None
+
+
+class Servable(NamedTuple):
+    """`inputs` are the names of the default signature's strings."""
+
+    module: tf.Module
+    signatures: Mapping[str, Any]
+    inputs: tuple[str, ...] = ("text",)
+
+
+def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexicon]:
+    """Those of an unfinished run may be its latest."""
+    own = folder.refit if record.refitted else folder
+    checkpoints = Checkpoints(own.checkpoints)
+    checkpoint = checkpoints.best() or (None if folder.finished else checkpoints.latest())
+    if checkpoint is None:
+        raise UserError(
+            f"{checkpoints.best_path} is missing, so the run has no weights to use. "
+            f"Train it with --resume --run_dir={folder.path}"
+        )
+    keyed = {"embedding.subwords", "embedding.pieces", "linear.table"} & checkpoint.arrays.keys()
+    return checkpoint, read_lexicon(own, bool(keyed), translates=record.config.job == "seq2seq")
+
+
+class TrainedModel(abc.ABC, Generic[OwnTask]):
+    """Reads all that it needs at once, so it keeps working if the folder moves."""
+
+    def __init__(
+        self, folder: RunFolder, record: RunRecord, devices: Devices, last: bool = False
+    ) -> None:
+        """With `last`, takes the weights that training ended with, and not the best."""
+        self.record = record
+        self._devices = devices if devices.team is ALONE else devices.first()
+        checkpoint, self.lexicon = best_weights(folder, record)
+        if last:
+            checkpoint = Checkpoints(folder.checkpoints).latest() or checkpoint
+        self.step: int = checkpoint.state["step"]
+        try:
+            with tf.device(devices.names[0]):
+                self.task = self._copy(checkpoint.arrays)
+        except ValueError as error:
+            raise files.damaged(checkpoint.path, error) from None
+
+    @staticmethod
+    @abc.abstractmethod
+    def set_up(splits: Any, config: Config, devices: Devices, fold: int | None) -> Setup:
+        """Prepares the task's own kind of surveyed data, and makes an untrained task."""
+
+    @abc.abstractmethod
+    def batches_of(self, data: Any, batch_size: int | None = None, **settings: Any) -> Batches:
+        """Evaluation batches of the task's own kind of surveyed data."""
+
+    @abc.abstractmethod
+    def held_out(self, train: Any, **settings: Any) -> Batches | None:
+        """The validation batches that were cut from that training data, if any were."""
+
+    @abc.abstractmethod
+    def servable(self, task: OwnTask, **settings: Any) -> Servable: ...
+
+    @abc.abstractmethod
+    def findings(self, data: Any, batches: Any, with_texts: bool) -> Findings | None:
+        """For the report, on held-out `batches` of the surveyed `data`. Either may be None."""
+
+    @abc.abstractmethod
+    def word_vectors(self, most: int) -> np.ndarray:
+        """Those of the vocabulary's first words."""
+
+    @abc.abstractmethod
+    def _new_task(self) -> OwnTask: ...
+
+    def like(self, folder: RunFolder, record: RunRecord) -> Self:
+        """Another model, on the same devices."""
+        return type(self)(folder, record, self._devices)
+
+    def calibrate(self, valid: Any) -> None:
+        """Fits what is left to fit on the validation batches, and notes it in `record`."""
+
+    def measure(self, batches: Batches) -> Metrics:
+        return self.task.metrics(self._evaluator(batches), batches)
+
+    def evaluate(self, data: Any, batch_size: int | None, **settings: Any) -> Metrics:
+        return self.measure(self.batches_of(data, batch_size, **settings))
+
+    def export(self, parent: Path, **settings: Any) -> Path:
+        return add_version(self.servable(self.for_export(), **settings), parent)
+
+    def measure_export(self, batches: Batches, quantized: bool) -> Metrics:
+        task = self.for_export(quantized)
+        with tf.device(self._devices.names[0]):
+            return task.metrics(Evaluator(task, self._devices.first())(batches), batches)
+
+    def for_export(self, quantized: bool = False) -> OwnTask:
+        """The task as the export computes it."""
+        if not quantized:
+            return self._exported
+        with tf.device(self._devices.names[0]):
+            task = self._rearranged(self._copy(self._arrays()))
+            quantize(task.model.weights)
+        return task
+
+    @property
+    def _exported(self) -> OwnTask:
+        return self.task
+
+    def _rearranged(self, task: OwnTask) -> OwnTask:
+        return task
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return weights.snapshot(weights.variables_of(self.task.model))
+
+    def _in_batches(
+        self, answer: Callable[..., list[Item]], rows: Sequence[Texts], batch_size: int | None
+    ) -> list[Item]:
+        size = batch_size or _PREDICTION_BATCH
+        batches = (rows[start : start + size] for start in range(0, len(rows), size))
+        return [result for batch in batches for result in self._answered(answer, batch)]
+
+    def _answered(self, answer: Callable[..., Item], rows: Sequence[Texts]) -> Item:
+        """`answer` is given the texts, and any second texts, as string [batch]."""
+        activity.work += 1
+        with tf.device(self._devices.names[0]):
+            return answer(*(tf.constant(utf8(side)) for side in zip(*rows, strict=True)))
+
+    def _copy(self, arrays: dict[str, np.ndarray]) -> OwnTask:
+        task = self._new_task()
+        weights.restore(weights.variables_of(task.model), arrays)
+        return task
+
+    @functools.cached_property
+    def _evaluator(self) -> Evaluator:
+        """Has a mirrored copy of the weights: prediction and the export use plain ones."""
+        arrays = self._arrays()
+        with self._devices.strategy.scope():
+            return Evaluator(self._copy(arrays), self._devices)

@@ -1,0 +1,120 @@
+"""Choosing the devices, the strategy over them and the precision."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, logger
+from tfgcnn.cluster.join import Cluster
+from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.settings.config import DeviceConfig
+
+_GPU_HELP = "Check `nvidia-smi`, and install the CUDA libraries: pip install 'tensorflow[and-cuda]'"
+_NVIDIA_DRIVER_FILES = ("/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    """`names` are those of this worker."""
+
+    names: list[str]
+    precision: str
+    strategy: tf.distribute.Strategy
+    settings: DeviceConfig
+    team: Team = ALONE
+
+    def first(self) -> "Devices":
+        """This process's first device, by itself."""
+        return Devices(self.names[:1], self.precision, tf.distribute.get_strategy(), self.settings)
+
+
+def choose_devices(config: DeviceConfig, team: Team = ALONE) -> Devices:
+    """Must run before TensorFlow's first op, if it is to make logical CPU devices."""
+    gpus = _gpus(config)
+    if config.device == "gpu" and not gpus:
+        raise UserError(
+            f"--device=gpu, but TensorFlow sees no GPU. {_GPU_HELP}. Or use --device=cpu."
+        )
+    if config.device == "auto" and not gpus and has_nvidia_driver():
+        logger.warning(
+            f"An NVIDIA driver is present, but TensorFlow sees no GPU, so the CPU is used. "
+            f"{_GPU_HELP}. --device=cpu silences this."
+        )
+    precision = _precision(config.precision, on_gpu=bool(gpus))
+    if isinstance(team, Cluster):
+        names = _gpu_names(None) if gpus else _cpu_names(1)
+        facts = {"the list of devices": ", ".join(names), "--precision": precision}
+        team.agree(facts, "Give them equal devices, and one --device and --precision.")
+        return Devices(names, precision, team.strategy, config, team)
+    make_logical_cpus(config)
+    names = _gpu_names(config.replicas) if gpus else _cpu_names(config.replicas or 1)
+    # The default on CPUs is collective ops, whose group size is then fixed for the whole process.
+    reduction = None if gpus else tf.distribute.ReductionToOneDevice()
+    with tf_setup.tensorflow_hushed():
+        strategy = tf.distribute.MirroredStrategy(names, cross_device_ops=reduction)
+    return Devices(names, precision, strategy, config)
+
+
+@contextlib.contextmanager
+def memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, tf.errors.ResourceExhaustedError):
+        raise UserError(
+            "There is not enough memory. Raise --accumulate_steps; or lower --batch_size, "
+            "--max_length or --seq_len, or the model's size: --vocab_size, "
+            "--embedding_dim, --num_filters."
+        ) from None
+
+
+def has_nvidia_driver() -> bool:
+    return any(Path(path).exists() for path in _NVIDIA_DRIVER_FILES)
+
+
+def _gpu_names(replicas: int | None) -> list[str]:
+    available = len(tf.config.list_logical_devices("GPU"))
+    if replicas and replicas > available:
+        raise UserError(
+            f"--replicas={replicas}, but TensorFlow sees {counted(available, 'GPU')}. Lower it."
+        )
+    return [f"GPU:{number}" for number in range(replicas or available)]
+
+
+def make_logical_cpus(config: DeviceConfig) -> None:
+    """Makes as many as the replicas need, if there is no GPU for them."""
+    replicas = config.replicas or 1
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    made = len(tf.config.get_logical_device_configuration(cpu) or [cpu])
+    if made < replicas and not _gpus(config):
+        try:
+            parts = [tf.config.LogicalDeviceConfiguration()] * replicas
+            tf.config.set_logical_device_configuration(cpu, parts)
+        except RuntimeError:
+            raise UserError(
+                f"--replicas={replicas} needs logical CPU devices, which can be made only "
+                "before TensorFlow's first use. Ask for them first, in a new process."
+            ) from None
+
+
+def _gpus(config: DeviceConfig) -> list[tf.config.PhysicalDevice]:
+    return [] if config.device == "cpu" else tf.config.get_visible_devices("GPU")
+
+
+def _cpu_names(replicas: int) -> list[str]:
+    if replicas > 1:
+        logger.info(f"The {replicas} replicas are logical CPU devices, which share the same cores.")
+    return [f"CPU:{number}" for number in range(replicas)]
+
+
+def _precision(asked: str, on_gpu: bool) -> str:
+    if on_gpu:
+        return "float16" if asked == "auto" else asked
+    fast = "bfloat16" if tf_setup.cpu_has_fast_bfloat16() else "float32"
+    if asked not in ("auto", "float32", fast):
+        logger.warning(f"{asked} is slow on this CPU. --precision=auto would use {fast}.")
+    return fast if asked == "auto" else asked

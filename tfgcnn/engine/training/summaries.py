@@ -1,0 +1,97 @@
+"""Writing what TensorBoard shows."""
+
+import contextlib
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorboard.plugins.hparams import api as hparams
+
+from tfgcnn.base import files
+from tfgcnn.base.log import printable
+from tfgcnn.settings.options import as_typed
+
+# The histogram op needs 30 doubles for each value, so a large table is sampled.
+_HISTOGRAM_VALUES = 20_000
+PROJECTED_WORDS = 5_000
+
+
+class Summaries:
+    """Each method's summaries are on disk when it returns."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        with self._errors_explained():
+            self._writer = tf.summary.create_file_writer(str(folder), max_queue=100)
+
+    def close(self) -> None:
+        with self._errors_explained():
+            self._writer.close()
+
+    def hyperparameters(self, settings: Mapping[str, Any]) -> None:
+        plain = {
+            name: value if isinstance(value, int | float) else printable(as_typed(value))
+            for name, value in settings.items()
+        }
+        with self._writing(0):
+            hparams.hparams(plain, trial_id=printable(self._folder.parent.name))
+
+    def scalars(self, step: int, group: str, values: Mapping[str, float]) -> None:
+        with self._writing(step):
+            for name, value in values.items():
+                tf.summary.scalar(f"{group}/{name}", value)
+
+    def histograms(self, step: int, weights: Mapping[str, np.ndarray]) -> None:
+        with self._writing(step):
+            for name, array in weights.items():
+                values = array.ravel()
+                if values.size > _HISTOGRAM_VALUES:
+                    values = values[np.random.RandomState(0).choice(values.size, _HISTOGRAM_VALUES)]
+                tf.summary.histogram(f"weights/{name}", values)
+
+    def tables_and_pictures(self, step: int, group: str, items: Mapping[str, np.ndarray]) -> None:
+        with self._writing(step):
+            for name, item in items.items():
+                if item.dtype == np.uint8:
+                    tf.summary.image(f"{group}/{name}", item[None])
+                else:
+                    cells = [[_literal(str(cell)) for cell in row] for row in item]
+                    tf.summary.text(f"{group}/{name}", cells)
+
+    @contextlib.contextmanager
+    def _writing(self, step: int) -> Iterator[None]:
+        with self._errors_explained(), self._writer.as_default(step):
+            yield
+            self._writer.flush()
+
+    @contextlib.contextmanager
+    def _errors_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.OpError as error:
+            raise files.WriteError(self._folder, files.system_reason(error.message)) from None
+
+
+def write_projector(folder: Path, words: Sequence[str], vectors: np.ndarray) -> None:
+    """Gives the embedding projector the vectors of the first, and so commonest, words."""
+    with files.whole_file(folder / "words.tsv") as file:
+        shown = (unicodedata.normalize("NFC", word) for word in words[: len(vectors)])
+        # The projector drops a line that is blank, as a space's would be.
+        named = (printable(word) if word.strip() else ascii(word) for word in shown)
+        file.write("".join(f"{word}\n" for word in named).encode())
+    with files.whole_file(folder / "vectors.tsv") as file:
+        np.savetxt(file, vectors, fmt="%.4g", delimiter="\t")
+    with files.whole_file(folder / "projector_config.pbtxt") as file:
+        file.write(
+            b'embeddings { tensor_name: "words" tensor_path: "vectors.tsv" '
+            b'metadata_path: "words.tsv" }\n'
+        )
+
+
+def _literal(text: str) -> str:
+    """TensorBoard reads text as Markdown, so punctuation is written as character references."""
+    return re.sub(r"[!-/:-@\[-`{-~]", lambda mark: f"&#{ord(mark[0])};", printable(text))

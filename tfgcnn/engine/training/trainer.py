@@ -1,0 +1,248 @@
+"""The training loop."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfgcnn.base import files
+from tfgcnn.base.errors import Interrupted, UserError
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.base.log import logger
+from tfgcnn.engine.layers import weights
+from tfgcnn.engine.task import Batches, Task, Totals
+from tfgcnn.engine.training.devices import Devices
+from tfgcnn.engine.training.evaluation import Evaluator, add_totals
+from tfgcnn.engine.training.feed import iterate
+from tfgcnn.engine.training.progress import Progress, scalars
+from tfgcnn.engine.training.schedule import Schedule
+from tfgcnn.engine.training.state import TrainState
+from tfgcnn.engine.training.step import TrainStep
+from tfgcnn.engine.training.stop_request import StopRequest
+from tfgcnn.engine.training.summaries import Summaries
+from tfgcnn.runs.checkpoints import Checkpoints
+from tfgcnn.settings.config import TrainConfig
+
+_REPORT_EVERY = 25
+
+
+@dataclasses.dataclass
+class _Window:
+    """Sums over the steps since the last report."""
+
+    totals: Totals = dataclasses.field(default_factory=dict)
+    norms: list[float] = dataclasses.field(default_factory=list)
+    examples: int = 0
+    seconds: float = 0.0
+
+
+class Trainer:
+    """Trains a task from its latest checkpoint, or from the start if there is none.
+
+    In a cluster, the chief alone writes and judges, and every worker takes the same decisions.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        train: Batches,
+        valid: Batches | None,
+        config: TrainConfig,
+        devices: Devices,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self._task, self._train, self._valid = task, train, valid
+        self._config, self._team = config, devices.team
+        self._checkpoints = checkpoints
+        replicas = devices.strategy.num_replicas_in_sync
+        self.schedule = Schedule.of(config, train.per_epoch, *task.usual_length, replicas)
+        self.step = TrainStep(task, task.first_state(train), config, devices)
+        self.evaluate = Evaluator(task, devices)
+        self._weights = weights.variables_of(task.model)
+        self._learned = {weight.name: weight.value for weight in task.model.trainable_weights}
+        carried = {f"carried.{name}": rows for name, rows in self.step.carried.items()}
+        self._variables = {**self._weights, **self.step.optimizer.slots, **carried}
+        self.state = self._restore()
+        self._team.agree({"the last checkpoint's step": self.state.step}, "Start them again.")
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.state.stopped_early(self._config.patience, self.schedule.total_steps)
+
+    @property
+    def done(self) -> bool:
+        return self.stopped_early or self.state.step >= self.schedule.total_steps
+
+    @property
+    def settled(self) -> bool:
+        """Whether `fit` would change nothing."""
+        return self.done and self.state.reviewed_step == self.state.step
+
+    def fit(self, tensorboard: Path, hyperparameters: Mapping[str, Any]) -> None:
+        """Runs to the end of the schedule or an early stop, leaving the best weights on disk.
+
+        Raises:
+            Interrupted: after saving, on Ctrl-C or SIGTERM.
+            UserError: without saving, when the loss is no longer finite.
+        """
+        state = self.state
+        if self.settled:
+            return
+        with contextlib.ExitStack() as stack:
+            self._stop = stack.enter_context(StopRequest())
+            self._summaries = None
+            if self._team.is_chief:
+                self._summaries = stack.enter_context(contextlib.closing(Summaries(tensorboard)))
+                self._summaries.hyperparameters(hyperparameters)
+            self._progress = stack.enter_context(
+                Progress(self.schedule, state.step, self._task.unit)
+            )
+            self._clock = time.perf_counter() - state.seconds
+            if self.done:  # A resume has cut the schedule short, or the best weights are lost.
+                self._review()
+            else:
+                self._loop()
+            # No worker leaves before the chief has saved.
+            signals = self._team.gather(self._stop.signal_number)
+        if number := next(filter(None, signals), self._stop.signal_number):
+            logger.info(f"Saved a checkpoint at step {state.step}.")
+            raise Interrupted(number)
+
+    def _loop(self) -> None:
+        state, schedule = self.state, self.schedule
+        batches = iterate(self._train, state.step, schedule.total_steps, self._team)
+        first_step = state.step
+        window = _Window()
+        while not self.done:
+            agreed = self._take_step(batches, window, timed=state.step > first_step)
+            review = state.step % schedule.eval_every == 0 or state.step == schedule.total_steps
+            if review or state.step % _REPORT_EVERY == 0:
+                self._report(window)
+                window = _Window()
+            if review:
+                self._review()
+            # A worker's signal reaches the others with the next step's sums.
+            stopping = agreed or (self._team.size == 1 and self._stop.signal_number is not None)
+            if not review and (stopping or state.step % self._config.checkpoint_every == 0):
+                self._save()
+            if stopping:
+                return
+
+    def _take_step(self, batches: tf.data.Iterator, window: _Window, timed: bool) -> bool:
+        """Returns whether any worker had been told to stop."""
+        state, scaled = self.state, self.step.scales_loss
+        started = time.perf_counter()
+        rate = self.schedule.learning_rate(state.step)
+        asked = self._stop.signal_number is not None
+        result = self.step(batches, rate, state.loss_scale if scaled else 1.0, asked)
+        state.step += 1
+        overflowed = not math.isfinite(result.gradient_norm)
+        if not result.has_finite_loss:
+            raise self._diverged("The loss")
+        if overflowed and not (scaled and state.loss_scale > 1):
+            raise self._diverged("The gradient")
+        if scaled:
+            state.rescale_loss(overflowed)
+        window.totals = add_totals(window.totals, result.totals)
+        if not overflowed:
+            window.norms.append(result.gradient_norm)
+        self._progress.stepped()
+        if timed:
+            examples, seconds = int(result.totals["count"]), time.perf_counter() - started
+            window.examples += examples
+            window.seconds += seconds
+            state.timed_examples += examples
+            state.timed_seconds += seconds
+        return result.stop
+
+    def _report(self, window: _Window) -> None:
+        if not self._summaries:
+            return
+        step = self.state.step
+        metrics = self._task.metrics(window.totals, self._train)
+        values = scalars(metrics)
+        self.state.plot("train", values)
+        values["learning_rate"] = self.schedule.learning_rate(step - 1)
+        values["parameter_norm"] = self._parameter_norm()
+        if window.norms:
+            values["gradient_norm"] = sum(window.norms) / len(window.norms)
+        if window.seconds:
+            values[self._task.speed_name] = window.examples / window.seconds
+        if self.step.scales_loss:
+            values["loss_scale"] = self.state.loss_scale
+        self._summaries.scalars(step, "train", values)
+        self._progress.trained(step, metrics, values.get(self._task.speed_name))
+
+    def _review(self) -> None:
+        """Validates and saves. Without validation data, the latest weights count as the best."""
+        step, best = self.state.step, True
+        self._parameter_norm()
+        totals: Totals = {}
+        metrics: Metrics = {}
+        if self._valid is not None:
+            totals = self.evaluate(self._valid)
+            metrics = self._team.from_chief(lambda: self._task.metrics(totals, self._valid))
+            if not math.isfinite(metrics["loss"]):
+                raise self._diverged("The validation loss")
+            best = self.state.judge(metrics, self._config.monitor)
+            self.state.plot("valid", scalars(metrics))
+            self._progress.validated(step, metrics, best)
+        if self._summaries:
+            self._summaries.scalars(step, "valid", scalars(metrics))
+            self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
+            arrays = weights.snapshot(self._weights)
+            self._summaries.histograms(step, {name: arrays[name] for name in self._learned})
+            # The best goes first: a run killed between the two repeats this review on resuming.
+            if best:
+                self._checkpoints.save_best(step, arrays)
+        self.state.reviewed_step = step
+        self._save()
+
+    def _parameter_norm(self) -> float:
+        """Also the guard that keeps ruined weights out of a checkpoint."""
+        norm = float(tf.linalg.global_norm(list(self._learned.values())))
+        if not math.isfinite(norm):
+            raise self._diverged("The norm of the weights")
+        return norm
+
+    def _save(self) -> None:
+        self._parameter_norm()
+        self.state.seconds = time.perf_counter() - self._clock
+        if self._team.is_chief:
+            arrays = weights.snapshot(self._variables)
+            self._checkpoints.save(self.state.step, arrays, dataclasses.asdict(self.state))
+
+    def _restore(self) -> TrainState:
+        checkpoint = self._checkpoints.latest()
+        if checkpoint is None:
+            return TrainState()
+        try:
+            weights.restore(self._variables, checkpoint.arrays)
+        except ValueError as error:
+            raise files.damaged(checkpoint.path, error) from None
+        state = TrainState(**checkpoint.state)
+        if state.reviewed_step and not self._checkpoints.best_path.exists():
+            logger.warning(
+                f"{self._checkpoints.best_path} is lost. Choosing the best weights anew, "
+                f"from step {state.step} on."
+            )
+            state.reviewed_step, state.best_score, state.stale_reviews = 0, None, 0
+        return state
+
+    def _diverged(self, what: str) -> UserError:
+        saved = self._checkpoints.by_step()
+        kept = (
+            f"The last good checkpoint, of step {max(saved)}, is kept."
+            if saved
+            else "No checkpoint had been saved yet."
+        )
+        return UserError(
+            f"{what} is not finite at step {self.state.step}, so training stopped. {kept} "
+            f"Train anew with a --learning_rate below {self.schedule.peak:g}, a tighter "
+            "--clip_norm or --precision=float32; or --resume, if the loss was sound until then."
+        )

@@ -1,0 +1,88 @@
+"""`export --quantize`: an export with int8 weights, and what that changes."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.base import files, tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import logger
+from tfgcnn.data.loading import describe, reader
+from tfgcnn.engine.layers.quantized import stored_bytes
+from tfgcnn.engine.layers.weights import variables_of
+from tfgcnn.engine.task import Batches
+from tfgcnn.engine.trained import TrainedModel
+from tfgcnn.engine.training.progress import scalars
+from tfgcnn.export.saved_model import add_version
+from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, RunFolder
+from tfgcnn.settings.config import IN_MEMORY
+
+_KINDS = {"float32": False, "int8": True}
+_HEADLINES = ("accuracy", "macro_f1", "rmse", "exact_match", "perplexity")
+
+
+def export_quantized(
+    model: TrainedModel, folder: RunFolder, parent: Path, data: Any, **settings: Any
+) -> Path:
+    """Judges on surveyed `data`, or if that is None, on the run's own validation data."""
+    judged, batches = model, data and model.batches_of(data, **settings)
+    if data is None:
+        judged, batches = _validation(model, folder, settings)
+    valid = batches and {
+        kind: {"count": (found := judged.measure_export(batches, on))["count"], **scalars(found)}
+        for kind, on in _KINDS.items()
+    }
+    tasks = {kind: model.for_export(on) for kind, on in _KINDS.items()}
+    sizes = {kind: stored_bytes(variables_of(own.model).values()) for kind, own in tasks.items()}
+    report: dict[str, Any] = {"weight_bytes": sizes, "valid": valid}
+    report["of_first_fit"] = judged is not model
+
+    def finish(version: Path) -> None:
+        report["folder_bytes"] = sum(x.stat().st_size for x in version.rglob("*") if x.is_file())
+        files.write_json(version / EXTRA_ASSETS / QUANTIZATION, report)
+
+    version = add_version(model.servable(tasks["int8"], **settings), parent, finish)
+    logger.info(
+        f"Weights: {sizes['float32'] / 1e6:,.2f} MB in float32, {sizes['int8'] / 1e6:,.2f} MB in "
+        f"int8. The whole export: {report['folder_bytes'] / 1e6:,.2f} MB."
+    )
+    if valid:
+        name = next(name for name in _HEADLINES if name in valid["int8"])
+        before, after = (valid[kind][name] for kind in _KINDS)
+        logger.info(
+            f"Validation {name.replace('_', ' ')}{' of the first fit' * (judged is not model)}: "
+            f"{before:.4f} in float32, {after:.4f} in int8 "
+            f"({after - before:+.4f})."
+        )
+    return version
+
+
+def _validation(
+    model: TrainedModel, folder: RunFolder, settings: dict[str, Any]
+) -> tuple[TrainedModel, Batches | None]:
+    """A second fit has trained on the validation rows, so the first fit stands in for it."""
+    record = model.record
+    config, split = record.config, "valid" if "valid" in record.data else "train"
+    # A data set of TFDS may have brought its own validation split.
+    path = getattr(config.data, f"{split}_data") or config.data.train_data
+    try:
+        if path == IN_MEMORY:
+            raise UserError("they were rows in memory")
+        with tf_setup.hushed(logger):
+            data = reader(config)(path, split, config.data, record.columns)
+            if describe({split: data})[split] != record.data[split]:
+                raise UserError(f"{data.name} has changed")
+            first = model
+            if record.refitted:
+                first = model.like(folder, dataclasses.replace(record, refitted=False))
+            batches = (first.batches_of if split == "valid" else first.held_out)(data, **settings)
+        if batches is None:
+            raise UserError("it had none")
+    except UserError as error:
+        reason = str(error).partition(". ")[0]
+        logger.warning(
+            f"Cannot measure the change on the run's validation data: {reason}. "
+            "--valid_data names other data."
+        )
+        return model, None
+    return first, batches

@@ -1,1 +1,0 @@
-"""Keras layers and models: named tensors in, scores out."""

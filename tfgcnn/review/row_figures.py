@@ -1,0 +1,48 @@
+"""Figures on labelled texts that help a user trust them: lengths, duplicates and leaks."""
+
+import array
+from typing import Any
+
+import numpy as np
+
+from tfgcnn.data.labels import label_key
+from tfgcnn.data.scanning import row_key, text_key
+from tfgcnn.data.sources import Row
+
+
+class RowFigures:
+    """Watches a survey, and keeps a few numbers for each row."""
+
+    def __init__(self) -> None:
+        self._columns = {name: array.array("q") for name in ("key", "label", "characters", "words")}
+        self._numbers = array.array("d")
+
+    def __call__(self, row: Row) -> None:
+        columns, label = self._columns, row.label
+        columns["key"].append(row_key(row))
+        if isinstance(label, dict):
+            label = str(sorted((label_key(name), own) for name, own in label.items() if own))
+        elif isinstance(label, float):
+            self._numbers.append(label)
+        columns["label"].append(text_key(label_key(str(label))))
+        for text in (row.text,) if row.pair is None else (row.text, row.pair):
+            columns["characters"].append(len(text))
+            columns["words"].append(len(text.split()))
+
+    def figures(self) -> dict[str, Any]:
+        keys, labels = (np.array(self._columns[name]) for name in ("key", "label"))
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        return {
+            "lengths": {unit: _spread(self._columns[unit]) for unit in ("characters", "words")},
+            "duplicates": len(keys) - len(firsts),
+            "conflicting_duplicates": len(np.unique(groups[labels != labels[firsts[groups]]])),
+            **({"values": _spread(self._numbers)} if self._numbers else {}),
+        }
+
+    def rows_also_in(self, other: "RowFigures") -> int:
+        return int(np.isin(self._columns["key"], other._columns["key"]).sum())
+
+
+def _spread(values: "array.array[Any]") -> dict[str, float]:
+    quantiles = np.quantile(values, [0, 0.5, 0.95, 1], method="inverted_cdf").tolist()
+    return dict(zip(("min", "median", "p95", "max"), quantiles, strict=True))

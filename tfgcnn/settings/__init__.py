@@ -1,0 +1,1 @@
+"""Every flag, the presets, and the catalog of tasks, targets and models."""

@@ -1,0 +1,136 @@
+"""Declaring a setting once, with its help text and limits, and checking values against that."""
+
+import dataclasses
+import math
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+
+_LARGEST_INT = 2**31 - 1
+_LARGEST_FLOAT = 3e38
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    """One setting. `kind` is bool, int, float, str, Path, or tuple for a list of whole numbers.
+
+    A Path is kept as a string, with `~` expanded: a shell leaves that alone in `--flag=~/file`.
+    A default of None means "not given": `help` then says what happens. `defaults` has other
+    defaults by "TASK with MODEL", task, target or class weight. `tasks` and `models`, if given,
+    are the only ones that it fits.
+    """
+
+    kind: type
+    default: Any
+    help: str
+    choices: tuple[str, ...] = ()
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    at_least: float | None = None
+    above: float | None = None
+    below: float | None = None
+    at_most: float | None = None
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    tasks: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    free_text: bool = False  # Any string will do, even an empty one.
+
+    def parse(self, name: str, value: Any) -> Any:
+        """Checks a Python value, or the text typed after a flag, and returns it as `kind`."""
+        if value is None and self.default is None:
+            return None
+        try:
+            return self._convert(value)
+        except (TypeError, ValueError, OverflowError):
+            raise UserError(f"--{name}={value} is not valid. Give {self.expects()}.") from None
+
+    def expects(self) -> str:
+        if self.choices:
+            return "one of " + ", ".join(self.choices)
+        bounds = {"at least": self.at_least, "above": self.above, "below": self.below}
+        bounds["at most"] = self.at_most
+        limits = " and ".join(
+            f"{words} {bound}" for words, bound in bounds.items() if bound is not None
+        )
+        return {
+            bool: "true or false",
+            int: f"a whole number, {limits} and below 2^31",
+            float: f"a number, {limits}",
+            tuple: f"whole numbers joined by commas, each {limits}",
+            str: "a value that is not empty",
+            Path: "a path",
+        }[self.kind]
+
+    def _convert(self, value: Any) -> Any:
+        if self.free_text:
+            return str(value)
+        if self.kind is bool:
+            if value not in (True, False):
+                raise ValueError
+            return bool(value)
+        if self.kind in (str, Path):
+            is_position = self.kind is str and type(value) is int
+            text = str(value) if is_position else os.fspath(value)
+            if not isinstance(text, str) or not text or "\0" in text:
+                raise ValueError
+            text = self.aliases.get(text, text)
+            if self.choices and text not in self.choices:
+                raise ValueError
+            # Path.expanduser would raise for an unknown user, where a shell keeps the text.
+            return os.path.expanduser(text) if self.kind is Path else text  # noqa: PTH111
+        if self.kind is tuple:
+            items = value.split(",") if isinstance(value, str) else value
+            items = list(items) if isinstance(items, Iterable) else [items]
+            if not items:
+                raise ValueError
+            return tuple(self._number(int, item) for item in items)
+        return self._number(self.kind, value)
+
+    def _number(self, kind: type, value: Any) -> Any:
+        accepted = numbers.Integral if kind is int else numbers.Real
+        if isinstance(value, bool) or not isinstance(value, str | accepted):
+            raise TypeError
+        number = kind(value)
+        # The limits are those of the int32 and float32 tensors that the value ends up in.
+        if (
+            abs(number) > (_LARGEST_INT if kind is int else _LARGEST_FLOAT)
+            or math.isnan(number)
+            or (self.at_least is not None and number < self.at_least)
+            or (self.above is not None and number <= self.above)
+            or (self.below is not None and number >= self.below)
+            or (self.at_most is not None and number > self.at_most)
+        ):
+            raise ValueError
+        return number
+
+
+def option(kind: type, default: Any, help: str, **limits: Any) -> Any:
+    """A dataclass field that `Section` checks, and that the command line makes a flag of."""
+    return dataclasses.field(
+        default=default, metadata={"option": Option(kind, default, help, **limits)}
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    """Base of the frozen configs: every field is checked on construction."""
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        return {field.name: field.metadata["option"] for field in dataclasses.fields(cls)}
+
+    def __post_init__(self) -> None:
+        for name, declared in self.options().items():
+            object.__setattr__(self, name, declared.parse(name, getattr(self, name)))
+
+
+def as_typed(value: Any) -> str:
+    """Writes a value as it would be typed after its flag."""
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "unset" if value is None else str(value)

@@ -1,0 +1,92 @@
+"""A store's rows as a classifier takes them: tokens, and a label or the amounts of several."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.data.encodings import utf8
+from tfgcnn.engine.batches import bucket_length
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.prepare import Part, match_labels
+from tfgcnn.engine.text.store import TokenStore
+from tfgcnn.engine.text.vocabulary import PADDING_ID
+
+_CHUNK_CELLS = 1 << 22
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Some rows of a store, as one model sees them.
+
+    Attributes:
+        word_ids: the vocabulary's id for each of the store's words, and then padding.
+        spellings: the same words as bytes, if the model reads them.
+        label_ids: the model's output for each of the store's labels, or UNSEEN_LABEL.
+        unseen_labels: the number of rows with each label that the model lacks.
+        threshold: the --threshold that their metrics are for.
+    """
+
+    store: TokenStore
+    rows: np.ndarray
+    word_ids: np.ndarray
+    spellings: np.ndarray | None
+    label_ids: np.ndarray
+    unseen_labels: dict[str, int]
+    outputs: int
+    threshold: float = 0.0
+
+    @classmethod
+    def of(
+        cls, part: Part, lexicon: Lexicon, labels: Sequence[str], threshold: float = 0.0
+    ) -> "Examples":
+        data, store, rows = part
+        label_ids, unseen = match_labels(data, labels)
+        word_ids = np.append(lexicon.vocabulary.ids(store.words), np.int32(PADDING_ID))
+        spellings = np.array(utf8([*store.words, ""]), object) if lexicon.reads_spellings else None
+        outputs = max(len(labels), 1)
+        return cls(store, rows, word_ids, spellings, label_ids, unseen, outputs, threshold)
+
+    @property
+    def spec(self) -> dict[str, tf.TensorSpec]:
+        """A pair's tokens are [batch, 2, time]."""
+        shape = [None, None] if len(self.store.sides) == 1 else [None, 2, None]
+        spec = {"ids": tf.TensorSpec(shape, tf.int32), "label": tf.TensorSpec([None], tf.int32)}
+        if self.spellings is not None:
+            spec["spellings"] = tf.TensorSpec(shape, tf.string)
+        if self.store.amounts:
+            spec["targets"] = tf.TensorSpec([None, self.outputs], tf.float64)
+            spec["threshold"] = tf.TensorSpec([None], tf.float32)
+        return spec
+
+    def batch(self, rows: np.ndarray, own: slice) -> dict[str, np.ndarray]:
+        time, rows = bucket_length(int(self.store.lengths(rows).max())), rows[own]
+        first, *second = (side.padded(rows, time) for side in self.store.sides)
+        words = np.stack([first, *second], axis=1) if second else first
+        batch = {"ids": self.word_ids[words], "label": self.labels(rows)}
+        if self.spellings is not None:
+            batch["spellings"] = self.spellings[words]
+        if self.store.amounts:
+            batch["targets"] = self.targets(rows)
+            batch["threshold"] = np.full(len(rows), self.threshold, np.float32)
+        return batch
+
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        return self.label_ids[self.store.labels[rows]]
+
+    def target_sums(self) -> np.ndarray:
+        """Each output's targets, summed over the rows."""
+        chunks = np.array_split(self.rows, 1 + len(self.rows) * self.outputs // _CHUNK_CELLS)
+        return np.sum([self.targets(chunk).sum(axis=0) for chunk in chunks], axis=0)
+
+    def targets(self, rows: np.ndarray) -> np.ndarray:
+        """Returns float64 [rows, outputs], without the amounts of unseen labels."""
+        amounts, labels = self.store.amounts, self.store.amount_labels
+        targets = np.zeros((len(rows), self.outputs + 1))  # The last is for UNSEEN_LABEL.
+        if amounts and labels:
+            owners = np.repeat(np.arange(len(rows)), labels.lengths(rows))
+            targets[owners, self.label_ids[labels.take(rows)]] = amounts.take(rows)
+        else:
+            targets[np.arange(len(rows)), self.labels(rows)] = 1
+        return targets[:, :-1]

@@ -1,0 +1,79 @@
+"""Which words drove an answer: each is deleted in turn, and the model is asked again.
+
+All copies of a word go together. A maximum over time would not miss one of two.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfgcnn.base.formatting import EXPLANATIONS
+from tfgcnn.data.sources import Texts
+from tfgcnn.tasks.classify.task import Results, Supervised
+from tfgcnn.tasks.classify.word_spans import Span, word_spans
+
+_TRIALS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1 << 22
+
+Answer = Callable[[Sequence[Texts]], Mapping[str, np.ndarray]]
+
+
+def add_explanations(
+    task: Supervised, answer: Answer, rows: Sequence[Texts], results: Results
+) -> None:
+    """Adds the `EXPLANATIONS` to each row's result. `answer` gives the export's outputs."""
+    sides = (word_spans(texts, task.config.text) for texts in zip(*rows, strict=True))
+    spans = list(zip(*sides, strict=True))
+    kind = task.config.text.tokens
+    trials = (one for own in zip(rows, spans, strict=True) for one in _trials(*own, kind))
+    evidence = (one for block in _blocks(trials) for one in task.evidence(answer(block)))
+    places = {label: number for number, label in enumerate(task.labels)}
+    for texts, own, result in zip(rows, spans, results, strict=True):
+        whole = next(evidence)
+        chosen = places[next(iter(result["probabilities"]))] if places else 0
+        for field, text, words in zip(EXPLANATIONS, texts, own, strict=False):
+            weights: dict[Span, dict[str, Any]] = {}
+            for copies in _copies(text, words, kind):
+                lost = whole - next(evidence)
+                weight: dict[str, Any] = {"weight": float(lost[chosen])}
+                if "labels" in result:
+                    weight["weights"] = {
+                        name: float(lost[places[name]]) for name in result["labels"]
+                    }
+                weights.update(dict.fromkeys(copies, weight))
+            result[field] = [
+                {"word": text[start:end], "start": start, "end": end, **weights[start, end]}
+                for start, end in words
+            ]
+
+
+def _copies(text: str, spans: Sequence[Span], kind: str) -> Iterable[list[Span]]:
+    copies: dict[str, list[Span]] = {}
+    for start, end in spans:
+        word = text[start:end]
+        copies.setdefault(word.lower() if kind == "word" else word, []).append((start, end))
+    return copies.values()
+
+
+def _trials(texts: Texts, spans: Sequence[Sequence[Span]], kind: str) -> Iterator[Texts]:
+    """The row itself, and then without each word. What lay past --max_length must not move up."""
+    read = [text[: own[-1][1]] if own else text for text, own in zip(texts, spans, strict=True)]
+    gap = "" if kind == "char" else " "
+    yield tuple(read)
+    for side, (text, own) in enumerate(zip(read, spans, strict=True)):
+        for copies in _copies(text, own, kind):
+            bounds = [0, *(bound for span in copies for bound in span), len(text)]
+            rest = gap.join(text[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True))
+            yield *read[:side], rest, *read[side + 1 :]
+
+
+def _blocks(trials: Iterator[Texts]) -> Iterator[list[Texts]]:
+    block, size = [], 0
+    for trial in trials:
+        block.append(trial)
+        size += sum(map(len, trial))
+        if len(block) == _TRIALS_AT_ONCE or size > _CHARACTERS_AT_ONCE:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block

@@ -1,0 +1,1 @@
+"""Tokens to a classifier's features: subwords, n-grams and pretrained word pieces."""

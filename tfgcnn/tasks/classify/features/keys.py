@@ -1,0 +1,101 @@
+"""64-bit keys for words, pairs of words and runs of characters, and finding them in a table.
+
+Stored runs hold these keys, so their arithmetic must never change. It wraps round at 2^64.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.engine.text.lookup import hash_table
+
+MISSING = -1
+# Marks round a word, so that its start and end are spelled differently from its middle.
+WORD_START, WORD_END = "\x02", "\x03"
+# Only this much of a word is spelled out, which bounds the work on a text with no spaces.
+LONGEST_WORD = 30
+LONGEST_SPAN = LONGEST_WORD + 2
+
+_BASE = 0x5851F42D4C957F2D  # Odd, so that it has an inverse.
+_POWERS, _INVERSE_POWERS = (
+    np.array([pow(_BASE, sign * n, 2**64) for n in range(LONGEST_SPAN)], np.uint64).view(np.int64)
+    for sign in (1, -1)
+)
+
+
+class Spans(NamedTuple):
+    """Runs of characters in some words. Places count through all the words and their marks.
+
+    Attributes:
+        keys: int64 [spans].
+        words: int32 [spans], the word that each lies in.
+        starts: int32 [spans], the place of its first character.
+        ends: int32 [spans], the place after its last.
+        bounds: int32 [words + 1], the place where each word starts.
+    """
+
+    keys: tf.Tensor
+    words: tf.Tensor
+    starts: tf.Tensor
+    ends: tf.Tensor
+    bounds: tf.Tensor
+
+
+def word_keys(words: tf.Tensor) -> tf.Tensor:
+    """Maps strings to int64 of the same shape."""
+    return tf.strings.to_hash_bucket_fast(words, 2**63 - 1)
+
+
+def pair_keys(first: Any, second: Any) -> Any:
+    """Takes the `word_keys` of neighbours, as tensors or as arrays."""
+    return first * _BASE + second
+
+
+def spans(words: tf.Tensor, shortest: int, longest: int) -> Spans:
+    """Every run of so many characters in each of string [words]. An empty word has none."""
+    cut = tf.strings.substr(words, 0, LONGEST_WORD, unit="UTF8_CHAR")
+    marked = tf.strings.join([WORD_START, cut, WORD_END])  # `+` would wake the thread pool.
+    bounds, owners, sums, places = _running_sums(tf.where(tf.equal(words, ""), "", marked))
+    starts = tf.range(tf.size(owners))
+    limits = tf.minimum(starts + longest, tf.gather(bounds, owners + 1)) + 1
+    ends = tf.ragged.range(tf.minimum(starts + shortest, limits), limits, row_splits_dtype=tf.int32)
+    starts, ends = _owners(ends.row_splits), ends.values
+    # Dividing by the first character's power gives a run the same key wherever it lies.
+    inverses = tf.gather(_INVERSE_POWERS, tf.gather(places, starts))
+    keys = (tf.gather(sums, ends) - tf.gather(sums, starts)) * inverses
+    return Spans(keys, tf.gather(owners, starts), starts, ends, bounds)
+
+
+def span_keys(runs: Sequence[str]) -> np.ndarray:
+    """The key that `spans` gives each run, which has its marks and at most LONGEST_SPAN places."""
+    bounds, _, sums, _ = _running_sums(tf.constant(runs, tf.string))
+    return np.diff(sums.numpy()[bounds.numpy()])
+
+
+def _running_sums(texts: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """Returns each text's bounds, and each character's text, sum before it and place."""
+    bounds, codes = tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8", Tsplits=tf.int32)
+    owners = _owners(bounds)
+    places = tf.range(tf.size(codes)) - tf.gather(bounds, owners)
+    terms = tf.cast(codes + 1, tf.int64) * tf.gather(_POWERS, places)
+    return bounds, owners, tf.cumsum(tf.pad(terms, [[1, 0]])), places
+
+
+def _owners(bounds: tf.Tensor) -> tf.Tensor:
+    """Maps int32 [rows + 1] bounds to the row of each item."""
+    openings = tf.math.unsorted_segment_sum(tf.ones_like(bounds), bounds, bounds[-1] + 1)
+    return tf.cumsum(openings[:-1]) - 1
+
+
+class KeyTable(tf.Module):
+    def __init__(self, keys: np.ndarray) -> None:
+        super().__init__()
+        # A table cannot be empty.
+        known, rows = (keys, np.arange(len(keys))) if len(keys) else ([0], [MISSING])
+        self._table = hash_table(tf.constant(known, tf.int64), tf.constant(rows, tf.int32), MISSING)
+
+    def __call__(self, keys: tf.Tensor) -> tf.Tensor:
+        """Maps int64 keys to int32 rows, or MISSING."""
+        return self._table.lookup(keys)

@@ -1,0 +1,85 @@
+"""Choosing the n-grams and subwords that get a row, by counting them in the training texts."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.engine.group import activity
+from tfgcnn.engine.text.store import TokenStore
+from tfgcnn.tasks.classify.features.keys import pair_keys, spans, word_keys
+from tfgcnn.tasks.classify.features.word_features import CHARACTER_NGRAMS
+
+_SUBWORDS = 3, 5
+_CHUNK_TOKENS = 1 << 21
+_CHUNK_WORDS = 1 << 16
+# Past this many keys the rarest are forgotten on the way, so their counts are lower bounds.
+_MOST_COUNTED = 1 << 22
+
+
+class Counts(NamedTuple):
+    keys: np.ndarray
+    counts: np.ndarray
+
+    def commonest(self, most: int) -> "Counts":
+        """Ties go by key."""
+        order = np.lexsort((self.keys, -self.counts))[:most]
+        return Counts(self.keys[order], self.counts[order])
+
+
+def added(parts: Iterable[Counts], most: int) -> Counts:
+    """Sums the counts of each key, and keeps the commonest."""
+    total, room = Counts(np.zeros(0, np.int64), np.zeros(0)), max(2 * most, _MOST_COUNTED)
+    for part in parts:
+        activity.work += 1
+        keys, places = np.unique(np.concatenate([total.keys, part.keys]), return_inverse=True)
+        total = Counts(keys, np.bincount(places, np.concatenate([total.counts, part.counts])))
+        if len(keys) > room:
+            total = total.commonest(room // 2)
+    return total.commonest(most)
+
+
+def count_subwords(words: Sequence[str], most: int) -> Counts:
+    """Counts the words that hold each run. A run of only one word would add nothing to it."""
+    keys, counts = added(_runs(words, np.ones(len(words)), _SUBWORDS), most)
+    return Counts(keys[counts > 1], counts[counts > 1])
+
+
+def count_ngrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
+    """Counts the texts that hold each word or pair. A run counts once for each word in a text."""
+    keys = word_keys(tf.constant([*store.words, ""])).numpy()
+    edge, word_counts = len(store.words), np.zeros(len(store.words))
+
+    def parts() -> Iterator[Counts]:
+        chunks = np.array_split(rows, 1 + store.lengths(rows).sum() // _CHUNK_TOKENS)
+        for side, chunk in itertools.product(store.sides, chunks):
+            lengths, tokens = side.lengths(chunk), side.take(chunk)
+            texts = np.repeat(np.arange(len(chunk)), lengths)
+            np.add.at(word_counts, _once_a_text(texts, tokens), 1)
+            # A text with no token is left out, or padding next to padding would get a row.
+            starts = (np.cumsum(lengths) - lengths)[lengths > 0]
+            edged = keys[np.append(np.insert(tokens, starts, edge), edge)]
+            texts = np.insert(texts, starts, texts[starts])
+            pairs = _once_a_text(texts, pair_keys(edged[:-1], edged[1:]))
+            yield Counts(pairs, np.ones(len(pairs)))
+        seen = np.flatnonzero(word_counts)
+        yield Counts(keys[seen], word_counts[seen])
+        yield from _runs([store.words[word] for word in seen], word_counts[seen], CHARACTER_NGRAMS)
+
+    return added(parts(), most)
+
+
+def _once_a_text(texts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    order = np.argsort(values, kind="stable")  # `texts` rise, and still do for each value.
+    texts, values = texts[order], values[order]
+    first = np.ones(len(values), bool)
+    first[1:] = (values[1:] != values[:-1]) | (texts[1:] != texts[:-1])
+    return values[first]
+
+
+def _runs(words: Sequence[str], counts: np.ndarray, lengths: tuple[int, int]) -> Iterator[Counts]:
+    for start in range(0, len(words), _CHUNK_WORDS):
+        runs = spans(tf.constant(words[start : start + _CHUNK_WORDS]), *lengths)
+        yield Counts(runs.keys.numpy(), counts[start + runs.words.numpy()])

@@ -1,0 +1,158 @@
+"""A batch of tokens to a classifier's features. Work on a word is done once for the batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.engine.text.featurizer import PADDING_PLACE, Tokens, amid_padding
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.vocabulary import PADDING_ID, UNKNOWN_ID
+from tfgcnn.tasks.classify.features.bags import Bags
+from tfgcnn.tasks.classify.features.keys import (
+    MISSING,
+    KeyTable,
+    Spans,
+    pair_keys,
+    spans,
+    word_keys,
+)
+from tfgcnn.tasks.classify.features.overlap import overlap
+from tfgcnn.tasks.classify.features.pieces import cut_into_pieces
+
+Features = Mapping[str, Any]
+
+CHARACTER_NGRAMS = 2, 5
+
+
+class WordFeatures(tf.Module):
+    def __init__(self, lexicon: Lexicon, known_squares: np.ndarray | None = None) -> None:
+        """With `known_squares`, the first words are not spelled out: the model has their sums.
+
+        They are float32 [ids], the squared length of each word's bag of `character_ngrams`.
+        """
+        super().__init__()
+        self._subwords, self._pieces, self._ngrams = (
+            KeyTable(keys) if len(keys) else None
+            for keys in (lexicon.subwords, lexicon.pieces, lexicon.ngrams)
+        )
+        self._rarities = tf.constant(1 - np.log(lexicon.shares), tf.float32)
+        self._known_squares = None if known_squares is None else tf.constant(known_squares)
+
+    def __call__(self, batch: Mapping[str, tf.Tensor]) -> Features:
+        """Gives the features of a training batch.
+
+        It has "ids", int32 [batch, time], padded at the end. If the lexicon reads them, it also has
+        "spellings", string [batch, time], empty at padding. Pairs are [pairs, 2, time].
+        """
+        ids, pairs = batch["ids"], batch["ids"].shape.rank == 3
+        if "spellings" in batch:
+            spellings, places = _distinct(batch["spellings"], "")
+            words = tf.math.unsorted_segment_max(ids, places, tf.size(spellings))
+            words = tf.maximum(words, PADDING_ID)
+        else:
+            spellings, (words, places) = None, _distinct(ids, PADDING_ID)
+        if pairs:
+            places = tf.reshape(places, [2 * tf.shape(ids)[0], tf.shape(ids)[2]])
+        return self.of(Tokens(words, spellings, places), pairs)
+
+    def of(self, tokens: Tokens, pairs: bool = False) -> Features:
+        """Gives the features that the lexicon has tables for. Texts 2n and 2n + 1 may be `pairs`.
+
+        Returns:
+            words, places: those of `tokens`.
+            lengths: int32 [texts].
+            subwords, pieces: a bag for each of `words`.
+            word_ngrams: a bag for each text, of unit length.
+            character_ngrams: a bag for each of `words`.
+            squares: float32 [distinct], the squared length of each of those.
+            text_words: for each text a bag of places in `words`, to sum those bags to unit length.
+            known: with `known_squares`, `words` with padding for those that are spelled out.
+            shared, overlap: for pairs, what `overlap` gives.
+        """
+        words, spellings, places = tokens
+        real = tf.not_equal(places, PADDING_PLACE)
+        lengths = tf.reduce_sum(tf.cast(real, tf.int32), axis=1)
+        features = {"words": words, "places": places, "lengths": lengths}
+        if pairs:
+            known = real if spellings is not None else tf.gather(words, places) > UNKNOWN_ID
+            features["shared"], features["overlap"] = overlap(places, known, lengths)
+        if spellings is None:
+            return features
+        count, spelled = tf.size(spellings), spellings
+        if self._known_squares is not None:
+            is_known = (words > UNKNOWN_ID) & (words < self._known_squares.shape[0])
+            features["known"] = tf.where(is_known, words, PADDING_ID)
+            spelled = tf.where(is_known, "", spellings)
+        runs = spans(spelled, *CHARACTER_NGRAMS)
+        if self._subwords:
+            features["subwords"] = _evenly(*_found(runs.words, self._subwords(runs.keys)), count)
+        if self._pieces:
+            features["pieces"] = _evenly(*cut_into_pieces(spelled, self._pieces), count)
+        if self._ngrams:
+            features.update(self._linear_features(tokens, runs, features))
+        return features
+
+    def _linear_features(self, tokens: Tokens, runs: Spans, features: Features) -> Features:
+        assert self._ngrams
+        lengths = features["lengths"]
+        count, batch = tf.size(tokens.words), tf.size(lengths)
+        owners, rows = _found(runs.words, self._ngrams(runs.keys))
+        rarities = tf.gather(self._rarities, rows)
+        squares = tf.math.unsorted_segment_sum(tf.square(rarities), owners, count)
+        if self._known_squares is not None:
+            squares += tf.gather(self._known_squares, features["known"])
+        found = tf.where(tf.not_equal(tokens.places, PADDING_PLACE))
+        token_texts, places = tf.cast(found[:, 0], tf.int32), tf.gather_nd(tokens.places, found)
+        texts, own = _once_a_text(token_texts, places)
+        keys = word_keys(tokens.spellings)
+        # A text's first and last words also pair with the padding.
+        lasts = tf.reshape(tf.cast(tf.where(lengths > 0), tf.int32), [-1])
+        before = tf.pad(tokens.places, [[0, 0], [1, 0]], constant_values=PADDING_PLACE)
+        firsts = tf.gather_nd(before, found)
+        ends = tf.gather_nd(before, tf.stack([lasts, tf.gather(lengths, lasts)], axis=1))
+        neighbours = pair_keys(
+            tf.gather(keys, tf.concat([firsts, ends], 0)),
+            tf.gather(keys, tf.pad(places, [[0, tf.size(ends)]], constant_values=PADDING_PLACE)),
+        )
+        pairs = _once_a_text(*_found(tf.concat([token_texts, lasts], 0), self._ngrams(neighbours)))
+        singles = _found(texts, tf.gather(self._ngrams(keys), own))
+        holders, ngrams = (tf.concat(parts, 0) for parts in zip(singles, pairs, strict=True))
+        weights = tf.gather(self._rarities, ngrams)
+        weights *= _inverse_norms(tf.square(weights), holders, batch)
+        # A run that two of a text's words share counts as two, so no text needs a bag of runs.
+        texts, own = _found(texts, tf.where(tf.gather(squares, own) > 0, own, MISSING))
+        shares = _inverse_norms(tf.gather(squares, own), texts, batch)
+        return {
+            "word_ngrams": Bags.of(holders, ngrams, weights, batch),
+            "character_ngrams": Bags.of(owners, rows, rarities, count),
+            "squares": squares,
+            "text_words": Bags.of(texts, own, shares, batch),
+        }
+
+
+def _distinct(tokens: tf.Tensor, padding: int | str) -> tuple[tf.Tensor, tf.Tensor]:
+    """Maps [batch, time] to its distinct values, amid padding, and each one's place."""
+    distinct, places = tf.unique(tf.concat([[padding], tf.reshape(tokens, [-1])], axis=0))
+    return amid_padding(distinct[1:], padding), tf.reshape(places[1:], tf.shape(tokens))
+
+
+def _found(owners: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    found = tf.where(tf.not_equal(rows, MISSING))
+    return tf.gather_nd(owners, found), tf.gather_nd(rows, found)
+
+
+def _once_a_text(texts: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Keeps the first of the int32 [entries] that have one text and value."""
+    pairs, _ = tf.unique(tf.cast(texts, tf.int64) * 2**32 + tf.cast(values, tf.int64))
+    return tf.cast(pairs // 2**32, tf.int32), tf.cast(pairs % 2**32, tf.int32)
+
+
+def _inverse_norms(squares: tf.Tensor, bags: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """For each entry, one over the root of its bag's sum of `squares`."""
+    return tf.math.rsqrt(tf.gather(tf.math.unsorted_segment_sum(squares, bags, count), bags))
+
+
+def _evenly(bags: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> Bags:
+    return Bags.of(bags, rows, _inverse_norms(tf.ones_like(rows, tf.float32), bags, count), count)

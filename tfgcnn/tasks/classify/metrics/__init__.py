@@ -1,0 +1,1 @@
+"""A classifier's metrics, from the totals of an evaluation."""

@@ -1,0 +1,36 @@
+"""How far a classifier's probabilities can be believed, and what abstaining would gain."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tfgcnn.base.formatting import Metrics
+
+_BINS = 10
+
+
+def abstains(confidences: np.ndarray, threshold: ArrayLike) -> np.ndarray:
+    """Compares in float32, as the export does."""
+    return confidences < np.asarray(threshold, np.float32)
+
+
+def metrics(confidences: np.ndarray, right: np.ndarray, threshold: float) -> Metrics:
+    """Takes the probability of each text's answer, and 1 where that answer is right."""
+    order = np.lexsort((right, -confidences))
+    confidences, right = confidences[order], right[order]
+
+    def answering(least: float) -> Metrics:
+        answered = right[~abstains(confidences, least)]
+        accuracy = float(answered.mean()) if len(answered) else None
+        return {"threshold": least, "coverage": len(answered) / len(right), "accuracy": accuracy}
+
+    # Tied texts share their hits, or the order within a tie would show as an error.
+    _, ties, sizes = np.unique(confidences, return_inverse=True, return_counts=True)
+    gaps = np.array_split(confidences - (np.bincount(ties, right) / sizes)[ties], _BINS)
+    lasts = (math.ceil(len(right) * tenths / _BINS) - 1 for tenths in range(_BINS, 0, -1))
+    return {
+        "calibration_error": float(sum(abs(part.sum()) for part in gaps) / len(right)),
+        "coverage_curve": [answering(float(confidences[last])) for last in lasts],
+        **({"abstention": answering(threshold)} if threshold else {}),
+    }

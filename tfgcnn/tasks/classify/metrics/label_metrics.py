@@ -1,0 +1,43 @@
+"""Accuracy, precision, recall and F1 from counts."""
+
+from collections.abc import Mapping, Sequence
+
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.task import Totals
+
+
+def from_totals(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]) -> Metrics:
+    """`unseen` counts the rows of each label that the model lacks.
+
+    Those rows are wrong in every figure but the loss, which would be infinite and leaves them out.
+    """
+    metrics: Metrics = {
+        "count": int(totals["count"]),
+        "loss": float(totals["loss"] / totals["seen"]) if totals["seen"] else None,
+        "accuracy": float(totals["correct"] / totals["count"]),
+    }
+    if "support" not in totals:  # Training steps do not count by label.
+        return metrics
+    return {**metrics, **by_label(totals, labels, unseen)}
+
+
+def by_label(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]) -> Metrics:
+    columns = (totals[name].astype(int).tolist() for name in ("hits", "predicted", "support"))
+    counts = dict(zip(labels, zip(*columns, strict=True), strict=True))
+    counts.update({label: (0, 0, rows) for label, rows in unseen.items()})
+    per_label = {
+        label: {
+            "precision": hits / max(predicted, 1),
+            "recall": hits / max(support, 1),
+            "f1": 2 * hits / max(predicted + support, 1),
+            "support": support,
+        }
+        for label, (hits, predicted, support) in counts.items()
+    }
+    # As in scikit-learn, a label that neither occurs nor is predicted does not lower the mean.
+    scores = [per_label[label]["f1"] for label, numbers in counts.items() if any(numbers)]
+    return {
+        "macro_f1": sum(scores) / max(len(scores), 1),
+        "per_label": per_label,
+        "unseen_labels": list(unseen),
+    }

@@ -1,0 +1,1 @@
+"""The classifier, and a file for each network that it can have."""

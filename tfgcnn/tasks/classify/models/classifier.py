@@ -1,0 +1,160 @@
+"""The classifier: convolutions or LSTMs over word vectors, and beside them a linear path."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.engine.layers.causal import CausalStack
+from tfgcnn.engine.layers.core import Layer, Output
+from tfgcnn.engine.layers.dropout import Noise, dropout
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.settings.config import ModelConfig
+from tfgcnn.tasks.classify.features.word_features import Features
+from tfgcnn.tasks.classify.models.embedding import Embedding
+from tfgcnn.tasks.classify.models.gate_cnn import GatedBranch
+from tfgcnn.tasks.classify.models.linear_path import LinearPath, PairLinearPath
+from tfgcnn.tasks.classify.models.lstm import RecurrentBranch
+from tfgcnn.tasks.classify.models.pairs import Comparison, Matching
+from tfgcnn.tasks.classify.models.text_cnn import TextCNNBranch
+from tfgcnn.tasks.classify.models.words import Words, as_words, in_sequence
+
+BRANCHES: dict[str, Callable[[str, int, int, ModelConfig], Layer]] = {
+    "text_cnn": TextCNNBranch,
+    "gate_cnn": functools.partial(GatedBranch, padded=True),
+    "gate_cnn_nopadding": functools.partial(GatedBranch, padded=False),
+}
+NETWORK = "convolutions"  # The path's name in stored runs, whatever its layers.
+# The weight of each of the paths' scores in the logits, until they are fitted on validation data.
+FIRST_MIX = {NETWORK: 0.25, "margins": 1.25, "naive_bayes": 0.08}
+_ENCODER_DROPOUT = 0.1
+
+
+class Mix(Layer):
+    """Checkpoints hold its first weights. The fitted ones are in the run's record."""
+
+    def __init__(self, first: Mapping[str, float]) -> None:
+        super().__init__("mix", seed=0)
+        self.first = dict(first)
+        self.factors = self._weight("factors", np.array(list(first.values())), trainable=False)
+
+    def set(self, factors: Mapping[str, float]) -> None:
+        if factors.keys() != self.first.keys():
+            raise ValueError("its paths are not those of the mix in run.json")
+        self.factors.assign([factors[name] for name in self.first])
+
+    def call(self, scores: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """Sums the given ones of the paths' float32 [batch, outputs]."""
+        factors = dict(zip(self.first, tf.unstack(self.factors.value), strict=True))
+        return tf.add_n([factors[name] * part for name, part in scores.items()])
+
+
+class Constants(Layer):
+    """Numbers that a task needs with the model, and that no gradient sets."""
+
+    def __init__(self, name: str, values: np.ndarray, dtype: str = "float32") -> None:
+        super().__init__(name, seed=0)
+        self.values = self._weight("values", values, trainable=False, dtype=dtype)
+
+
+class Classifier(keras.Model):
+    def __init__(
+        self,
+        config: ModelConfig,
+        lexicon: Lexicon,
+        outputs: int,
+        seed: int = 0,
+        training_dtype: str = "float32",
+        encoder: ModelConfig | None = None,
+        pairs: bool = False,
+        first_mix: Mapping[str, float] = FIRST_MIX,
+    ) -> None:
+        """`encoder` describes a language model's causal blocks, to go under the branches."""
+        super().__init__(name=config.model, dtype="float32", autocast=False)
+        self._config = config
+        self._training_dtype = training_dtype
+        self.embedding = Embedding(seed, lexicon, config)
+        self.encoder = None
+        if encoder:
+            self.encoder = CausalStack(dataclasses.replace(encoder, dropout=_ENCODER_DROPOUT), seed)
+            config = dataclasses.replace(config, embedding_dim=encoder.num_filters)
+        self.branches, pooled = _branches(config, seed)
+        self.matching = self.comparison = None
+        if pairs:
+            self.matching = Matching(seed, config.embedding_dim)
+            self.comparison = Comparison(seed, pooled, config.num_filters)
+            pooled = config.num_filters
+        self.head = Output("output", seed, pooled, outputs, config.max_norm)
+        self.linear: Any = None
+        if (ngrams := len(lexicon.ngrams)) and pairs:
+            self.linear = PairLinearPath(ngrams, outputs)
+        elif ngrams:
+            self.linear = LinearPath(ngrams, outputs, counted="naive_bayes" in first_mix)
+        self.mix = Mix({NETWORK: 1.0} if self.linear is None else first_mix)
+        self.built = True
+
+    def call(self, features: Features) -> tf.Tensor:
+        """Maps what `WordFeatures` gives to logits, float32 [batch, outputs]."""
+        return self.mix(self.scores(features))
+
+    def scores(self, features: Features, noise: Noise | None = None) -> dict[str, tf.Tensor]:
+        """Returns each path's float32 [batch, outputs], under its name in the mix.
+
+        `noise` is given in training only. Without it there is no dropout, and all is float32.
+        """
+        words, training = self._words(features, noise), noise is not None
+        pooled = [branch(words, training=training) for branch in self.branches]
+        pooled = tf.concat(pooled, axis=1)
+        if self.comparison is not None:
+            pooled = self.comparison(pooled, features["overlap"])
+        pooled = dropout(pooled, self._config.dropout, noise, "pooled")
+        scores = {NETWORK: self.head(pooled)}
+        if self.linear is not None:
+            scores["margins"] = self.linear.margins(features)
+            if not training and "naive_bayes" in self.mix.first:
+                scores["naive_bayes"] = self.linear.naive_bayes(features)
+        return scores
+
+    def replace_linear_path(self, linear: LinearPath, mix: Mix) -> None:
+        """Keras would go on tracking the old layers, and an export would store their weights."""
+        del self.linear, self.mix
+        self.linear, self.mix = linear, mix
+
+    def penalty(self) -> tf.Tensor | float:
+        """What regularisation adds to the mean loss."""
+        strength = self._config.l2_reg_lambda
+        return strength * tf.nn.l2_loss(self.head.kernel.value) if strength else 0.0
+
+    def _words(self, features: Features, noise: Noise | None) -> Words:
+        places, lengths = features["places"], features["lengths"]
+        dtype = "float32" if noise is None else self._training_dtype
+        words = Words(self.embedding(features, training=noise is not None), places, lengths)
+        if noise is not None and self.matching is not None:
+            noise = noise._replace(first_row=2 * noise.first_row, global_rows=2 * noise.global_rows)
+        if self.encoder is not None:
+            encoded, _ = self.encoder(
+                in_sequence(words, noise is not None),
+                line_starts=None,
+                state={},
+                noise=noise,
+                dtype=dtype,
+            )
+            words = as_words(encoded, lengths)
+        if self.matching is not None:
+            words = self.matching(words, features["shared"])
+        return words._replace(vectors=tf.cast(words.vectors, dtype))
+
+
+def _branches(config: ModelConfig, seed: int) -> tuple[list[Layer], int]:
+    """Also gives the number of features that they pool, together."""
+    if config.model == "lstm":
+        return [RecurrentBranch("branch0", seed, config)], 2 * config.num_filters
+    branches = [
+        BRANCHES[config.model](f"branch{number}", seed, width, config)
+        for number, width in enumerate(config.filter_sizes)
+    ]
+    return branches, len(branches) * config.num_filters

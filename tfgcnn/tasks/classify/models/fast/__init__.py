@@ -1,0 +1,1 @@
+"""Faster ways to compute the networks. Tests hold each to the model as published."""

@@ -1,0 +1,100 @@
+"""Any number of labels for each text: each is given if its probability reaches its threshold."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.task import Tensors, Totals
+from tfgcnn.tasks.classify import calibration
+from tfgcnn.tasks.classify.examples import Examples
+from tfgcnn.tasks.classify.metrics import confidence, label_metrics
+from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
+from tfgcnn.tasks.classify.task import Labelled, Results, Supervised, for_each_row, ranked, total
+
+
+class MultiLabel(Supervised):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.model.thresholds = Constants("thresholds", np.full(len(self.labels), 0.5))
+
+    def set_thresholds(self, thresholds: Sequence[float]) -> None:
+        self.model.thresholds.values.assign(np.array(thresholds))
+
+    def prepare_for(self, train: Examples) -> None:
+        """Each label starts as common as it is."""
+        shares = (train.target_sums() + 0.5) / (len(train.rows) + 1)
+        self.model.head.bias.assign(np.log(shares / (1 - shares)))
+        if self.model.linear is not None:
+            self.model.linear.bias.assign(2 * shares - 1)
+
+    def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
+        """The loss is the mean over the texts and the labels."""
+        loss = float(totals["loss"] / totals["count"] / len(self.labels))
+        metrics: Metrics = {"count": int(totals["count"]), "loss": loss}
+        if "support" not in totals:
+            return metrics
+        examples = batches.examples
+        metrics |= label_metrics.by_label(totals, self.labels, examples.unseen_labels)
+        for label, least in zip(self.labels, self._least(examples.threshold), strict=True):
+            metrics["per_label"][label]["threshold"] = float(str(least))
+        everything = totals["predicted"].sum() + totals["support"].sum()
+        everything += sum(examples.unseen_labels.values())
+        return {"micro_f1": float(2 * totals["hits"].sum() / max(everything, 1)), **metrics}
+
+    def fit_mix(self, scores: Mapping[str, np.ndarray], targets: np.ndarray) -> dict[str, float]:
+        """Each label of each row is a choice between two classes."""
+        against = {name: np.outer(own.ravel(), [0, 1]) for name, own in scores.items()}
+        choices = np.stack([1 - targets.ravel(), targets.ravel()], axis=1)
+        return calibration.fit_mix(against, choices, np.ones(targets.size), self.model.mix.first)
+
+    def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
+        """`labels` has the given ones, the likeliest first, and then empty strings."""
+        probabilities, names = tf.sigmoid(logits), tf.constant(self.labels)
+        least = self._tensor_least(tf.constant(threshold, tf.float32))
+        chances = tf.where(probabilities >= least, probabilities, -1.0)
+        chances, order = tf.math.top_k(chances, len(self.labels))
+        return {
+            "labels": tf.where(chances < 0, "", tf.gather(names, order)),
+            "probabilities": probabilities,
+            "classes": for_each_row(names, logits),
+            "thresholds": for_each_row(least, logits),
+        }
+
+    def results(
+        self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
+    ) -> Results:
+        probabilities = answers["probabilities"]
+        given = np.where(confidence.abstains(probabilities, self._least(least)), -1, probabilities)
+        both = ranked(given, self.labels, top_k), ranked(probabilities, self.labels, top_k)
+        return [
+            {"labels": [label for label in own if own[label] >= 0], "probabilities": chances}
+            for own, chances in zip(*both, strict=True)
+        ]
+
+    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Log-odds, as far as float32 tells a probability from 1."""
+        chances = np.clip(answers["probabilities"].astype(np.float64), 1e-37, 1 - 1e-7)
+        return np.log(chances / (1 - chances))
+
+    def _first_mix(self) -> Mapping[str, float]:
+        return {NETWORK: 0.5, "margins": 2.0}
+
+    def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.nn.softplus(logits) - targets * logits, axis=1)
+
+    def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
+        if scores is None:
+            return {}
+        given = tf.sigmoid(logits) >= self._tensor_least(tf.expand_dims(batch["threshold"], 1))
+        true = batch["targets"] > 0
+        return {"predicted": total(given), "support": total(true), "hits": total(given & true)}
+
+    def _tensor_least(self, threshold: Any) -> tf.Tensor:
+        """A --threshold other than 0 takes the place of every label's own."""
+        return tf.where(threshold > 0, threshold, self.model.thresholds.values.value)
+
+    def _least(self, threshold: float) -> np.ndarray:
+        return self._tensor_least(tf.constant(threshold, tf.float32)).numpy()

@@ -1,0 +1,99 @@
+"""A number for each text. The model works in standard deviations from the training mean."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.task import EACH, Tensors, Totals
+from tfgcnn.tasks.classify.examples import Examples
+from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
+from tfgcnn.tasks.classify.task import Labelled, Results, Supervised, total
+
+# The first guess of a path's weight counts as this many rows, which steadies a small split.
+_PRIOR_ROWS = 5.0
+_LEAST_SPREAD = 1e-5  # Answers that differ by less may differ only by rounding.
+
+
+class Regress(Supervised):
+    """Answers stay within the range of the training targets."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # The training targets' mean, standard deviation, least and greatest.
+        self.model.scale = Constants("scale", np.array([0.0, 1.0, 0.0, 0.0]), "float64")
+
+    def prepare_for(self, train: Examples) -> None:
+        values = train.targets(train.rows)
+        spread = values.std() if values.std() > 1e-30 else 1.0
+        self.model.scale.values.assign(
+            np.array([values.mean(), spread, values.min(), values.max()])
+        )
+        if self.model.linear is not None:
+            self.model.linear.bias.assign([0.0])
+
+    def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
+        """The loss is the mean squared error, as a share of the training targets' variance."""
+        metrics = {"count": int(totals["count"]), "loss": float(totals["loss"] / totals["count"])}
+        if EACH + "answer" not in totals:
+            return metrics
+        answers, targets = totals[EACH + "answer"], totals[EACH + "target"]
+        varied = np.ptp(targets) and answers.std() > _LEAST_SPREAD * self._scale()[1].numpy()
+        return {
+            **metrics,
+            "pearson": float(np.corrcoef(answers, targets)[0, 1]) if varied else None,
+            "rmse": math.sqrt(np.square(answers - targets).mean()),
+            "mae": float(np.abs(answers - targets).mean()),
+        }
+
+    def fit_mix(self, scores: Mapping[str, np.ndarray], targets: np.ndarray) -> dict[str, float]:
+        """Least squares, drawn towards the first weights."""
+        first = self.model.mix.first
+        parts = np.concatenate([scores[name] for name in first], axis=1).astype(np.float64)
+        wanted = self._targets({"targets": targets}).numpy()[:, 0]
+        fitted = np.linalg.solve(
+            parts.T @ parts + _PRIOR_ROWS * np.eye(len(first)),
+            parts.T @ wanted + _PRIOR_ROWS * np.array(list(first.values())),
+        )
+        return dict(zip(first, fitted.tolist(), strict=True))
+
+    def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
+        return {"value": self._values(logits)}
+
+    def results(
+        self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
+    ) -> Results:
+        return [{"value": value} for value in answers["value"].tolist()]
+
+    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        return answers["value"][:, None]
+
+    def _first_mix(self) -> Mapping[str, float]:
+        return {NETWORK: 0.5, "margins": 0.5}
+
+    def _targets(self, batch: Tensors) -> tf.Tensor:
+        mean, spread, _, _ = self._scale()
+        return tf.cast((batch["targets"] - mean) / spread, tf.float32)
+
+    def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.square(logits - targets), axis=1)
+
+    def _margin_losses(self, margins: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return self._losses(margins, targets)
+
+    def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
+        if scores is None:
+            return {}
+        answers, targets = self._values(logits), batch["targets"][:, 0]
+        loss = total(tf.square((answers - targets) / self._scale()[1]))
+        return {"loss": loss, EACH + "answer": answers, EACH + "target": targets}
+
+    def _values(self, logits: tf.Tensor) -> tf.Tensor:
+        mean, spread, least, greatest = self._scale()
+        return tf.clip_by_value(mean + spread * tf.cast(logits[:, 0], tf.float64), least, greatest)
+
+    def _scale(self) -> list[tf.Tensor]:
+        return tf.unstack(self.model.scale.values.value)

@@ -1,0 +1,129 @@
+"""Classification: one label for each text, learned from labels or from their probabilities."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.task import EACH, Tensors, Totals
+from tfgcnn.engine.text.prepare import UNSEEN_LABEL
+from tfgcnn.tasks.classify import calibration
+from tfgcnn.tasks.classify.examples import Examples
+from tfgcnn.tasks.classify.metrics import confidence, confusion, label_metrics
+from tfgcnn.tasks.classify.models.classifier import FIRST_MIX, NETWORK
+from tfgcnn.tasks.classify.task import Labelled, Results, Supervised, for_each_row, ranked, total
+
+_FIRST_PAIR_MIX = {NETWORK: 0.5, "margins": 1.0}
+
+
+class Classify(Supervised):
+    """A row of probabilities is judged by its likeliest label, in all but the loss."""
+
+    _class_weights: np.ndarray | None = None
+
+    def prepare_for(self, train: Examples) -> None:
+        if self.config.target.class_weight == "balanced":
+            self._class_weights = balancing_weights(train.target_sums())
+
+    def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
+        metrics = label_metrics.from_totals(totals, self.labels, batches.examples.unseen_labels)
+        if EACH + "right" in totals:
+            by_row = totals[EACH + "confidence"], totals[EACH + "right"]
+            metrics.update(confidence.metrics(*by_row, batches.examples.threshold))
+        if "correct_alone" in totals:
+            shares = (totals["correct_alone"] / totals["count"]).tolist()
+            metrics["accuracy_alone"] = dict(zip(("network", "linear"), shares, strict=True))
+        return metrics
+
+    def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
+        if "confusion" not in totals:
+            return {}
+        matrix = totals["confusion"].astype(np.int64)
+        return {
+            "confusion_matrix": confusion.table(matrix, self.labels),
+            "confusion_matrix_picture": confusion.picture(matrix),
+        }
+
+    def fit_mix(self, scores: Mapping[str, np.ndarray], targets: np.ndarray) -> dict[str, float]:
+        seen = targets.any(axis=1)
+        targets = targets[seen] / targets[seen].sum(axis=1, keepdims=True)
+        row_weights = np.ones(len(targets))
+        if self.config.target.class_weight == "balanced":
+            row_weights = targets @ balancing_weights(targets.sum(axis=0))
+        scores = {name: own[seen] for name, own in scores.items()}
+        return calibration.fit_mix(scores, targets, row_weights, self.model.mix.first)
+
+    def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
+        """A text whose likeliest label is below `threshold` gets an empty `label`."""
+        probabilities, names = tf.nn.softmax(logits), tf.constant(self.labels)
+        label = tf.gather(names, tf.argmax(probabilities, axis=1))
+        return {
+            "label": tf.where(tf.reduce_max(probabilities, axis=1) < threshold, "", label),
+            "probabilities": probabilities,
+            "classes": for_each_row(names, logits),
+        }
+
+    def results(
+        self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
+    ) -> Results:
+        probabilities = answers["probabilities"]
+        unsure = confidence.abstains(probabilities.max(axis=1), least).tolist()
+        return [
+            {
+                "label": None if abstains else next(iter(chances)),
+                "probability": next(iter(chances.values())),
+                "probabilities": chances,
+            }
+            for chances, abstains in zip(
+                ranked(probabilities, self.labels, top_k), unsure, strict=True
+            )
+        ]
+
+    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Log-odds. The likeliest label's rivals are added up, since 1 - p may round to 0."""
+        chances = np.maximum(answers["probabilities"].astype(np.float64), 1e-37)
+        best = np.arange(chances.shape[1]) == chances.argmax(axis=1, keepdims=True)
+        rivals = np.where(best, chances.sum(axis=1, keepdims=True, where=~best), 1 - chances)
+        return np.log(chances / rivals)
+
+    def _first_mix(self) -> Mapping[str, float]:
+        return _FIRST_PAIR_MIX if self.config.pairs else FIRST_MIX
+
+    def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=1)
+
+    def _row_weights(self, targets: tf.Tensor) -> tf.Tensor | float:
+        weights = self._class_weights
+        return 1.0 if weights is None else tf.reduce_sum(targets * weights, axis=1)
+
+    def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
+        labels = batch["label"]
+        right = _is_right(logits, labels)
+        totals = {"seen": total(tf.not_equal(labels, UNSEEN_LABEL)), "correct": total(right)}
+        if scores is None:
+            return totals
+        totals[EACH + "right"] = right
+        totals[EACH + "confidence"] = tf.reduce_max(tf.nn.softmax(logits), axis=1)
+        if linear := {name: own for name, own in scores.items() if name != NETWORK}:
+            alone = scores[NETWORK], self.model.mix(linear)
+            totals["correct_alone"] = tf.stack([total(_is_right(own, labels)) for own in alone])
+        # A segment sum drops negative ids, and with them the rows of unseen labels.
+        classes, ones = len(self.labels), tf.ones_like(right)
+        predicted = tf.argmax(logits, axis=1, output_type=tf.int32)
+        totals["support"] = tf.math.unsorted_segment_sum(ones, labels, classes)
+        totals["predicted"] = tf.math.unsorted_segment_sum(ones, predicted, classes)
+        totals["hits"] = tf.math.unsorted_segment_sum(right, labels, classes)
+        if classes <= confusion.MOST_LABELS:
+            cells = tf.math.unsorted_segment_sum(ones, labels * classes + predicted, classes**2)
+            totals["confusion"] = tf.reshape(cells, [classes, classes])
+        return totals
+
+
+def balancing_weights(counts: np.ndarray) -> np.ndarray:
+    """Gives each label that has rows the same total weight, and the mean row a weight of 1."""
+    return (counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
+
+
+def _is_right(scores: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.equal(tf.argmax(scores, axis=1, output_type=tf.int32), labels), tf.float64)

@@ -1,0 +1,161 @@
+"""What the classifier's tasks share, whichever --target they predict."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.batches import RowBatches
+from tfgcnn.engine.layers.dropout import Noise
+from tfgcnn.engine.task import Adagrad, Pace, Tensors, Totals
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.settings.config import USUAL_LENGTHS, Config, ModelConfig
+from tfgcnn.tasks.classify.examples import Examples
+from tfgcnn.tasks.classify.features.word_features import WordFeatures
+from tfgcnn.tasks.classify.models.classifier import NETWORK, Classifier
+
+Labelled: TypeAlias = RowBatches[Examples]
+Results: TypeAlias = list[dict[str, Any]]
+
+# For gradients summed over a batch. The large start makes the steps of a rare n-gram plain gradient
+# descent, which tends to the small weights that a support vector machine has.
+_MARGINS = Adagrad(rate=0.45, first_square=10.0)
+# Adam would move a subword that one word has as far as one that thousands share.
+_SUBWORDS = Adagrad(rate=0.3, first_square=1e-5)
+_ENCODER_PACE = Pace(0.3)
+
+
+class Supervised(abc.ABC):
+    """The `Task` of a classifier. A subclass says what its outputs mean."""
+
+    unit, speed_name = "text", "examples_per_second"
+    usual_length = USUAL_LENGTHS["classify"]
+
+    def __init__(
+        self,
+        config: Config,
+        lexicon: Lexicon,
+        labels: Sequence[str],
+        training_dtype: str = "float32",
+        encoder: ModelConfig | None = None,
+    ) -> None:
+        """With no `labels` there is one output."""
+        self.config, self.lexicon, self.labels = config, lexicon, list(labels)
+        self.features = WordFeatures(lexicon)
+        self.model = Classifier(
+            config.model, lexicon, max(len(labels), 1), config.training.seed, training_dtype,
+            encoder, config.pairs, self._first_mix(),
+        )  # fmt: skip
+
+    @property
+    def updates(self) -> Mapping[str, Pace | Adagrad]:
+        updates: dict[str, Pace | Adagrad] = {}
+        embedding = self.model.embedding
+        if embedding.table is not None:
+            updates[embedding.table.name] = Pace(self.config.training.embedding_rate)
+        if embedding.subwords is not None:
+            updates[embedding.subwords.name] = _SUBWORDS
+        if self.model.encoder is not None:
+            updates.update({weight.name: _ENCODER_PACE for weight in self.model.encoder.weights})
+        if self.model.linear is not None:
+            square = _MARGINS.first_square / self.config.training.batch_size**2
+            own = _MARGINS._replace(first_square=square)
+            updates.update({weight.name: own for weight in self.model.linear.trainable_weights})
+        return updates
+
+    def first_state(self, batches: Labelled) -> Tensors:
+        return {}
+
+    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
+        """In training, the loss and the other figures are those of the network alone."""
+        scores = self.model.scores(self.features(batch), noise)
+        logits = self.model.mix(scores) if noise is None else scores[NETWORK]
+        targets = self._targets(batch)
+        losses = self._losses(logits, targets)
+        totals = {"count": tf.cast(tf.size(losses), tf.float64), "loss": total(losses)}
+        if noise is None:
+            return {**totals, **self._totals(logits, batch, scores)}, state
+        # Each path has a loss of its own: trained together, the quicker would starve the other.
+        if "margins" in scores:
+            # So that a row counts the same in a short batch, although the trainer takes a mean.
+            fullness = tf.cast(noise.global_rows, tf.float32) / self.config.training.batch_size
+            losses += fullness * self._margin_losses(scores["margins"], targets)
+        objective = total(self._row_weights(targets) * losses + self.model.penalty())
+        return {**totals, **self._totals(logits, batch, None), "objective": objective}, state
+
+    @abc.abstractmethod
+    def metrics(self, totals: Totals, batches: Labelled) -> Metrics: ...
+
+    def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
+        return {}
+
+    @abc.abstractmethod
+    def prepare_for(self, train: Examples) -> None:
+        """Sets what training takes from its targets as a whole."""
+
+    @abc.abstractmethod
+    def fit_mix(self, scores: Mapping[str, np.ndarray], targets: np.ndarray) -> dict[str, float]:
+        """Weighs the paths, by their float [rows, outputs] on validation rows."""
+
+    @abc.abstractmethod
+    def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
+        """The export's outputs."""
+
+    @abc.abstractmethod
+    def results(
+        self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
+    ) -> Results:
+        """What `predict` makes of a batch of `answers`, under the threshold `least`."""
+
+    @abc.abstractmethod
+    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """A batch of `answers` on the scale of an explanation: float64 [batch, outputs]."""
+
+    @abc.abstractmethod
+    def _first_mix(self) -> Mapping[str, float]: ...
+
+    @abc.abstractmethod
+    def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """Maps two float32 [batch, outputs] to float32 [batch]."""
+
+    @abc.abstractmethod
+    def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
+        """Those besides `count` and `loss`. The paths' `scores` are given only in evaluation."""
+
+    def _targets(self, batch: Tensors) -> tf.Tensor:
+        if "targets" in batch:
+            return tf.cast(batch["targets"], tf.float32)
+        return tf.one_hot(batch["label"], len(self.labels))
+
+    def _margin_losses(self, margins: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """The squared hinge loss of each label against the rest, as expected under `targets`."""
+        short, over = tf.square(tf.nn.relu(1 - margins)), tf.square(tf.nn.relu(1 + margins))
+        return tf.reduce_sum(targets * short + (1 - targets) * over, axis=1)
+
+    def _row_weights(self, targets: tf.Tensor) -> tf.Tensor | float:
+        return 1.0
+
+
+def total(values: tf.Tensor) -> tf.Tensor:
+    """Sums over the batch, in float64."""
+    return tf.reduce_sum(tf.cast(values, tf.float64), axis=0)
+
+
+def ranked(
+    probabilities: np.ndarray, labels: Sequence[str], top_k: int | None
+) -> list[dict[str, float]]:
+    """Each row's probabilities by label, the likeliest first."""
+    order = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
+    chances = np.take_along_axis(probabilities, order, axis=1).tolist()
+    return [
+        {labels[number]: chance for number, chance in zip(numbers, own, strict=True)}
+        for numbers, own in zip(order.tolist(), chances, strict=True)
+    ]
+
+
+def for_each_row(values: Any, like: tf.Tensor) -> tf.Tensor:
+    """TensorFlow Serving wants a first axis of the batch on every output."""
+    return tf.tile(tf.expand_dims(values, 0), [tf.shape(like)[0], 1])

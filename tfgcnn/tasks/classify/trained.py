@@ -1,0 +1,181 @@
+"""Using a trained classifier."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base.log import logger
+from tfgcnn.data.encodings import utf8
+from tfgcnn.data.scanning import Survey
+from tfgcnn.data.sources import Texts
+from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
+from tfgcnn.engine.text.prepare import Part, prepare, tokenized
+from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
+from tfgcnn.engine.trained import Servable, TrainedModel
+from tfgcnn.runs.report.findings import Findings
+from tfgcnn.tasks.classify.compact import make_compact
+from tfgcnn.tasks.classify.examples import Examples
+from tfgcnn.tasks.classify.explanation import add_explanations
+from tfgcnn.tasks.classify.findings import Tally
+from tfgcnn.tasks.classify.models.classifier import NETWORK
+from tfgcnn.tasks.classify.serving import Serving
+from tfgcnn.tasks.classify.setup import TASK_BY_TARGET, set_up
+from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
+from tfgcnn.tasks.classify.task import Labelled, Results, Supervised
+from tfgcnn.tasks.classify.thresholds import tuned_thresholds
+from tfgcnn.tasks.classify.warm_start import Forerunner
+
+# The most rows, and scores of one path, to fit the mix on.
+_CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
+# Explaining a text costs about the square of its length. The report stops at this sum of those.
+_EXPLAINED_SQUARES = 10_000**2
+
+
+class TrainedClassifier(TrainedModel[Supervised]):
+    set_up = staticmethod(set_up)
+
+    def _new_task(self) -> Supervised:
+        record = self.record
+        task = TASK_BY_TARGET[record.config.job]
+        return task(record.config, self.lexicon, record.labels, encoder=record.encoder)
+
+    def _copy(self, arrays: dict[str, np.ndarray]) -> Supervised:
+        return self._as_fitted(super()._copy(arrays))
+
+    def _as_fitted(self, task: Supervised) -> Supervised:
+        if self.record.mix:
+            task.model.mix.set(self.record.mix)
+        if self.record.thresholds and isinstance(task, MultiLabel):
+            task.set_thresholds(self.record.thresholds)
+        return task
+
+    @functools.cached_property
+    def _serving(self) -> Serving:
+        return Serving(self._exported, self.record.config.target.threshold)
+
+    @functools.cached_property
+    def _exported(self) -> Supervised:
+        with tf.device(self._devices.names[0]):
+            return self._rearranged(self._copy(self._arrays()))
+
+    def _rearranged(self, task: Supervised) -> Supervised:
+        make_compact(task)
+        return task
+
+    def calibrate(self, valid: Labelled) -> None:
+        record, mix = self.record, self.task.model.mix
+        mixes = record.config.target.calibrate and not record.mix
+        tunes = isinstance(self.task, MultiLabel) and not record.thresholds
+        if not (mixes or tunes):
+            return
+        scores, targets = self._scores(valid.examples)
+        if mixes:
+            fitted = self.task.fit_mix(scores, targets)
+            self.record = dataclasses.replace(record, mix=fitted)
+            mix.set(fitted)
+            weights = (f"{name.replace('_', ' ')} {weight:.2f}" for name, weight in fitted.items())
+            shown = ", ".join(weights).replace(NETWORK, record.config.model.model)
+            logger.info(f"Weights fitted on the validation data: {shown}.")
+        if tunes:
+            tuned = tuned_thresholds(mix(scores).numpy(), targets)
+            self.record = dataclasses.replace(self.record, thresholds=tuned)
+            logger.info(f"Thresholds tuned on the validation data: {min(tuned)} to {max(tuned)}.")
+        self._as_fitted(self.task)
+
+    def _scores(self, examples: Examples) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each path's scores and the targets, for as many of the rows as memory allows."""
+        most = min(_CALIBRATION_ROWS, _CALIBRATION_SCORES // examples.outputs)
+        rows = np.random.RandomState(0).permutation(examples.rows)[:most]
+        batches = OrderedBatches(dataclasses.replace(examples, rows=rows), EVALUATION_BATCH)
+        parts, targets = [], []
+        with tf.device(self._devices.names[0]):
+            for number in range(batches.per_epoch):
+                batch = {name: tf.constant(array) for name, array in batches(number).items()}
+                parts.append(self.task.model.scores(self.task.features(batch)))
+                targets.append(examples.targets(batches.rows(number)))
+        scores = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return scores, np.concatenate(targets)
+
+    def word_vectors(self, most: int) -> np.ndarray:
+        words = self.lexicon.vocabulary.words[:most]
+        tokens = {"ids": FIRST_WORD_ID + tf.range(len(words))[None]}
+        if self.lexicon.reads_spellings:
+            tokens["spellings"] = tf.constant([utf8(words)])
+        features = self.task.features(tokens)
+        return self.task.model.embedding(features).numpy()[features["places"][0]]
+
+    def batches_of(self, data: Survey, batch_size: int | None = None, **settings: Any) -> Labelled:
+        part = tokenized(data, self.record.config.text, self.record.labels, cache=False)
+        return self._batches(part, batch_size, **settings)
+
+    def held_out(self, train: Survey, **settings: Any) -> Labelled | None:
+        config = self.record.config
+        known = Forerunner.of(config.model.init_from).lexicon.texts
+        part = prepare({"train": train}, config, self.record.fold, known).parts.get("valid")
+        return self._batches(part, None, **settings) if part else None
+
+    def _batches(
+        self, part: Part, batch_size: int | None, threshold: float | None = None
+    ) -> Labelled:
+        examples = Examples.of(part, self.lexicon, self.record.labels, self._threshold(threshold))
+        return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
+
+    def predict(
+        self,
+        rows: Sequence[Texts],
+        batch_size: int | None = None,
+        top_k: int | None = None,
+        threshold: float | None = None,
+        explain: bool = False,
+    ) -> Results:
+        def answer(*texts: tf.Tensor) -> Results:
+            outputs = self._outputs(*texts)
+            results = self.task.results(outputs, top_k, self._threshold(threshold))
+            for result, cut in zip(results, outputs["truncated"].tolist(), strict=True):
+                result["truncated"] = cut
+            return results
+
+        results = self._in_batches(answer, rows, batch_size)
+        if explain:
+            self._explain(rows, results)
+        return results
+
+    def _outputs(self, *texts: tf.Tensor) -> dict[str, np.ndarray]:
+        """The export's, apart from its strings."""
+        outputs = self._serving.serve(*texts)
+        return {name: own.numpy() for name, own in outputs.items() if own.dtype != tf.string}
+
+    def findings(
+        self, data: Survey | None, batches: Labelled | None, with_texts: bool
+    ) -> Findings | None:
+        if data is None or batches is None:
+            return None
+        job, places = self.record.config.job, batches.examples.rows
+        tally, rows = Tally(job, self.record.labels, len(places)), data.rows_at(places.tolist())
+        top_k = None if job == "multi_label" else 1
+        while block := list(itertools.islice(rows, EVALUATION_BATCH)):
+            tally.add(block, self.predict([row.texts for row in block], top_k=top_k))
+        if with_texts:
+            cases, longest = tally.findings.cases, 6 * self.record.config.text.max_length
+            costs = [min(sum(map(len, case.row.texts)), longest) ** 2 for case in cases]
+            cases = cases[: 1 + np.searchsorted(np.cumsum(costs), _EXPLAINED_SQUARES)]
+            self._explain([case.row.texts for case in cases], [case.result for case in cases])
+        return tally.findings
+
+    def _explain(self, rows: Sequence[Texts], results: Results) -> None:
+        add_explanations(self.task, functools.partial(self._answered, self._outputs), rows, results)
+
+    def servable(self, task: Supervised, **settings: Any) -> Servable:
+        usual = task is self._exported and not settings
+        serving = (
+            self._serving if usual else Serving(task, self._threshold(settings.get("threshold")))
+        )
+        return Servable(serving, {"serving_default": serving.serve}, serving.inputs)
+
+    def _threshold(self, given: float | None) -> float:
+        return self.record.config.target.threshold if given is None else given

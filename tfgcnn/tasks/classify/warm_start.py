@@ -1,0 +1,106 @@
+"""The run that a classifier starts from (--init_from), and what it hands on."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tfgcnn.base.log import listed, logger
+from tfgcnn.data.labels import label_key
+from tfgcnn.engine.layers.weights import checksum, variables_of
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
+from tfgcnn.engine.trained import best_weights
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import read_record
+from tfgcnn.settings.config import ModelConfig
+from tfgcnn.tasks.classify.models.linear_path import counts_of
+from tfgcnn.tasks.classify.task import Supervised
+
+_BY_LABEL = (
+    *("output.kernel", "output.bias"),
+    *("linear.table", "linear.overlap", "linear.bias", "linear.log_counts"),
+)
+_COUNTED_OR_FITTED = (
+    *("linear.log_counts", "linear.log_totals"),
+    *("mix.factors", "thresholds.values", "scale.values"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Forerunner:
+    """With no path it is empty, and hands nothing on."""
+
+    path: str | None
+    lexicon: Lexicon
+    labels: Sequence[str]
+    arrays: Mapping[str, np.ndarray]
+    encoder: ModelConfig | None
+    mix: Mapping[str, float] | None = None
+
+    @classmethod
+    def of(cls, path: str | None) -> "Forerunner":
+        if path is None:
+            return cls(None, Lexicon(Vocabulary([])), [], {}, None)
+        folder = RunFolder(Path(path))
+        record = read_record(folder)
+        checkpoint, lexicon = best_weights(folder, record)
+        encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
+        return cls(path, lexicon, record.labels, checkpoint.arrays, encoder, record.mix)
+
+    def checksum(self) -> int | None:
+        return checksum(self.arrays) if self.path else None
+
+    def announce(self, labels: Sequence[str]) -> None:
+        if not self.path:
+            return
+        notes = [
+            f"Starting from the {'classifier' if len(self.lexicon.texts) else 'language model'} in"
+        ]
+        notes.append(f"{self.path}.")
+        for kind, these, those in (("New", labels, self.labels), ("Retired", self.labels, labels)):
+            keys = set(map(label_key, those))
+            if self.labels and (own := [repr(n) for n in these if label_key(n) not in keys]):
+                notes.append(f"{kind} labels: {listed(own)}.")
+        logger.info(" ".join(notes))
+
+    def share_missing_from(self, texts: np.ndarray) -> float:
+        """How much of the earlier counts to keep: rows that come again are counted again."""
+        known = self.lexicon.texts
+        return float(np.isin(known, texts, invert=True).mean()) if len(known) else 0.0
+
+    def hand_on(self, task: Supervised) -> None:
+        """Copies every weight, row and column that the new model also has."""
+        for name, variable in variables_of(task.model).items():
+            if name in self.arrays and name not in _COUNTED_OR_FITTED:
+                value = variable.numpy()
+                if name == "embedding.table":
+                    # A new word starts as what the earlier model took it for.
+                    value[:] = self.arrays[name][UNKNOWN_ID]
+                variable.assign(self._over(value, name, task))
+        # It stands until a new one is fitted, for which there may be no rows.
+        if self.mix and self.mix.keys() == task.model.mix.first.keys():
+            task.model.mix.set(self.mix)
+
+    def ngram_counts(self, task: Supervised) -> np.ndarray:
+        """The earlier counts of naive Bayes, in the new model's rows and columns."""
+        logs = np.zeros((len(task.lexicon.ngrams), len(task.labels)), np.float32)
+        name = "linear.log_counts"
+        return counts_of(self._over(logs, name, task)) if name in self.arrays else logs
+
+    def _over(self, value: np.ndarray, name: str, task: Supervised) -> np.ndarray:
+        old = self.arrays[name]
+        # Words and subwords keep their places, and the new ones come after them.
+        ours, theirs = ([np.arange(size) for size in old.shape] for _ in range(2))
+        if name in ("linear.table", "linear.log_counts"):
+            ours[0], theirs[0] = _shared(task.lexicon.ngrams, self.lexicon.ngrams)
+        if name in _BY_LABEL and task.labels:
+            keys = (np.array(list(map(label_key, own))) for own in (task.labels, self.labels))
+            ours[-1], theirs[-1] = _shared(*keys)
+        value[np.ix_(*ours)] = old[np.ix_(*theirs)]
+        return value
+
+
+def _shared(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.intersect1d(ours, theirs, return_indices=True)[1:]

@@ -1,0 +1,1 @@
+"""Language models: predicting each token from those before it."""

@@ -1,0 +1,80 @@
+"""A language model on raw strings: what `score` and `generate` run, and what `export` saves."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tfgcnn.engine.grouping import by_length
+from tfgcnn.engine.layers.causal import State
+from tfgcnn.engine.layers.weights import variables_of
+from tfgcnn.engine.task import Tensors
+from tfgcnn.engine.text.vocabulary import END_ID
+from tfgcnn.settings.use_options import GENERATION_DEFAULTS
+from tfgcnn.tasks.lm.generation import READING_LENGTH, Generator, Sampling
+from tfgcnn.tasks.lm.model import LanguageModel
+from tfgcnn.tasks.lm.softmax import NO_TARGET
+from tfgcnn.tasks.lm.task import LanguageTask
+from tfgcnn.tasks.lm.text import RunningText
+
+_LINES_AT_ONCE = 64
+_STRINGS = tf.TensorSpec([None], tf.string)
+_WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
+
+
+class LanguageServing(tf.Module):
+    """Holds the table and variables but not the Keras model, so that loading it needs no Keras."""
+
+    def __init__(self, task: LanguageTask) -> None:
+        super().__init__()
+        self.text = running = RunningText(task.vocabulary, task.tokens)
+        self._weights = list(variables_of(task.model).values())
+        generator = Generator(task.model, running)
+
+        def score(text: tf.Tensor) -> Tensors:
+            none = {"log_probability": tf.zeros([0]), "tokens": tf.zeros([0], tf.int32)}
+            return by_length(score_some, tf.expand_dims(text, 1), none, _LINES_AT_ONCE)
+
+        def score_some(rows: tf.Tensor) -> Tensors:
+            ids = running.ids(rows[:, 0] + "\n")
+            return {
+                "log_probability": tf.cast(_log_probability(task.model, ids), tf.float32),
+                "tokens": tf.cast(ids.row_lengths(), tf.int32),
+            }
+
+        def generate(
+            prompt: tf.Tensor,
+            max_new_tokens: tf.Tensor = GENERATION_DEFAULTS["max_new_tokens"],
+            temperature: tf.Tensor = GENERATION_DEFAULTS["temperature"],
+            sample_top_k: tf.Tensor = GENERATION_DEFAULTS["sample_top_k"],
+            sample_top_p: tf.Tensor = GENERATION_DEFAULTS["sample_top_p"],
+            seed: tf.Tensor = GENERATION_DEFAULTS["seed"],
+        ) -> Tensors:
+            sampling = Sampling(temperature, sample_top_k, sample_top_p, seed)
+            outputs = tf.map_fn(lambda one: generator.whole(one, max_new_tokens, sampling), prompt)
+            return {"output": outputs}
+
+        self.score = tf.function(score, [_STRINGS], autograph=False)
+        self.generate = tf.function(
+            generate, [_STRINGS, _WHOLE, _REAL, _WHOLE, _REAL, _WHOLE], autograph=False
+        )
+
+    def signatures(self) -> dict[str, Any]:
+        """A loaded signature has no optional inputs, so `generate` is `sample` with defaults."""
+        plain = tf.function(lambda prompt: self.generate(prompt), [_STRINGS], autograph=False)
+        return {"serving_default": self.score, "generate": plain, "sample": self.generate}
+
+
+def _log_probability(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
+    """Maps int32 [batch, (time)] to float64 [batch]. Each row starts after an end mark."""
+    targets = ids.to_tensor(NO_TARGET)
+    inputs = tf.pad(tf.maximum(targets, 0), [[0, 0], [1, 0]], constant_values=END_ID)[:, :-1]
+    rows, time = tf.shape(targets)[0], tf.shape(targets)[1]
+
+    def more(start: tf.Tensor, sums: tf.Tensor, state: State) -> tuple[tf.Tensor, tf.Tensor, State]:
+        end = start + READING_LENGTH
+        features, state = model(inputs[:, start:end], state=state)
+        losses = tf.cast(model.losses(features, targets[:, start:end]), tf.float64)
+        return end, tf.ensure_shape(sums - tf.reduce_sum(losses, axis=1), [None]), state
+
+    first = 0, tf.zeros([rows], tf.float64), model.first_state(rows)
+    return tf.while_loop(lambda start, *_: start < time, more, first, parallel_iterations=1)[1]

@@ -1,0 +1,1 @@
+"""Translators: writing a target text for each source text."""

@@ -1,0 +1,52 @@
+"""A translator on raw strings: what `predict` runs and `export` saves."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tfgcnn.engine.grouping import by_length
+from tfgcnn.engine.layers.weights import variables_of
+from tfgcnn.engine.task import Tensors
+from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.settings.config import MOST_BEAMS
+from tfgcnn.tasks.translate.search import search
+from tfgcnn.tasks.translate.task import Decoding, Translate
+from tfgcnn.tasks.translate.text import written_texts
+
+OUTPUTS = {
+    "output": tf.string,
+    "log_probability": tf.float32,
+    "truncated": tf.bool,
+    "hit_limit": tf.bool,
+}
+_STRINGS, _WHOLE = tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)
+
+
+class TranslatorServing(tf.Module):
+    """Holds the table and variables but not the Keras model, so that loading it needs no Keras."""
+
+    def __init__(self, task: Translate) -> None:
+        super().__init__()
+        self._featurizer = featurizer = Featurizer(task.lexicon, task.config.text)
+        self._weights = list(variables_of(task.model).values())
+
+        def translate(text: tf.Tensor, beam_size: tf.Tensor, max_new_tokens: tf.Tensor) -> Tensors:
+            beams, limit = tf.clip_by_value(beam_size, 1, MOST_BEAMS), tf.maximum(max_new_tokens, 0)
+
+            def some(rows: tf.Tensor) -> Tensors:
+                tokens, cut = featurizer(rows[:, 0])
+                found = search(task.model, tf.gather(tokens.words, tokens.places), beams, limit)
+                texts = written_texts(found.ids, task.lexicon.written, task.config.text.tokens)
+                parts = texts, found.log_probability, cut, found.hit_limit
+                return dict(zip(OUTPUTS, parts, strict=True))
+
+            none = {name: tf.constant([], dtype) for name, dtype in OUTPUTS.items()}
+            most = tf.maximum(task.most_beams // beams, 1)
+            return by_length(some, tf.expand_dims(text, 1), none, most)
+
+        self.search = tf.function(translate, [_STRINGS, _WHOLE, _WHOLE], autograph=False)
+
+    def signatures(self, usual: Decoding) -> dict[str, Any]:
+        """A loaded signature has no optional inputs, so the default one has `usual` built in."""
+        plain = tf.function(lambda text: self.search(text, *usual), [_STRINGS], autograph=False)
+        return {"serving_default": plain, "search": self.search}

@@ -1,0 +1,174 @@
+"""Sequence to sequence: writing a target text for each source text."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.batches import RowBatches, bucket_length
+from tfgcnn.engine.layers.dropout import Noise
+from tfgcnn.engine.task import Pace, Tensors, Totals
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.store import TokenStore
+from tfgcnn.engine.text.vocabulary import END_ID, PADDING_ID
+from tfgcnn.settings.config import USUAL_LENGTHS, Config
+from tfgcnn.tasks.lm.softmax import NO_TARGET
+from tfgcnn.tasks.lm.task import perplexity
+from tfgcnn.tasks.translate.metrics import compared
+from tfgcnn.tasks.translate.model import Translator
+from tfgcnn.tasks.translate.search import Found, search
+from tfgcnn.tasks.translate.text import output_spellings
+
+_SAMPLES = 20
+_MOST_BEAM_ROWS, _MOST_BEAM_SCORES = 1024, 1 << 24
+
+
+class Decoding(NamedTuple):
+    beam_size: int
+    max_new_tokens: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Translations:
+    """Some rows of a store, as one translator sees them.
+
+    Attributes:
+        source_ids, target_ids: each vocabulary's id for each of the store's words.
+        decoding: how to find the outputs to judge, or None to judge only by the loss.
+    """
+
+    store: TokenStore
+    rows: np.ndarray
+    source_ids: np.ndarray
+    target_ids: np.ndarray
+    max_length: int
+    decoding: Decoding | None
+
+    @property
+    def spec(self) -> dict[str, tf.TensorSpec]:
+        return dict.fromkeys(("source", "targets"), tf.TensorSpec([None, None], tf.int32))
+
+    @property
+    def samples(self) -> np.ndarray:
+        """A few evenly spaced rows, to show."""
+        return self.rows[:: max(len(self.rows) // _SAMPLES, 1)][:_SAMPLES]
+
+    def batch(self, rows: np.ndarray, own: slice) -> dict[str, np.ndarray]:
+        sources, targets = self.store.sides
+        source = sources.padded(rows[own], bucket_length(int(sources.lengths(rows).max())))
+        longest = min(int(targets.lengths(rows).max()), self.max_length)
+        target = targets.padded(rows[own], bucket_length(longest + 1))
+        lengths = targets.lengths(rows[own])
+        places = np.arange(target.shape[1])
+        ids = np.where((target >= 0) & (places < self.max_length), self._of(target, 1), NO_TARGET)
+        # A target that is cut gets no end mark, or the model would learn to stop there.
+        ids[(places == lengths[:, None]) & (places <= self.max_length)] = END_ID
+        return {"source": self._of(source, 0), "targets": ids}
+
+    def tokens(self, row: int, side: int) -> list[str]:
+        return [self.store.words[word] for word in self.store.sides[side].take(np.array([row]))]
+
+    def _of(self, words: np.ndarray, side: int) -> np.ndarray:
+        return np.append((self.source_ids, self.target_ids)[side], np.int32(PADDING_ID))[words]
+
+
+class Translate:
+    """The `Task` of a translator. It counts target tokens, with an end mark for each row."""
+
+    unit, speed_name = "token", "tokens_per_second"
+    usual_length = USUAL_LENGTHS["seq2seq"]
+    updates: Mapping[str, Pace] = MappingProxyType({})
+
+    def __init__(
+        self,
+        config: Config,
+        lexicon: Lexicon,
+        counts: np.ndarray | None = None,
+        training_dtype: str = "float32",
+    ) -> None:
+        """`counts`, of each id in the training targets, only sets the first weights."""
+        self.config, self.lexicon = config, lexicon
+        self.model = Translator(
+            config.model,
+            lexicon.vocabulary.size,
+            np.zeros(lexicon.written.size) if counts is None else counts,
+            config.training.seed,
+            training_dtype,
+        )
+        self._spellings = output_spellings(lexicon.written, config.text.tokens)
+        self._joiner = "" if config.text.tokens == "char" else " "
+        self._samples: list[list[str]] = []
+
+    def first_state(self, batches: RowBatches[Translations]) -> Tensors:
+        return {}
+
+    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
+        """Teacher forcing: each target token is predicted from the true ones before it."""
+        targets, decoder = batch["targets"], self.model.decoder
+        inputs = tf.pad(tf.maximum(targets[:, :-1], END_ID), [[0, 0], [1, 0]], "CONSTANT", END_ID)
+        start = {} if decoder.body.reach is not None else decoder.first_state(tf.shape(inputs)[0])
+        memory = self.model.encode(batch["source"], noise)
+        features, _ = self.model.decode(inputs, memory, start, noise)
+        losses = decoder.losses(features, targets, training=noise is not None)
+        totals = {
+            "count": tf.math.count_nonzero(targets - NO_TARGET, dtype=tf.float64),
+            "loss": tf.reduce_sum(tf.cast(losses, tf.float64)),
+        }
+        return totals if noise is None else {**totals, "objective": totals["loss"]}, state
+
+    def metrics(self, totals: Totals, batches: RowBatches[Translations]) -> Metrics:
+        """Outside training, it also searches for each row's output, and counts rows."""
+        loss = float(totals["loss"] / totals["count"])
+        metrics = {"tokens": int(totals["count"]), "loss": loss, "perplexity": perplexity(loss)}
+        examples = batches.examples
+        if examples.decoding is None:
+            return metrics
+        outputs, stopped = self._outputs(batches, examples.decoding)
+        targets = [examples.tokens(row, 1) for row in outputs]
+        self._samples = [
+            list(map(self._joiner.join, (examples.tokens(n, 0), examples.tokens(n, 1), outputs[n])))
+            for n in examples.samples
+        ]
+        return {
+            "count": len(outputs),
+            **metrics,
+            **compared(list(outputs.values()), targets, self._joiner),
+            **examples.decoding._asdict(),
+            "hit_limit": stopped,
+        }
+
+    def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
+        """Shows the same rows at each validation."""
+        rows = [["source", "target", "output"], *self._samples]
+        return {"samples": np.array(rows)} if self._samples else {}
+
+    @property
+    def most_beams(self) -> int:
+        """How many to search with at once, over all sources, to bound the memory."""
+        return min(_MOST_BEAM_ROWS, _MOST_BEAM_SCORES // self.lexicon.written.size)
+
+    def _outputs(
+        self, batches: RowBatches[Translations], decoding: Decoding
+    ) -> tuple[dict[int, list[str]], int]:
+        """Each row's tokens, and how many hit the limit."""
+        outputs, stopped, most = {}, 0, max(self.most_beams // decoding.beam_size, 1)
+        for number in range(batches.per_epoch):
+            rows, sources = batches.rows(number), batches(number)["source"]
+            for start in range(0, len(rows), most):
+                found = self._search(*map(tf.constant, (sources[start : start + most], *decoding)))
+                stopped += int(found.hit_limit.numpy().sum())
+                for row, ids in zip(rows[start:].tolist(), found.ids.numpy(), strict=False):
+                    outputs[row] = [self._spellings[token] for token in ids if token != END_ID]
+        return outputs, stopped
+
+    @functools.cached_property
+    def _search(self) -> Callable[..., Found]:
+        whole = tf.TensorSpec([], tf.int32)
+        return tf.function(
+            lambda *arguments: search(self.model, *arguments), autograph=False
+        ).get_concrete_function(tf.TensorSpec([None, None], tf.int32), whole, whole)

@@ -1,1 +1,0 @@
-"""Strings to tokens and features, as TensorFlow ops, and the stores of tokenized data."""
