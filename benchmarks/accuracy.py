@@ -49,8 +49,8 @@ def report(results: Sequence[turns.Result], names: Sequence[str], sets: Sequence
     for field, (heading, scale, form) in _TABLES.items():
         lines += ["", f"| {heading} | {' | '.join(sets)} | mean |", "|---" * (len(sets) + 2) + "|"]
         for name in names:
-            own = [result for result in results if result["name"] == name and field in result]
-            cells = [[result[field] for result in own if result["set"] == one] for one in sets]
+            matching = [result for result in results if result["name"] == name and field in result]
+            cells = [[result[field] for result in matching if result["set"] == one] for one in sets]
             if all(cells):
                 means = [scale * statistics.fmean(cell) for cell in cells]
                 shown = (format(mean, form) for mean in (*means, statistics.fmean(means)))

@@ -17,7 +17,7 @@ import tfgcnn
 from benchmarks import turns
 from benchmarks.memory import Meter
 from tfgcnn.base import tf_setup
-from tfgcnn.data.loading import corpus_of
+from tfgcnn.data.loading import scan_corpus
 from tfgcnn.settings.config import resolve
 
 _FLAGS: dict[str, Any] = {"task": "lm", "tokens": "whitespace"}
@@ -46,7 +46,7 @@ def work(kind: str, folder: Path) -> turns.Result:
     config = resolve(_FLAGS)
     if kind == "prepare":
         store = training_store(
-            corpus_of(str(folder), "train", config.data), config.text, None, True
+            scan_corpus(str(folder), "train", config.data), config.text, None, True
         )
         kept = len(store.vocabulary.words)
     else:

@@ -37,7 +37,7 @@ def thinned(rows: Pairs) -> Pairs:
     ranked = sorted(by_label.values(), key=len, reverse=True)
     shares = (_RATIO ** (-rank / (len(ranked) - 1)) for rank in range(len(ranked)))
     sizes = (max(round(len(ranked[0]) * share), 1) for share in shares)
-    return [row for own, size in zip(ranked, sizes, strict=True) for row in own[:size]]
+    return [row for group, size in zip(ranked, sizes, strict=True) for row in group[:size]]
 
 
 def main() -> None:

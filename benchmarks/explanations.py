@@ -33,10 +33,10 @@ def falls(run: tfgcnn.Run, texts: list[str]) -> tuple[float, float]:
 
     def fall(choose: Callable[[Words], Words]) -> float:
         both = zip(texts, results, strict=True)
-        after = run.predict([without(text, choose(own["explanation"])) for text, own in both])
+        after = run.predict([without(text, choose(result["explanation"])) for text, result in both])
         return statistics.fmean(
-            own["probability"] - then["probabilities"][own["label"]]
-            for own, then in zip(results, after, strict=True)
+            result["probability"] - then["probabilities"][result["label"]]
+            for result, then in zip(results, after, strict=True)
         )
 
     def drawn(words: Words) -> Words:

@@ -54,7 +54,7 @@ def being_written(folder: Path) -> list[str]:
 def weights_of(folder: Path) -> list[dict[str, bytes]]:
     """Those of both fits, with the optimizer's state."""
     run = RunFolder(folder)
-    lasts = (Checkpoints(own.checkpoints).latest() for own in (run, run.refit))
+    lasts = (Checkpoints(fit.checkpoints).latest() for fit in (run, run.refit))
     return [{name: x.tobytes() for name, x in last.arrays.items()} for last in lasts if last]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import turns
 from tfgcnn.base import tf_setup
-from tfgcnn.data.loading import corpus_of
+from tfgcnn.data.loading import scan_corpus
 from tfgcnn.settings.config import resolve
 
 CONTENDERS = {"tfgcnn": None, "PyTorch, convolution": "native", "PyTorch, joined taps": "taps"}
@@ -24,7 +24,9 @@ def write_ids(text: Path, preset: str, path: Path) -> None:
     tf_setup.load_tensorflow()
     from tfgcnn.engine.text.corpus_store import training_store
 
-    store = training_store(corpus_of(str(text), "train", config.data), config.text, 0.0, keep=True)
+    store = training_store(
+        scan_corpus(str(text), "train", config.data), config.text, 0.0, keep=True
+    )
     np.save(path, store.train)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks import turns
 from flags.parsing import parse
 from tfgcnn.base import tf_setup
-from tfgcnn.data.loading import survey_splits
+from tfgcnn.data.loading import scan_splits
 from tfgcnn.settings.config import resolve
 
 
@@ -45,7 +45,7 @@ def operations(flags: list[str]) -> tuple[float, str]:
     config = resolve(parse(flags).typed)
     devices = choose_devices(config.devices)
     setup: Any = TRAINED_BY_TASK[config.choice.task].set_up(
-        survey_splits(config, {}), config, devices, None
+        scan_splits(config, {}), config, devices, None
     )
     model, train = setup.task.model, setup.batches["train"]
     sizes = {weight.name: np.prod(weight.shape) for weight in model.weights}

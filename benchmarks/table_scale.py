@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks import turns
 from benchmarks.memory import Meter
 from tfgcnn.base import tf_setup
-from tfgcnn.data.loading import survey_splits
+from tfgcnn.data.loading import scan_splits
 from tfgcnn.settings.config import resolve
 
 _CLASSES, _BATCHES = 20, 200
@@ -46,7 +46,7 @@ def work(path: Path) -> turns.Result:
 
     meter.restart()
     config = resolve({"train_data": path})
-    splits: Any = survey_splits(config, {})
+    splits: Any = scan_splits(config, {})
     names, parts, _ = prepare(splits, config)
     vocabulary = parts["train"].vocabulary(config.text)
     examples = Examples.of(parts["train"], Lexicon(vocabulary), names)
@@ -54,7 +54,7 @@ def work(path: Path) -> turns.Result:
     batches(0)
     costs = meter.read()
     labels = (examples.store.labels[batches.rows(step)] for step in range(batches.per_epoch))
-    counts = [np.zeros(_CLASSES), *(np.bincount(own, minlength=_CLASSES) for own in labels)]
+    counts = [np.zeros(_CLASSES), *(np.bincount(batch, minlength=_CLASSES) for batch in labels)]
     sums, span = np.cumsum(counts, axis=0), min(_BATCHES, batches.per_epoch)
     windows = sums[span:] - sums[:-span]
     shares = 100 * _CLASSES * windows / windows.sum(axis=1, keepdims=True)

@@ -79,10 +79,10 @@ class GatedLM(nn.Module):
             rows = torch.nonzero(cluster == number).ravel()
             # Few shapes, as in tfgcnn: oneDNN compiles anew for each. A target of -100 is ignored.
             padding = (0, -len(rows) % 32)
-            own = functional.pad(targets[rows] - self.bounds[number], padding, value=-100)
+            in_cluster = functional.pad(targets[rows] - self.bounds[number], padding, value=-100)
             inputs = features[functional.pad(rows, padding)]
             scores = functional.linear(inputs, table, self.biases[number])
-            loss = loss + functional.cross_entropy(scores, own, reduction="sum")
+            loss = loss + functional.cross_entropy(scores, in_cluster, reduction="sum")
         return loss / len(targets)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks import peer, turns
 from tfgcnn.base import tf_setup
-from tfgcnn.data.loading import survey_splits
+from tfgcnn.data.loading import scan_splits
 from tfgcnn.settings.config import resolve
 
 _ON, _OFF = {"TF_ENABLE_ONEDNN_OPTS": "1"}, {"TF_ENABLE_ONEDNN_OPTS": "0"}
@@ -34,7 +34,7 @@ CONTENDERS: dict[str, tuple[str, list[str], dict[str, str]]] = {
 def write_job(train_csv: Path, path: Path) -> None:
     """Saves tfgcnn's split and token ids, so that the peers train on just the same."""
     config = resolve({"train_data": train_csv, "preset": "benchmark"})
-    splits: Any = survey_splits(config, {})
+    splits: Any = scan_splits(config, {})
     tf_setup.load_tensorflow()
     from tfgcnn.engine.training.devices import choose_devices
     from tfgcnn.tasks.classify.setup import set_up

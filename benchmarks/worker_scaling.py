@@ -29,10 +29,10 @@ def loopback_bytes() -> int:
 
 
 def measure(flags: list[str], steps: int, name: str) -> turns.Result:
-    workers, own = CONTENDERS[name]
+    workers, extra = CONTENDERS[name]
     cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(workers)]}
     with tempfile.TemporaryDirectory() as run_dir:
-        command = [sys.executable, "main.py", "--json", "--valid_fraction=0", *flags, *own]
+        command = [sys.executable, "main.py", "--json", "--valid_fraction=0", *flags, *extra]
         command += [f"--max_steps={steps}", f"--eval_every={steps}", f"--run_dir={run_dir}"]
         jobs = []
         for index, core in enumerate(sorted(os.sched_getaffinity(0))[:workers]):

@@ -8,20 +8,20 @@ import tfgcnn
 from tfgcnn.api.arguments import data_settings
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.opening import is_pipe
-from tfgcnn.data.sources import reading_of
+from tfgcnn.data.sources import read_options
 from tfgcnn.data.unlabelled import open_texts
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 
-from .layouts import Layout
 from .predictions import Results, open_results
+from .result_formats import ResultFormat
 
 
 def stream_results(
     folder: RunFolder,
     record: RunRecord,
     answer: Callable[[tfgcnn.Run, list[Any]], Results],
-    layout: Layout,
+    form: ResultFormat,
     top_k: int | None,
     input: str = "-",
     output: str = "-",
@@ -32,7 +32,7 @@ def stream_results(
     """Returns the input's name."""
     config = record.config
     settings = data_settings(record, **data_flags)
-    reading = reading_of(settings, record.columns, config.job, labelled=False)
+    options = read_options(settings, record.columns, config.target_type, labelled=False)
     if tfds.is_tfds(input):
         input = tfds.with_split(input, "test", settings.data_dir) or input
     load = functools.cache(lambda: tfgcnn.load(folder.path, device=device))
@@ -40,8 +40,8 @@ def stream_results(
     if input == "-" or is_pipe(input):
         load()
     with (
-        open_texts(input, reading, keep_cr=config.text.tokens == "char") as source,
-        open_results(output, source, layout, json, top_k) as write,
+        open_texts(input, options, keep_cr=config.text.tokens == "char") as source,
+        open_results(output, source, form, json, top_k) as write,
     ):
         run = load()
         source.in_blocks(lambda block: write(block, answer(run, [one.text for one in block])))

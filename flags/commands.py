@@ -21,9 +21,9 @@ from tfgcnn.settings.use_options import DECODING
 
 from .answering import stream_results
 from .explanations import with_explanations
-from .layouts import SCORES, layout_of
 from .predictions import Results
 from .programs import installed, this_program
+from .result_formats import SCORES, format_of
 from .streams import show, show_running
 from .tables import inspection_table, metrics_table, summary
 
@@ -99,11 +99,9 @@ def predict(
     folder = find_run(run_dir)
     record = _record(folder, "predict")
     given = {name: flags.pop(name, None) for name in ("top_k", "threshold", *DECODING)}
-    settings, layout = use_settings(record, explain=explain or None, **given), layout_of(record)
+    settings, form = use_settings(record, explain=explain or None, **given), format_of(record)
     if explain:
-        layout = with_explanations(
-            layout, flags.get("output", "-") == "-" and not flags.get("json")
-        )
+        form = with_explanations(form, flags.get("output", "-") == "-" and not flags.get("json"))
     seen: collections.Counter[str] = collections.Counter()
 
     def answer(run: tfgcnn.Run, texts: list[Any]) -> Results:
@@ -114,7 +112,7 @@ def predict(
             seen.update(name for name in ("truncated", "hit_limit") if result.get(name))
         return results
 
-    name = stream_results(folder, record, answer, layout, settings.get("top_k"), **flags)
+    name = stream_results(folder, record, answer, form, settings.get("top_k"), **flags)
     if seen["abstained"]:
         logger.info(
             f"Gave no label to {seen['abstained']:,} of {counted(seen['all'], 'text')} "

@@ -6,14 +6,14 @@ import sys
 from tfgcnn.base.formatting import Shaded, shaded
 from tfgcnn.base.log import logger, printable
 
-from .layouts import Layout, Result
+from .result_formats import Result, ResultFormat
 
 _WORDS_LISTED = 5
 # Backgrounds among a terminal's 256 colours. Blue and orange survive colour blindness.
 _COLOURS = {-3: 208, -2: 215, -1: 223, 1: 195, 2: 117, 3: 39}
 
 
-def with_explanations(layout: Layout, to_stdout: bool) -> Layout:
+def with_explanations(form: ResultFormat, to_stdout: bool) -> ResultFormat:
     in_colour = to_stdout and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     if in_colour:
         logger.info("Blue words speak for the answer, or raise it. Orange ones do the opposite.")
@@ -21,10 +21,10 @@ def with_explanations(layout: Layout, to_stdout: bool) -> Layout:
     def fields(result: Result) -> list[str]:
         return [(_coloured if in_colour else _weightiest)(words) for words in shaded(result)]
 
-    return Layout(
-        (*layout.columns, "explanation"),
-        lambda result: [*layout.cells(result), " | ".join(map(_weightiest, shaded(result)))],
-        lambda result, top_k: [*layout.line(result, top_k), *fields(result)],
+    return ResultFormat(
+        (*form.columns, "explanation"),
+        lambda result: [*form.cells(result), " | ".join(map(_weightiest, shaded(result)))],
+        lambda result, top_k: [*form.line(result, top_k), *fields(result)],
     )
 
 

@@ -14,7 +14,9 @@ def explain(flag: Option) -> str:
     if flag.choices:
         parts.append(f"One of {', '.join(flag.choices)}.")
     if flag.default is not None and flag.default is not False:
-        others = "".join(f"; for {name}, {as_typed(own)}" for name, own in flag.defaults.items())
+        others = "".join(
+            f"; for {name}, {as_typed(value)}" for name, value in flag.defaults.items()
+        )
         parts.append(f"Default: {as_typed(flag.default)}{others}.")
     if flag.tasks:
         only = " or ".join(flag.tasks) + (

@@ -18,7 +18,7 @@ from tfgcnn.base.log import counted, logger
 from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.unlabelled import InputRow, OpenInput
 
-from .layouts import Layout
+from .result_formats import ResultFormat
 
 Results = Sequence[dict[str, Any]]
 Write = Callable[[Sequence[InputRow], Results], None]
@@ -26,7 +26,7 @@ Write = Callable[[Sequence[InputRow], Results], None]
 
 @contextlib.contextmanager
 def open_results(
-    output: str, source: OpenInput, layout: Layout, as_json: bool, top_k: int | None = None
+    output: str, source: OpenInput, form: ResultFormat, as_json: bool, top_k: int | None = None
 ) -> Iterator[Write]:
     """Yields a function that writes one block of results at once."""
     suffix = Path(output).suffix.lower()
@@ -41,7 +41,7 @@ def open_results(
     with _open(output) as emit:
         if separator:
             # The byte order mark makes Excel read the file as UTF-8.
-            emit("\ufeff" + _csv([_header(source.header, layout.columns)], separator))
+            emit("\ufeff" + _csv([_header(source.header, form.columns)], separator))
 
         def write(records: Sequence[InputRow], results: Results) -> None:
             nonlocal written
@@ -50,14 +50,14 @@ def open_results(
                 pairs = zip(records, results, strict=True)
                 emit(
                     _csv(
-                        [[*record.cells, *layout.cells(result)] for record, result in pairs],
+                        [[*record.cells, *form.cells(result)] for record, result in pairs],
                         separator,
                     )
                 )
             elif as_json or suffix in (".jsonl", ".json"):
                 emit("".join(json.dumps(result, allow_nan=False) + "\n" for result in results))
             else:
-                emit("".join("\t".join(layout.line(r, top_k or 1)) + "\n" for r in results))
+                emit("".join("\t".join(form.line(r, top_k or 1)) + "\n" for r in results))
 
         yield write
     if output != "-":

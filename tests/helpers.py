@@ -10,7 +10,7 @@ import numpy as np
 
 import tfgcnn
 from tfgcnn.api.implied import new_config
-from tfgcnn.data.loading import survey_of, survey_splits
+from tfgcnn.data.loading import scan_rows, scan_splits
 from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.settings.config import MODEL_NAMES, DataConfig, resolve
 
@@ -98,16 +98,16 @@ def write_csv(path, rows, header=("text", "label"), encoding="utf-8"):
     return path
 
 
-def surveyed(data, content=None, **flags):
+def scanned(data, content=None, **flags):
     """Reads as training does, after writing `content`, text or bytes, to the path `data`."""
     if content is not None:
         Path(data).parent.mkdir(parents=True, exist_ok=True)
         Path(data).write_bytes(content.encode() if isinstance(content, str) else content)
-    return survey_of(data, "train", DataConfig(**flags))
+    return scan_rows(data, "train", DataConfig(**flags))
 
 
 def read_pairs(data, content=None, **flags):
-    return [(row.text, row.label) for row in surveyed(data, content, **flags).rows()]
+    return [(row.text, row.label) for row in scanned(data, content, **flags).rows()]
 
 
 def as_flags(settings):
@@ -141,7 +141,7 @@ def untrained(rows=None, test_data=None, **flags):
     config = new_config(tiny(**flags))
     given = {"train_data": rows or make_rows(), **({"test_data": test_data} if test_data else {})}
     devices = choose_devices(config.devices)
-    return set_up(survey_splits(config, given), config, devices, None), config, devices
+    return set_up(scan_splits(config, given), config, devices, None), config, devices
 
 
 def write_vectors(path, cues=CUES):

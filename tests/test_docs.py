@@ -159,10 +159,14 @@ def test_the_flags_that_others_are_mapped_to_exist():
 
 def test_the_table_of_jobs_has_every_task_target_and_model():
     configs = [resolve(dict(re.findall(r"--(\w+)=(\S+)", command))) for command in COMMANDS]
-    assert {(config.job, config.model.model) for config in configs} == {
+    assert {(config.target_type, config.model.model) for config in configs} == {
         (job, model)
         for task, models in MODEL_NAMES.items()
-        for job in (OPTIONS["target"].choices if task == "classify" else [task])
+        for job in (
+            OPTIONS["target"].choices
+            if task == "classify"
+            else [resolve({"task": task}).target_type]
+        )
         for model in models
     }
 

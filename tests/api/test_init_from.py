@@ -16,7 +16,7 @@ from tests.helpers import (
     untrained,
 )
 from tfgcnn.api.implied import new_config
-from tfgcnn.data.loading import survey_splits
+from tfgcnn.data.loading import scan_splits
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.engine.text.prepare import prepare
@@ -84,7 +84,7 @@ def test_rows_that_trained_the_earlier_run_do_not_validate(run, capsys):
     assert "leaves out 1 of 11 rows" in capsys.readouterr().err
     given[1] = "never seen", "no such label"
     config = new_config({"init_from": run.run_dir})
-    splits = survey_splits(config, {"train_data": rows, "valid_data": given})
+    splits = scan_splits(config, {"train_data": rows, "valid_data": given})
     assert list(prepare(splits, config, None, run._model.lexicon.texts).parts) == ["train"]
 
 
@@ -94,7 +94,7 @@ def test_new_rows_of_one_label_cannot_judge_so_the_earlier_mix_stands(run, capsy
     assert "labels are too unlike the whole data's" in capsys.readouterr().err
     assert "valid" not in setup.batches
     assert len(setup.batches["train"].examples.rows) == len(old + NEW)
-    assert_same(setup.task.model.mix.factors.numpy(), list(run._model.record.mix.values()))
+    assert_same(setup.task.model.path_weights.factors.numpy(), list(run._model.record.mix.values()))
 
 
 def test_a_classifiers_flags_are_inherited_unless_others_are_given(run):

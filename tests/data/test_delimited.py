@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import REVIEWS, read_pairs, surveyed
+from tests.helpers import REVIEWS, read_pairs, scanned
 from tfgcnn import UserError
 from tfgcnn.data import limits
 from tfgcnn.data.formats.dialect import Dialect
@@ -116,7 +116,7 @@ def test_ordinary_files_are_not_refused(separator, dialect, header, order):
     content = written([row[::order] for row in header + REVIEWS], delimiter=separator, **dialect)
     assert read_pairs("a.txt", content) == REVIEWS
     guessed = header not in ([], [("text", "label")])
-    assert ("Row 1 is taken as the header" in surveyed("a.txt").understood.notes[0]) == guessed
+    assert ("Row 1 is taken as the header" in scanned("a.txt").detected.notes[0]) == guessed
 
 
 @given(
@@ -128,7 +128,7 @@ def test_ordinary_files_are_not_refused(separator, dialect, header, order):
 def test_bare_quotes_in_a_tsv_never_join_rows(texts):
     texts = [*texts, 'a 5" disk']
     content = "text\tlabel\n" + "".join(f"{text}\t{n % 2}\n" for n, text in enumerate(texts))
-    assert surveyed("a.tsv", content).size + surveyed("a.tsv").skipped == len(texts)
+    assert scanned("a.tsv", content).size + scanned("a.tsv").skipped == len(texts)
 
 
 def test_a_quote_that_opens_a_late_row_of_an_unquoted_tsv_is_text():
@@ -164,8 +164,8 @@ def test_files_as_people_save_them(content):
 
 
 def test_a_doubtful_first_row_is_named_when_positions_make_it_data():
-    data = surveyed("a.csv", "What did you think?,Verdict\n" + written(REVIEWS * 2), text_column=1)
-    assert "Row 1 is read as data: 'What did you think?'" in data.understood.notes[0]
+    data = scanned("a.csv", "What did you think?,Verdict\n" + written(REVIEWS * 2), text_column=1)
+    assert "Row 1 is read as data: 'What did you think?'" in data.detected.notes[0]
     assert read_pairs("a.csv", text_column="What did you think?") == REVIEWS * 2
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import read_pairs, surveyed
+from tests.helpers import read_pairs, scanned
 from tfgcnn import UserError
 
 
@@ -28,7 +28,7 @@ def table(text, encoding):
 )
 def test_encodings_are_found(text, encoding, found):
     assert read_pairs("a.csv", table(text, encoding))[1] == (text, "b")
-    assert surveyed("a.csv").understood.encoding == found
+    assert scanned("a.csv").detected.encoding == found
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from tests.helpers import REVIEWS, read_pairs, surveyed, write_csv
+from tests.helpers import REVIEWS, read_pairs, scanned, write_csv
 from tfgcnn import UserError
 from tfgcnn.data import limits, lines
 
@@ -34,7 +34,7 @@ JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 )
 def test_text_formats(name, content, kind, packed):
     assert read_pairs(name, gzip.compress(content.encode()) if packed else content) == REVIEWS
-    assert (surveyed(name).understood.format, surveyed(name).skipped) == (kind, 0)
+    assert (scanned(name).detected.format, scanned(name).skipped) == (kind, 0)
 
 
 def test_a_json_array_is_read_in_pieces(monkeypatch):
@@ -65,8 +65,8 @@ def test_excel():
     rows += [[], [None, "a_x000D_b", 1.0], [None, "lost", "#N/A"], [None, 2024, "007"]]
     path = workbook(Notes=[["About this file"]], Data=rows)
     assert read_pairs(path) == [*REVIEWS, ("a\rb", "1"), ("2024", "007")]
-    assert "1 row with no label (row 12)" in " ".join(surveyed(path).warnings)
-    assert "sheet 'Data'" in surveyed(path).understood.notes[0]
+    assert "1 row with no label (row 12)" in " ".join(scanned(path).warnings)
+    assert "sheet 'Data'" in scanned(path).detected.notes[0]
     assert read_pairs(workbook(Data=REVIEWS)) == REVIEWS
     with pytest.raises(UserError, match="which sheet has the data: 'Train', 'Test'"):
         read_pairs(workbook(Train=rows, Test=rows))
@@ -141,7 +141,7 @@ def test_a_folder_a_class():
     make_files({"d/neg/old/3.txt.gz": gzip.compress(b"Bad"), "d/neg/.DS_Store": b"\0\0\0"})
     expected = [("Bad", "neg"), ("Good, very\nGood, too", "pos"), ("café", "pos")]
     assert read_pairs("d") == read_pairs("d/*/**/*") == expected
-    assert "Left out 1 file in no class's folder (urls)" in surveyed("d").understood.notes[0]
+    assert "Left out 1 file in no class's folder (urls)" in scanned("d").detected.notes[0]
 
 
 @pytest.mark.parametrize("names", [("neg.txt", "pos.txt.gz"), ("reviews.neg", "reviews.pos")])
@@ -231,5 +231,5 @@ def test_misshapen_rows_in_memory_are_refused(data):
 
 
 def test_the_sample_is_the_rotten_tomatoes_rows(capsys):
-    assert surveyed(None).label_counts == {"negative": 4265, "positive": 4265}
+    assert scanned(None).label_counts == {"negative": 4265, "positive": 4265}
     assert "--train_data" in capsys.readouterr().err

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import make_rows, tiny_config, train_tiny
-from tfgcnn.data.loading import survey_splits
+from tfgcnn.data.loading import scan_splits
 from tfgcnn.data.split import stratified_split
 from tfgcnn.engine.text.prepare import prepare
 
@@ -34,7 +34,7 @@ def test_training_keeps_the_copies_of_a_text_together_whatever_their_case():
     rows = [(f"{text} {number}", label) for number, (text, label) in enumerate(make_rows())]
     rows += [(f" {text.upper()}", label) for text, label in rows]
     config = tiny_config()
-    parts = prepare(survey_splits(config, {"train_data": rows}), config, None, np.zeros(0)).parts
+    parts = prepare(scan_splits(config, {"train_data": rows}), config, None, np.zeros(0)).parts
     train, valid = (set(parts[split].rows % 150) for split in ("train", "valid"))
     assert (len(train), len(valid)) == (135, 15)
 

@@ -12,9 +12,9 @@ import tfgcnn
 from tests.helpers import write_csv
 from tfgcnn import UserError
 from tfgcnn.data.hints import doubt, other_target
-from tfgcnn.data.loading import survey_of
+from tfgcnn.data.loading import scan_rows
 from tfgcnn.data.numbers import decimal_marks, number_in
-from tfgcnn.data.sources import reading_of
+from tfgcnn.data.sources import read_options
 from tfgcnn.data.unlabelled import open_texts
 from tfgcnn.settings.config import DataConfig
 
@@ -25,7 +25,7 @@ def read(job, content, name="data.csv", remembered=None, **flags):
     if isinstance(content, str):
         Path(name).write_text(content, encoding="utf-8")
     data = name if isinstance(content, str) else content
-    return survey_of(data, "train", DataConfig(**flags), remembered, job=job)
+    return scan_rows(data, "train", DataConfig(**flags), remembered, target_type=job)
 
 
 def labels(*arguments, **flags):
@@ -80,7 +80,7 @@ def test_lists_of_marks_are_named_by_position_and_lists_of_ids_are_not():
 def test_marks_are_known_however_they_are_printed_and_are_remembered(cell):
     data = read("multi_label", [("a", cell), ("b", "[]")])
     assert [list(row.label) for row in data.rows()] == [["1", "2"], []]
-    other = labels("multi_label", [("a", [0, 1])], remembered=data.understood.to_remember)
+    other = labels("multi_label", [("a", [0, 1])], remembered=data.detected.to_remember)
     assert other == [{"1": 1}]
 
 
@@ -90,11 +90,11 @@ def test_no_labels_column_is_dropped_in_silence():
         read("multi_label", rows + "odd,0,NA\n")
     Path("p0.csv").write_text(rows)
     Path("p1.csv").write_text("text,joy,fear,rage\nmad,0,0,1\n")
-    data = survey_of("p?.csv", "train", DataConfig(), job="multi_label")
+    data = scan_rows("p?.csv", "train", DataConfig(), target_type="multi_label")
     assert list(data.label_counts) == ["fear", "joy", "rage"]
-    known = data.understood.to_remember
-    other = survey_of("p1.csv", "test", DataConfig(), known, job="multi_label")
-    assert "Not read as labels: 'rage'" in other.understood.notes[0]
+    known = data.detected.to_remember
+    other = scan_rows("p1.csv", "test", DataConfig(), known, target_type="multi_label")
+    assert "Not read as labels: 'rage'" in other.detected.notes[0]
     assert labels("multi_label", rows, label_column="joy")[:2] == [{"joy": 1}, {}]
     assert labels("multi_label", rows.replace("joy,fear", "0,1"))[:2] == [{"0": 1}, {"1": 1}]
 
@@ -123,14 +123,14 @@ def test_a_header_over_pairs_is_no_pair(name):
     Path(name).write_text("sentence1\tsentence2\n" + "A man sings.\tNobody sings.\n" * 3)
     known = {"text": "text", "pair": "text_pair"}
     found = []
-    with open_texts(name, reading_of(DataConfig(), known, labelled=False)) as source:
+    with open_texts(name, read_options(DataConfig(), known, labelled=False)) as source:
         source.in_blocks(found.extend)
     assert [record.text for record in found] == [("A man sings.", "Nobody sings.")] * 3
 
 
 def test_other_data_is_split_as_the_training_data_was():
     train = read("multi_label", table("text,labels", '"food, drink|tea"', "tea"))
-    remembered = train.understood.to_remember
+    remembered = train.detected.to_remember
     test = read("multi_label", table("text,labels", '"food, drink"'), remembered=remembered)
     assert list(train.label_counts) == ["food, drink", "tea"]
     assert list(test.label_counts) == ["food, drink"]
@@ -260,16 +260,16 @@ def test_pairs_are_read_whole_and_an_unread_second_text_is_pointed_out(cli):
     ],
 )
 def test_translations_are_found_by_name_or_order(name, content):
-    rows = read("seq2seq", content, name).rows()
+    rows = read("sequence", content, name).rows()
     assert [(row.text, row.label) for row in rows] == [("Go.", "Va !"), ("Hi.", "Salut.")]
 
 
 def test_parallel_files_go_line_for_line_and_must_be_equally_long():
     Path("s").write_text("a,\u2028b\n\nc\n", encoding="utf-8")
     Path("t").write_bytes(b"1\r\n2\r\n3")
-    data = read("seq2seq", None, source_file="s", target_file="t")
+    data = read("sequence", None, source_file="s", target_file="t")
     assert [(row.text, row.label) for row in data.rows()] == [("a,\u2028b", "1"), ("c", "3")]
     assert "skipped 1 row with no text (row 2)" in data.warnings[0]
     Path("t").write_text("1\n3\n")
     with pytest.raises(UserError, match="s has 3 lines, but t has 2"):
-        read("seq2seq", None, source_file="s", target_file="t")
+        read("sequence", None, source_file="s", target_file="t")

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tests.helpers import CLASSIFIERS, assert_same, probabilities, tiny_config
 from tfgcnn.engine.layers import weights
-from tfgcnn.engine.layers.dropout import Noise
+from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import Vocabulary
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
@@ -23,12 +23,12 @@ def padded(texts, time=None):
     return WordFeatures(LEXICON)({"ids": ids})
 
 
-def convolved(model, features, noise):
-    return model.scores(features, noise)["convolutions"]
+def convolved(model, features, dropout_key):
+    return model.scores(features, dropout_key)["convolutions"]
 
 
-def noise(step=0, first_row=0, global_rows=6):
-    return Noise(
+def dropout_key(step=0, first_row=0, global_rows=6):
+    return DropoutKey(
         tf.constant(0, tf.int64),
         tf.constant(step, tf.int64),
         *tf.constant([first_row, global_rows]),
@@ -108,14 +108,14 @@ def test_training_without_dropout_gives_the_scores_and_gradients_of_plain_convol
     variables = [weight.value for weight in model.trainable_weights]
     direction = np.random.default_rng(1).normal(size=(len(TEXTS), 3))
 
-    def score_and_gradients(step_noise):
+    def score_and_gradients(step_key):
         with tf.GradientTape() as tape:
             tape.watch(variables)
-            logits = convolved(model, padded(TEXTS, time=12), step_noise)
+            logits = convolved(model, padded(TEXTS, time=12), step_key)
             loss = tf.reduce_sum(logits * direction)
         return [logits, *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
 
-    fast, plain = score_and_gradients(noise()), score_and_gradients(None)
+    fast, plain = score_and_gradients(dropout_key()), score_and_gradients(None)
     for actual, expected in zip(fast, plain, strict=True):
         assert np.abs(expected).max() > 0, "every weight must get a gradient"
         assert_same(actual, expected)
@@ -124,10 +124,10 @@ def test_training_without_dropout_gives_the_scores_and_gradients_of_plain_convol
 
 def test_dropout_depends_on_the_step_but_not_on_padding_or_the_replica(architecture):
     model = make_model(**architecture)
-    whole = convolved(model, padded(TEXTS), noise())
-    assert_same(convolved(model, padded(TEXTS, time=30), noise()), whole)
-    assert_same(convolved(model, padded(TEXTS[2:4]), noise(first_row=2)), whole[2:4])
-    assert not np.allclose(convolved(model, padded(TEXTS), noise(step=1)), whole)
+    whole = convolved(model, padded(TEXTS), dropout_key())
+    assert_same(convolved(model, padded(TEXTS, time=30), dropout_key()), whole)
+    assert_same(convolved(model, padded(TEXTS[2:4]), dropout_key(first_row=2)), whole[2:4])
+    assert not np.allclose(convolved(model, padded(TEXTS), dropout_key(step=1)), whole)
 
 
 def test_a_pairs_scores_and_dropout_depend_on_neither_padding_nor_the_other_pairs(architecture):
@@ -143,9 +143,9 @@ def test_a_pairs_scores_and_dropout_depend_on_neither_padding_nor_the_other_pair
     variables = [weight.value for weight in model.trainable_weights]
     with tf.GradientTape() as tape:
         tape.watch(variables)
-        whole = convolved(model, features(pairs), noise())
+        whole = convolved(model, features(pairs), dropout_key())
     assert all(np.any(tf.convert_to_tensor(part)) for part in tape.gradient(whole, variables))
-    assert_same(convolved(model, features(pairs[2:4], 15), noise(first_row=2)), whole[2:4])
+    assert_same(convolved(model, features(pairs[2:4], 15), dropout_key(first_row=2)), whole[2:4])
 
 
 def test_a_trained_model_has_learned_and_tells_single_words_apart(trained, model_name):

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tests.helpers import LANGUAGE_MODELS, TINY_LM, assert_same
 from tfgcnn.engine.layers import weights
-from tfgcnn.engine.layers.dropout import Noise, window_dropout
+from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.lstm import LSTM
 from tfgcnn.settings.config import resolve
 from tfgcnn.tasks.lm import softmax
@@ -40,14 +40,14 @@ def make_model(form, by_line=False, dtype="float32", in_halves=False):
     return model
 
 
-def noise(first_row=0, global_rows=2):
-    return Noise(*tf.constant([0, 0], tf.int64), *tf.constant([first_row, global_rows]))
+def dropout_key(first_row=0, global_rows=2):
+    return DropoutKey(*tf.constant([0, 0], tf.int64), *tf.constant([first_row, global_rows]))
 
 
-def read(model, ids, noise=None):
+def read(model, ids, dropout_key=None):
     """As training and evaluation do: a convolution is given no state."""
     state = model.first_state(len(ids)) if model.body.reach is None else {}
-    return model(tf.constant(ids), state=state, noise=noise)[0]
+    return model(tf.constant(ids), state=state, dropout_key=dropout_key)[0]
 
 
 def predictions(model, ids):
@@ -122,7 +122,7 @@ def gradients(model, rows=2):
     with tf.GradientTape() as tape:
         tape.watch(variables)
         losses = model.losses(
-            read(model, IDS[:rows], noise()), tf.constant(IDS[::-1][:rows]), training=True
+            read(model, IDS[:rows], dropout_key()), tf.constant(IDS[::-1][:rows]), training=True
         )
         loss = tf.reduce_sum(losses * tf.range(13.0))
     return float(loss), [tf.convert_to_tensor(g).numpy() for g in tape.gradient(loss, variables)]
@@ -193,9 +193,9 @@ def test_the_lstm_is_keras_lstm():
 @pytest.mark.parametrize("whole_tokens", [False, True])
 def test_window_dropout_keeps_the_mean_and_ignores_the_replica(whole_tokens):
     ones = tf.ones([4, 2000, 7])
-    whole = window_dropout(ones, 0.3, noise(0, 4), "site", whole_tokens).numpy()
+    whole = window_dropout(ones, 0.3, dropout_key(0, 4), "site", whole_tokens).numpy()
     assert (whole == 0).mean() == pytest.approx(0.3, abs=0.02)
     assert whole.mean() == pytest.approx(1, abs=0.03)
     assert (whole.min(axis=2) == whole.max(axis=2)).all() == whole_tokens
-    part = window_dropout(ones[:2], 0.3, noise(1, 4), "site", whole_tokens)
+    part = window_dropout(ones[:2], 0.3, dropout_key(1, 4), "site", whole_tokens)
     np.testing.assert_array_equal(part, whole[1:3])

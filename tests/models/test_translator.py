@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tests.helpers import assert_same
 from tests.jobs import TINY_TRANSLATOR
-from tests.models.test_contract import noise
+from tests.models.test_contract import dropout_key
 from tfgcnn.settings.config import MODEL_NAMES, resolve
 from tfgcnn.tasks.translate.model import ENCODERS, Translator
 from tfgcnn.tasks.translate.search import search
@@ -33,12 +33,12 @@ def model(request):
     return made
 
 
-def forced(model, source, targets, step_noise=None):
+def forced(model, source, targets, step_key=None):
     """Each target token's log-probability, given the true ones before it."""
     targets = np.array(targets, np.int32)
     inputs = tf.constant(np.pad(targets, [(0, 0), (1, 0)])[:, :-1])
     state = model.decoder.first_state(len(targets))
-    features, _ = model.decode(inputs, model.encode(source, step_noise), state, step_noise)
+    features, _ = model.decode(inputs, model.encode(source, step_key), state, step_key)
     return -model.decoder.losses(features, tf.constant(targets))
 
 
@@ -64,10 +64,12 @@ def test_every_weight_gets_a_gradient_and_dropout_is_the_same_on_any_replica(mod
     targets, variables = [[2, 3, 6, 0]] * 6, [weight.value for weight in model.trainable_weights]
     with tf.GradientTape() as tape:
         tape.watch(variables)
-        whole = forced(model, padded(SOURCES), targets, noise())
+        whole = forced(model, padded(SOURCES), targets, dropout_key())
     assert all(np.any(tf.convert_to_tensor(part)) for part in tape.gradient(whole, variables))
-    assert_same(forced(model, padded(SOURCES)[2:4], targets[2:4], noise(first_row=2)), whole[2:4])
-    assert not np.allclose(forced(model, padded(SOURCES), targets, noise(step=1)), whole)
+    assert_same(
+        forced(model, padded(SOURCES)[2:4], targets[2:4], dropout_key(first_row=2)), whole[2:4]
+    )
+    assert not np.allclose(forced(model, padded(SOURCES), targets, dropout_key(step=1)), whole)
 
 
 def test_one_beam_is_greedy_and_its_cached_state_gives_the_scores_of_a_whole_pass(model):

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tfgcnn
 from tests.helpers import assert_same, make_rows, probabilities, train_tiny
-from tfgcnn.tasks.classify.calibration import fit_mix
+from tfgcnn.tasks.classify.calibration import fit_path_weights
 from tfgcnn.tasks.classify.metrics import confidence
 
 
@@ -20,7 +20,7 @@ def test_the_fit_finds_the_true_weights_and_ignores_a_useless_path():
     random = np.random.default_rng(0)
     scores = dict(zip(("convolutions", "a", "b"), random.normal(size=(3, 9000, 3)), strict=True))
     labels = drawn(0.4 * scores["convolutions"] + 0.8 * scores["a"], random)
-    fitted = fit_mix(
+    fitted = fit_path_weights(
         scores, np.eye(labels.max() + 1)[labels], np.ones(9000), dict.fromkeys(scores, 1.0)
     )
     assert fitted == pytest.approx({"convolutions": 0.4, "a": 0.8, "b": 0}, abs=0.05)
@@ -28,7 +28,7 @@ def test_the_fit_finds_the_true_weights_and_ignores_a_useless_path():
 
 def test_a_split_with_no_mistake_does_not_give_certainty():
     scores = {"convolutions": np.eye(2)[[0, 1] * 10]}
-    fitted = fit_mix(scores, np.eye(2)[[0, 1] * 10], np.ones(20), {"convolutions": 1.0})
+    fitted = fit_path_weights(scores, np.eye(2)[[0, 1] * 10], np.ones(20), {"convolutions": 1.0})
     assert 0.9 < 1 / (1 + np.exp(-fitted["convolutions"])) < 0.99
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tfgcnn import UserError
 from tfgcnn.data import lines
-from tfgcnn.data.loading import corpus_of
+from tfgcnn.data.loading import scan_corpus
 from tfgcnn.engine.text import corpus_store, counting
 from tfgcnn.engine.text.corpus_store import ids_of, training_store
 from tfgcnn.settings.config import DataConfig, TextConfig
@@ -19,7 +19,7 @@ from tfgcnn.tasks.lm.text import RunningText
 
 
 def read(path, **flags):
-    return corpus_of(str(path), "train", DataConfig(**flags))
+    return scan_corpus(str(path), "train", DataConfig(**flags))
 
 
 def stored(text, tokens="whitespace", fraction=0.0, **flags):
@@ -126,9 +126,9 @@ def test_the_cache_is_found_by_content_and_flags_and_a_changed_file_is_refused(m
     Path("a.txt").write_text("a cached text\n")
     first = training_store(read("a.txt"), TextConfig(), 0.0, True)
     assert len(training_store(read("a.txt"), TextConfig(tokens="char"), 0.0, True).train) == 14
-    surveyed = read("a.txt")
+    scanned = read("a.txt")
     Path("a.txt").write_text("another\n")
     with pytest.raises(UserError, match="changed while it was being read"):
-        ids_of(surveyed, "word", first.vocabulary)
+        ids_of(scanned, "word", first.vocabulary)
     monkeypatch.setattr(corpus_store, "_Pieces", None)
-    assert spelled(training_store(surveyed, TextConfig(), 0.0, True)) == spelled(first)
+    assert spelled(training_store(scanned, TextConfig(), 0.0, True)) == spelled(first)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.helpers import ODD_TEXTS, make_rows, surveyed, untrained
+from tests.helpers import ODD_TEXTS, make_rows, scanned, untrained
 from tfgcnn import UserError
 from tfgcnn.engine.text import store as stores
 from tfgcnn.engine.text.featurizer import Featurizer
@@ -24,7 +24,7 @@ def cache(tmp_path, monkeypatch):
 def test_the_store_holds_every_row_across_chunks_and_counts_the_cut_ones(monkeypatch):
     monkeypatch.setattr(stores, "_CHUNK_ROWS", 2)
     rows = [(f"w{number} " * (number % 5 + 1), "ab"[number % 2]) for number in range(20)]
-    store = stores.temporary_store(surveyed(rows), TextConfig(max_length=3))
+    store = stores.temporary_store(scanned(rows), TextConfig(max_length=3))
     assert spelled(store) == [" ".join(text.split()[:3]) for text, _ in rows]
     assert store.labels.tolist() == [0, 1] * 10
     assert store.cut == 8
@@ -37,21 +37,21 @@ def test_content_is_tokenized_once_and_a_damaged_store_is_rebuilt(cache, monkeyp
     monkeypatch.setattr(stores, "_build", lambda *arguments: builds.append(build(*arguments)))
     rows = [("one two", "a"), ("three", "b")]
     for _ in range(2):
-        assert spelled(stores.cached_store(surveyed(rows), TextConfig(max_length=9))) == [
+        assert spelled(stores.cached_store(scanned(rows), TextConfig(max_length=9))) == [
             "one two",
             "three",
         ]
     assert len(builds) == 1
     next(cache.glob("*/tokens")).write_bytes(b"\0")
-    assert spelled(stores.cached_store(surveyed(rows), TextConfig(max_length=9))) == [
+    assert spelled(stores.cached_store(scanned(rows), TextConfig(max_length=9))) == [
         "one two",
         "three",
     ]
-    assert spelled(stores.cached_store(surveyed(rows), TextConfig(max_length=1))) == [
+    assert spelled(stores.cached_store(scanned(rows), TextConfig(max_length=1))) == [
         "one",
         "three",
     ]
-    assert spelled(stores.cached_store(surveyed(rows[::-1]), TextConfig(max_length=9))) == [
+    assert spelled(stores.cached_store(scanned(rows[::-1]), TextConfig(max_length=9))) == [
         "three",
         "one two",
     ]
@@ -59,7 +59,7 @@ def test_content_is_tokenized_once_and_a_damaged_store_is_rebuilt(cache, monkeyp
 
 def test_an_unwritable_cache_is_reported_and_done_without(cache, capsys):
     cache.write_text("a file")
-    assert spelled(stores.cached_store(surveyed([("one", "a")]), TextConfig(max_length=9))) == [
+    assert spelled(stores.cached_store(scanned([("one", "a")]), TextConfig(max_length=9))) == [
         "one"
     ]
     assert "TFGCNN_CACHE" in capsys.readouterr().err
@@ -68,7 +68,7 @@ def test_an_unwritable_cache_is_reported_and_done_without(cache, capsys):
 def test_a_file_that_changes_between_its_two_readings_is_not_cached(cache, tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("text,label\none,a\n")
-    data = surveyed(str(path))
+    data = scanned(str(path))
     path.write_text("text,label\ntwo,a\n")
     with pytest.raises(UserError, match="changed while it was being read"):
         stores.cached_store(data, TextConfig(max_length=9))

@@ -8,7 +8,7 @@ from tests.helpers import assert_identical_arrays, assert_same, untrained
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.training.feed import iterate
 from tfgcnn.engine.training.step import TrainStep
-from tfgcnn.tasks.classify.targets.single_label import Classify
+from tfgcnn.tasks.classify.targets.single_label import SingleLabel
 
 PLAIN_SGD = {"optimizer": "sgd", "momentum": 0, "clip_norm": 0, "linear_path": False}
 
@@ -36,8 +36,10 @@ def norm(arrays):
 
 
 def test_one_trace_serves_every_length_and_batch_size(model_name, monkeypatch):
-    traces, traced = [], Classify.step
-    monkeypatch.setattr(Classify, "step", lambda *arguments: traces.append(1) or traced(*arguments))
+    traces, traced = [], SingleLabel.step
+    monkeypatch.setattr(
+        SingleLabel, "step", lambda *arguments: traces.append(1) or traced(*arguments)
+    )
     training = set_up(model=model_name)
     assert len({training.batches(step)["ids"].shape for step in range(9)}) > 4
     for step in range(9):

@@ -36,7 +36,9 @@ def test_early_stopping_keeps_the_best_weights_not_the_last(capsys):
 def test_the_loss_breaks_a_tie_in_the_monitored_metric():
     progress = state.TrainState()
     results = [(0.5, 1.0), (0.5, 0.9), (0.5, 0.9), (0.4, 0.1), (0.6, 2.0)]
-    verdicts = [progress.judge({"accuracy": a, "loss": b}, "accuracy") for a, b in results]
+    verdicts = [
+        progress.record_validation({"accuracy": a, "loss": b}, "accuracy") for a, b in results
+    ]
     assert verdicts == [True, True, False, False, True]
 
 

@@ -16,11 +16,11 @@ _SETTINGS |= DECODING
 
 
 def require_command(record: RunRecord, command: str) -> None:
-    if command not in _COMMANDS[own := record.config.choice.task]:
+    if command not in _COMMANDS[task := record.config.choice.task]:
         tasks = " or ".join(task for task in _COMMANDS if command in _COMMANDS[task])
         raise UserError(
-            f"{command} needs a run trained with --task={tasks}, and this one has --task={own}. "
-            f"Use {' or '.join(_COMMANDS[own])}, or another --run_dir."
+            f"{command} needs a run trained with --task={tasks}, and this one has --task={task}. "
+            f"Use {' or '.join(_COMMANDS[task])}, or another --run_dir."
         )
 
 

@@ -10,13 +10,13 @@ from tfgcnn.api.plan import Plan
 from tfgcnn.api.run import Run
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import Splits
-from tfgcnn.engine.group import Team
+from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 
 
 def cross_validate(
-    folder: RunFolder, plan: Plan, splits: Splits, train: Callable[..., Run], team: Team
+    folder: RunFolder, plan: Plan, splits: Splits, train: Callable[..., Run], group: WorkerGroup
 ) -> dict[str, Any]:
     """Trains or resumes each fold. Its held-out rows are its test data, and choose nothing."""
     config, folds = plan.config, plan.config.training.folds or 0
@@ -25,10 +25,10 @@ def cross_validate(
     results = []
     for number in range(1, folds + 1):
         logger.info(f"Fold {number} of {folds}.")
-        own = folder.fold(number)
-        with own.claimed() if team.is_chief else contextlib.nullcontext():
-            earlier = read_record(own) if own.started else None
-            run = train(own, Plan(config, earlier, plan.typed, number), shared, team)
+        fold_folder = folder.fold(number)
+        with fold_folder.claimed() if group.is_chief else contextlib.nullcontext():
+            earlier = read_record(fold_folder) if fold_folder.started else None
+            run = train(fold_folder, Plan(config, earlier, plan.typed, number), shared, group)
         assert run.metrics is not None
         results.append(run.metrics["test"])
     figures = {

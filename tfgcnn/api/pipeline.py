@@ -14,7 +14,7 @@ from tfgcnn.base import files, tf_setup
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import counted, logger
 from tfgcnn.data.loading import Splits, describe, with_absolute_paths
-from tfgcnn.engine.group import Team
+from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.engine.task import Task
 from tfgcnn.engine.trained import Setup, TrainedModel
 from tfgcnn.engine.training.devices import Devices, choose_devices, memory_explained
@@ -39,29 +39,31 @@ _WORTH_COLLECTING = 100_000  # Parameters. A collection takes a third of a secon
 
 
 @memory_explained()
-def train_and_finish(folder: RunFolder, plan: Plan, splits: Splits | None, team: Team) -> Run:
+def train_and_finish(
+    folder: RunFolder, plan: Plan, splits: Splits | None, group: WorkerGroup
+) -> Run:
     """`splits` is None for a finished run whose data is gone.
 
     All workers train together. What comes between and after is the chief's work alone.
     """
-    devices = choose_devices(plan.config.devices, team)
-    job = functools.partial(TRAINED_BY_TASK[plan.config.choice.task], folder, devices=devices)
-    if team.is_chief and plan.earlier and plan.earlier.config.report != plan.config.report:
+    devices = choose_devices(plan.config.devices, group)
+    trained = functools.partial(TRAINED_BY_TASK[plan.config.choice.task], folder, devices=devices)
+    if group.is_chief and plan.earlier and plan.earlier.config.report != plan.config.report:
         for report in folder.path.rglob(folder.report.name):  # The folds have theirs.
             report.unlink()
     model: TrainedModel | None = None
     if splits is not None:
         model = _train(folder, plan, splits, devices)
-    elif team.is_chief:
+    elif group.is_chief:
         record = read_record(folder)
         config = dataclasses.replace(record.config, report=plan.config.report)
-        ensure_export(model := job(dataclasses.replace(record, config=config)), folder)
+        ensure_export(model := trained(dataclasses.replace(record, config=config)), folder)
         if not folder.report.exists():
             logger.warning("Without its data, the new report shows no rows.")
             report_on(folder, files.read_json(folder.metrics), findings_on(model, "", {}, {}))
-    team.meet()
+    group.barrier()
     files.looked_up(folder.metrics)
-    model = model or job(read_record(folder))
+    model = model or trained(read_record(folder))
     if _parameters(model.task) >= _WORTH_COLLECTING:
         tf_setup.give_back_memory()
     return Run(folder, model)
@@ -69,35 +71,35 @@ def train_and_finish(folder: RunFolder, plan: Plan, splits: Splits | None, team:
 
 def _train(folder: RunFolder, plan: Plan, splits: Splits, devices: Devices) -> TrainedModel | None:
     """Returns the chief's model."""
-    job, team = TRAINED_BY_TASK[plan.config.choice.task], devices.team
-    setup = job.set_up(splits, plan.config, devices, plan.fold)
+    trained, group = TRAINED_BY_TASK[plan.config.choice.task], devices.group
+    setup = trained.set_up(splits, plan.config, devices, plan.fold)
     trainer, record = _start(folder, plan, splits, setup, devices)
     _fit(trainer, folder, plan.config, resumed=plan.earlier is not None)
     model, metrics, findings = None, dict[str, Any](), None
     shown = "test" if "test" in setup.batches else "valid"
-    needs_report = team.is_chief and not folder.report.exists()
-    if team.is_chief:
-        model, metrics = _judge(folder, record, setup, trainer, devices)
+    needs_report = group.is_chief and not folder.report.exists()
+    if group.is_chief:
+        model, metrics = calibrate_and_validate(folder, record, setup, trainer, devices)
     if model and needs_report and shown == "valid":  # Before a second fit learns those rows.
         findings = findings_on(model, shown, splits, setup.batches)
     if setup.refit:
-        epochs = team.gather(model.step if model else 0)[0] / trainer.schedule.steps_per_epoch
+        epochs = group.gather(model.step if model else 0)[0] / trainer.schedule.steps_per_epoch
         setup = setup.refit()
         again = _refit(folder, record.config, setup, devices, epochs)
         if model:
             metrics["train"]["refit_steps"] = again.step
             metrics["train"]["seconds"] += again.seconds
-            model = job(folder, dataclasses.replace(model.record, refitted=True), devices)
+            model = trained(folder, dataclasses.replace(model.record, refitted=True), devices)
     if model:
         ensure_export(model, folder)
         if needs_report and shown == "test":
             findings = findings_on(model, shown, splits, setup.batches)
-    finished, reported = team.from_chief(lambda: (folder.finished, not needs_report))
+    finished, reported = group.from_chief(lambda: (folder.finished, not needs_report))
     if finished and reported:
         return model
     folds = {}
     if plan.config.training.folds and not plan.fold:
-        folds["folds"] = cross_validate(folder, plan, splits, train_and_finish, team)
+        folds["folds"] = cross_validate(folder, plan, splits, train_and_finish, group)
     if model and finished:
         report_on(folder, files.read_json(folder.metrics), findings)
     elif model:
@@ -113,38 +115,40 @@ def _start(
     folder: RunFolder, plan: Plan, splits: Splits, setup: Setup, devices: Devices
 ) -> tuple[Trainer, RunRecord]:
     """Writes the run's record, and removes the outputs that training on will outdate."""
-    config, earlier, team = plan.config, plan.earlier, devices.team
-    team.agree({"the checksum of --embeddings or --init_from": setup.start}, "Give all the same.")
+    config, earlier, group = plan.config, plan.earlier, devices.group
+    group.assert_equal(
+        {"the checksum of --embeddings or --init_from": setup.start}, "Give all the same."
+    )
     if earlier:
         check_same_start(earlier, config, setup.start)
-    workers = f" on each of {team.size} workers" if team.size > 1 else ""
+    workers = f" on each of {group.size} workers" if group.size > 1 else ""
     logger.info(
         f"Model: {config.model.model}, {_parameters(setup.task):,} parameters. "
         f"Devices: {', '.join(devices.names)}{workers}. Precision: {devices.precision}."
     )
     trainer = _make_trainer(folder, config.training, setup, devices)
     record = _record(plan, splits, setup, devices)
-    if earlier and trainer.settled:
-        record = _as_trained(record, earlier, team.from_chief(lambda: folder.finished))
-    if team.is_chief:
-        if not trainer.settled or (earlier and earlier.data != record.data):
+    if earlier and trainer.is_complete:
+        record = _as_trained(record, earlier, group.from_chief(lambda: folder.finished))
+    if group.is_chief:
+        if not trainer.is_complete or (earlier and earlier.data != record.data):
             folder.metrics.unlink(missing_ok=True)
         if not folder.finished or (earlier and earlier.config.data != record.config.data):
             folder.report.unlink(missing_ok=True)
         record.write(folder)
-        if not trainer.settled:
+        if not trainer.is_complete:
             files.remove(folder.refit.path)
         keep_lexicon(folder, setup.lexicon)
     return trainer, record
 
 
 def _record(plan: Plan, splits: Splits, setup: Setup, devices: Devices) -> RunRecord:
-    workers = {"workers": devices.team.size} if devices.team.size > 1 else {}
+    workers = {"workers": devices.group.size} if devices.group.size > 1 else {}
     return RunRecord(
         config=with_absolute_paths(plan.config),
         labels=setup.labels,
         data=describe(splits),
-        columns=splits["train"].understood.to_remember,
+        columns=splits["train"].detected.to_remember,
         devices={"names": devices.names, "precision": devices.precision, **workers},
         exported=plan.earlier.exported if plan.earlier else None,
         fold=plan.fold,
@@ -168,7 +172,7 @@ def _as_trained(record: RunRecord, earlier: RunRecord, finished: bool) -> RunRec
     return dataclasses.replace(record, **kept)
 
 
-def _judge(
+def calibrate_and_validate(
     folder: RunFolder, record: RunRecord, setup: Setup, trainer: Trainer, devices: Devices
 ) -> tuple[TrainedModel, dict[str, Any]]:
     """Calibrates the first fit, and measures it on the validation data."""
@@ -218,7 +222,7 @@ def _fit(trainer: Trainer, folder: RunFolder, config: Config, resumed: bool) -> 
     if trainer.stopped_early:
         logger.info(
             f"Stopped early at step {trainer.state.step:,}: no better {config.training.monitor} "
-            f"in {counted(trainer.state.stale_reviews, 'validation')}. --patience=0 trains on."
+            f"in {counted(trainer.state.stale_validations, 'validation')}. --patience=0 trains on."
         )
 
 
@@ -228,7 +232,7 @@ def _refit(
     steps = round(epochs * setup.batches["train"].per_epoch)
     steps = min(steps, config.training.max_steps or steps)
     plan = dataclasses.replace(config.training, epochs=None, max_steps=steps, eval_every=steps)
-    if devices.team.is_chief:
+    if devices.group.is_chief:
         keep_lexicon(folder.refit, setup.lexicon)
     trainer = _make_trainer(folder.refit, plan, setup, devices)
     if not trainer.done:

@@ -66,7 +66,7 @@ class Run:
         A result has the `label`, its `probability`, the `probabilities` of all labels (or the
         `top_k` likeliest) from most to least likely, and whether the text was `truncated`.
         The `label` is None if its probability is below `threshold`, by default the run's own.
-        Other jobs give `labels`, a `value` or an `output` instead. With `explain`, a classifier
+        Other runs give `labels`, a `value` or an `output` instead. With `explain`, a classifier
         adds an `explanation`: each `word` of the text, its `start` and `end`, and its `weight`.
         """
         record = self._model.record
@@ -147,14 +147,14 @@ class Run:
             record, seq_len=seq_len, threshold=threshold, beam_size=beam_size,
             max_new_tokens=max_new_tokens,
         )  # fmt: skip
-        reading = data_settings(
+        options = data_settings(
             record, text_column=text_column, pair_column=pair_column, label_column=label_column,
             label_separator=label_separator, encoding=encoding, data_dir=data_dir,
             positive_data_file=positive_data_file, negative_data_file=negative_data_file,
             source_file=source_file, target_file=target_file,
         )  # fmt: skip
-        require_one_source(data, reading)
-        return self._model.evaluate(self._read(data, "test", reading), batch_size, **settings)
+        require_one_source(data, options)
+        return self._model.evaluate(self._read(data, "test", options), batch_size, **settings)
 
     def export(
         self,
@@ -187,10 +187,10 @@ class Run:
             data = self._read(valid_data, "valid", data_settings(self._model.record))
         return export_quantized(self._model, self._folder, parent, data, **settings)
 
-    def _read(self, data: Any, split: str, reading: DataConfig) -> Any:
+    def _read(self, data: Any, split: str, options: DataConfig) -> Any:
         record = self._model.record
         data = _PATH.parse(f"{split}_data", data) if is_path(data) else data
-        announce(found := reader(record.config)(data, split, reading, record.columns))
+        announce(found := reader(record.config)(data, split, options, record.columns))
         return found
 
 

@@ -24,16 +24,16 @@ from tfgcnn.data.loading import (
     describe,
     is_name,
     is_path,
-    survey_splits,
+    scan_splits,
 )
 from tfgcnn.data.shards import is_there
-from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import read_record
 from tfgcnn.settings.config import IN_MEMORY, Config, parse_flag
 from tfgcnn.settings.use_options import RUN_DIR
 
-_joined: set[Team] = set()
+_joined: set[WorkerGroup] = set()
 
 
 def train(
@@ -81,16 +81,18 @@ def train(
     planned, folder = functools.cache(plan), named
     try:
         with contextlib.ExitStack() as stack:
-            team, timeout = _join(plan, typed)
-            if team is ALONE:
+            group, timeout = _join(plan, typed)
+            if group is ALONE:
                 folder = folder or stack.enter_context(dated_folder(new().model.model))
                 claim: Any = _claim(folder, resume, new)
             else:
-                claim = _together(team, timeout, planned, named, lambda: _claim(named, resume, new))
+                claim = _as_worker(
+                    group, timeout, planned, named, lambda: _claim(named, resume, new)
+                )
             with claim as folder:
                 config = planned().config
-                if team is not ALONE or (config.devices.workers or 1) == 1:
-                    return _run(folder, planned(), in_memory, team)
+                if group is not ALONE or (config.devices.workers or 1) == 1:
+                    return _run(folder, planned(), in_memory, group)
             if in_memory:
                 raise UserError("--workers cannot share rows in memory. Save them to a file.")
             # The chief takes the folder's lock, so that it is held for as long as it may write.
@@ -104,10 +106,10 @@ def train(
 
 def is_follower() -> bool:
     """Whether this process has trained as a worker other than the chief."""
-    return any(not team.is_chief for team in _joined)
+    return any(not group.is_chief for group in _joined)
 
 
-def _join(plan: Callable[[], Plan], typed: Mapping[str, Any]) -> tuple[Team, float]:
+def _join(plan: Callable[[], Plan], typed: Mapping[str, Any]) -> tuple[WorkerGroup, float]:
     """Returns the cluster that TF_CONFIG names, if any, and its --worker_timeout."""
     if not os.environ.get("TF_CONFIG", "").strip():
         return ALONE, 0
@@ -117,22 +119,22 @@ def _join(plan: Callable[[], Plan], typed: Mapping[str, Any]) -> tuple[Team, flo
     tf_setup.load_tensorflow()
     from tfgcnn.cluster.join import join
 
-    team = join(on_cpu=config.devices.device == "cpu")
-    if team is not ALONE:
-        _joined.add(team)
-        for flag, fitting in (("replicas", 1), ("workers", team.size)):
+    group = join(on_cpu=config.devices.device == "cpu")
+    if group is not ALONE:
+        _joined.add(group)
+        for flag, fitting in (("replicas", 1), ("workers", group.size)):
             if flag in typed and getattr(config.devices, flag) != fitting:
                 raise UserError(
-                    f"--{flag} does not apply under TF_CONFIG, which names {team.size} workers. "
+                    f"--{flag} does not apply under TF_CONFIG, which names {group.size} workers. "
                     "Leave it out: each uses all its GPUs, or one CPU."
                 )
-    return team, config.devices.worker_timeout
+    return group, config.devices.worker_timeout
 
 
-def _together(*arguments: Any) -> contextlib.AbstractContextManager[RunFolder]:
-    from tfgcnn.cluster.worker import together
+def _as_worker(*arguments: Any) -> contextlib.AbstractContextManager[RunFolder]:
+    from tfgcnn.cluster.worker import as_worker
 
-    return together(*arguments)
+    return as_worker(*arguments)
 
 
 @contextlib.contextmanager
@@ -152,10 +154,10 @@ def _claim(named: RunFolder | None, resume: bool, new: Callable[[], Config]) -> 
         yield folder
 
 
-def _run(folder: RunFolder, plan: Plan, in_memory: Mapping[str, Any], team: Team) -> Run:
+def _run(folder: RunFolder, plan: Plan, in_memory: Mapping[str, Any], group: WorkerGroup) -> Run:
     config, record = plan.config, plan.earlier
     tf_setup.share_cores(_branches(config))
-    if team is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
+    if group is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
         tf_setup.load_tensorflow()
         from tfgcnn.engine.training.devices import make_logical_cpus
 
@@ -174,19 +176,21 @@ def _run(folder: RunFolder, plan: Plan, in_memory: Mapping[str, Any], team: Team
             config = dataclasses.replace(
                 config, data=dataclasses.replace(config.data, test_data=None)
             )
-        doubts_target = not record and config.job == "label" and "target" not in (plan.typed or ())
-        splits = survey_splits(config, in_memory, record.columns if record else None, doubts_target)
+        doubts_target = (
+            not record and config.target_type == "label" and "target" not in (plan.typed or ())
+        )
+        splits = scan_splits(config, in_memory, record.columns if record else None, doubts_target)
         if record:
             check_same_data(record, splits)
     seen = {
-        f"the {split} data": f"{own['rows']:,} rows of fingerprint {own['fingerprint'][:12]}"
-        for split, own in describe(splits or {}).items()
+        f"the {split} data": f"{facts['rows']:,} rows of fingerprint {facts['fingerprint'][:12]}"
+        for split, facts in describe(splits or {}).items()
     }
-    team.agree(seen, "Give all the same files.")
+    group.assert_equal(seen, "Give all the same files.")
     tf_setup.load_tensorflow()
     from tfgcnn.api.pipeline import train_and_finish
 
-    return train_and_finish(folder, plan._replace(config=config), splits, team)
+    return train_and_finish(folder, plan._replace(config=config), splits, group)
 
 
 def _branches(config: Config) -> int:

@@ -110,7 +110,7 @@ def remove_abandoned(folder: Path) -> None:
     """The same where others may be writing: clears only what has lain still for a day."""
     for path in list(folder.glob(f"{_PARTIAL}*")):
         with contextlib.suppress(OSError):
-            changed = max(own.stat().st_mtime for own in (path, *path.rglob("*")))
+            changed = max(entry.stat().st_mtime for entry in (path, *path.rglob("*")))
             if time.time() - changed > _SECONDS_IN_A_DAY:
                 remove(path)
 

@@ -1,4 +1,4 @@
-"""Signs of life: each worker keeps rewriting a small file in the run folder, and reads the others'.
+"""Heartbeats: each worker keeps rewriting a small file in the run folder, and reads the others'.
 
 The files hold counters, so no clocks need agree. A thread of its own does this, since a shared
 folder can hang too.
@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from tfgcnn.base import files
-from tfgcnn.engine.group import Team, activity
+from tfgcnn.engine.group import WorkerGroup, activity
 from tfgcnn.runs.folder import WORKER_FILES
 
 _FILE_BYTES = 4096  # Always that long, so that a full disk does not stop it being rewritten.
 
 
-class Signs:
+class Heartbeats:
     """What the workers show each other.
 
     Attributes:
@@ -27,13 +27,13 @@ class Signs:
         seen: by rank, the last contents of each file: `beats`, `end` and those of `Activity`.
     """
 
-    def __init__(self, run_dir: Path, job: str, team: Team, pause: float) -> None:
-        self._paths = [run_dir / f"{WORKER_FILES}{job}-{rank}" for rank in range(team.size)]
-        self._own, self._pause, self._beats = self._paths[team.rank], pause, 0
+    def __init__(self, run_dir: Path, job: str, group: WorkerGroup, pause: float) -> None:
+        self._paths = [run_dir / f"{WORKER_FILES}{job}-{rank}" for rank in range(group.size)]
+        self._path, self._pause, self._beats = self._paths[group.rank], pause, 0
         self.end: Any = None
         self.seen: dict[int, dict[str, Any]] = {}
         self._worked_at = time.monotonic()
-        self._beat_at = dict.fromkeys(range(team.size), self._worked_at)
+        self._beat_at = dict.fromkeys(range(group.size), self._worked_at)
         self._closed = threading.Event()
         try:
             self._write(os.O_CREAT)
@@ -67,9 +67,9 @@ class Signs:
     def _write(self, flags: int = 0) -> None:
         """In place, since a network file system may take its time to show a renamed file."""
         self._beats += 1
-        signs = json.dumps({"beats": self._beats, "end": self.end, **vars(activity)})
-        with os.fdopen(os.open(self._own, os.O_WRONLY | flags, 0o666), "wb") as file:
-            file.write(signs.encode().ljust(_FILE_BYTES))
+        heartbeats = json.dumps({"beats": self._beats, "end": self.end, **vars(activity)})
+        with os.fdopen(os.open(self._path, os.O_WRONLY | flags, 0o666), "wb") as file:
+            file.write(heartbeats.encode().ljust(_FILE_BYTES))
 
     def _read(self, rank: int, path: Path) -> None:
         before = self.seen.get(rank, {})

@@ -15,13 +15,13 @@ from tensorflow.python.eager.context import context
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
-from tfgcnn.engine.group import ALONE, Team, Value, activity
+from tfgcnn.engine.group import ALONE, Value, WorkerGroup, activity
 
 _ROLES = ("chief", "worker")
 _SECONDS_TO_CONNECT = 1
 
 
-class Cluster(Team):
+class Cluster(WorkerGroup):
     """Made before TensorFlow's first op, and once for a process."""
 
     def __init__(self, resolver: Any, tasks: list[tuple[str, int]], on_cpu: bool) -> None:
@@ -59,7 +59,7 @@ class Cluster(Team):
         lines = self._join(tf.constant(line, tf.int64)).numpy().astype(np.uint8).tobytes()
         # Each of a worker's replicas has sent its line.
         each = self.strategy.num_replicas_in_sync // self.size
-        return [json.loads(own) for own in lines.splitlines()[::each]]
+        return [json.loads(sent) for sent in lines.splitlines()[::each]]
 
     def absent(self, refusing: bool = False) -> list[int]:
         """The other workers whose ports do not answer; or only those known to be closed."""
@@ -85,12 +85,12 @@ class Cluster(Team):
 
 
 @functools.cache
-def join(on_cpu: bool) -> Team:
+def join(on_cpu: bool) -> WorkerGroup:
     """Opens this worker's port, and does not wait for the others."""
     resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     try:
         jobs = resolver.cluster_spec().as_dict()
-        own = resolver.task_type, resolver.task_id
+        task = resolver.task_type, resolver.task_id
     except (ValueError, TypeError, AttributeError) as error:
         raise _bad_config(f"it cannot be read ({error})") from None
     if sum(map(len, jobs.values())) < 2:
@@ -98,13 +98,13 @@ def join(on_cpu: bool) -> Team:
     if others := [job for job in jobs if job not in _ROLES]:
         raise _bad_config(f"it has a {others[0]!r} job, and only a chief and workers can train")
     tasks = [(role, index) for role in _ROLES for index in range(len(jobs.get(role, ())))]
-    if own not in tasks:
-        raise _bad_config(f"its task, {own[0]} {own[1]}, is not in its cluster")
+    if task not in tasks:
+        raise _bad_config(f"its task, {task[0]} {task[1]}, is not in its cluster")
     return Cluster(resolver, tasks, on_cpu)
 
 
 def _strategy(resolver: Any) -> tf.distribute.Strategy:
-    """Without TensorFlow's two health checks, since `Watch` does their job.
+    """Without TensorFlow's two health checks, since `Watchdog` does their job.
 
     They have fixed time limits, name no cause, and end the other workers when one has finished.
     There is no public switch for them.

@@ -129,9 +129,9 @@ def work() -> None:
     try:
         tf_setup.load_tensorflow()
         from tfgcnn.api.train import train
-        from tfgcnn.cluster.watchdog import Watch
+        from tfgcnn.cluster.watchdog import Watchdog
 
-        Watch.last_words = staticmethod(say)
+        Watchdog.last_words = staticmethod(say)
         train(**flags)
     except Interrupted as stop:
         os._exit(128 + stop.signal_number)

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 from tfgcnn.base.errors import Interrupted, UserError
 from tfgcnn.base.log import listed, printable
-from tfgcnn.cluster.heartbeat import Signs
+from tfgcnn.cluster.heartbeat import Heartbeats
 from tfgcnn.cluster.join import Cluster
 from tfgcnn.engine.training.stop_request import StopRequest
 
@@ -35,7 +35,7 @@ def _print(fault: Fault) -> None:
         print(printable(message), file=sys.stderr, flush=True)
 
 
-class Watch:
+class Watchdog:
     """Starts at once, and until `share` only keeps the time.
 
     Attributes:
@@ -48,20 +48,20 @@ class Watch:
         self._cluster, self._timeout = cluster, timeout
         self._pause = min(cluster.size / 8, timeout / 10, 2.0)
         self._began = time.monotonic()
-        self._signs: Signs | None = None
+        self._heartbeats: Heartbeats | None = None
         self._ending = threading.Lock()  # Taken, for good, by the thread that ends the job.
         self._signals = _Signals()
         threading.Thread(target=self._keep, daemon=True).start()
 
     def share(self, run_dir: Path, job: str) -> None:
-        self._signs = Signs(run_dir, job, self._cluster, self._pause)
+        self._heartbeats = Heartbeats(run_dir, job, self._cluster, self._pause)
 
     def explain(self, error: Exception) -> Fault:
         """Finds out why an exchange has failed."""
         self._wait_for(self._reported, 6 * self._pause)
         if fault := self._reported():
             return fault
-        if silent := self._silent(4 * self._pause) if self._signs else self._cluster.absent():
+        if silent := self._silent(4 * self._pause) if self._heartbeats else self._cluster.absent():
             return self._fault(f"{self._names(silent)} died, or cannot be reached")
         reason = " ".join(str(error).split())[:200]
         return self._fault(f"The workers could not exchange their results ({reason})")
@@ -70,15 +70,15 @@ class Watch:
         """Tells the others how this worker ended. If well, waits until they have all they need."""
         self._ending.acquire()
         self._signals.close()
-        if signs := self._signs:
-            signs.end = _DONE if fault is None else _described(fault)
+        if heartbeats := self._heartbeats:
+            heartbeats.end = _DONE if fault is None else _described(fault)
 
             def all_know() -> bool:
                 gone = self._silent(20 * self._pause)
-                return all(signs.has_ended(n) or n in gone for n in range(self._cluster.size))
+                return all(heartbeats.has_ended(n) or n in gone for n in range(self._cluster.size))
 
             self._wait_for(all_know, self._timeout if fault is None else 6 * self._pause)
-            signs.close()
+            heartbeats.close()
 
     def _wait_for(self, event: Callable[[], object], seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -94,7 +94,7 @@ class Watch:
                 self._give_up(fault)
 
     def _reported(self) -> Fault | None:
-        for rank, seen in dict(self._signs.seen if self._signs else {}).items():
+        for rank, seen in dict(self._heartbeats.seen if self._heartbeats else {}).items():
             if rank != self._cluster.rank and (end := seen["end"]) not in (None, _DONE):
                 if end["signal"]:
                     return Interrupted(end["signal"])
@@ -105,8 +105,8 @@ class Watch:
         return None
 
     def _overdue(self) -> Fault | None:
-        limit, signs = f"{self._timeout:g} s (--worker_timeout)", self._signs
-        if signs is None:
+        limit, heartbeats = f"{self._timeout:g} s (--worker_timeout)", self._heartbeats
+        if heartbeats is None:
             if time.monotonic() - self._began < self._timeout:
                 return None
             if absent := self._cluster.absent():
@@ -115,22 +115,24 @@ class Watch:
         quiet = set(self._silent(12 * self._pause))
         if dead := quiet and quiet.intersection(self._cluster.absent(refusing=True)):
             return self._fault(f"{self._names(sorted(dead))} died")
-        if max(signs.idle(), *signs.silences().values()) < self._timeout:
+        if max(heartbeats.idle(), *heartbeats.silences().values()) < self._timeout:
             return None
-        if signs.silences()[self._cluster.rank] > self._timeout / 2:
+        if heartbeats.silences()[self._cluster.rank] > self._timeout / 2:
             return self._fault(f"The run folder has stopped answering, for up to {limit}")
         if silent := self._silent(self._timeout / 2):
             return self._fault(
                 f"{self._names(silent)} died or froze: the others waited for {limit}"
             )
-        meetings = {rank: seen["meetings"] for rank, seen in dict(signs.seen).items()}
+        meetings = {rank: seen["meetings"] for rank, seen in dict(heartbeats.seen).items()}
         if late := [rank for rank in meetings if meetings[rank] < max(meetings.values())]:
             return self._fault(f"{self._names(late)} stalled: the others waited for {limit}")
         return self._fault(f"The network or a step stalled: no worker got on for {limit}")
 
     def _silent(self, seconds: float) -> list[int]:
-        silences = self._signs.silences() if self._signs else {}
-        return [n for n, own in silences.items() if own > seconds and n != self._cluster.rank]
+        silences = self._heartbeats.silences() if self._heartbeats else {}
+        return [
+            n for n, silence in silences.items() if silence > seconds and n != self._cluster.rank
+        ]
 
     def _names(self, ranks: Iterable[int]) -> str:
         names = listed([self._cluster.name(rank) for rank in ranks])
@@ -140,10 +142,10 @@ class Watch:
         return UserError(f"{_ENDS}{cause}. Start the workers again, with --resume.")
 
     def _give_up(self, fault: Fault) -> NoReturn:
-        if signs := self._signs:
-            signs.end = _described(fault)
-            self._wait_for(lambda: signs.has_ended(self._cluster.rank), 3 * self._pause)
-        Watch.last_words(fault)
+        if heartbeats := self._heartbeats:
+            heartbeats.end = _described(fault)
+            self._wait_for(lambda: heartbeats.has_ended(self._cluster.rank), 3 * self._pause)
+        Watchdog.last_words(fault)
         os._exit(128 + fault.signal_number if isinstance(fault, Interrupted) else 1)
 
 

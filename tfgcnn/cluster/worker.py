@@ -15,7 +15,7 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.base.version import VERSION
 from tfgcnn.cluster.join import Cluster
-from tfgcnn.cluster.watchdog import Watch
+from tfgcnn.cluster.watchdog import Watchdog
 from tfgcnn.data.loading import START_FLAGS
 from tfgcnn.engine.text.cache import cache_folder
 from tfgcnn.runs.folder import WORKER_FILES, RunFolder
@@ -32,42 +32,42 @@ _LOST_CONTACT = (
 
 
 @contextlib.contextmanager
-def together(
-    team: Cluster,
+def as_worker(
+    group: Cluster,
     timeout: float,
     plan: Callable[[], Plan],
-    own: RunFolder | None,
+    named: RunFolder | None,
     claim: Callable[[], contextlib.AbstractContextManager[RunFolder]],
 ) -> Iterator[RunFolder]:
-    """Yields the run's folder, which the chief has claimed. `own` is this worker's name for it.
+    """Yields the run's folder, which the chief has claimed. `named` is this worker's name for it.
 
     `plan` reads the run's record, and is called only once no other job can change that.
     """
-    watch = Watch(team, timeout)
-    logger.info(f"This is {team.name(team.rank)}, one of {team.size}. Waiting for the others.")
+    watchdog = Watchdog(group, timeout)
+    logger.info(f"This is {group.name(group.rank)}, one of {group.size}. Waiting for the others.")
     with contextlib.ExitStack() as stack:
         try:
-            if not team.is_chief:
+            if not group.is_chief:
                 stack.enter_context(tf_setup.hushed(logger))
-            team.meet()
-            job, chiefs, refusal = team.from_chief(lambda: _open_job(stack, claim))
+            group.barrier()
+            job, chiefs, refusal = group.from_chief(lambda: _open_job(stack, claim))
             if refusal:
                 raise UserError(refusal)
-            folder = own or RunFolder(Path(chiefs))
-            _check_shared(team, folder.path, job, "--run_dir", "Give all one shared folder.")
+            folder = named or RunFolder(Path(chiefs))
+            _check_shared(group, folder.path, job, "--run_dir", "Give all one shared folder.")
             _check_shared(
-                team, cache_folder(), job, "the cache", "Set TFGCNN_CACHE to a shared one."
+                group, cache_folder(), job, "the cache", "Set TFGCNN_CACHE to a shared one."
             )
-            watch.share(folder.path, job)
-            _check_flags(team, plan())
+            watchdog.share(folder.path, job)
+            _check_flags(group, plan())
             yield folder
         except _LOST_CONTACT as error:
-            watch.leave(fault := watch.explain(error))
+            watchdog.leave(fault := watchdog.explain(error))
             raise fault from None
         except BaseException as error:
-            watch.leave(error)
+            watchdog.leave(error)
             raise
-        watch.leave(None)
+        watchdog.leave(None)
 
 
 def _open_job(
@@ -82,33 +82,33 @@ def _open_job(
     return uuid.uuid4().hex, str(folder.path), ""
 
 
-def _check_shared(team: Cluster, path: Path, job: str, what: str, fix: str) -> None:
+def _check_shared(group: Cluster, path: Path, job: str, what: str, fix: str) -> None:
     """A path may be the same on two machines that have different disks, and the other way round."""
     mark = path / f"{WORKER_FILES}{job}"
     try:
-        if team.is_chief:
+        if group.is_chief:
             with contextlib.suppress(OSError):
                 path.mkdir(parents=True, exist_ok=True)
                 mark.touch()
-        team.meet()
+        group.barrier()
         deadline = time.monotonic() + _SECONDS_TO_SEE_A_FILE
         while not (seen := files.looked_up(mark).is_file()) and time.monotonic() < deadline:
             time.sleep(0.2)
-        views = team.gather((seen, str(path.absolute())))
+        views = group.gather((seen, str(path.absolute())))
     finally:
-        if team.is_chief:
+        if group.is_chief:
             files.remove(mark)
-    for rank, (seen, own) in enumerate(views):
+    for rank, (seen, their_path) in enumerate(views):
         if not seen and not rank:
-            raise files.WriteError(own, "the chief can make no file there")
+            raise files.WriteError(their_path, "the chief can make no file there")
         if not seen:
             raise UserError(
-                f"The workers differ: {what} is {views[0][1]} on {team.name(0)}, "
-                f"but {own} on {team.name(rank)} is another folder. {fix}"
+                f"The workers differ: {what} is {views[0][1]} on {group.name(0)}, "
+                f"but {their_path} on {group.name(rank)} is another folder. {fix}"
             )
 
 
-def _check_flags(team: Cluster, plan: Plan) -> None:
+def _check_flags(group: Cluster, plan: Plan) -> None:
     """Paths may differ, since what they hold is compared."""
     facts = {
         f"--{name}": as_typed(value)
@@ -117,4 +117,4 @@ def _check_flags(team: Cluster, plan: Plan) -> None:
     }
     facts.update({"tfgcnn's version": VERSION, "TensorFlow's version": tf.__version__})
     facts["an earlier run to --resume"] = "found" if plan.earlier else "not found"
-    team.agree(facts, "Start all with the same command and software.")
+    group.assert_equal(facts, "Start all with the same command and software.")

@@ -15,7 +15,7 @@ from tfgcnn.data.label_columns import (
     probability_columns,
 )
 from tfgcnn.data.profile import NEVER_LABELS, Profile, folded, usual_names
-from tfgcnn.data.table import Nested, Reading, Table, is_by_label
+from tfgcnn.data.table import Nested, ReadOptions, Table, is_by_label
 
 
 class Columns:
@@ -27,34 +27,40 @@ class Columns:
         left_out: the names of other columns that look like those.
     """
 
-    def __init__(self, table: Table, reading: Reading) -> None:
-        self._table, self._reading, self._names = table, reading, usual_names(reading)
+    def __init__(self, table: Table, options: ReadOptions) -> None:
+        self._table, self._options, self._names = table, options, usual_names(options)
         self.source = table.name
         self._chosen: dict[str, list[int]] = {}
         self._object: str | None = None  # The name of the one whose fields are the labels.
-        ways = self._asked, self._by_job, self._own_name, self._other_name, self._by_content
+        ways = (
+            self._asked,
+            self._by_target_type,
+            self._usual_name,
+            self._other_name,
+            self._by_content,
+        )
         for way in ways:
-            for role in reading.roles:
+            for role in options.roles:
                 if role not in self._chosen and (found := way(role)):
                     self._chosen[role] = found
-        for role in reading.roles:
+        for role in options.roles:
             if role not in self._chosen:
                 raise self._fault(f"it is not clear which column has the {self._noun(role)}s", role)
         label = self._chosen.get("label", [])
-        if len(label) > 1 and not is_by_label(reading):
+        if len(label) > 1 and not is_by_label(options):
             raise self._fault(
                 "--label_column names several columns, as only --target=multi_label and soft may",
                 "label",
             )
-        for one, other in itertools.combinations(reading.roles, 2):
+        for one, other in itertools.combinations(options.roles, 2):
             if both := set(self._chosen[one]) & set(self._chosen[other]):
                 raise UserError(
                     f"{table.name}: column {table.header[min(both)]!r} would be both the "
                     f"{self._noun(one)} and the {self._noun(other)}. "
                     f"Name two columns with --{one}_column and --{other}_column."
                 )
-        self.flags = {role: self._flag(self._chosen[role]) for role in reading.roles}
-        marked = marked_columns(table, label) if reading.job == "multi_label" else []
+        self.flags = {role: self._flag(self._chosen[role]) for role in options.roles}
+        marked = marked_columns(table, label) if options.target_type == "multi_label" else []
         lone = marked and table.named and folded(table.header[label[0]]) not in self._names["label"]
         self.labels = self._label_names(label) if len(label) > 1 or self._object or lone else []
         self._whole = [] if self.labels else label
@@ -62,7 +68,7 @@ class Columns:
             self.flags["label"] = self._object
             self._whole = find_columns(table.header, table.name, self._object) or []
         self.left_out = []
-        if self.labels and reading.job == "multi_label" and "label" not in reading.typed:
+        if self.labels and options.target_type == "multi_label" and "label" not in options.typed:
             self.left_out = [table.header[n] for n in marked_columns(table, self._free())]
 
     def whole_label(self, cells: list[str]) -> str:
@@ -78,7 +84,7 @@ class Columns:
         parts = [part.only if isinstance(part, Nested) else part for part in parts]
         for part in parts:
             if isinstance(part, Nested):
-                several = (role, self._reading.job) == ("label", "label")
+                several = (role, self._options.target_type) == ("label", "label")
                 raise UserError(
                     f"{self._table.name}, row {number}: the {self._noun(role)} is {part:.60}, not "
                     f"a single value. Change it, or choose another column with --{role}_column."
@@ -93,14 +99,14 @@ class Columns:
 
     def _asked(self, role: str) -> list[int] | None:
         table = self._table
-        if typed := self._reading.typed.get(role):
+        if typed := self._options.typed.get(role):
             if found := self._named(role, typed):
                 return found
             raise self._fault(f"there is no column {typed!r}", role)
-        remembered = self._reading.remembered.get(role, "")
-        if "pair" in self._reading.roles and role != "label" and not self._reading.typed:
+        remembered = self._options.remembered.get(role, "")
+        if "pair" in self._options.roles and role != "label" and not self._options.typed:
             # With only one of the two names, the texts could change places.
-            both = (self._reading.remembered.get(side, "") for side in ("text", "pair"))
+            both = (self._options.remembered.get(side, "") for side in ("text", "pair"))
             remembered *= all(find_columns(table.header, table.name, name) for name in both)
         # A position means nothing in a file of another layout.
         by_name = not any(part.isdecimal() for part in remembered.split(","))
@@ -117,35 +123,35 @@ class Columns:
 
     def _named(self, role: str, name: str) -> list[int] | None:
         header = self._table.header
-        if role == "label" and is_by_label(self._reading) and (found := fields_of(header, name)):
+        if role == "label" and is_by_label(self._options) and (found := fields_of(header, name)):
             self._object = name
             return found
         return find_columns(header, self._table.name, name)
 
-    def _by_job(self, role: str) -> list[int] | None:
-        """The columns whose values are what the job needs, whatever else is named as a label."""
-        job, free = self._reading.job, self._free()
-        if role != "label" or job not in ("multi_label", "soft", "number"):
+    def _by_target_type(self, role: str) -> list[int] | None:
+        """The columns whose values are what the target needs, whatever else is named as a label."""
+        target_type, free = self._options.target_type, self._free()
+        if role != "label" or target_type not in ("multi_label", "soft", "number"):
             return None
         table, names = self._table, self._names[role]
-        if job == "number":
+        if target_type == "number":
             found = number_columns(table, free)
             named = [n for n in found if folded(table.header[n]) in names]
             return named if len(named) == 1 else None
-        for name in ("probabilities",) * (job == "soft") + names[:2]:
+        for name in ("probabilities",) * (target_type == "soft") + names[:2]:
             if (found_by_name := self._named(role, name)) and (
                 self._object or name == "probabilities"
             ):
                 return found_by_name
         if not table.named:
             return None
-        if job == "soft":
+        if target_type == "soft":
             return probability_columns(table, free)
         marked = marked_columns(table, free)
         rivals = [n for n in free if n not in marked and has_joined_labels(table, n, names)]
         return marked if len(marked) > 1 and not rivals else None
 
-    def _own_name(self, role: str) -> list[int] | None:
+    def _usual_name(self, role: str) -> list[int] | None:
         found = find_columns(self._table.header, self._table.name, self._names[role][0])
         return found if found and self._is_meant(found[0]) else None
 
@@ -162,10 +168,12 @@ class Columns:
         if len(found) != 1:
             return None
         # A name such as `question` does not outweigh a longer text in another column.
-        own = self._profiles[found[0]]
+        profile = self._profiles[found[0]]
         rivals = (self._profiles[number] for number in self._free())
-        outweighed = role == "text" and any(one.wordy and one.length > own.length for one in rivals)
-        return None if outweighed and self._reading.job != "seq2seq" else found
+        outweighed = role == "text" and any(
+            one.wordy and one.length > profile.length for one in rivals
+        )
+        return None if outweighed and self._options.target_type != "sequence" else found
 
     def _by_content(self, role: str) -> list[int] | None:
         if len(self._table.header) == 1 and role == "text" and self._free():
@@ -173,21 +181,23 @@ class Columns:
         profiles = {n: self._profiles[n] for n in self._free()}
         # An index column has no name, or counts the rows.
         useful = {n: one for n, one in profiles.items() if one.keys and not one.counts_rows}
-        missing = [other for other in self._reading.roles if other not in self._chosen]
-        roles = self._reading.roles
-        if roles == ("text", "pair") or (self._reading.job == "seq2seq" and "label" in roles):
+        missing = [other for other in self._options.roles if other not in self._chosen]
+        roles = self._options.roles
+        if roles == ("text", "pair") or (
+            self._options.target_type == "sequence" and "label" in roles
+        ):
             # Two texts, in their order.
             return list(useful)[:1] if len(useful) == len(missing) else None
         if role == "pair":
             return None
         if role == "text":
             found = _texts_among(useful, len(self._table.sample))
-        elif self._table.named and not self._reading.remembered.get(role, "0").isdecimal():
+        elif self._table.named and not self._options.remembered.get(role, "0").isdecimal():
             return None  # Without the run's own column, the file is likelier to have no labels.
         else:
             names = {number: folded(self._table.header[number]) for number in useful}
             useful = {n: one for n, one in useful.items() if names[n] not in NEVER_LABELS}
-            if self._reading.job == "number":
+            if self._options.target_type == "number":
                 found = number_columns(self._table, list(useful))
             else:
                 found = _labels_among(useful, len(self._table.sample), "text" in self._chosen)
@@ -218,7 +228,7 @@ class Columns:
         return names
 
     def _noun(self, role: str) -> str:
-        if self._reading.job == "seq2seq":
+        if self._options.target_type == "sequence":
             return self._names[role][0]
         return "second text" if role == "pair" else role
 
@@ -232,7 +242,7 @@ class Columns:
                 f"{table.name} has one text in each row, but pairs are needed. Put a tab between "
                 "a pair's texts, or give a table with a column for each."
             )
-        several = role == "label" and is_by_label(self._reading)
+        several = role == "label" and is_by_label(self._options)
         return UserError(
             f"{table.name}: {problem}. Its columns are {listed(shown, 30)}. "
             f"Give --{role}_column a name, or a position from 1"

@@ -16,13 +16,13 @@ from tfgcnn.data.encodings import utf8
 from tfgcnn.data.formats import plain, tfds
 from tfgcnn.data.formats.detect import file_table, file_text, is_running_text
 from tfgcnn.data.shards import check_one_split, shard_names
-from tfgcnn.data.sources import Understanding
-from tfgcnn.data.table import Reading, Table
+from tfgcnn.data.sources import DetectedFormat
+from tfgcnn.data.table import ReadOptions, Table
 
 Shard = Callable[[], Iterator[str]]  # Reads the text from its start, in blocks of any length.
 
 
-class _Surveyed(NamedTuple):
+class _ScannedShard(NamedTuple):
     read: Shard
     characters: int
     checksum: int
@@ -40,8 +40,8 @@ class Corpus:
     name: str
     size: int
     fingerprint: str
-    understood: Understanding
-    _shards: list[_Surveyed]
+    detected: DetectedFormat
+    _shards: list[_ScannedShard]
 
     @property
     def characters(self) -> int:
@@ -60,7 +60,10 @@ class Corpus:
 
     def part(self, number: int, parts: int) -> "Corpus":
         """One of that many runs of whole shards, as even as their sizes allow, to read `blocks`."""
-        ends, total = itertools.accumulate(own.characters for own in self._shards), self.characters
+        ends, total = (
+            itertools.accumulate(shard.characters for shard in self._shards),
+            self.characters,
+        )
         shards = [
             shard
             for shard, end in zip(self._shards, ends, strict=True)
@@ -69,27 +72,27 @@ class Corpus:
         return dataclasses.replace(self, _shards=shards)
 
 
-def from_path(path: str, reading: Reading) -> Corpus:
+def from_path(path: str, options: ReadOptions) -> Corpus:
     """A shard that is a table, by its suffix or a typed text column, gives its texts as lines."""
     texts, tables = {}, []
     names = [path] if tfds.is_tfds(path) else shard_names(path)
     check_one_split(path, names)
     for name in names:
         if tfds.is_tfds(name):
-            tables.append(tfds.read(name, reading.data_dir))
-        elif is_running_text(name, reading):
-            texts[name] = file_text(name, reading)
+            tables.append(tfds.read(name, options.data_dir))
+        elif is_running_text(name, options):
+            texts[name] = file_text(name, options)
             tables.append(plain.read_lines(texts[name]))
         else:
-            tables.append(file_table(name, reading))
-    chosen, understood = sources.choose_columns(path, tables, reading)
+            tables.append(file_table(name, options))
+    chosen, detected = sources.choose_columns(path, tables, options)
     shards: list[Shard] = [
         texts[table.name].blocks
         if table.name in texts
         else functools.partial(_lines, table, columns)
         for table, columns in zip(tables, chosen, strict=True)
     ]
-    return _surveyed(path, shards, understood)
+    return _scanned(path, shards, detected)
 
 
 def from_memory(data: Any, name: str) -> Corpus:
@@ -104,18 +107,18 @@ def from_memory(data: Any, name: str) -> Corpus:
     for number, line in enumerate(lines, 1):
         if not isinstance(line, str):
             raise UserError(f"{name}, row {number}: found {line!r:.60}. Give a string.")
-    return _surveyed(name, [lambda: map(_ended, lines)], Understanding("memory"))
+    return _scanned(name, [lambda: map(_ended, lines)], DetectedFormat("memory"))
 
 
 def sample() -> Corpus:
     source = sources.sample("FILE.txt")
-    return _surveyed(
-        source.name, [lambda: (_ended(row.text) for row in source.rows())], source.understood
+    return _scanned(
+        source.name, [lambda: (_ended(row.text) for row in source.rows())], source.detected
     )
 
 
-def _surveyed(name: str, shards: list[Shard], understood: Understanding) -> Corpus:
-    digest, surveyed = hashlib.sha256(), []
+def _scanned(name: str, shards: list[Shard], detected: DetectedFormat) -> Corpus:
+    digest, scanned = hashlib.sha256(), []
 
     def blocks() -> Iterator[str]:
         for shard in shards:
@@ -125,7 +128,7 @@ def _surveyed(name: str, shards: list[Shard], understood: Understanding) -> Corp
                 characters, checksum = characters + len(block), zlib.crc32(encoded, checksum)
                 yield block
             digest.update(b"\xff")  # UTF-8 never holds it.
-            surveyed.append(_Surveyed(shard, characters, checksum))
+            scanned.append(_ScannedShard(shard, characters, checksum))
 
     lines, blank = 0, True
     for block in progress(filter(None, blocks()), "Reading", "character", size=len):
@@ -133,7 +136,7 @@ def _surveyed(name: str, shards: list[Shard], understood: Understanding) -> Corp
         blank = blank and block.isspace()
     if blank:
         raise UserError(f"{name} has no text. Give a file, folder or glob that has some.")
-    return Corpus(name, lines, digest.hexdigest(), understood, surveyed)
+    return Corpus(name, lines, digest.hexdigest(), detected, scanned)
 
 
 def _lines(table: Table, columns: Columns) -> Iterator[str]:

@@ -10,13 +10,13 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.profile import NUMBER, Profile, folded, usual_names, words_in
-from tfgcnn.data.table import Cells, Reading, Table, is_blank
+from tfgcnn.data.table import Cells, ReadOptions, Table, is_blank
 
 _MOST_TITLE_ROWS = 20
 _PROSE = re.compile(r'[.!?。]\s*$|["\t;|\\]')
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """`first` is the number of the header's row, or 0 if the grid has none."""
 
     header: list[str]
@@ -33,13 +33,13 @@ class Layout(NamedTuple):
         return len(cells) == width or is_blank(cells[width:] + self.header[len(cells) :])
 
 
-def named_layout(sample: Sequence[Cells], reading: Reading) -> Layout | None:
+def named_layout(sample: Sequence[Cells], options: ReadOptions) -> TableLayout | None:
     """Looks for a row with column names that are well known, typed or remembered."""
-    usual = usual_names(reading)
+    usual = usual_names(options)
     asked = {
         role: {
             folded(name)
-            for flag in (reading.typed.get(role), reading.remembered.get(role))
+            for flag in (options.typed.get(role), options.remembered.get(role))
             for name in ([flag, *flag.split(",")] if flag else [])
             if not name.strip().isdecimal()
         }
@@ -51,7 +51,7 @@ def named_layout(sample: Sequence[Cells], reading: Reading) -> Layout | None:
         names = [folded(cell[:200]) for cell in cells]
         roles = [role for role in usual if {*asked[role], *usual[role]}.intersection(names)]
         if len(roles) > 1 and (titles or all(map(_is_name, cells))) and not _is_data(rows[place:]):
-            return Layout(cells, number)
+            return TableLayout(cells, number)
         sure = any(name in (*asked[role], usual[role][0]) for role in roles for name in names)
         stands_out = roles and all(map(_is_name, cells)) and not _recurs(rows[place:])
         full = _filled(cells) > 1 or (place == 0 and width == 1)
@@ -61,45 +61,45 @@ def named_layout(sample: Sequence[Cells], reading: Reading) -> Layout | None:
             and (sure or (titles and stands_out))
             and not _is_data(rows[place:])
         ):
-            best = Layout(cells, number) if titles or len(cells) > len(rows[0][1]) else None
+            best = TableLayout(cells, number) if titles or len(cells) > len(rows[0][1]) else None
         titles = titles and _filled(cells) == 1
     return best
 
 
-def find_layout(name: str, sample: Sequence[Cells], reading: Reading) -> Layout:
+def find_layout(name: str, sample: Sequence[Cells], options: ReadOptions) -> TableLayout:
     rows = [row for row in sample if not is_blank(row[1])]
     if not rows:
         raise UserError(f"{name} is empty. It needs a header, such as text,label, and some rows.")
-    if layout := named_layout(sample, reading):
+    if layout := named_layout(sample, options):
         return _with_row_names(layout, rows)
     width, filled = usual_width(sample), [_filled(cells) for _, cells in rows]
     # A title has one cell, or else fewer than the rows have.
     fewest = min(2, max(filled)), statistics.mode(filled)
-    tops = sorted({next(n for n, own in enumerate(filled) if own >= least) for least in fewest})
+    tops = sorted({next(n for n, count in enumerate(filled) if count >= least) for least in fewest})
     doubt = None
     for top in [top for top in tops if top < _MOST_TITLE_ROWS]:
         number, cells = rows[top]
         verdict = _looks_like_header(cells, [cells for _, cells in rows[top + 1 :]])
         if verdict and (top == tops[-1] or (len(cells) == width and not cells[0].strip())):
             note = f"Row {number} is taken as the header, since it is unlike the others."
-            return _with_row_names(Layout(cells, number, note), rows)
+            return _with_row_names(TableLayout(cells, number, note), rows)
         doubt = doubt or (rows[top] if verdict is not False else None)
-    layout = Layout([str(position + 1) for position in range(width)], 0, "It has no header.")
+    layout = TableLayout([str(position + 1) for position in range(width)], 0, "It has no header.")
     if doubt is None:
         return layout
     number, cells = doubt
     shown = listed([repr(cell) for cell in cells], 30)
-    if reading.typed:
+    if options.typed:
         advice = "If it is one, give the column flags names from it."
         return layout._replace(note=f"Row {number} is read as data: {shown}. {advice}")
-    flags = " and ".join(f"--{role}_column" for role in reading.roles)
+    flags = " and ".join(f"--{role}_column" for role in options.roles)
     raise UserError(
         f"{name}, row {number}: it is not clear if this is a header: {shown}. "
         f"If it is, use its names in {flags}. If not, use positions from 1."
     )
 
 
-def _with_row_names(layout: Layout, rows: Sequence[Cells]) -> Layout:
+def _with_row_names(layout: TableLayout, rows: Sequence[Cells]) -> TableLayout:
     """R numbers the rows in a first column that the header leaves out."""
     under = [cells for number, cells in rows if number > layout.first]
     if under and all(len(row) == len(layout.header) + 1 and row[0].isdecimal() for row in under):
@@ -110,7 +110,7 @@ def _with_row_names(layout: Layout, rows: Sequence[Cells]) -> Layout:
 def grid_table(
     name: str,
     kind: tuple[str, str | None],
-    layout: Layout,
+    layout: TableLayout,
     sample: Sequence[Cells],
     grid: Callable[[], Iterator[Cells]],
     notes: Sequence[str] = (),

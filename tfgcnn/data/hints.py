@@ -2,15 +2,15 @@
 
 from tfgcnn.data.numbers import plain_number
 from tfgcnn.data.profile import NUMBER
-from tfgcnn.data.scanning import Survey
+from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.targets import LABEL_SEPARATORS, listed_in
 
 _MOST_NUMBERED_CLASSES = 20
 
 
-def other_target(data: Survey) -> str | None:
+def other_target(data: ScannedData) -> str | None:
     """Says what to do, if each different cell of the data is unlikely to be a class."""
-    if data.job != "label":
+    if data.target_type != "label":
         return None
     labels = list(data.label_counts)
     numeric = all(map(NUMBER.fullmatch, labels))
@@ -27,9 +27,9 @@ def other_target(data: Survey) -> str | None:
     return f"{data.name}: {problem}; or --target=label for {len(labels):,} classes."
 
 
-def doubt(data: Survey) -> str | None:
+def doubt(data: ScannedData) -> str | None:
     """Says if labels that were split still look joined."""
-    labels = list(data.label_counts) if data.job == "multi_label" else []
+    labels = list(data.label_counts) if data.target_type == "multi_label" else []
     known = set(labels)
     for separator in f"{LABEL_SEPARATORS} ":
         for label in labels:
@@ -49,9 +49,9 @@ def _joined(labels: list[str]) -> str | None:
     for separator in LABEL_SEPARATORS:
         parts = {label: [part.strip() for part in label.split(separator)] for label in labels}
         joined = [label for label in labels if len(parts[label]) > 1]
-        alone = {own[0] for own in parts.values() if len(own) == 1}
+        alone = {pieces[0] for pieces in parts.values() if len(pieces) == 1}
         made = [label for label in joined if alone.issuperset(parts[label])]
-        every = {part for own in parts.values() for part in own}
+        every = {part for pieces in parts.values() for part in pieces}
         mixed = len(every) < len(labels) and len(set(map(len, parts.values()))) > 1
         if joined and (len(made) * 2 >= len(joined) or mixed):
             return (made or joined)[0]

@@ -15,44 +15,44 @@ from tfgcnn.data.formats import plain, tfds
 from tfgcnn.data.formats.detect import TABLE_SUFFIXES, file_table, file_text
 from tfgcnn.data.profile import NAMES, folded
 from tfgcnn.data.shards import check_one_split, shard_names, suffix_of
-from tfgcnn.data.table import Cells, Reading, Table
+from tfgcnn.data.table import Cells, ReadOptions, Table
 
 
-def tables_at(path: str, reading: Reading) -> list[Table]:
+def tables_at(path: str, options: ReadOptions) -> list[Table]:
     if tfds.is_tfds(path):
-        return [tfds.read(path, reading.data_dir)]
+        return [tfds.read(path, options.data_dir)]
     names = shard_names(path)
     if names == [path]:
-        return [file_table(path, reading)]
+        return [file_table(path, options)]
     is_folder = Path(path).is_dir()
     root = path if is_folder else os.path.commonpath([Path(name).parent for name in names])
     parts = {name: Path(name).relative_to(root).parts for name in names}
-    if "label" in reading.roles:
+    if "label" in options.roles:
         check_one_split(path, names)
     # A text file is a shard only if it is plainly a table, as `predict` would see it.
-    sniffing = dataclasses.replace(reading, roles=("text",))
+    sniffing = dataclasses.replace(options, roles=("text",))
     nested = [name for name in names if len(parts[name]) > 1]
     by_folder = nested and not any(suffix_of(name) in TABLE_SUFFIXES for name in nested)
-    if by_folder and reading.job != "lm" and _is_prose(nested[0], sniffing):
-        return [_folder_a_class(path, parts, reading)]
+    if by_folder and options.target_type != "none" and _is_prose(nested[0], sniffing):
+        return [_folder_a_class(path, parts, options)]
     if empty := [name for name in names if Path(name).is_file() and not Path(name).stat().st_size]:
         logger.info(f"{path}: left out {counted(len(empty), 'empty file')} ({listed(empty, 3)}).")
         names = [name for name in names if name not in empty] or names
 
-    def opened(name: str, how: Reading) -> Table:
+    def opened(name: str, how: ReadOptions) -> Table:
         return _with_partitions(file_table(name, how), parts[name][:-1])
 
     tables = [opened(name, sniffing) for name in names]
-    if "label" not in reading.roles:
-        return [opened(name, reading) for name in names] if "pair" in reading.roles else tables
+    if "label" not in options.roles:
+        return [opened(name, options) for name in names] if "pair" in options.roles else tables
     bare = [table for table in tables if _has_only_texts(table) and next(table.rows(), None)]
-    if bare and reading.job == "seq2seq":
+    if bare and options.target_type == "sequence":
         raise UserError(
             f"{path}: {bare[0].name} has only texts. Give tables with source and target columns, "
             "or two files as --source_file and --target_file."
         )
     if not bare:
-        return [opened(one.name, reading) for one in tables if not _has_only_texts(one)] or tables
+        return [opened(one.name, options) for one in tables if not _has_only_texts(one)] or tables
     if full := [table for table in tables if not _has_only_texts(table)]:
         raise UserError(
             f"{path}: {full[0].name} is a table with columns, but {bare[0].name} has only texts. "
@@ -66,10 +66,10 @@ def tables_at(path: str, reading: Reading) -> list[Table]:
     ]
 
 
-def files_a_class(paths: Mapping[str, str], reading: Reading) -> list[Table]:
+def files_a_class(paths: Mapping[str, str], options: ReadOptions) -> list[Table]:
     """Each line of a label's file is a text."""
     return [
-        _with_label(plain.read_lines(file_text(path, reading)), label)
+        _with_label(plain.read_lines(file_text(path, options)), label)
         for label, path in paths.items()
     ]
 
@@ -89,9 +89,9 @@ def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
     )
 
 
-def _is_prose(name: str, reading: Reading) -> bool:
+def _is_prose(name: str, options: ReadOptions) -> bool:
     try:
-        table = file_table(name, dataclasses.replace(reading, typed={}))
+        table = file_table(name, dataclasses.replace(options, typed={}))
     except UserError:
         return True
     return table.format == "lines" or (not table.named and len(table.sample) < 10)
@@ -140,9 +140,9 @@ def _labelled(
     return Table(name, kind, encoding, header, [], rows, given={"text": "text", "label": "label"})
 
 
-def _folder_a_class(path: str, parts: Mapping[str, tuple[str, ...]], reading: Reading) -> Table:
+def _folder_a_class(path: str, parts: Mapping[str, tuple[str, ...]], options: ReadOptions) -> Table:
     """Each file is one text. Its row number is its place among the sorted paths."""
-    texts = [file_text(name, reading) for name, own in parts.items() if len(own) > 1]
+    texts = [file_text(name, options) for name, steps in parts.items() if len(steps) > 1]
 
     def rows() -> Iterator[Cells]:
         for number, text in enumerate(texts, 1):
@@ -158,7 +158,7 @@ def _folder_a_class(path: str, parts: Mapping[str, tuple[str, ...]], reading: Re
     encodings = collections.Counter(text.encoding for text in texts)
     encoding = ", ".join(name for name, _ in encodings.most_common())
     table = _labelled(path, "folder per class", encoding, ["file", "text", "label"], rows)
-    if loose := [own[0] for own in parts.values() if len(own) == 1]:
+    if loose := [steps[0] for steps in parts.values() if len(steps) == 1]:
         note = f"Left out {counted(len(loose), 'file')} in no class's folder ({listed(loose, 3)})."
         return dataclasses.replace(table, notes=(note,))
     return table

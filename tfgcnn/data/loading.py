@@ -1,4 +1,4 @@
-"""From a run's data settings to its surveyed training, validation and test data."""
+"""From a run's data settings to its scanned training, validation and test data."""
 
 import functools
 import itertools
@@ -14,15 +14,15 @@ from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.hints import doubt, other_target
 from tfgcnn.data.labels import label_key
-from tfgcnn.data.scanning import NoUsableRows, Survey, survey
-from tfgcnn.data.sources import Row, reading_of
+from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
+from tfgcnn.data.sources import Row, read_options
 from tfgcnn.data.vectors import HUB_PREFIX
 from tfgcnn.settings.config import IN_MEMORY, TWO_FILES, Config, DataConfig, from_flat
 
 SPLIT_FLAGS = {"train": "train_data", "valid": "valid_data", "test": "test_data"}
 PATH_FLAGS = (*SPLIT_FLAGS.values(), *itertools.chain(*TWO_FILES))
 START_FLAGS = ("embeddings", "init_from")
-Splits = Mapping[str, Survey] | Mapping[str, Corpus]
+Splits = Mapping[str, ScannedData] | Mapping[str, Corpus]
 
 
 def is_path(value: Any) -> bool:
@@ -34,7 +34,7 @@ def is_name(path: str) -> bool:
     return tfds.is_tfds(path) or path.startswith(HUB_PREFIX)
 
 
-def survey_splits(
+def scan_splits(
     config: Config,
     in_memory: Mapping[str, Any],
     remembered: Mapping[str, str] | None = None,
@@ -53,7 +53,7 @@ def survey_splits(
             raise UserError(f"This run's {flag} was rows in memory. Pass the same {flag} again.")
         if data is not None or split == "train":
             splits[split] = read(data, split, config.data, remembered)
-            remembered = splits["train"].understood.to_remember
+            remembered = splits["train"].detected.to_remember
             if doubts_target and split == "train" and (hint := other_target(splits[split])):
                 raise UserError(hint)
         elif standard := _standard_split(config.data, split):
@@ -61,7 +61,7 @@ def survey_splits(
                 splits[split] = read(standard, split, config.data, remembered)
             except NoUsableRows:
                 logger.info(f"{standard} has no labels, so it is left out.")
-    if config.job in ("label", "soft", "multi_label"):
+    if config.target_type in ("label", "soft", "multi_label"):
         _check_labels(splits)
     for data in splits.values():
         announce(data)
@@ -69,58 +69,64 @@ def survey_splits(
 
 
 def reader(config: Config) -> Callable[..., Any]:
-    """`corpus_of`, or `survey_of` for the run's job."""
-    return corpus_of if config.job == "lm" else functools.partial(survey_of, job=config.job)
+    """`scan_corpus`, or `scan_rows` for the run's target."""
+    return (
+        scan_corpus
+        if config.target_type == "none"
+        else functools.partial(scan_rows, target_type=config.target_type)
+    )
 
 
-def survey_of(
+def scan_rows(
     data: Any,
     split: str,
     config: DataConfig,
     remembered: Mapping[str, str] | None = None,
     watch: Callable[[Row], None] | None = None,
-    job: str = "label",
-) -> Survey:
+    target_type: str = "label",
+) -> ScannedData:
     """Reads a path or rows in memory; or, for None, two files or else the sample."""
-    reading = reading_of(config, remembered, job)
+    options = read_options(config, remembered, target_type)
     positive, negative = config.positive_data_file, config.negative_data_file
     if is_path(data):
-        source = sources.from_path(_with_split(data, split, config), reading)
+        source = sources.from_path(_with_split(data, split, config), options)
     elif data is not None:
-        source = sources.from_memory(data, SPLIT_FLAGS[split], reading)
-    elif "pair" in reading.roles:
+        source = sources.from_memory(data, SPLIT_FLAGS[split], options)
+    elif "pair" in options.roles:
         raise UserError(f"Pairs need a table with two columns of texts. Give --{split}_data.")
     elif config.source_file and config.target_file:
-        source = sources.from_parallel_files(config.source_file, config.target_file, reading)
+        source = sources.from_parallel_files(config.source_file, config.target_file, options)
     elif positive and negative:
-        source = sources.from_polarity_files(positive, negative, reading)
-    elif job == "seq2seq":
+        source = sources.from_polarity_files(positive, negative, options)
+    elif target_type == "sequence":
         raise UserError(
             "--task=seq2seq has no sample. Give --train_data a table with source and target "
             "columns, or give --source_file and --target_file."
         )
-    elif job != "label":
-        raise UserError(f"--target={job} has no sample. Give --train_data.")
+    elif target_type != "label":
+        raise UserError(f"--target={target_type} has no sample. Give --train_data.")
     else:
         source = sources.sample()
-    return survey(source, watch)
+    return scan(source, watch)
 
 
-def corpus_of(
+def scan_corpus(
     data: Any, split: str, config: DataConfig, remembered: Mapping[str, str] | None = None
 ) -> Corpus:
     """Reads a path or lines in memory; or, for None, the sample."""
     if is_path(data):
-        reading = reading_of(config, remembered, "lm")
-        return corpus.from_path(_with_split(data, split, config), reading)
+        options = read_options(config, remembered, "none")
+        return corpus.from_path(_with_split(data, split, config), options)
     return corpus.sample() if data is None else corpus.from_memory(data, SPLIT_FLAGS[split])
 
 
-def announce(data: Survey | Corpus) -> None:
+def announce(data: ScannedData | Corpus) -> None:
     """Says how the data was read."""
-    for note in data.understood.notes:
+    for note in data.detected.notes:
         logger.info(note)
-    for warning in filter(None, [*data.warnings, doubt(data)]) if isinstance(data, Survey) else ():
+    for warning in (
+        filter(None, [*data.warnings, doubt(data)]) if isinstance(data, ScannedData) else ()
+    ):
         logger.warning(warning)
 
 
@@ -139,10 +145,10 @@ def _standard_split(config: DataConfig, split: str) -> str | None:
     return tfds.with_split(path, split, config.data_dir)
 
 
-def _check_labels(splits: Mapping[str, Survey]) -> None:
+def _check_labels(splits: Mapping[str, ScannedData]) -> None:
     train = splits["train"]
     labels = [repr(label) for label in train.label_counts]
-    if train.job == "multi_label":
+    if train.target_type == "multi_label":
         if not any(train.label_counts.values()):
             raise UserError(f"{train.name} has no row with a label. Check --label_column.")
     elif len(labels) < 2:
@@ -150,7 +156,7 @@ def _check_labels(splits: Mapping[str, Survey]) -> None:
             f"{train.name} has only one label, {listed(labels)}. A classifier needs two "
             "or more: add rows of another class, or check --label_column."
         )
-    if train.job == "soft" and not train.has_fractions:
+    if train.target_type == "soft" and not train.has_fractions:
         logger.warning(
             f"{train.name}: every row has just one label. If other columns have probabilities "
             "from 0 to 1, name them with --label_column."

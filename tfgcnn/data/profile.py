@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tfgcnn.data.labels import label_key
-from tfgcnn.data.table import Reading
+from tfgcnn.data.table import ReadOptions
 
 # A role's own name is first, and beats the others.
 NAMES = {
@@ -23,7 +23,7 @@ _OTHER_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
     "multi_label": {
         "label": (*NAMES["label"], "tags", "categories", "classes", "topics", "genres", "emotions")
     },
-    "seq2seq": {
+    "sequence": {
         "text": ("source", "src", "input", *NAMES["text"]),
         "label": ("target", "tgt", "output", "translation", "label"),
     },
@@ -34,9 +34,9 @@ NUMBER = re.compile(r"\s*[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?\s*", re.ASC
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
 
 
-def usual_names(reading: Reading) -> dict[str, tuple[str, ...]]:
-    pair = {"pair": (folded(PAIR_NAME),)} if "pair" in reading.roles else {}
-    return {**NAMES, **_OTHER_NAMES.get(reading.job, {}), **pair}
+def usual_names(options: ReadOptions) -> dict[str, tuple[str, ...]]:
+    pair = {"pair": (folded(PAIR_NAME),)} if "pair" in options.roles else {}
+    return {**NAMES, **_OTHER_NAMES.get(options.target_type, {}), **pair}
 
 
 def folded(name: str) -> str:

@@ -11,7 +11,7 @@ from tfgcnn.data import limits
 from tfgcnn.data.encodings import utf8
 from tfgcnn.data.label_columns import SLACK
 from tfgcnn.data.labels import label_names, plain_form
-from tfgcnn.data.sources import REPEATED_HEADER, Row, Source, Understanding
+from tfgcnn.data.sources import REPEATED_HEADER, DetectedFormat, Row, Source
 from tfgcnn.data.targets import Label
 
 _ROWS_NAMED = 10
@@ -22,7 +22,7 @@ class NoUsableRows(UserError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Survey:
+class ScannedData:
     """A source whose every row has been read once.
 
     Attributes:
@@ -49,12 +49,12 @@ class Survey:
         return self.source.name
 
     @property
-    def understood(self) -> Understanding:
-        return self.source.understood
+    def detected(self) -> DetectedFormat:
+        return self.source.detected
 
     @property
-    def job(self) -> str:
-        return self.source.job
+    def target_type(self) -> str:
+        return self.source.target_type
 
     def rows(self) -> Iterator[Row]:
         """Reads the usable rows again, tidied, and raises if they are no longer the same."""
@@ -79,20 +79,22 @@ class Survey:
         """Has the labels' own names, in order; no zeros; and probabilities that add up to 1."""
         if not isinstance(label, dict):
             return (
-                self.spellings[label] if self.job == "label" and isinstance(label, str) else label
+                self.spellings[label]
+                if self.target_type == "label" and isinstance(label, str)
+                else label
             )
         amounts: dict[str, float] = collections.defaultdict(float)
         for spelling, amount in label.items():
             amounts[self.spellings[spelling]] += amount
         total = sum(amounts.values())
         return {
-            name: amount / total if self.job == "soft" else 1.0
+            name: amount / total if self.target_type == "soft" else 1.0
             for name, amount in sorted(amounts.items())
             if amount
         }
 
 
-def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey:
+def scan(source: Source, watch: Callable[[Row], None] | None = None) -> ScannedData:
     """Counts the usable rows, showing each to `watch`, and those that lack a text or a label."""
     digest = hashlib.sha256()
     counts: collections.Counter[str] = collections.Counter()
@@ -100,7 +102,7 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
     numbers = collections.defaultdict(list)
     size, short, fractions = 0, 0, False
     for row in progress(source.rows(), "Reading", "row"):
-        if gap := _gap(row, _missing(source.job)):
+        if gap := _gap(row, _missing(source.target_type)):
             skipped[row.origin, gap] += 1
             if skipped[row.origin, gap] <= _ROWS_NAMED:
                 numbers[row.origin, gap].append(row.number)
@@ -108,10 +110,10 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
         digest.update(_framed(row))
         size += 1
         if isinstance(row.label, dict):
-            counts.update(_counted_labels(row.label, source.job))
+            counts.update(_counted_labels(row.label, source.target_type))
             fractions = fractions or any(0 < amount < 1 for amount in row.label.values())
-            short += source.job == "soft" and sum(row.label.values()) < 1 - SLACK
-        elif source.job == "label":
+            short += source.target_type == "soft" and sum(row.label.values()) < 1 - SLACK
+        elif source.target_type == "label":
             counts[str(row.label)] += 1
         if len(counts) > limits.LABELS:
             raise UserError(
@@ -122,7 +124,7 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
             watch(row)
     if not size:
         raise NoUsableRows(
-            f"{source.name} has no row with both a text and a {_missing(source.job)}. "
+            f"{source.name} has no row with both a text and a {_missing(source.target_type)}. "
             "Add rows, or check --text_column and --label_column."
         )
     warnings = []
@@ -146,7 +148,7 @@ def survey(source: Source, watch: Callable[[Row], None] | None = None) -> Survey
             f"{source.name} has {len(labels):,} different labels in {size:,} rows, so "
             "that is probably the wrong column. --label_column names another."
         )
-    return Survey(
+    return ScannedData(
         source, size, labels, spellings, digest.hexdigest(), skipped.total(), warnings, fractions
     )
 
@@ -166,14 +168,14 @@ def text_key(text: str) -> int:
     return int.from_bytes(digest, signed=True)
 
 
-def _counted_labels(amounts: Mapping[str, float], job: str) -> dict[str, int]:
-    if job == "soft":
+def _counted_labels(amounts: Mapping[str, float], target_type: str) -> dict[str, int]:
+    if target_type == "soft":
         return {**dict.fromkeys(amounts, 0), likeliest(amounts): 1}
     return {name: int(amount) for name, amount in amounts.items()}
 
 
-def _missing(job: str) -> str:
-    return {"seq2seq": "target", "number": "number"}.get(job, "label")
+def _missing(target_type: str) -> str:
+    return {"sequence": "target", "number": "number"}.get(target_type, "label")
 
 
 def _gap(row: Row, label: str = "label") -> str | None:

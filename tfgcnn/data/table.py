@@ -17,15 +17,16 @@ Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """What the caller knows and wants of a file.
 
     Attributes:
         typed: the column flags that were given, by role: `text`, `pair` and `label`.
         remembered: the same for the columns that a run trained on. They are tried next.
         roles: the columns that are needed.
-        job: what the label is: a value of `--target`, or "seq2seq" for a second text. For "lm",
-            a file is a table only when its name or a typed column says so.
+        target_type: what a row's label cells hold: "label", "multi_label", "soft", "number", or
+            "sequence" for a text to write. With "none" there are no labels, and a file is a table
+            only when its name or a typed column says so.
         separator: what joins a cell's labels, if that was given.
     """
 
@@ -34,7 +35,7 @@ class Reading:
     encoding: str | None = None
     data_dir: str | None = None
     roles: tuple[str, ...] = ("text", "label")
-    job: str = "label"
+    target_type: str = "label"
     separator: str | None = None
 
 
@@ -61,9 +62,9 @@ class Table:
     notes: tuple[str, ...] = ()
 
 
-def is_by_label(reading: Reading) -> bool:
+def is_by_label(options: ReadOptions) -> bool:
     """Whether each label may have a column of its own."""
-    return reading.job in ("multi_label", "soft") and "label" in reading.roles
+    return options.target_type in ("multi_label", "soft") and "label" in options.roles
 
 
 class Nested(str):

@@ -1,4 +1,4 @@
-"""Reading a row's label cells as its job needs them."""
+"""Reading a row's label cells as its target needs them."""
 
 import ast
 import contextlib
@@ -14,7 +14,7 @@ from tfgcnn.data.columns import Columns
 from tfgcnn.data.label_columns import SLACK, mark_in
 from tfgcnn.data.numbers import decimal_marks, is_doubtful, number_in, plain_number
 from tfgcnn.data.profile import NUMBER
-from tfgcnn.data.table import Nested, Reading, as_cell
+from tfgcnn.data.table import Nested, ReadOptions, as_cell
 
 # A label or a target text; an amount for each of some labels; or a number. "" is a missing one.
 Label: TypeAlias = str | dict[str, float] | float
@@ -54,13 +54,13 @@ class Targets:
     note: str = ""
 
 
-def targets_of(reading: Reading, rows: Callable[[], Iterator[TableRow]]) -> Targets:
+def targets_of(options: ReadOptions, rows: Callable[[], Iterator[TableRow]]) -> Targets:
     """May read all the `rows` once, since a habit can show late in a file."""
-    if reading.job == "multi_label":
-        return _several_labels(reading, rows())
-    if reading.job == "number":
-        return _numbers(reading, rows())
-    return Targets(_probabilities if reading.job == "soft" else _single)
+    if options.target_type == "multi_label":
+        return _several_labels(options, rows())
+    if options.target_type == "number":
+        return _numbers(options, rows())
+    return Targets(_probabilities if options.target_type == "soft" else _single)
 
 
 def listed_in(cell: str) -> list[str] | None:
@@ -112,7 +112,7 @@ def _by_position(items: Sequence[str]) -> dict[str, str]:
     return {str(number): item for number, item in enumerate(items)}
 
 
-def _several_labels(reading: Reading, rows: Iterable[TableRow]) -> Targets:
+def _several_labels(options: ReadOptions, rows: Iterable[TableRow]) -> Targets:
     used, sizes, marks_only, repeats = set[str](), set[int](), True, False
     for row in rows:
         if _by_label(row) is None and (items := _any_items(row.cell)):
@@ -122,13 +122,13 @@ def _several_labels(reading: Reading, rows: Iterable[TableRow]) -> Targets:
             marks_only = marks_only and None not in map(mark_in, items)
             repeats = repeats or len(set(items)) < len(items)
     # [0, 0, 1] is a mark for each label, where [0, 1] could be the labels 0 and 1.
-    if marks_only and len(sizes) == 1 and (repeats or "lists" in reading.remembered):
+    if marks_only and len(sizes) == 1 and (repeats or "lists" in options.remembered):
         return Targets(
             lambda row: _marks(row, _by_label(row) or _by_position(_any_items(row.cell))),
             {"lists": "marks"},
             "Each list has a mark for each label; they are named from 0.",
         )
-    separator = reading.separator or reading.remembered.get("separator")
+    separator = options.separator or options.remembered.get("separator")
     separator = separator or next((mark for mark in LABEL_SEPARATORS if mark in used), None)
 
     def read(row: TableRow) -> dict[str, float]:
@@ -140,11 +140,11 @@ def _several_labels(reading: Reading, rows: Iterable[TableRow]) -> Targets:
             items = _single(row).split(separator) if separator else [_single(row)]
         return {item.strip(): 1.0 for item in items if item.strip()}
 
-    if reading.separator and not sizes:
+    if options.separator and not sizes:
         return Targets(read, note="No cell has labels for --label_separator to split.")
     if not separator:
         return Targets(read)
-    note = "" if reading.separator or separator not in used else f"Labels split at {separator!r}."
+    note = "" if options.separator or separator not in used else f"Labels split at {separator!r}."
     return Targets(read, {"separator": separator}, note)
 
 
@@ -193,8 +193,8 @@ def _probabilities(row: TableRow) -> Label:
     return chances or ""
 
 
-def _numbers(reading: Reading, rows: Iterable[TableRow]) -> Targets:
-    marks = decimal_marks(map(_single, rows), reading.remembered.get("decimal", ""))
+def _numbers(options: ReadOptions, rows: Iterable[TableRow]) -> Targets:
+    marks = decimal_marks(map(_single, rows), options.remembered.get("decimal", ""))
 
     def read(row: TableRow) -> Label:
         cell = _single(row)

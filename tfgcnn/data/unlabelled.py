@@ -18,7 +18,7 @@ from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import is_pipe, open_bytes, unpacked
 from tfgcnn.data.shards import shard_names
 from tfgcnn.data.sources import choose_columns
-from tfgcnn.data.table import Cells, Reading, Table
+from tfgcnn.data.table import Cells, ReadOptions, Table
 
 _BLOCK_RECORDS = 4096
 _BLOCK_CHARACTERS = 1 << 22
@@ -41,15 +41,15 @@ class OpenInput:
         self,
         name: str,
         tables: Sequence[Table],
-        reading: Reading,
+        options: ReadOptions,
         files: list[os.stat_result],
         pipe: TextInput | None = None,
     ) -> None:
         self.name, self.files = name, files
         self._tables, self._pipe = tables, pipe
-        self._columns, understood = choose_columns(name, tables, reading)
-        if (understood.format, understood.encoding) != ("lines", "utf-8"):
-            for note in understood.notes:
+        self._columns, detected = choose_columns(name, tables, options)
+        if (detected.format, detected.encoding) != ("lines", "utf-8"):
+            for note in detected.notes:
                 logger.info(note)
         self._names = list(dict.fromkeys(name for table in tables for name in _numbered(table)))
         self.header = [name for name, _ in self._names]
@@ -68,8 +68,8 @@ class OpenInput:
         if self._pipe:
             self._pipe.before_waiting = flush
         for table, columns in zip(self._tables, self._columns, strict=True):
-            own = {name: place for place, name in enumerate(_numbered(table))}
-            places = [own.get(name) for name in self._names]
+            positions = {name: place for place, name in enumerate(_numbered(table))}
+            places = [positions.get(name) for name in self._names]
             for number, cells in table.rows():
                 whole = ["" if place is None else cells[place] for place in places]
                 text, *pair = (columns.value(role, number, cells) for role in columns.flags)
@@ -81,21 +81,21 @@ class OpenInput:
 
 
 @contextlib.contextmanager
-def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[OpenInput]:
+def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterator[OpenInput]:
     """Opens a path as training would, or a pipe; `-` is standard input.
 
     With `keep_cr`, a carriage return at the end of a plain line is part of its text.
     """
     if path != "-" and not is_pipe(path):
-        tables = tables_at(path, reading)
+        tables = tables_at(path, options)
         if keep_cr:
             tables = [
-                _with_cr(table, file_text(table.name, reading)) if _is_plain(table) else table
+                _with_cr(table, file_text(table.name, options)) if _is_plain(table) else table
                 for table in tables
             ]
         names = [table.name for table in tables if table.format != "tfds"]
         names = shard_names(path) if tables[0].format == "folder per class" else names
-        yield OpenInput(path, tables, reading, [Path(name).stat() for name in names])
+        yield OpenInput(path, tables, options, [Path(name).stat() for name in names])
         return
     name = "standard input" if path == "-" else path
     stdin = contextlib.nullcontext(cast(io.BufferedReader, getattr(sys.stdin, "buffer", None)))
@@ -111,10 +111,10 @@ def open_texts(path: str, reading: Reading, keep_cr: bool = False) -> Iterator[O
                 stream if hasattr(stream, "peek") else io.BufferedReader(stream), name, None
             )
         marked = None if stream.isatty() else marked_encoding(stream.peek(4))
-        pipe = TextInput(name, reading.encoding or marked or "utf-8", stream)
-        table = text_table(pipe, reading)
+        pipe = TextInput(name, options.encoding or marked or "utf-8", stream)
+        table = text_table(pipe, options)
         table = _with_cr(table, pipe) if keep_cr and _is_plain(table) else table
-        yield OpenInput(name, [table], reading, files, pipe)
+        yield OpenInput(name, [table], options, files, pipe)
 
 
 def _is_plain(table: Table) -> bool:

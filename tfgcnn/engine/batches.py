@@ -33,11 +33,11 @@ class Rows(Protocol):
     @property
     def spec(self) -> Mapping[str, tf.TensorSpec]: ...
 
-    def batch(self, rows: np.ndarray, own: slice) -> dict[str, np.ndarray]:
-        """Reads `rows[own]`, and pads them as all of `rows` need."""
+    def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
+        """Reads `rows[shard]`, and pads them as all of `rows` need."""
 
 
-OwnRows = TypeVar("OwnRows", bound=Rows)
+RowsType = TypeVar("RowsType", bound=Rows)
 
 
 def bucket_length(length: int) -> int:
@@ -56,17 +56,17 @@ def group_by_length(lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
     return [order[start:end] for start, end in itertools.pairwise(bounds)]
 
 
-class RowBatches(abc.ABC, Generic[OwnRows]):
+class RowBatches(abc.ABC, Generic[RowsType]):
     """What training and evaluation `Batches` of rows share."""
 
     per_epoch: int
 
-    def __init__(self, examples: OwnRows) -> None:
+    def __init__(self, examples: RowsType) -> None:
         self.examples, self.spec = examples, examples.spec
 
-    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]:
+    def __call__(self, step: int, shard: slice = slice(None)) -> Mapping[str, np.ndarray]:
         activity.work += 1
-        return self.examples.batch(self.rows(step), own)
+        return self.examples.batch(self.rows(step), shard)
 
     def size(self, step: int) -> int:
         return len(self.rows(step))
@@ -75,10 +75,10 @@ class RowBatches(abc.ABC, Generic[OwnRows]):
     def rows(self, step: int) -> np.ndarray: ...
 
 
-class ShuffledBatches(RowBatches[OwnRows]):
+class ShuffledBatches(RowBatches[RowsType]):
     """Training batches: each epoch has every row once, in an order set by the seed."""
 
-    def __init__(self, examples: OwnRows, batch_size: int, seed: int) -> None:
+    def __init__(self, examples: RowsType, batch_size: int, seed: int) -> None:
         super().__init__(examples)
         self.per_epoch = math.ceil(len(examples.rows) / batch_size)
         self._plan = functools.lru_cache(maxsize=1)(
@@ -109,10 +109,10 @@ def _plan_epoch(examples: Rows, batch_size: int, seed: int, epoch: int) -> list[
     return [batches[index] for index in random.permutation(len(batches))]
 
 
-class OrderedBatches(RowBatches[OwnRows]):
+class OrderedBatches(RowBatches[RowsType]):
     """Evaluation batches: every row once, longest first."""
 
-    def __init__(self, examples: OwnRows, batch_size: int) -> None:
+    def __init__(self, examples: RowsType, batch_size: int) -> None:
         super().__init__(examples)
         self._groups = group_by_length(examples.store.lengths(examples.rows), batch_size)
         self.per_epoch = len(self._groups)

@@ -1,4 +1,4 @@
-"""The workers that train one run together. A process that is alone is a team of one.
+"""The workers that train one run together. A process that is alone is a group of one.
 
 Every worker runs the same code, and so reaches the same meetings in the same order.
 """
@@ -24,15 +24,15 @@ class Activity:
     work: int = 0
     meetings: int = 0
 
-    def meet(self, team: "Team") -> None:
+    def meet(self, group: "WorkerGroup") -> None:
         self.work += 1
-        self.meetings += team.size > 1
+        self.meetings += group.size > 1
 
 
 activity = Activity()
 
 
-class Team:
+class WorkerGroup:
     rank, size = 0, 1
 
     @property
@@ -46,7 +46,7 @@ class Team:
         """Waits for every worker, and returns their values by rank. Values must be fit for JSON."""
         return [value]
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         self.gather(None)
 
     def from_chief(self, work: Callable[[], Value]) -> Value:
@@ -54,18 +54,18 @@ class Team:
         result: Any = work() if self.is_chief else None
         return self.gather(result)[0]
 
-    def agree(self, facts: Mapping[str, Any], fix: str) -> None:
+    def assert_equal(self, facts: Mapping[str, Any], fix: str) -> None:
         """Raises on every worker unless all have the chief's facts."""
         first, *others = self.gather(facts)
-        for rank, own in enumerate(others, 1):
+        for rank, theirs in enumerate(others, 1):
             differences = [
                 f"{name} is {first.get(name)} on {self.name(0)}, "
-                f"but {own.get(name)} on {self.name(rank)}"
-                for name in {**first, **own}
-                if first.get(name) != own.get(name)
+                f"but {theirs.get(name)} on {self.name(rank)}"
+                for name in {**first, **theirs}
+                if first.get(name) != theirs.get(name)
             ]
             if differences:
                 raise UserError(f"The workers differ: {'; '.join(differences)}. {fix}")
 
 
-ALONE = Team()
+ALONE = WorkerGroup()

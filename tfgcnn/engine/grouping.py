@@ -38,8 +38,8 @@ def by_length(
         end = tf.minimum(start + tf.clip_by_value(_GROUP_BYTES // longest, 1, most_rows), count)
         half = tf.searchsorted(-sizes, [-(longest // 2)])[0]
         end = tf.where(end - half > _SMALLEST_SAVING // (longest // 2 + 1), half, end)
-        own = answer(tf.gather(rows, order[start:end]))
-        return end, {name: tf.concat([done[name], own[name]], 0) for name in none}
+        group = answer(tf.gather(rows, order[start:end]))
+        return end, {name: tf.concat([done[name], group[name]], 0) for name in none}
 
     shapes = {name: tf.TensorShape([None, *part.shape[1:]]) for name, part in none.items()}
     _, done = tf.while_loop(

@@ -1,4 +1,4 @@
-"""The seam between the trainer and a job."""
+"""The seam between the trainer and a task."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.engine.layers.dropout import Noise
+from tfgcnn.engine.layers.dropout import DropoutKey
 
 Tensors = Mapping[str, tf.Tensor]
 Totals = Mapping[str, np.ndarray]
@@ -17,7 +17,7 @@ Totals = Mapping[str, np.ndarray]
 EACH = "each_"
 
 
-class Pace(NamedTuple):
+class RateMultiplier(NamedTuple):
     """A weight that learns at `share` of the run's learning rate."""
 
     share: float
@@ -42,15 +42,15 @@ class Batches(Protocol):
     def size(self, step: int) -> int:
         """The number of rows in that batch."""
 
-    def __call__(self, step: int, own: slice = ...) -> Mapping[str, np.ndarray]:
+    def __call__(self, step: int, shard: slice = ...) -> Mapping[str, np.ndarray]:
         """Returns the same batch for the same step, whatever was asked for before.
 
-        Reads only its `own` rows, perhaps none, and pads them as the whole batch is padded.
+        Reads only a `shard` of the rows, perhaps none, and pads them as the whole batch is padded.
         """
 
 
 class Task(Protocol):
-    """All that the trainer knows of a job.
+    """All that the trainer knows of a task.
 
     Attributes:
         unit: what its totals count, as a noun.
@@ -64,7 +64,7 @@ class Task(Protocol):
     usual_length: tuple[int, int]
 
     @property
-    def updates(self) -> Mapping[str, Pace | Adagrad]: ...
+    def updates(self) -> Mapping[str, RateMultiplier | Adagrad]: ...
 
     @property
     def model(self) -> keras.Model: ...
@@ -72,10 +72,12 @@ class Task(Protocol):
     def first_state(self, batches: Any) -> Tensors:
         """What goes on from one of the task's own `batches` to the next, row by row."""
 
-    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
+    def step(
+        self, batch: Tensors, state: Tensors, dropout_key: DropoutKey | None
+    ) -> tuple[Tensors, Tensors]:
         """Turns one replica's rows, perhaps none, into float64 sums and their next state.
 
-        `count` and `loss` are always there. In training, which is when `noise` is given, so is
+        `count` and `loss` are always there. In training, when `dropout_key` is given, so is
         `objective`: the trainer minimises its sum divided by that of `count`.
         """
 

@@ -30,7 +30,7 @@ from tfgcnn.runs.record import RunRecord
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.config import Config, ModelConfig
 
-OwnTask = TypeVar("OwnTask", bound=Task)
+TaskType = TypeVar("TaskType", bound=Task)
 Item = TypeVar("Item")
 _PREDICTION_BATCH = 4096  # The graph groups them by length.
 
@@ -67,8 +67,8 @@ class Servable(NamedTuple):
 
 def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexicon]:
     """Those of an unfinished run may be its latest."""
-    own = folder.refit if record.refitted else folder
-    checkpoints = Checkpoints(own.checkpoints)
+    source = folder.refit if record.refitted else folder
+    checkpoints = Checkpoints(source.checkpoints)
     checkpoint = checkpoints.best() or (None if folder.finished else checkpoints.latest())
     if checkpoint is None:
         raise UserError(
@@ -76,10 +76,12 @@ def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexi
             f"Train it with --resume --run_dir={folder.path}"
         )
     keyed = {"embedding.subwords", "embedding.pieces", "linear.table"} & checkpoint.arrays.keys()
-    return checkpoint, read_lexicon(own, bool(keyed), translates=record.config.job == "seq2seq")
+    return checkpoint, read_lexicon(
+        source, bool(keyed), translates=record.config.target_type == "sequence"
+    )
 
 
-class TrainedModel(abc.ABC, Generic[OwnTask]):
+class TrainedModel(abc.ABC, Generic[TaskType]):
     """Reads all that it needs at once, so it keeps working if the folder moves."""
 
     def __init__(
@@ -87,7 +89,7 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
     ) -> None:
         """With `last`, takes the weights that training ended with, and not the best."""
         self.record = record
-        self._devices = devices if devices.team is ALONE else devices.first()
+        self._devices = devices if devices.group is ALONE else devices.first()
         checkpoint, self.lexicon = best_weights(folder, record)
         if last:
             checkpoint = Checkpoints(folder.checkpoints).latest() or checkpoint
@@ -101,29 +103,29 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
     @staticmethod
     @abc.abstractmethod
     def set_up(splits: Any, config: Config, devices: Devices, fold: int | None) -> Setup:
-        """Prepares the task's own kind of surveyed data, and makes an untrained task."""
+        """Prepares the task's own kind of scanned data, and makes an untrained task."""
 
     @abc.abstractmethod
     def batches_of(self, data: Any, batch_size: int | None = None, **settings: Any) -> Batches:
-        """Evaluation batches of the task's own kind of surveyed data."""
+        """Evaluation batches of the task's own kind of scanned data."""
 
     @abc.abstractmethod
     def held_out(self, train: Any, **settings: Any) -> Batches | None:
         """The validation batches that were cut from that training data, if any were."""
 
     @abc.abstractmethod
-    def servable(self, task: OwnTask, **settings: Any) -> Servable: ...
+    def servable(self, task: TaskType, **settings: Any) -> Servable: ...
 
     @abc.abstractmethod
     def findings(self, data: Any, batches: Any, with_texts: bool) -> Findings | None:
-        """For the report, on held-out `batches` of the surveyed `data`. Either may be None."""
+        """For the report, on held-out `batches` of the scanned `data`. Either may be None."""
 
     @abc.abstractmethod
     def word_vectors(self, most: int) -> np.ndarray:
         """Those of the vocabulary's first words."""
 
     @abc.abstractmethod
-    def _new_task(self) -> OwnTask: ...
+    def _new_task(self) -> TaskType: ...
 
     def like(self, folder: RunFolder, record: RunRecord) -> Self:
         """Another model, on the same devices."""
@@ -146,7 +148,7 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
         with tf.device(self._devices.names[0]):
             return task.metrics(Evaluator(task, self._devices.first())(batches), batches)
 
-    def for_export(self, quantized: bool = False) -> OwnTask:
+    def for_export(self, quantized: bool = False) -> TaskType:
         """The task as the export computes it."""
         if not quantized:
             return self._exported
@@ -156,10 +158,10 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
         return task
 
     @property
-    def _exported(self) -> OwnTask:
+    def _exported(self) -> TaskType:
         return self.task
 
-    def _rearranged(self, task: OwnTask) -> OwnTask:
+    def _rearranged(self, task: TaskType) -> TaskType:
         return task
 
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -178,7 +180,7 @@ class TrainedModel(abc.ABC, Generic[OwnTask]):
         with tf.device(self._devices.names[0]):
             return answer(*(tf.constant(utf8(side)) for side in zip(*rows, strict=True)))
 
-    def _copy(self, arrays: dict[str, np.ndarray]) -> OwnTask:
+    def _copy(self, arrays: dict[str, np.ndarray]) -> TaskType:
         task = self._new_task()
         weights.restore(weights.variables_of(task.model), arrays)
         return task

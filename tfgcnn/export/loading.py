@@ -18,9 +18,10 @@ class Model:
             raise files.damaged(version, str(error).splitlines()[0].rstrip(".")) from None
         self.signatures: dict[str, Inputs] = {
             name: {
-                key: _KINDS[spec.dtype] for key, spec in own.structured_input_signature[1].items()
+                key: _KINDS[spec.dtype]
+                for key, spec in signature.structured_input_signature[1].items()
             }
-            for name, own in self._loaded.signatures.items()
+            for name, signature in self._loaded.signatures.items()
         }
         warm_up = {name: [b"A short text."] for name in self.signatures["serving_default"]}
         self(Request("serving_default", warm_up, {}, by_row=True))

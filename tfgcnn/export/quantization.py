@@ -24,7 +24,7 @@ _HEADLINES = ("accuracy", "macro_f1", "rmse", "exact_match", "perplexity")
 def export_quantized(
     model: TrainedModel, folder: RunFolder, parent: Path, data: Any, **settings: Any
 ) -> Path:
-    """Judges on surveyed `data`, or if that is None, on the run's own validation data."""
+    """Judges on scanned `data`, or if that is None, on the run's own validation data."""
     judged, batches = model, data and model.batches_of(data, **settings)
     if data is None:
         judged, batches = _validation(model, folder, settings)
@@ -33,7 +33,7 @@ def export_quantized(
         for kind, on in _KINDS.items()
     }
     tasks = {kind: model.for_export(on) for kind, on in _KINDS.items()}
-    sizes = {kind: stored_bytes(variables_of(own.model).values()) for kind, own in tasks.items()}
+    sizes = {kind: stored_bytes(variables_of(task.model).values()) for kind, task in tasks.items()}
     report: dict[str, Any] = {"weight_bytes": sizes, "valid": valid}
     report["of_first_fit"] = judged is not model
 

@@ -8,9 +8,9 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.hints import other_target
 from tfgcnn.data.lines import line_blocks
-from tfgcnn.data.loading import announce, corpus_of, survey_of
+from tfgcnn.data.loading import announce, scan_corpus, scan_rows
 from tfgcnn.data.profile import PAIR_NAME
-from tfgcnn.data.scanning import Survey
+from tfgcnn.data.scanning import ScannedData
 from tfgcnn.review.row_figures import RowFigures
 from tfgcnn.settings.config import Config
 
@@ -18,17 +18,21 @@ from tfgcnn.settings.config import Config
 def inspection(config: Config, doubts_target: bool) -> dict[str, Any]:
     settings = config.data
     if config.choice.task == "lm":
-        text = corpus_of(settings.train_data, "train", settings)
+        text = scan_corpus(settings.train_data, "train", settings)
         return {**_basics(text, {}, 0), "characters": text.characters}
     tally, test_tally = RowFigures(), RowFigures()
-    data = survey_of(settings.train_data, "train", settings, watch=tally, job=config.job)
+    data = scan_rows(
+        settings.train_data, "train", settings, watch=tally, target_type=config.target_type
+    )
     found = {**_basics(data, data.label_counts, data.skipped), **tally.figures()}
     if doubts_target and (hint := other_target(data)):
         logger.warning(hint)
     found["shared_with_test"] = None
     if settings.test_data:
-        known = data.understood.to_remember
-        announce(survey_of(settings.test_data, "test", settings, known, test_tally, config.job))
+        known = data.detected.to_remember
+        announce(
+            scan_rows(settings.test_data, "test", settings, known, test_tally, config.target_type)
+        )
         found["shared_with_test"] = test_tally.rows_also_in(tally)
     return found
 
@@ -36,26 +40,30 @@ def inspection(config: Config, doubts_target: bool) -> dict[str, Any]:
 def usable_rows(config: Config) -> Iterator[dict[str, Any]]:
     """Yields none until all have been checked."""
     if config.choice.task == "lm":
-        announce(text := corpus_of(config.data.train_data, "train", config.data))
+        announce(text := scan_corpus(config.data.train_data, "train", config.data))
         for _, shard in itertools.groupby(text.blocks(), lambda block: block is None):
             for lines in line_blocks(filter(None, shard), text.name):
                 yield from ({"text": line.rstrip("\r\n")} for line in lines)
     else:
-        announce(data := survey_of(config.data.train_data, "train", config.data, job=config.job))
+        announce(
+            data := scan_rows(
+                config.data.train_data, "train", config.data, target_type=config.target_type
+            )
+        )
         for row in data.rows():
             pair = {} if row.pair is None else {PAIR_NAME: row.pair}
-            several = config.job == "multi_label" and isinstance(row.label, dict)
+            several = config.target_type == "multi_label" and isinstance(row.label, dict)
             label: Any = row.label
             yield {"text": row.text, **pair, "label": list(label) if several else label}
 
 
-def _basics(data: Survey | Corpus, labels: dict[str, int], skipped: int) -> dict[str, Any]:
+def _basics(data: ScannedData | Corpus, labels: dict[str, int], skipped: int) -> dict[str, Any]:
     announce(data)
     return {
         "rows": data.size,
         "labels": labels,
         "skipped": skipped,
-        "format": data.understood.format,
-        "encoding": data.understood.encoding,
-        "columns": dict(data.understood.columns),
+        "format": data.detected.format,
+        "encoding": data.detected.encoding,
+        "columns": dict(data.detected.columns),
     }

@@ -11,7 +11,7 @@ from tfgcnn.data.sources import Row
 
 
 class RowFigures:
-    """Watches a survey, and keeps a few numbers for each row."""
+    """Watches a scan, and keeps a few numbers for each row."""
 
     def __init__(self) -> None:
         self._columns = {name: array.array("q") for name in ("key", "label", "characters", "words")}
@@ -21,7 +21,9 @@ class RowFigures:
         columns, label = self._columns, row.label
         columns["key"].append(row_key(row))
         if isinstance(label, dict):
-            label = str(sorted((label_key(name), own) for name, own in label.items() if own))
+            label = str(
+                sorted((label_key(name), amount) for name, amount in label.items() if amount)
+            )
         elif isinstance(label, float):
             self._numbers.append(label)
         columns["label"].append(text_key(label_key(str(label))))

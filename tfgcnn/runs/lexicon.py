@@ -14,8 +14,8 @@ from tfgcnn.runs.folder import RunFolder
 def keep_lexicon(folder: RunFolder, lexicon: Lexicon) -> None:
     """Stores a new run's lexicon, or checks that a resumed run still gets the same."""
     _keep_words(folder.vocabulary, lexicon.vocabulary)
-    if lexicon.written.words:
-        _keep_words(folder.target_vocabulary, lexicon.written)
+    if lexicon.target_vocabulary.words:
+        _keep_words(folder.target_vocabulary, lexicon.target_vocabulary)
     arrays = lexicon.arrays()
     if not folder.features.exists():
         if any(len(array) for array in arrays.values()):
@@ -31,7 +31,7 @@ def keep_lexicon(folder: RunFolder, lexicon: Lexicon) -> None:
 def read_lexicon(folder: RunFolder, has_features: bool = True, translates: bool = False) -> Lexicon:
     words = _read_words(folder.vocabulary)
     if translates:
-        return Lexicon(words, written=_read_words(folder.target_vocabulary))
+        return Lexicon(words, target_vocabulary=_read_words(folder.target_vocabulary))
     arrays: dict[str, Any] = {}
     if has_features or folder.features.exists():
         arrays = files.read_arrays(folder.features)

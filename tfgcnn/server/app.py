@@ -51,12 +51,12 @@ class App:
         await send({"type": "http.response.body", "body": body})
 
     async def _route(self, scope: Mapping[str, Any], receive: Receive) -> Any:
-        own = f"/v1/models/{self._name}"
+        base = f"/v1/models/{self._name}"
         if not (route := _ROUTE.fullmatch(scope["path"])):
-            raise Refusal(404, f"There is no such route. Use GET {own}, or POST {own}:predict.")
+            raise Refusal(404, f"There is no such route. Use GET {base}, or POST {base}:predict.")
         if route["name"] != self._name or route["version"] not in (None, self._version):
             raise Refusal(
-                404, f"Servable not found. This server has {own}/versions/{self._version}."
+                404, f"Servable not found. This server has {base}/versions/{self._version}."
             )
         if scope["method"] != (method := "POST" if route["verb"] else "GET"):
             raise Refusal(405, f"This route takes {method}.")

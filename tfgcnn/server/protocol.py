@@ -95,7 +95,7 @@ def _of_rows(instances: Any, inputs: Inputs) -> dict[str, Any]:
 def _of_columns(value: Any, inputs: Inputs) -> dict[str, Any]:
     """TensorFlow Serving passes over other keys here, though not in an instance."""
     if isinstance(value, dict):
-        value = {name: own for name, own in value.items() if name in inputs}
+        value = {name: column for name, column in value.items() if name in inputs}
     return _named(value, inputs, '"inputs"')
 
 

@@ -390,7 +390,11 @@ class TrainConfig(Section):
         "The validation metric that picks the best weights.",
         choices=tuple(dict.fromkeys(name for names in _MONITORS.values() for name in names)),
         defaults={
-            **{job: names[0] for job, names in _MONITORS.items() if names[0] != "accuracy"},
+            **{
+                target_type: names[0]
+                for target_type, names in _MONITORS.items()
+                if names[0] != "accuracy"
+            },
             "balanced": "macro_f1",
         },
     )
@@ -507,10 +511,11 @@ class Config:
 
     def __post_init__(self) -> None:
         task = self.choice.task
-        owner = "task" if self.job in (task, "label") else "target"
+        kind = self.target.target if task == "classify" else task
+        owner = "task" if kind in (task, "label") else "target"
         for flag, value, fitting, choice in (
             ("model", self.model.model, MODEL_NAMES[task], "task"),
-            ("monitor", self.training.monitor, _MONITORS[self.job], owner),
+            ("monitor", self.training.monitor, _MONITORS[kind], owner),
         ):
             if value not in fitting:
                 raise UserError(
@@ -524,9 +529,9 @@ class Config:
             )
 
     @property
-    def job(self) -> str:
-        """What the run predicts: a classifier's target, or else the task."""
-        return self.target.target if self.choice.task == "classify" else self.choice.task
+    def target_type(self) -> str:
+        """What the data's label cells hold, as `ReadOptions` names it."""
+        return {"lm": "none", "seq2seq": "sequence"}.get(self.choice.task, self.target.target)
 
     @property
     def pairs(self) -> bool:

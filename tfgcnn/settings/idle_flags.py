@@ -35,9 +35,9 @@ def refuse_misfits(typed: Mapping[str, Option], config: "Config") -> None:
             raise UserError(f"--{name} does not apply to --task={task}, only to {owners}.")
         if declared.models and model not in declared.models:
             raise UserError(f"--{name} does not apply to --model={model}. Leave it out.")
-        if name in _TARGETS and config.job not in _TARGETS[name]:
+        if name in _TARGETS and config.target_type not in _TARGETS[name]:
             raise UserError(
-                f"--{name} does not apply to --target={config.job}, only to "
+                f"--{name} does not apply to --target={config.target_type}, only to "
                 f"{' and '.join(_TARGETS[name])}. Leave it out."
             )
 

@@ -10,17 +10,17 @@ from tfgcnn.data.header import find_layout, grid_table, named_layout, usual_widt
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import Profile
 from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import Cells, Reading, Table, is_blank
+from tfgcnn.data.table import Cells, ReadOptions, Table, is_blank
 
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
 
 
-def read(text: TextInput, reading: Reading) -> Table | None:
+def read(text: TextInput, options: ReadOptions) -> Table | None:
     """Returns None if the text is just lines."""
-    dialect = _dialect(text, reading)
+    dialect = _dialect(text, options)
     if dialect is None:
         return None
-    layout = find_layout(text.name, _sample(text, dialect), reading)
+    layout = find_layout(text.name, _sample(text, dialect), options)
     dialect = settle_quotes(text, dialect, layout)
     notes = ["Its quotes are read as text."] if dialect.quotes == "text" and text.is_file else []
     return grid_table(
@@ -41,12 +41,12 @@ def _sample(text: TextInput, dialect: Dialect) -> list[Cells]:
     return rows
 
 
-def _dialect(text: TextInput, reading: Reading) -> Dialect | None:
+def _dialect(text: TextInput, options: ReadOptions) -> Dialect | None:
     """Finds the separator, and the quoting under which the first lines make the best table."""
     if declared := DECLARED.fullmatch("".join(text.head[:1])):
         return _best_trial(text, declared[1])[0]
     shares = dict(_best_trial(text, separator) for separator in SEPARATORS)
-    layouts = {dialect: named_layout(_sample(text, dialect), reading) for dialect in shares}
+    layouts = {dialect: named_layout(_sample(text, dialect), options) for dialect in shares}
     named = {dialect: layout for dialect, layout in layouts.items() if layout}
     headed = sorted(
         (dialect for dialect in named if len(named[dialect].header) > 1),
@@ -54,14 +54,14 @@ def _dialect(text: TextInput, reading: Reading) -> Dialect | None:
     )
     even = [dialect for dialect in shares if shares[dialect] == 1]
     by_suffix = SUFFIXES.get(suffix_of(text.name))
-    if not (by_suffix or reading.typed or len(reading.roles) > 1):
+    if not (by_suffix or options.typed or len(options.roles) > 1):
         return _unless_prose(text, [dialect for dialect in headed if shares[dialect] > 0.8], even)
     if headed := [dialect for dialect in headed if shares[dialect] > 0.8 or not even]:
         return headed[0]
     if any(len(layout.header) == 1 for layout in named.values()):
         return Dialect(by_suffix or ",")
     if even:
-        return _one_of(text, even, by_suffix, reading.job)
+        return _one_of(text, even, by_suffix, options.target_type)
     best = max(shares, key=lambda dialect: (shares[dialect], dialect.separator == by_suffix))
     if shares[best] > (0.5 if by_suffix else 0.8):
         return best  # Its uneven rows will be named.
@@ -82,12 +82,14 @@ def _unless_prose(text: TextInput, headed: list[Dialect], even: list[Dialect]) -
     return tables[0] if len(tables) == 1 and text.is_file else None
 
 
-def _one_of(text: TextInput, even: list[Dialect], by_suffix: str | None, job: str) -> Dialect:
+def _one_of(
+    text: TextInput, even: list[Dialect], by_suffix: str | None, target_type: str
+) -> Dialect:
     tabs = [dialect for dialect in even if dialect.separator == by_suffix == "\t"]
-    if job in ("label", "lm"):
+    if target_type in ("label", "none"):
         even = tabs or [dialect for dialect in even if _has_labels(text, dialect, 4)] or even
     else:  # The other mark may lie inside the number or between the labels.
-        outer = "\t;" if job == "number" else "\t"
+        outer = "\t;" if target_type == "number" else "\t"
         even = [one for mark in outer for one in even if one.separator == mark][:1] or even
     if len(even) > 1:
         raise UserError(

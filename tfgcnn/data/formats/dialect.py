@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted
 from tfgcnn.data import limits
-from tfgcnn.data.header import Layout
+from tfgcnn.data.header import TableLayout
 from tfgcnn.data.table import Cells, is_blank
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "pipes"}
@@ -28,7 +28,7 @@ class Dialect:
     quotes: str = "doubled"
     padded: bool = False
 
-    def parse(self, lines: Iterable[str], name: str, layout: Layout | None) -> Iterator[Cells]:
+    def parse(self, lines: Iterable[str], name: str, layout: TableLayout | None) -> Iterator[Cells]:
         """Numbers rows as a spreadsheet does. Those under the header must fit `layout`."""
         if self.quotes == "escaped":
             lines = (_LONE_BACKSLASH.sub(lambda match: match[1] or "\\\\", line) for line in lines)
@@ -56,7 +56,7 @@ class Dialect:
                 raise Misfit(name, number, line, self._ragged(len(cells), layout))
             yield number, cells
 
-    def _ragged(self, fields: int, layout: Layout) -> str:
+    def _ragged(self, fields: int, layout: TableLayout) -> str:
         width = len(layout.header)
         advice = "Add the missing cells, or put quotes round a text that spans lines."
         if fields > width:

@@ -13,10 +13,10 @@ from tfgcnn.base.log import listed
 from tfgcnn.data.columns import find_columns
 from tfgcnn.data.header import find_layout, grid_table, named_layout
 from tfgcnn.data.opening import check_unpacked_size, open_bytes
-from tfgcnn.data.table import Cells, Reading, Table, as_cell, first_rows, is_blank
+from tfgcnn.data.table import Cells, ReadOptions, Table, as_cell, first_rows, is_blank
 
 
-def read(path: str, reading: Reading) -> Table:
+def read(path: str, options: ReadOptions) -> Table:
     """Takes the one visible sheet that has data, or the one among several with known columns."""
     with _workbook(path) as book:
         shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -24,7 +24,7 @@ def read(path: str, reading: Reading) -> Table:
     samples = {title: sample for title, sample in samples.items() if sample}
     titles = list(samples)
     if len(titles) > 1:
-        titles = _likely_sheets(path, samples, reading)
+        titles = _likely_sheets(path, samples, options)
         if len(titles) != 1:
             raise UserError(
                 f"{path}: it is not clear which sheet has the data: "
@@ -32,17 +32,17 @@ def read(path: str, reading: Reading) -> Table:
                 "file of its own, or name its columns with --text_column and --label_column."
             )
     sample = samples[titles[0]] if titles else []
-    layout = find_layout(path, sample, reading)
+    layout = find_layout(path, sample, options)
     notes = [f"Read the sheet {titles[0]!r} alone."] if len(samples) > 1 else []
     grid = functools.partial(_grid, path, titles[0], len(layout.header))
     return grid_table(path, ("xlsx", None), layout, sample, grid, notes)
 
 
-def _likely_sheets(path: str, samples: dict[str, list[Cells]], reading: Reading) -> list[str]:
-    layouts = {title: named_layout(sample, reading) for title, sample in samples.items()}
+def _likely_sheets(path: str, samples: dict[str, list[Cells]], options: ReadOptions) -> list[str]:
+    layouts = {title: named_layout(sample, options) for title, sample in samples.items()}
     named = {title: layout.header for title, layout in layouts.items() if layout}
-    for flags in filter(None, (reading.typed, reading.remembered)):
-        names = [flag for role, flag in flags.items() if role in reading.roles]
+    for flags in filter(None, (options.typed, options.remembered)):
+        names = [flag for role, flag in flags.items() if role in options.roles]
         found = [t for t in named if all(find_columns(named[t], path, name) for name in names)]
         if found:
             return found

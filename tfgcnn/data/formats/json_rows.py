@@ -12,14 +12,14 @@ from tfgcnn.data import limits
 from tfgcnn.data.formats.records import record_table, too_deep
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import Reading, Table, is_by_label
+from tfgcnn.data.table import ReadOptions, Table, is_by_label
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SPACE = re.compile(r"\s*")
 _SHAPE = "Save it as JSON Lines, with one object a line, or as one array of objects."
 
 
-def read(text: TextInput, reading: Reading) -> Table | None:
+def read(text: TextInput, options: ReadOptions) -> Table | None:
     """Returns None if neither the name nor the start of the text says that it is JSON."""
     start = (next(text.blocks(), "") if text.is_file else "".join(text.head)).lstrip()
     line, _, more = start.partition("\n")
@@ -37,7 +37,7 @@ def read(text: TextInput, reading: Reading) -> Table | None:
     if text.is_file:
         # An output keeps all of its input's columns, even those that only a late record has.
         # A label's own field may come late, too.
-        sampled = "label" in reading.roles and not is_by_label(reading)
+        sampled = "label" in options.roles and not is_by_label(options)
         first = itertools.islice(records(), limits.SAMPLE_ROWS if sampled else None)
         table = record_table(text.name, (kind, text.encoding), first, records)
         if len(table.sample) == 1 and kind == "jsonl":

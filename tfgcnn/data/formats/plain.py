@@ -8,7 +8,7 @@ from tfgcnn.base.log import counted
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, folded
 from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import Cells, Reading, Table, as_cell
+from tfgcnn.data.table import Cells, ReadOptions, Table, as_cell
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
 _PAIR_HEADING = re.compile(r"id|premise|hypothesis|answer|(text|sentence|question) ?[12ab]?")
@@ -18,14 +18,14 @@ def read_lines(text: TextInput) -> Table:
     return _table(text, "lines", ["text"], lambda line: [line])
 
 
-def read_pairs(text: TextInput, reading: Reading) -> Table | None:
+def read_pairs(text: TextInput, options: ReadOptions) -> Table | None:
     """Two texts a line, with a tab between and no header. Returns None for anything else."""
     lines = [line.rstrip("\r\n") for line in text.head if line.strip()]
-    if reading.roles != ("text", "pair") or reading.typed or not lines:
+    if options.roles != ("text", "pair") or options.typed or not lines:
         return None
     if suffix_of(text.name) == ".tsv" or any(line.count("\t") != 1 for line in lines):
         return None
-    names = {folded(name) for name in ("text", PAIR_NAME, *reading.remembered.values())}
+    names = {folded(name) for name in ("text", PAIR_NAME, *options.remembered.values())}
     first = [folded(cell.strip('"')) for cell in lines[0].split("\t")]
     if all(name in names or _PAIR_HEADING.fullmatch(name) for name in first):
         return None
@@ -44,12 +44,12 @@ def read_pairs(text: TextInput, reading: Reading) -> Table | None:
     return Table(text.name, "lines", text.encoding, [*given.values()], [], rows, given=given)
 
 
-def read_fasttext(text: TextInput, reading: Reading) -> Table | None:
+def read_fasttext(text: TextInput, options: ReadOptions) -> Table | None:
     """Returns None unless most of the first lines have a label, or many if rows may have none."""
     found = [_LABEL.search(line) for line in text.head if line.strip()]
     # In `__label__a,some text` the mark is a cell of a CSV file.
     marked = [mark for mark in found if mark and not re.search(r'[,;|"].', mark[1])]
-    if reading.job == "multi_label":
+    if options.target_type == "multi_label":
         is_table = suffix_of(text.name) in (".csv", ".tsv") and not (found and found[0])
         starts = sum(not mark.start() for mark in marked)
         if is_table or (len(marked) * 2 <= len(found) and starts * 20 <= len(found)):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats.dialect import Dialect, Misfit
-from tfgcnn.data.header import Layout
+from tfgcnn.data.header import TableLayout
 from tfgcnn.data.lines import TextInput
 
 
@@ -32,7 +32,7 @@ class _Trial:
     joined_at: int | None = None
 
 
-def settle_quotes(text: TextInput, dialect: Dialect, layout: Layout) -> Dialect:
+def settle_quotes(text: TextInput, dialect: Dialect, layout: TableLayout) -> Dialect:
     """If no reading fits, returns the one whose fault is the likelier to be the real one."""
     quoted, plain, escaped = (
         dataclasses.replace(dialect, quotes=quotes) for quotes in ("doubled", "text", "escaped")
@@ -66,7 +66,7 @@ def settle_quotes(text: TextInput, dialect: Dialect, layout: Layout) -> Dialect:
     return plain if stray_quotes else quoted
 
 
-def _trial(text: TextInput, dialect: Dialect, layout: Layout) -> _Trial:
+def _trial(text: TextInput, dialect: Dialect, layout: TableLayout) -> _Trial:
     mark, pad = re.escape(dialect.separator), " *" * dialect.padded
     field = rf'(?:{pad}"(?:[^"]++|"")*+"|[^"{mark}]*+)'
     proper = re.compile(rf"{field}(?:{mark}{field})*+[\r\n]*")

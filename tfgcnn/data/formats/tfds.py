@@ -33,7 +33,9 @@ def with_split(path: str, split: str, data_dir: str | None) -> str | None:
     if asked:
         return path
     splits = _prepared(name, data_dir).info.splits
-    return next((f"{PREFIX}{name}:{own}" for own in _STANDARD_SPLITS[split] if own in splits), None)
+    return next(
+        (f"{PREFIX}{name}:{known}" for known in _STANDARD_SPLITS[split] if known in splits), None
+    )
 
 
 def names_a_split(path: str) -> bool:

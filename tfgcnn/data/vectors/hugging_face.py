@@ -95,7 +95,7 @@ class ModelVectors:
             raise UserError(f"{self.name}: {self._key} is not all finite. Give another model.")
         return vectors
 
-    def own_cuts(self, words: Sequence[str]) -> list[list[int]]:
+    def tokenizer_cuts(self, words: Sequence[str]) -> list[list[int]]:
         spec = json.dumps({**self._spec, "padding": None, "truncation": None})
         try:
             tokenizer = tokenizers.Tokenizer.from_str(spec).compile()

@@ -25,5 +25,5 @@ class Vectors(Protocol):
     def read(self, rows: np.ndarray) -> np.ndarray:
         """Maps rising row numbers to float32 [rows, channels]."""
 
-    def own_cuts(self, words: Sequence[str]) -> list[list[int]] | None:
+    def tokenizer_cuts(self, words: Sequence[str]) -> list[list[int]] | None:
         """The rows that the source's tokenizer gives each word, if it has a tokenizer."""

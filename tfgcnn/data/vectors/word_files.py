@@ -60,7 +60,7 @@ class WordFile:
                     break
         return vectors
 
-    def own_cuts(self, words: Sequence[str]) -> None:
+    def tokenizer_cuts(self, words: Sequence[str]) -> None:
         return None
 
     def _numbers(self, row: int, data: bytes) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import tensorflow as tf
 
 from tfgcnn.engine.layers.core import Layer
-from tfgcnn.engine.layers.dropout import Noise, window_dropout
+from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.gates import gated
 from tfgcnn.engine.layers.im2col import causal_taps
 from tfgcnn.engine.layers.linear import Linear
@@ -14,7 +14,7 @@ from tfgcnn.settings.config import ModelConfig
 
 State = Mapping[str, tf.Tensor]
 # Given a depth, from 0 for the token vectors, changes the float32 [batch, time, channels] there.
-Guide = Callable[[int, tf.Tensor], tf.Tensor]
+AttentionHook = Callable[[int, tf.Tensor], tf.Tensor]
 ENCODER = "encoder_"  # Starts the names of a translator's encoder's layers.
 
 
@@ -124,9 +124,9 @@ class CausalStack(Layer):
         features: tf.Tensor,
         line_starts: tf.Tensor | None,
         state: State,
-        noise: Noise | None,
+        dropout_key: DropoutKey | None,
         dtype: str,
-        guide: Guide | None = None,
+        attention_hook: AttentionHook | None = None,
     ) -> tuple[tf.Tensor, State]:
         """See `LanguageModel.call`. Only products use `dtype`: sums along the stack are float32."""
         if line_starts is None:
@@ -142,10 +142,14 @@ class CausalStack(Layer):
             for convolution in layer.convolutions:
                 features, part = convolution(tf.cast(features, dtype), lines=lines, state=state)
                 kept.update(part)
-            features = window_dropout(features, self._config.dropout, noise, layer.name)
+            features = window_dropout(features, self._config.dropout, dropout_key, layer.name)
             if number % self._config.residual_every == 0 or number == len(self.gated):
                 features = residual + features
-                features = residual = guide(number, features) if guide else features
+                features = residual = (
+                    attention_hook(number, features) if attention_hook else features
+                )
         if self.norm is not None:
             features = self.norm(features)
-        return window_dropout(features, self._config.dropout, noise, f"{self._prefix}last"), kept
+        return window_dropout(
+            features, self._config.dropout, dropout_key, f"{self._prefix}last"
+        ), kept

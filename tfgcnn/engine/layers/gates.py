@@ -24,7 +24,7 @@ def gated(products: tf.Tensor, gate: str) -> tf.Tensor:
         def gradient(upstream: tf.Tensor) -> tf.Tensor:
             slope = sigmoid * (values - result)
             slopes = opening, result + slope if gate == "silu" else slope
-            return tf.concat([tf.cast(upstream * own, both.dtype) for own in slopes], axis=-1)
+            return tf.concat([tf.cast(upstream * part, both.dtype) for part in slopes], axis=-1)
 
         return result, gradient
 

@@ -30,7 +30,7 @@ def causal_taps(
     shifts = (tf.range(width - 1, -1, -1) - ahead) * dilation
     # No two rows share a number, so the rows can be laid end to end.
     lines = tf.reshape(lines + tf.expand_dims(tf.range(batch) * (time + 1), 1), [-1, 1])
-    own = tf.expand_dims(tf.range(size), 1)
+    positions = tf.expand_dims(tf.range(size), 1)
 
     def on_the_line(places: tf.Tensor) -> tf.Tensor:
         theirs = tf.gather(tf.reshape(lines, [-1]), tf.clip_by_value(places, 0, size - 1))
@@ -44,13 +44,15 @@ def causal_taps(
     @custom_gradient
     def gathered(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         def gradient(upstream: tf.Tensor) -> tf.Tensor:
-            readers = own + shifts
+            readers = positions + shifts
             places = tf.where(on_the_line(readers), readers * width + tf.range(width), size * width)
             taps = rows(upstream)
             total = tf.add_n([tf.gather(taps, tap) for tap in tf.unstack(places, width, axis=1)])
             return tf.reshape(total, [batch, time, channels])
 
-        taps = tf.gather(rows(values), tf.where(on_the_line(own - shifts), own - shifts, size))
+        taps = tf.gather(
+            rows(values), tf.where(on_the_line(positions - shifts), positions - shifts, size)
+        )
         return tf.reshape(taps, [batch, time, width * channels]), gradient
 
     return gathered(features)

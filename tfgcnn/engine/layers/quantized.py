@@ -57,5 +57,7 @@ def quantize(weights: Iterable[keras.Variable]) -> None:
 
 def stored_bytes(weights: Iterable[Any]) -> int:
     """Takes the values of a model's weights."""
-    variables = (own for weight in weights for own in getattr(weight, "variables", [weight]))
+    variables = (
+        variable for weight in weights for variable in getattr(weight, "variables", [weight])
+    )
     return sum(variable.shape.num_elements() * variable.dtype.size for variable in variables)

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
-from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import tokenizer
 
 Store = TypeVar("Store")
@@ -26,11 +26,14 @@ def cache_folder() -> Path:
 
 
 def cached(
-    key: str, build: Callable[[Path], object], read: Callable[[Path], Store], team: Team = ALONE
+    key: str,
+    build: Callable[[Path], object],
+    read: Callable[[Path], Store],
+    group: WorkerGroup = ALONE,
 ) -> Store:
     """Opens the entry for `key`, building it first if it is missing or damaged.
 
-    Every worker of the team calls `build`, on one folder.
+    Every worker of the group calls `build`, on one folder.
     """
     key = f"{tokenizer.VERSION} {tf.__version__} {key}"
     try:
@@ -45,27 +48,27 @@ def cached(
             return []
 
     found = opened()
-    if not all(team.gather(bool(found))):
+    if not all(group.gather(bool(found))):
         built: list[object] = []
         try:
-            _build_whole(folder, lambda partial: built.append(build(partial)), team)
+            _build_whole(folder, lambda partial: built.append(build(partial)), group)
         except files.WriteError as error:
             # Losing a race with another process is no fault: its store is the same as ours.
-            if team is not ALONE and not (built and opened()):
+            if group is not ALONE and not (built and opened()):
                 raise
             if not opened():
                 logger.warning(f"{error} TFGCNN_CACHE moves this cache. Going on without it.")
-        team.meet()
+        group.barrier()
         found = opened()
-    if not found and team is not ALONE:
+    if not found and group is not ALONE:
         raise UserError(f"Cannot read {folder}, which the chief wrote. Start the workers again.")
     return found[0] if found else temporary(build, read)
 
 
-def _build_whole(folder: Path, build: Callable[[Path], None], team: Team) -> None:
-    if not team.is_chief:
+def _build_whole(folder: Path, build: Callable[[Path], None], group: WorkerGroup) -> None:
+    if not group.is_chief:
         try:
-            build(files.looked_up(folder.with_name(team.gather("")[0])))
+            build(files.looked_up(folder.with_name(group.gather("")[0])))
         except OSError as error:
             raise files.WriteError(folder, error) from None
         return
@@ -73,7 +76,7 @@ def _build_whole(folder: Path, build: Callable[[Path], None], team: Team) -> Non
     files.remove_abandoned(folder.parent)
     with files.staged(folder) as partial:
         partial.mkdir()
-        team.gather(partial.name)
+        group.gather(partial.name)
         build(partial)
 
 

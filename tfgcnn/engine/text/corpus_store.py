@@ -23,7 +23,7 @@ import tensorflow as tf
 from tfgcnn.base.log import listed, logger, progress
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.encodings import utf8
-from tfgcnn.engine.group import ALONE, Team, activity
+from tfgcnn.engine.group import ALONE, WorkerGroup, activity
 from tfgcnn.engine.text import cache
 from tfgcnn.engine.text.counting import commonest
 from tfgcnn.engine.text.running import END_MARK, UNKNOWN_WORD, split_running_text
@@ -66,12 +66,16 @@ class CorpusStore:
 
 
 def training_store(
-    corpus: Corpus, config: TextConfig, valid_fraction: float | None, keep: bool, team: Team = ALONE
+    corpus: Corpus,
+    config: TextConfig,
+    valid_fraction: float | None,
+    keep: bool,
+    group: WorkerGroup = ALONE,
 ) -> CorpusStore:
     """Holds out the tail and builds the vocabulary from the rest. `keep` uses the cache."""
 
     def build(folder: Path) -> None:
-        pieces = _tokenized(folder, corpus, config.tokens, team if keep else ALONE)
+        pieces = _tokenized(folder, corpus, config.tokens, group if keep else ALONE)
         if pieces is None:
             return
         cut = _cut(pieces, valid_fraction)
@@ -87,25 +91,27 @@ def training_store(
     if not keep:
         return cache.temporary(build, _read)
     key = _LAYOUT, config.tokens, config.vocab_size, config.min_count, valid_fraction
-    return cache.cached(f"corpus {key} {corpus.fingerprint}", build, _read, team)
+    return cache.cached(f"corpus {key} {corpus.fingerprint}", build, _read, group)
 
 
-def ids_of(corpus: Corpus, kind: str, vocabulary: Vocabulary, team: Team = ALONE) -> np.ndarray:
+def ids_of(
+    corpus: Corpus, kind: str, vocabulary: Vocabulary, group: WorkerGroup = ALONE
+) -> np.ndarray:
     """Gives int32 [tokens]. A lone process leaves nothing on disk; workers share the cache."""
     words = utf8(vocabulary.words)
 
     def build(folder: Path) -> None:
-        if pieces := _tokenized(folder, corpus, kind, team):
+        if pieces := _tokenized(folder, corpus, kind, group):
             pieces.renumber(words, 0)
             (folder / "size").write_text(str(pieces.total))
 
     def read(folder: Path) -> np.ndarray:
         return cache.mapped(folder / "ids", "<i4", int((folder / "size").read_text()))
 
-    if team is ALONE:
+    if group is ALONE:
         return cache.temporary(build, read)
     known = hashlib.sha256(_SEPARATOR.join(words)).hexdigest()
-    return cache.cached(f"ids {_LAYOUT} {kind} {known} {corpus.fingerprint}", build, read, team)
+    return cache.cached(f"ids {_LAYOUT} {kind} {known} {corpus.fingerprint}", build, read, group)
 
 
 def _read(folder: Path) -> CorpusStore:
@@ -114,7 +120,7 @@ def _read(folder: Path) -> CorpusStore:
     return CorpusStore(Vocabulary(index["words"]), train, held_out, np.array(index["counts"]))
 
 
-def _tokenized(folder: Path, corpus: Corpus, kind: str, team: Team) -> "_Pieces | None":
+def _tokenized(folder: Path, corpus: Corpus, kind: str, group: WorkerGroup) -> "_Pieces | None":
     """Each worker takes a run of the shards. The chief joins their pieces, and alone gets them."""
 
     def split(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -124,21 +130,24 @@ def _tokenized(folder: Path, corpus: Corpus, kind: str, team: Team) -> "_Pieces 
     def path(name: str, rank: int) -> Path:
         return folder / (f"{name}-{rank}" if rank else name)
 
-    own, sizes = corpus.part(team.rank, team.size), []
-    pieces = progress(_whole_tokens(own, kind), "Tokenizing", "character", own.characters, len)
+    share, sizes = corpus.part(group.rank, group.size), []
+    pieces = progress(_whole_tokens(share, kind), "Tokenizing", "character", share.characters, len)
     texts = (utf8([text])[0] for text in pieces)
-    with path("ids", team.rank).open("wb") as ids, path("spellings", team.rank).open("wb") as words:
+    with (
+        path("ids", group.rank).open("wb") as ids,
+        path("spellings", group.rank).open("wb") as words,
+    ):
         for joined, places in cache.piped(texts, tf.TensorSpec([], tf.string), split):
             if len(places):
                 ids.write(places.astype("<i4").tobytes())
                 sizes.append((len(places), words.write(joined)))
-    everyones = team.gather((own.characters, sizes))
-    if not team.is_chief:
+    everyones = group.gather((share.characters, sizes))
+    if not group.is_chief:
         return None
-    if team.size > 1:
+    if group.size > 1:
         shares = listed([f"{characters:,}" for characters, _ in everyones])
         logger.info(f"{corpus.name}: the workers tokenized {shares} characters.")
-    for name, rank in itertools.product(("ids", "spellings"), range(1, team.size)):
+    for name, rank in itertools.product(("ids", "spellings"), range(1, group.size)):
         with path(name, 0).open("ab") as whole, path(name, rank).open("rb") as part:
             shutil.copyfileobj(part, whole)
         path(name, rank).unlink()

@@ -65,10 +65,10 @@ def _decompose(texts: tf.Tensor) -> tf.Tensor:
     splits, codes = tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8", Tsplits=tf.int32)
     index, found = _find(tables.replaced, codes)
     # A character with no replacement is copied from the input, which goes after the pool.
-    own = len(tables.pool) + tf.range(tf.size(codes))
+    copied = len(tables.pool) + tf.range(tf.size(codes))
     bounds = tf.constant(tables.starts)
-    starts = tf.where(found, tf.gather(bounds, index), own)
-    ends = tf.where(found, tf.gather(bounds, index + 1), own + 1)
+    starts = tf.where(found, tf.gather(bounds, index), copied)
+    ends = tf.where(found, tf.gather(bounds, index + 1), copied + 1)
     pieces = tf.ragged.range(starts, ends, row_splits_dtype=tf.int32)
     codes = tf.gather(tf.concat([tables.pool, codes], 0), pieces.values)
     splits = tf.gather(pieces.row_splits, splits)

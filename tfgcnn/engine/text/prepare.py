@@ -1,4 +1,4 @@
-"""From surveyed data to the rows that a classifier or translator trains and is evaluated on."""
+"""From scanned data to the rows that a classifier or translator trains and is evaluated on."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, cut_note, listed, logger
 from tfgcnn.data.labels import label_key
-from tfgcnn.data.scanning import Survey
+from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.split import (
     FEWEST_VALID_ROWS,
     by_rarest,
@@ -17,7 +17,7 @@ from tfgcnn.data.split import (
     stratified_folds,
     stratified_split,
 )
-from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text.store import TokenStore, cached_store, temporary_store
 from tfgcnn.engine.text.vocabulary import Vocabulary, build_vocabulary
 from tfgcnn.settings.config import (
@@ -30,11 +30,11 @@ from tfgcnn.settings.config import (
 
 UNSEEN_LABEL = -1
 _MOST_SKEW = 0.5
-_NO_JUDGE = "Training without validation, so the last weights are kept."
+_NO_VALIDATION = "Training without validation, so the last weights are kept."
 
 
 class Part(NamedTuple):
-    data: Survey
+    data: ScannedData
     store: TokenStore
     rows: np.ndarray
 
@@ -55,11 +55,11 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    splits: Mapping[str, Survey],
+    splits: Mapping[str, ScannedData],
     config: Config,
     fold: int | None = None,
     known_texts: ArrayLike = (),
-    team: Team = ALONE,
+    group: WorkerGroup = ALONE,
 ) -> Prepared:
     """Tokenizes, and cuts the validation split. A `fold` of the training data is the test data.
 
@@ -68,12 +68,12 @@ def prepare(
     labels, seed = list(splits["train"].label_counts), config.training.seed
     parts = {
         split: tokenized(
-            data, config.text, labels, getattr(config.data, f"{split}_data") != IN_MEMORY, team
+            data, config.text, labels, getattr(config.data, f"{split}_data") != IN_MEMORY, group
         )
         for split, data in splits.items()
     }
     uncut, store = parts["train"], parts["train"].store
-    strata = _strata(store, config.job)
+    strata = _strata(store, config.target_type)
     if folds := config.training.folds:
         numbers = stratified_folds(strata, store.keys, folds, seed, known_texts)
         if numbers.max() < folds:
@@ -89,19 +89,23 @@ def prepare(
     else:
         asked, rows = config.data.valid_fraction, uncut.rows
         fraction = VALID_FRACTION if asked is None else asked
-        if asked is None and config.job == "seq2seq":
+        if asked is None and config.target_type == "sequence":
             fraction = min(fraction, MOST_VALID_TRANSLATIONS / len(rows))
         split = stratified_split(strata[rows], store.keys[rows], fraction, seed, known_texts)
-        parts["train"], parts["valid"] = (uncut._replace(rows=rows[own]) for own in split)
+        parts["train"], parts["valid"] = (uncut._replace(rows=rows[chosen]) for chosen in split)
         known = np.isin(store.keys[rows], known_texts).sum()
         if fraction and known:
             logger.info(f"{counted(known, 'row')} trained the earlier run, so cannot validate.")
         held_out = strata[parts["valid"].rows]
         if known and len(held_out) and _skew(held_out, strata[rows]) > _MOST_SKEW:
-            logger.warning(f"The new rows' labels are too unlike the whole data's. {_NO_JUDGE}")
+            logger.warning(
+                f"The new rows' labels are too unlike the whole data's. {_NO_VALIDATION}"
+            )
             parts["train"], parts["valid"] = uncut, uncut._replace(rows=rows[:0])
         else:
-            _explain_split(held_out, labels if config.job in ("label", "soft") else [], fraction)
+            _explain_split(
+                held_out, labels if config.target_type in ("label", "soft") else [], fraction
+            )
     names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
     sizes = ", ".join(f"{len(parts[name].rows):,} {name}" for name in names)
     named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
@@ -109,12 +113,12 @@ def prepare(
     return Prepared(labels, {name: parts[name] for name in names}, uncut)
 
 
-def _strata(store: TokenStore, job: str) -> np.ndarray:
+def _strata(store: TokenStore, target_type: str) -> np.ndarray:
     """The groups that a split keeps in proportion: int [rows]."""
     rows, amounts, labels = np.arange(len(store.keys)), store.amounts, store.amount_labels
-    if job == "number" and amounts:
+    if target_type == "number" and amounts:
         return by_size(amounts.values)
-    if job == "multi_label" and labels:
+    if target_type == "multi_label" and labels:
         return by_rarest(labels.values, labels.lengths(rows))
     return store.labels
 
@@ -133,25 +137,33 @@ def _without(known_texts: ArrayLike, valid: Part, labels: Sequence[str]) -> Part
             f"{counted(len(valid.rows), 'row')}, which the earlier run trained on."
         )
         label_ids = match_labels(valid.data, labels)[0][valid.store.labels[fresh]]
-        label_ids = fresh if valid.data.job == "multi_label" else label_ids
+        label_ids = fresh if valid.data.target_type == "multi_label" else label_ids
         if np.count_nonzero(label_ids != UNSEEN_LABEL) < FEWEST_VALID_ROWS:
-            logger.warning(f"Under {FEWEST_VALID_ROWS} rows with known labels remain. {_NO_JUDGE}")
+            logger.warning(
+                f"Under {FEWEST_VALID_ROWS} rows with known labels remain. {_NO_VALIDATION}"
+            )
             fresh = fresh[:0]
     return valid._replace(rows=fresh)
 
 
 def tokenized(
-    data: Survey, config: TextConfig, labels: Sequence[str], cache: bool, team: Team = ALONE
+    data: ScannedData,
+    config: TextConfig,
+    labels: Sequence[str],
+    cache: bool,
+    group: WorkerGroup = ALONE,
 ) -> Part:
     """Takes every row, and says where the data does not fit a model with those labels."""
-    store = cached_store(data, config, team) if cache else temporary_store(data, config)
+    store = cached_store(data, config, group) if cache else temporary_store(data, config)
     if store.cut:
         logger.warning(
             cut_note(data.name, store.cut, len(store.sides) * data.size, config.max_length)
         )
     label_ids, unseen = match_labels(data, labels)
-    own = zip(data.label_counts, label_ids, strict=False)
-    if merged := [f"{name!r} as {labels[n]!r}" for name, n in own if n >= 0 and name != labels[n]]:
+    matches = zip(data.label_counts, label_ids, strict=False)
+    if merged := [
+        f"{name!r} as {labels[n]!r}" for name, n in matches if n >= 0 and name != labels[n]
+    ]:
         logger.warning(
             f"{data.name}: merged labels with the model's, reading {listed(merged, 30)}."
         )
@@ -166,7 +178,7 @@ def tokenized(
 
 def _explain_split(held_out_labels: np.ndarray, labels: Sequence[str], fraction: float) -> None:
     if not fraction:
-        logger.info(_NO_JUDGE)
+        logger.info(_NO_VALIDATION)
     elif not len(held_out_labels):
         logger.warning(
             f"The data is too small for a validation split of {FEWEST_VALID_ROWS} rows, or "
@@ -180,9 +192,9 @@ def _explain_split(held_out_labels: np.ndarray, labels: Sequence[str], fraction:
         )
 
 
-def match_labels(data: Survey, labels: Sequence[str]) -> tuple[np.ndarray, dict[str, int]]:
+def match_labels(data: ScannedData, labels: Sequence[str]) -> tuple[np.ndarray, dict[str, int]]:
     """Returns the `label_ids` and `unseen_labels` of `Examples`. A number is output 0."""
     known = {label_key(label): number for number, label in enumerate(labels)}
-    own = {name: known.get(label_key(name), UNSEEN_LABEL) for name in data.label_counts}
-    unseen = {name: n for name, n in data.label_counts.items() if n and own[name] == UNSEEN_LABEL}
-    return np.array(list(own.values()) or [0], np.int32), unseen
+    ids = {name: known.get(label_key(name), UNSEEN_LABEL) for name in data.label_counts}
+    unseen = {name: n for name, n in data.label_counts.items() if n and ids[name] == UNSEEN_LABEL}
+    return np.array(list(ids.values()) or [0], np.int32), unseen

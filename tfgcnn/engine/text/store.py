@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 
 from tfgcnn.base.log import progress
 from tfgcnn.data.encodings import utf8
-from tfgcnn.data.scanning import Survey, likeliest, row_key
+from tfgcnn.data.scanning import ScannedData, likeliest, row_key
 from tfgcnn.data.sources import Row
-from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import cache, tokenizer
 from tfgcnn.settings.config import TextConfig
 
@@ -63,8 +63,8 @@ class TokenStore:
         words: every distinct token, spelled out.
         sides: int32 indices into `words`: the texts, and any second texts. A translator's targets
             are not cut, since outputs are compared with them.
-        labels: int32 [rows], indices into the survey's sorted labels, of a row's one or likeliest
-            label. Zeros for the other jobs.
+        labels: int32 [rows], indices into the scan's sorted labels, of a row's one or likeliest
+            label. Zeros for the other targets.
         amounts: float64, each row's number, or the amounts of its `amount_labels`.
         keys: int64 [rows], equal for rows with the same texts.
         cut: how many texts were longer than the maximum length.
@@ -91,20 +91,22 @@ class TokenStore:
         return counts
 
 
-def cached_store(data: Survey, config: TextConfig, team: Team = ALONE) -> TokenStore:
+def cached_store(data: ScannedData, config: TextConfig, group: WorkerGroup = ALONE) -> TokenStore:
     def build(folder: Path) -> None:
-        if team.is_chief:
+        if group.is_chief:
             _build(folder, data, config)
 
-    key = f"rows {_LAYOUT} {data.job} {config.tokens} {config.max_length} {data.fingerprint}"
-    return cache.cached(key, build, _read, team)
+    key = (
+        f"rows {_LAYOUT} {data.target_type} {config.tokens} {config.max_length} {data.fingerprint}"
+    )
+    return cache.cached(key, build, _read, group)
 
 
-def temporary_store(data: Survey, config: TextConfig) -> TokenStore:
+def temporary_store(data: ScannedData, config: TextConfig) -> TokenStore:
     return cache.temporary(lambda folder: _build(folder, data, config), _read)
 
 
-def _build(folder: Path, data: Survey, config: TextConfig) -> None:
+def _build(folder: Path, data: ScannedData, config: TextConfig) -> None:
     words: dict[bytes, int] = {}
     sizes = dict.fromkeys(_ARRAYS, 0)
     cut = 0
@@ -139,7 +141,7 @@ def _build(folder: Path, data: Survey, config: TextConfig) -> None:
     (folder / "index.json").write_text(json.dumps(index), encoding="ascii")
 
 
-def _tokenized(data: Survey, config: TextConfig) -> Iterator[Any]:
+def _tokenized(data: ScannedData, config: TextConfig) -> Iterator[Any]:
     """Yields chunks of rows, with each text column as `_split` gives it."""
     label_ids = {label: number for number, label in enumerate(data.label_counts)}
 
@@ -152,11 +154,11 @@ def _tokenized(data: Survey, config: TextConfig) -> Iterator[Any]:
                 size += len(row.text)
                 if size > _CHUNK_CHARACTERS:
                     break
-            yield _columns(chunk, data.job, label_ids)
+            yield _columns(chunk, data.target_type, label_ids)
 
     def split(chunk: dict[str, tf.Tensor]) -> dict[str, Any]:
         first = _split(chunk["tokens"], config, whole=False)
-        second = _split(chunk["second"], config, whole=data.job == "seq2seq")
+        second = _split(chunk["second"], config, whole=data.target_type == "sequence")
         return {**chunk, "tokens": first, "second": second}
 
     types = {"tokens": tf.string, "second": tf.string, "amounts": tf.float64, "keys": tf.int64}
@@ -165,26 +167,26 @@ def _tokenized(data: Survey, config: TextConfig) -> Iterator[Any]:
     return cache.piped(chunks(), signature, split)
 
 
-def _columns(rows: list[Row], job: str, label_ids: Mapping[str, int]) -> dict[str, Any]:
-    seconds = (str(row.label) if job == "seq2seq" else row.pair for row in rows)
+def _columns(rows: list[Row], target_type: str, label_ids: Mapping[str, int]) -> dict[str, Any]:
+    seconds = (str(row.label) if target_type == "sequence" else row.pair for row in rows)
     amounts: list[dict[int, float]] = []
     labels = []
     for row in rows:
         label = row.label
         if isinstance(label, dict):
             amounts.append({label_ids[name]: amount for name, amount in label.items()})
-            label = likeliest(label) if job == "soft" else ""
+            label = likeliest(label) if target_type == "soft" else ""
         elif isinstance(label, float):
             amounts.append({0: label})
-        labels.append(label_ids[str(label)] if job in ("label", "soft") else 0)
+        labels.append(label_ids[str(label)] if target_type in ("label", "soft") else 0)
     return {
         "tokens": np.array(utf8(row.text for row in rows), object),
         "second": np.array(utf8(text for text in seconds if text is not None), object),
         "labels": labels,
         "keys": [row_key(row) for row in rows],
-        "amounts": [amount for own in amounts for amount in own.values()],
-        "amount_labels": [label for own in amounts for label in own],
-        "amount_counts": [len(own) for own in amounts],
+        "amounts": [amount for by_label in amounts for amount in by_label.values()],
+        "amount_labels": [label for by_label in amounts for label in by_label],
+        "amount_counts": [len(by_label) for by_label in amounts],
     }
 
 
@@ -198,18 +200,18 @@ def _split(texts: tf.Tensor, config: TextConfig, whole: bool) -> tuple[tf.Tensor
 
 def _read(folder: Path) -> TokenStore:
     index = json.loads((folder / "index.json").read_bytes())
-    own = {n: cache.mapped(folder / n, dtype, index["sizes"][n]) for n, dtype in _ARRAYS.items()}
+    arrays = {n: cache.mapped(folder / n, dtype, index["sizes"][n]) for n, dtype in _ARRAYS.items()}
 
     def rows(name: str, offsets: str) -> Ragged | None:
-        return Ragged(own[name], own[offsets]) if len(own[offsets]) > 1 else None
+        return Ragged(arrays[name], arrays[offsets]) if len(arrays[offsets]) > 1 else None
 
     sides = (rows(name, f"{name}_offsets") for name in ("tokens", "second"))
     return TokenStore(
         words=index["words"],
         sides=tuple(side for side in sides if side),
-        labels=own["labels"],
+        labels=arrays["labels"],
         amounts=rows("amounts", "amounts_offsets"),
         amount_labels=rows("amount_labels", "amounts_offsets"),
-        keys=own["keys"],
+        keys=arrays["keys"],
         cut=index["cut"],
     )

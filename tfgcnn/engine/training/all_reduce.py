@@ -18,8 +18,8 @@ def summed(values: Any) -> Any:
     flat, sums = dict(enumerate(tf.nest.flatten(values))), {}
     # TensorFlow packs the tensors of one call into one message, so they must be of one dtype.
     for dtype in dict.fromkeys(value.dtype for value in flat.values()):
-        own = {place: value for place, value in flat.items() if value.dtype == dtype}
-        sums.update(replicas.all_reduce("SUM", own))
+        alike = {place: value for place, value in flat.items() if value.dtype == dtype}
+        sums.update(replicas.all_reduce("SUM", alike))
     return tf.nest.pack_sequence_as(values, [_like(flat[n], sums[n]) for n in flat])
 
 

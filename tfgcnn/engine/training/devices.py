@@ -11,7 +11,7 @@ from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
 from tfgcnn.cluster.join import Cluster
-from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.settings.config import DeviceConfig
 
 _GPU_HELP = "Check `nvidia-smi`, and install the CUDA libraries: pip install 'tensorflow[and-cuda]'"
@@ -26,14 +26,14 @@ class Devices:
     precision: str
     strategy: tf.distribute.Strategy
     settings: DeviceConfig
-    team: Team = ALONE
+    group: WorkerGroup = ALONE
 
     def first(self) -> "Devices":
         """This process's first device, by itself."""
         return Devices(self.names[:1], self.precision, tf.distribute.get_strategy(), self.settings)
 
 
-def choose_devices(config: DeviceConfig, team: Team = ALONE) -> Devices:
+def choose_devices(config: DeviceConfig, group: WorkerGroup = ALONE) -> Devices:
     """Must run before TensorFlow's first op, if it is to make logical CPU devices."""
     gpus = _gpus(config)
     if config.device == "gpu" and not gpus:
@@ -46,11 +46,11 @@ def choose_devices(config: DeviceConfig, team: Team = ALONE) -> Devices:
             f"{_GPU_HELP}. --device=cpu silences this."
         )
     precision = _precision(config.precision, on_gpu=bool(gpus))
-    if isinstance(team, Cluster):
+    if isinstance(group, Cluster):
         names = _gpu_names(None) if gpus else _cpu_names(1)
         facts = {"the list of devices": ", ".join(names), "--precision": precision}
-        team.agree(facts, "Give them equal devices, and one --device and --precision.")
-        return Devices(names, precision, team.strategy, config, team)
+        group.assert_equal(facts, "Give them equal devices, and one --device and --precision.")
+        return Devices(names, precision, group.strategy, config, group)
     make_logical_cpus(config)
     names = _gpu_names(config.replicas) if gpus else _cpu_names(config.replicas or 1)
     # The default on CPUs is collective ops, whose group size is then fixed for the whole process.

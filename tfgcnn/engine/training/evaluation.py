@@ -29,16 +29,16 @@ class Evaluator:
             results = devices.strategy.run(on_replica, args=(next(batches), state))
             return devices.strategy.experimental_local_results(results)[0]  # All alike.
 
-        self._task, self._team = task, devices.team
+        self._task, self._group = task, devices.group
         self._step = traced_once(step)
 
     def __call__(self, batches: Batches) -> Totals:
-        iterator = iterate(batches, 0, batches.per_epoch, self._team)
+        iterator = iterate(batches, 0, batches.per_epoch, self._group)
         totals: Totals = {}
         by_row = collections.defaultdict(list)
         state = self._task.first_state(batches)
         for _ in range(batches.per_epoch):
-            activity.meet(self._team)
+            activity.meet(self._group)
             more, state = self._step(iterator, state)
             for name in [name for name in more if name.startswith(EACH)]:
                 by_row[name].append(more.pop(name).numpy())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.group import ALONE, Team
+from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.task import Batches, Tensors
 
 
@@ -19,19 +19,21 @@ class Share(NamedTuple):
 
     def part(self, number: Any, parts: int) -> "Share":
         size = self.end - self.first
-        first, end = (self.first + size * own // parts for own in (number, number + 1))
+        first, end = (self.first + size * bound // parts for bound in (number, number + 1))
         return Share(first, end, self.rows)
 
     def of(self, tensors: Tensors, start: Any = 0) -> Tensors:
         """Takes these rows from tensors that begin at row `start` of the global batch."""
-        return {name: own[self.first - start : self.end - start] for name, own in tensors.items()}
+        return {
+            name: tensor[self.first - start : self.end - start] for name, tensor in tensors.items()
+        }
 
-    def in_place(self, own: Tensors) -> Tensors:
+    def in_place(self, tensors: Tensors) -> Tensors:
         """Puts zeros for the other rows, so that a sum over replicas joins them."""
         others = [self.first, self.rows - self.end]
         return {
             name: tf.pad(tensor, [others, *[[0, 0]] * (tensor.shape.rank - 1)])
-            for name, tensor in own.items()
+            for name, tensor in tensors.items()
         }
 
 
@@ -49,15 +51,17 @@ class Feed(NamedTuple):
         return whole.part(context.replica_id_in_sync_group, context.num_replicas_in_sync)
 
 
-def iterate(batches: Batches, start: int, stop: int, team: Team = ALONE) -> tf.data.Iterator:
+def iterate(
+    batches: Batches, start: int, stop: int, group: WorkerGroup = ALONE
+) -> tf.data.Iterator:
     """Yields a `Feed` for each step. Workers have equally many replicas, so their shares align."""
     spec = batches.spec
 
     def make(step: np.ndarray) -> list[Any]:
         rows = batches.size(int(step))
-        own = Share(0, rows, rows).part(team.rank, team.size)
-        batch = batches(int(step), slice(own.first, own.end))
-        return [np.int32(rows), np.int32(own.first), *(batch[name] for name in spec)]
+        share = Share(0, rows, rows).part(group.rank, group.size)
+        batch = batches(int(step), slice(share.first, share.end))
+        return [np.int32(rows), np.int32(share.first), *(batch[name] for name in spec)]
 
     def load(step: tf.Tensor) -> Feed:
         parts = [*[tf.TensorSpec([], tf.int32)] * 2, *spec.values()]

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import keras
 import tensorflow as tf
 
-from tfgcnn.engine.task import Adagrad, Pace
+from tfgcnn.engine.task import Adagrad, RateMultiplier
 from tfgcnn.settings.config import TrainConfig
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
@@ -118,10 +118,12 @@ _RULES = {
 }
 
 
-def _rule(own: Pace | Adagrad, config: TrainConfig) -> _Rule:
-    if isinstance(own, Adagrad):
-        return _Rule(_adagrad, {"square": own.first_square}, own.rate / config.peak_learning_rate)
-    return _RULES[config.optimizer]._replace(share=own.share)
+def _rule(update: RateMultiplier | Adagrad, config: TrainConfig) -> _Rule:
+    if isinstance(update, Adagrad):
+        return _Rule(
+            _adagrad, {"square": update.first_square}, update.rate / config.peak_learning_rate
+        )
+    return _RULES[config.optimizer]._replace(share=update.share)
 
 
 class Optimizer:
@@ -131,9 +133,11 @@ class Optimizer:
         self,
         weights: Sequence[keras.Variable],
         config: TrainConfig,
-        updates: Mapping[str, Pace | Adagrad],
+        updates: Mapping[str, RateMultiplier | Adagrad],
     ) -> None:
-        self._rules = [(w, _rule(updates.get(w.name, Pace(1.0)), config)) for w in weights]
+        self._rules = [
+            (w, _rule(updates.get(w.name, RateMultiplier(1.0)), config)) for w in weights
+        ]
         self._config = config
         self.slots = {
             f"{weight.name}.{slot}": tf.Variable(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfgcnn.engine.group import activity
-from tfgcnn.engine.layers.dropout import Noise
+from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import Task, Tensors, Totals
 from tfgcnn.engine.training import all_reduce
 from tfgcnn.engine.training.devices import Devices
@@ -51,7 +51,7 @@ class TrainStep:
     def __call__(
         self, batches: tf.data.Iterator, rate: float, loss_scale: float, stop: bool = False
     ) -> StepResult:
-        activity.meet(self._devices.team)
+        activity.meet(self._devices.group)
         scalars = tf.constant([rate, loss_scale, float(stop)], tf.float32)
         totals, norm, stops = self._traced(batches, scalars)
         totals = {name: total.numpy() for name, total in totals.items()}
@@ -120,12 +120,14 @@ class TrainStep:
         )[1]
 
     def _sums(self, feed: Feed, share: Share, state: Tensors, weight: tf.Tensor) -> _Sums:
-        noise = Noise(tf.constant(self._config.seed, tf.int64), feed.step, share.first, share.rows)
-        variables = [own.value for own in self._task.model.trainable_weights]
+        dropout_key = DropoutKey(
+            tf.constant(self._config.seed, tf.int64), feed.step, share.first, share.rows
+        )
+        variables = [trained.value for trained in self._task.model.trainable_weights]
         with tf.GradientTape() as tape:
             tape.watch(variables)  # A tape misses a variable that is read through its handle.
             totals, state = self._task.step(
-                share.of(feed.batch, feed.start), share.of(state), noise
+                share.of(feed.batch, feed.start), share.of(state), dropout_key
             )
         gradients = tape.gradient(totals["objective"], variables, output_gradients=weight)
         gradients = list(map(_shaped, gradients, variables))

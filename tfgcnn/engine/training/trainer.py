@@ -44,7 +44,7 @@ class _Window:
 class Trainer:
     """Trains a task from its latest checkpoint, or from the start if there is none.
 
-    In a cluster, the chief alone writes and judges, and every worker takes the same decisions.
+    In a cluster, the chief alone writes and validates, and every worker takes the same decisions.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Trainer:
         checkpoints: Checkpoints,
     ) -> None:
         self._task, self._train, self._valid = task, train, valid
-        self._config, self._team = config, devices.team
+        self._config, self._group = config, devices.group
         self._checkpoints = checkpoints
         replicas = devices.strategy.num_replicas_in_sync
         self.schedule = Schedule.of(config, train.per_epoch, *task.usual_length, replicas)
@@ -68,7 +68,9 @@ class Trainer:
         carried = {f"carried.{name}": rows for name, rows in self.step.carried.items()}
         self._variables = {**self._weights, **self.step.optimizer.slots, **carried}
         self.state = self._restore()
-        self._team.agree({"the last checkpoint's step": self.state.step}, "Start them again.")
+        self._group.assert_equal(
+            {"the last checkpoint's step": self.state.step}, "Start them again."
+        )
 
     @property
     def stopped_early(self) -> bool:
@@ -79,9 +81,9 @@ class Trainer:
         return self.stopped_early or self.state.step >= self.schedule.total_steps
 
     @property
-    def settled(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether `fit` would change nothing."""
-        return self.done and self.state.reviewed_step == self.state.step
+        return self.done and self.state.validated_step == self.state.step
 
     def fit(self, tensorboard: Path, hyperparameters: Mapping[str, Any]) -> None:
         """Runs to the end of the schedule or an early stop, leaving the best weights on disk.
@@ -91,12 +93,12 @@ class Trainer:
             UserError: without saving, when the loss is no longer finite.
         """
         state = self.state
-        if self.settled:
+        if self.is_complete:
             return
         with contextlib.ExitStack() as stack:
             self._stop = stack.enter_context(StopRequest())
             self._summaries = None
-            if self._team.is_chief:
+            if self._group.is_chief:
                 self._summaries = stack.enter_context(contextlib.closing(Summaries(tensorboard)))
                 self._summaries.hyperparameters(hyperparameters)
             self._progress = stack.enter_context(
@@ -104,31 +106,31 @@ class Trainer:
             )
             self._clock = time.perf_counter() - state.seconds
             if self.done:  # A resume has cut the schedule short, or the best weights are lost.
-                self._review()
+                self.validate()
             else:
                 self._loop()
             # No worker leaves before the chief has saved.
-            signals = self._team.gather(self._stop.signal_number)
+            signals = self._group.gather(self._stop.signal_number)
         if number := next(filter(None, signals), self._stop.signal_number):
             logger.info(f"Saved a checkpoint at step {state.step}.")
             raise Interrupted(number)
 
     def _loop(self) -> None:
         state, schedule = self.state, self.schedule
-        batches = iterate(self._train, state.step, schedule.total_steps, self._team)
+        batches = iterate(self._train, state.step, schedule.total_steps, self._group)
         first_step = state.step
         window = _Window()
         while not self.done:
             agreed = self._take_step(batches, window, timed=state.step > first_step)
-            review = state.step % schedule.eval_every == 0 or state.step == schedule.total_steps
-            if review or state.step % _REPORT_EVERY == 0:
+            validates = state.step % schedule.eval_every == 0 or state.step == schedule.total_steps
+            if validates or state.step % _REPORT_EVERY == 0:
                 self._report(window)
                 window = _Window()
-            if review:
-                self._review()
+            if validates:
+                self.validate()
             # A worker's signal reaches the others with the next step's sums.
-            stopping = agreed or (self._team.size == 1 and self._stop.signal_number is not None)
-            if not review and (stopping or state.step % self._config.checkpoint_every == 0):
+            stopping = agreed or (self._group.size == 1 and self._stop.signal_number is not None)
+            if not validates and (stopping or state.step % self._config.checkpoint_every == 0):
                 self._save()
             if stopping:
                 return
@@ -178,7 +180,7 @@ class Trainer:
         self._summaries.scalars(step, "train", values)
         self._progress.trained(step, metrics, values.get(self._task.speed_name))
 
-    def _review(self) -> None:
+    def validate(self) -> None:
         """Validates and saves. Without validation data, the latest weights count as the best."""
         step, best = self.state.step, True
         self._parameter_norm()
@@ -186,10 +188,10 @@ class Trainer:
         metrics: Metrics = {}
         if self._valid is not None:
             totals = self.evaluate(self._valid)
-            metrics = self._team.from_chief(lambda: self._task.metrics(totals, self._valid))
+            metrics = self._group.from_chief(lambda: self._task.metrics(totals, self._valid))
             if not math.isfinite(metrics["loss"]):
                 raise self._diverged("The validation loss")
-            best = self.state.judge(metrics, self._config.monitor)
+            best = self.state.record_validation(metrics, self._config.monitor)
             self.state.plot("valid", scalars(metrics))
             self._progress.validated(step, metrics, best)
         if self._summaries:
@@ -197,10 +199,10 @@ class Trainer:
             self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
             arrays = weights.snapshot(self._weights)
             self._summaries.histograms(step, {name: arrays[name] for name in self._learned})
-            # The best goes first: a run killed between the two repeats this review on resuming.
+            # The best goes first: a run killed between the two repeats this validation on resuming.
             if best:
                 self._checkpoints.save_best(step, arrays)
-        self.state.reviewed_step = step
+        self.state.validated_step = step
         self._save()
 
     def _parameter_norm(self) -> float:
@@ -213,9 +215,9 @@ class Trainer:
     def _save(self) -> None:
         self._parameter_norm()
         self.state.seconds = time.perf_counter() - self._clock
-        if self._team.is_chief:
+        if self._group.is_chief:
             arrays = weights.snapshot(self._variables)
-            self._checkpoints.save(self.state.step, arrays, dataclasses.asdict(self.state))
+            self._checkpoints.save(self.state.step, arrays, self.state.stored())
 
     def _restore(self) -> TrainState:
         checkpoint = self._checkpoints.latest()
@@ -225,13 +227,13 @@ class Trainer:
             weights.restore(self._variables, checkpoint.arrays)
         except ValueError as error:
             raise files.damaged(checkpoint.path, error) from None
-        state = TrainState(**checkpoint.state)
-        if state.reviewed_step and not self._checkpoints.best_path.exists():
+        state = TrainState.from_stored(checkpoint.state)
+        if state.validated_step and not self._checkpoints.best_path.exists():
             logger.warning(
                 f"{self._checkpoints.best_path} is lost. Choosing the best weights anew, "
                 f"from step {state.step} on."
             )
-            state.reviewed_step, state.best_score, state.stale_reviews = 0, None, 0
+            state.validated_step, state.best_score, state.stale_validations = 0, None, 0
         return state
 
     def _diverged(self, what: str) -> UserError:

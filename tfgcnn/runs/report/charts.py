@@ -28,10 +28,10 @@ class Chart(NamedTuple):
 
 def chart(title: str, x_name: str, y_name: str, series: Sequence[Series]) -> Chart:
     finite = [
-        own._replace(points=[point for point in own.points if all(map(math.isfinite, point))])
-        for own in series
+        line._replace(points=[point for point in line.points if all(map(math.isfinite, point))])
+        for line in series
     ]
-    xs, ys = (_ticks([point[axis] for own in finite for point in own.points]) for axis in (0, 1))
+    xs, ys = (_ticks([point[axis] for line in finite for point in line.points]) for axis in (0, 1))
 
     def placed(x: float, y: float, radius: float = 3) -> tuple[float, float, float]:
         return _scaled(x, xs, LEFT, RIGHT), _scaled(y, ys, BOTTOM, TOP), round(radius, 1)
@@ -42,7 +42,7 @@ def chart(title: str, x_name: str, y_name: str, series: Sequence[Series]) -> Cha
         y_name,
         [(placed(x, ys[0])[0], name) for x, name in zip(xs, _names(xs), strict=True)],
         [(placed(xs[0], y)[1], name) for y, name in zip(ys, _names(ys), strict=True)],
-        [own._replace(points=[placed(*x) for x in own.points]) for own in finite if own.points],
+        [line._replace(points=[placed(*x) for x in line.points]) for line in finite if line.points],
     )
 
 

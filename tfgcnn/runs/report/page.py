@@ -55,8 +55,10 @@ def write_report(
     """`findings` are those on the test data, or else the validation data, if that could be read."""
     splits = {name: metrics[split] for split, name in SPLIT_NAMES.items() if metrics[split]}
     judged = next(reversed(splits), None)
-    own, found = splits[judged] if judged else {}, findings or Findings()
-    by_label = sorted(own.get("per_label", {}).items(), key=lambda item: _weakest_first(item[1]))
+    figures, found = splits[judged] if judged else {}, findings or Findings()
+    by_label = sorted(
+        figures.get("per_label", {}).items(), key=lambda item: _weakest_first(item[1])
+    )
     mistakes = {pair: n for pair, n in sorted(found.confusions.items()) if pair[0] != pair[1]}
     page = _template().render(
         name=folder.path.absolute().name,
@@ -73,7 +75,7 @@ def write_report(
         findings=findings,
         matrix=_matrix(found.confusions, {name: scores["support"] for name, scores in by_label}),
         confusions=collections.Counter(mistakes).most_common(_CONFUSIONS),
-        trust=_trust(found, own),
+        trust=_trust(found, figures),
         command=command_of(record),
         settings={name: as_typed(value) for name, value in record.config.flat().items()},
     )
@@ -120,7 +122,7 @@ def _matrix(confusions: Mapping[tuple[str, str], int], sizes: Mapping[str, int])
 def _trust(findings: Findings, metrics: Metrics) -> list[Chart]:
     """The charts of how far an answer can be believed."""
     found = []
-    if bins := [own for own in findings.bins.tolist() if own[0]]:
+    if bins := [sums_of_bin for sums_of_bin in findings.bins.tolist() if sums_of_bin[0]]:
         most = findings.bins[:, 0].max()
         dots = [(sums / n, hits / n, 2 + 7 * math.sqrt(n / most)) for n, sums, hits in bins]
         series = [Series("ideal", "ideal", [(0, 0), (1, 1)]), Series("model", "held", dots)]

@@ -11,7 +11,7 @@ _PRIOR = 1.0
 _NEWTON_STEPS = 50
 
 
-def fit_mix(
+def fit_path_weights(
     scores: Mapping[str, np.ndarray],
     targets: np.ndarray,
     row_weights: np.ndarray,
@@ -38,8 +38,11 @@ def fit_mix(
     # Alone, the linear path needs about twice the weight that it has beside the network.
     alone = fit([scores[name] for name in names], [2 * first[name] for name in names])
     linear = np.tensordot(alone, [scores[name] for name in names], 1)
-    own, share = fit([network, linear], [first[NETWORK], 0.5])
-    return {NETWORK: own, **{name: share * w for name, w in zip(names, alone, strict=True)}}
+    network_weight, share = fit([network, linear], [first[NETWORK], 0.5])
+    return {
+        NETWORK: network_weight,
+        **{name: share * w for name, w in zip(names, alone, strict=True)},
+    }
 
 
 def _likeliest(

@@ -13,20 +13,20 @@ from tfgcnn.engine.layers.core import rows_of
 from tfgcnn.engine.text.featurizer import Tokens
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
-from tfgcnn.tasks.classify.models.classifier import NETWORK, Mix
+from tfgcnn.tasks.classify.models.classifier import NETWORK, PathWeights
 from tfgcnn.tasks.classify.models.linear_path import LinearPath
-from tfgcnn.tasks.classify.task import Supervised
+from tfgcnn.tasks.classify.task import ClassifierTask
 
 _CHUNK_WORDS = 1 << 14
 # Rarer words would cost more room, and time in loading, than they save.
 _MOST_WORDS, _MOST_CELLS = 1 << 16, 1 << 20
 
 
-def make_compact(task: Supervised) -> None:
+def make_compact(task: ClassifierTask) -> None:
     model, lexicon = task.model, task.lexicon
     if not lexicon.reads_spellings:
         return
-    if "naive_bayes" in model.mix.first:
+    if "naive_bayes" in model.path_weights.first:
         _fold_naive_bayes(task)
     cells = 1 if model.linear is None else np.prod(model.linear.table.shape[1:])
     words = lexicon.vocabulary.words[: min(_MOST_WORDS, _MOST_CELLS // cells)]
@@ -34,16 +34,16 @@ def make_compact(task: Supervised) -> None:
     vectors, sums, squares = [], [], []
     for start in range(0, len(spellings), _CHUNK_WORDS):
         activity.work += 1
-        own = tf.constant(spellings[start : start + _CHUNK_WORDS])
+        chunk = tf.constant(spellings[start : start + _CHUNK_WORDS])
         features = task.features.of(
-            Tokens(start + tf.range(len(own)), own, tf.zeros([0, 0], tf.int32))
+            Tokens(start + tf.range(len(chunk)), chunk, tf.zeros([0, 0], tf.int32))
         )
         vectors.append(model.embedding(features))
         if model.linear is not None:
             bags = features["character_ngrams"]
             rows = rows_of(model.linear.table.value, bags.ids)
             flat = bags.sum(tf.reshape(rows, [-1, np.prod(rows.shape[1:])]))
-            sums.append(tf.reshape(flat, [len(own), *rows.shape[1:]]))
+            sums.append(tf.reshape(flat, [len(chunk), *rows.shape[1:]]))
             squares.append(features["squares"])
     if model.embedding.table is None:
         model.embedding.add_table("known", np.concatenate(vectors))
@@ -56,12 +56,12 @@ def make_compact(task: Supervised) -> None:
     )
 
 
-def _fold_naive_bayes(task: Supervised) -> None:
+def _fold_naive_bayes(task: ClassifierTask) -> None:
     model, old = task.model, task.model.linear
-    mix = dict(zip(model.mix.first, model.mix.factors.numpy(), strict=True))
+    mix = dict(zip(model.path_weights.first, model.path_weights.factors.numpy(), strict=True))
     logs = old.log_counts.numpy() - old.log_totals.numpy()
     logs -= logs.mean(axis=1, keepdims=True)
     new = LinearPath(len(logs), len(task.labels), counted=False)
     new.table.assign(mix["margins"] * old.table.numpy() + mix["naive_bayes"] * logs)
     new.bias.assign(mix["margins"] * old.bias.numpy())
-    model.replace_linear_path(new, Mix({NETWORK: mix[NETWORK], "margins": 1.0}))
+    model.replace_linear_path(new, PathWeights({NETWORK: mix[NETWORK], "margins": 1.0}))

@@ -60,8 +60,8 @@ class Examples:
             spec["threshold"] = tf.TensorSpec([None], tf.float32)
         return spec
 
-    def batch(self, rows: np.ndarray, own: slice) -> dict[str, np.ndarray]:
-        time, rows = bucket_length(int(self.store.lengths(rows).max())), rows[own]
+    def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
+        time, rows = bucket_length(int(self.store.lengths(rows).max())), rows[shard]
         first, *second = (side.padded(rows, time) for side in self.store.sides)
         words = np.stack([first, *second], axis=1) if second else first
         batch = {"ids": self.word_ids[words], "label": self.labels(rows)}

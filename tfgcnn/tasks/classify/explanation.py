@@ -10,7 +10,7 @@ import numpy as np
 
 from tfgcnn.base.formatting import EXPLANATIONS
 from tfgcnn.data.sources import Texts
-from tfgcnn.tasks.classify.task import Results, Supervised
+from tfgcnn.tasks.classify.task import ClassifierTask, Results
 from tfgcnn.tasks.classify.word_spans import Span, word_spans
 
 _TRIALS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1 << 22
@@ -19,19 +19,21 @@ Answer = Callable[[Sequence[Texts]], Mapping[str, np.ndarray]]
 
 
 def add_explanations(
-    task: Supervised, answer: Answer, rows: Sequence[Texts], results: Results
+    task: ClassifierTask, answer: Answer, rows: Sequence[Texts], results: Results
 ) -> None:
     """Adds the `EXPLANATIONS` to each row's result. `answer` gives the export's outputs."""
     sides = (word_spans(texts, task.config.text) for texts in zip(*rows, strict=True))
     spans = list(zip(*sides, strict=True))
     kind = task.config.text.tokens
-    trials = (one for own in zip(rows, spans, strict=True) for one in _trials(*own, kind))
+    trials = (
+        one for row_spans in zip(rows, spans, strict=True) for one in _trials(*row_spans, kind)
+    )
     evidence = (one for block in _blocks(trials) for one in task.evidence(answer(block)))
     places = {label: number for number, label in enumerate(task.labels)}
-    for texts, own, result in zip(rows, spans, results, strict=True):
+    for texts, row_spans, result in zip(rows, spans, results, strict=True):
         whole = next(evidence)
         chosen = places[next(iter(result["probabilities"]))] if places else 0
-        for field, text, words in zip(EXPLANATIONS, texts, own, strict=False):
+        for field, text, words in zip(EXPLANATIONS, texts, row_spans, strict=False):
             weights: dict[Span, dict[str, Any]] = {}
             for copies in _copies(text, words, kind):
                 lost = whole - next(evidence)
@@ -57,11 +59,13 @@ def _copies(text: str, spans: Sequence[Span], kind: str) -> Iterable[list[Span]]
 
 def _trials(texts: Texts, spans: Sequence[Sequence[Span]], kind: str) -> Iterator[Texts]:
     """The row itself, and then without each word. What lay past --max_length must not move up."""
-    read = [text[: own[-1][1]] if own else text for text, own in zip(texts, spans, strict=True)]
+    read = [
+        text[: words[-1][1]] if words else text for text, words in zip(texts, spans, strict=True)
+    ]
     gap = "" if kind == "char" else " "
     yield tuple(read)
-    for side, (text, own) in enumerate(zip(read, spans, strict=True)):
-        for copies in _copies(text, own, kind):
+    for side, (text, words) in enumerate(zip(read, spans, strict=True)):
+        for copies in _copies(text, words, kind):
             bounds = [0, *(bound for span in copies for bound in span), len(text)]
             rest = gap.join(text[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True))
             yield *read[:side], rest, *read[side + 1 :]

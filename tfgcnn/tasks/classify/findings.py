@@ -17,14 +17,16 @@ _MOST_POINTS = 1000
 class Tally:
     """Sums a classifier's results on `size` rows into `findings`."""
 
-    def __init__(self, job: str, labels: Sequence[str], size: int) -> None:
+    def __init__(self, target_type: str, labels: Sequence[str], size: int) -> None:
         self.findings = Findings()
-        self._judge = {"number": self._number, "multi_label": self._several}.get(job, self._one)
+        self._case_of = {"number": self._number, "multi_label": self._several}.get(
+            target_type, self._one
+        )
         self._names = {label_key(label): label for label in labels}
         self._plotted = itertools.cycle([True, *[False] * (size // _MOST_POINTS)])
 
     def add(self, rows: Sequence[Row], results: Sequence[Result]) -> None:
-        cases = [*self.findings.cases, *filter(None, map(self._judge, rows, results))]
+        cases = [*self.findings.cases, *filter(None, map(self._case_of, rows, results))]
         self.findings.cases = sorted(cases, key=lambda case: -case.badness)[:_CASES]
 
     def _one(self, row: Row, result: Result) -> Case | None:

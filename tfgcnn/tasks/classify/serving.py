@@ -7,7 +7,7 @@ from tfgcnn.engine.grouping import by_length
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.featurizer import Featurizer
-from tfgcnn.tasks.classify.task import Supervised
+from tfgcnn.tasks.classify.task import ClassifierTask
 
 _GROUPS_AT_ONCE = 4
 
@@ -15,7 +15,7 @@ _GROUPS_AT_ONCE = 4
 class Serving(tf.Module):
     """Holds the table and variables but not the Keras model, so that loading it needs no Keras."""
 
-    def __init__(self, task: Supervised, threshold: float) -> None:
+    def __init__(self, task: ClassifierTask, threshold: float) -> None:
         super().__init__()
         self._featurizer = featurizer = Featurizer(task.lexicon, task.config.text)
         self._features = task.features

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.log import logger
-from tfgcnn.data.scanning import Survey
+from tfgcnn.data.scanning import ScannedData
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.engine.task import Batches
 from tfgcnn.engine.text.lexicon import Lexicon
@@ -24,16 +24,16 @@ from tfgcnn.tasks.classify.features.overlap import VIEWS
 from tfgcnn.tasks.classify.features.pretrained import Pretrained, load_pretrained
 from tfgcnn.tasks.classify.models.linear_path import add_counts
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
-from tfgcnn.tasks.classify.targets.number import Regress
-from tfgcnn.tasks.classify.targets.single_label import Classify
-from tfgcnn.tasks.classify.task import Supervised
-from tfgcnn.tasks.classify.warm_start import Forerunner
+from tfgcnn.tasks.classify.targets.number import Number
+from tfgcnn.tasks.classify.targets.single_label import SingleLabel
+from tfgcnn.tasks.classify.task import ClassifierTask
+from tfgcnn.tasks.classify.warm_start import WarmStart
 
-TASK_BY_TARGET: dict[str, type[Supervised]] = {
-    "label": Classify,
-    "soft": Classify,
+TASK_BY_TARGET: dict[str, type[ClassifierTask]] = {
+    "label": SingleLabel,
+    "soft": SingleLabel,
     "multi_label": MultiLabel,
-    "number": Regress,
+    "number": Number,
 }
 # Limits on a table's numbers, which keep a usual export under 50 MB.
 _SUBWORD_CELLS = 4_000_000
@@ -44,10 +44,10 @@ _COUNTING_BATCH = 2048
 
 
 def set_up(
-    splits: Mapping[str, Survey], config: Config, devices: Devices, fold: int | None
+    splits: Mapping[str, ScannedData], config: Config, devices: Devices, fold: int | None
 ) -> Setup:
-    earlier = Forerunner.of(config.model.init_from)
-    labels, parts, uncut = prepare(splits, config, fold, earlier.lexicon.texts, devices.team)
+    earlier = WarmStart.of(config.model.init_from)
+    labels, parts, uncut = prepare(splits, config, fold, earlier.lexicon.texts, devices.group)
     earlier.announce(labels)
     pretrained = None
     if config.model.embeddings:
@@ -64,7 +64,7 @@ def _setup(
     labels: list[str],
     config: Config,
     devices: Devices,
-    earlier: Forerunner,
+    earlier: WarmStart,
     pretrained: Pretrained | None,
     parts: Mapping[str, Part],
 ) -> Setup:
@@ -80,19 +80,19 @@ def _setup(
     }
     train = examples.pop("train")
     with devices.strategy.scope():
-        task = TASK_BY_TARGET[config.job](
+        task = TASK_BY_TARGET[config.target_type](
             config, lexicon, labels, devices.precision, earlier.encoder
         )
     task.prepare_for(train)
-    earlier.hand_on(task)
+    earlier.copy_weights_to(task)
     if pretrained:
         task.model.embedding.set_pieces(pretrained.vectors)
-    if "naive_bayes" in task.model.mix.first:
+    if "naive_bayes" in task.model.path_weights.first:
         counts = earlier.ngram_counts(task) * earlier.share_missing_from(_texts(parts["train"]))
         _count(counts, task, train)
         task.model.linear.set_counts(counts)
     batches: dict[str, Batches] = {
-        split: OrderedBatches(own, EVALUATION_BATCH) for split, own in examples.items()
+        split: OrderedBatches(held_out, EVALUATION_BATCH) for split, held_out in examples.items()
     }
     batches["train"] = ShuffledBatches(train, config.training.batch_size, config.training.seed)
     facts = {"embeddings": pretrained.facts} if pretrained else {}
@@ -104,13 +104,13 @@ def _texts(part: Part) -> np.ndarray:
     return np.unique(part.store.keys[part.rows])
 
 
-def _lexicon(train: Part, config: Config, outputs: int, earlier: Forerunner) -> Lexicon:
+def _lexicon(train: Part, config: Config, outputs: int, earlier: WarmStart) -> Lexicon:
     """Has all of the earlier run's words and subwords, and then the new ones."""
     _, store, rows = train
     model, old = config.model, earlier.lexicon
     counts = store.word_counts(rows)
-    own = train.vocabulary(config.text).words
-    words = list(dict.fromkeys([*old.vocabulary.words, *own]))
+    new_words = train.vocabulary(config.text).words
+    words = list(dict.fromkeys([*old.vocabulary.words, *new_words]))
     texts = _texts(train)
     tables: dict[str, Any] = {"pieces": old.pieces, "texts": np.union1d(old.texts, texts)}
     if model.subwords and model.tune_embeddings:
@@ -134,7 +134,7 @@ def _most_ngrams(outputs: int) -> int:
     return min(max(_NGRAM_CELLS // outputs, fewest), _MOST_NGRAMS)
 
 
-def _count(counts: np.ndarray, task: Supervised, train: Examples) -> None:
+def _count(counts: np.ndarray, task: ClassifierTask, train: Examples) -> None:
     batches = OrderedBatches(train, _COUNTING_BATCH)
     for number in range(batches.per_epoch):
         batch = {name: tf.constant(array) for name, array in batches(number).items()}

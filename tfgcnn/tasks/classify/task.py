@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.batches import RowBatches
-from tfgcnn.engine.layers.dropout import Noise
-from tfgcnn.engine.task import Adagrad, Pace, Tensors, Totals
+from tfgcnn.engine.layers.dropout import DropoutKey
+from tfgcnn.engine.task import Adagrad, RateMultiplier, Tensors, Totals
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.settings.config import USUAL_LENGTHS, Config, ModelConfig
 from tfgcnn.tasks.classify.examples import Examples
@@ -25,10 +25,10 @@ Results: TypeAlias = list[dict[str, Any]]
 _MARGINS = Adagrad(rate=0.45, first_square=10.0)
 # Adam would move a subword that one word has as far as one that thousands share.
 _SUBWORDS = Adagrad(rate=0.3, first_square=1e-5)
-_ENCODER_PACE = Pace(0.3)
+_ENCODER_RATE = RateMultiplier(0.3)
 
 
-class Supervised(abc.ABC):
+class ClassifierTask(abc.ABC):
     """The `Task` of a classifier. A subclass says what its outputs mean."""
 
     unit, speed_name = "text", "examples_per_second"
@@ -47,41 +47,45 @@ class Supervised(abc.ABC):
         self.features = WordFeatures(lexicon)
         self.model = Classifier(
             config.model, lexicon, max(len(labels), 1), config.training.seed, training_dtype,
-            encoder, config.pairs, self._first_mix(),
+            encoder, config.pairs, self._first_path_weights(),
         )  # fmt: skip
 
     @property
-    def updates(self) -> Mapping[str, Pace | Adagrad]:
-        updates: dict[str, Pace | Adagrad] = {}
+    def updates(self) -> Mapping[str, RateMultiplier | Adagrad]:
+        updates: dict[str, RateMultiplier | Adagrad] = {}
         embedding = self.model.embedding
         if embedding.table is not None:
-            updates[embedding.table.name] = Pace(self.config.training.embedding_rate)
+            updates[embedding.table.name] = RateMultiplier(self.config.training.embedding_rate)
         if embedding.subwords is not None:
             updates[embedding.subwords.name] = _SUBWORDS
         if self.model.encoder is not None:
-            updates.update({weight.name: _ENCODER_PACE for weight in self.model.encoder.weights})
+            updates.update({weight.name: _ENCODER_RATE for weight in self.model.encoder.weights})
         if self.model.linear is not None:
             square = _MARGINS.first_square / self.config.training.batch_size**2
-            own = _MARGINS._replace(first_square=square)
-            updates.update({weight.name: own for weight in self.model.linear.trainable_weights})
+            rule = _MARGINS._replace(first_square=square)
+            updates.update({weight.name: rule for weight in self.model.linear.trainable_weights})
         return updates
 
     def first_state(self, batches: Labelled) -> Tensors:
         return {}
 
-    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
+    def step(
+        self, batch: Tensors, state: Tensors, dropout_key: DropoutKey | None
+    ) -> tuple[Tensors, Tensors]:
         """In training, the loss and the other figures are those of the network alone."""
-        scores = self.model.scores(self.features(batch), noise)
-        logits = self.model.mix(scores) if noise is None else scores[NETWORK]
+        scores = self.model.scores(self.features(batch), dropout_key)
+        logits = self.model.path_weights(scores) if dropout_key is None else scores[NETWORK]
         targets = self._targets(batch)
         losses = self._losses(logits, targets)
         totals = {"count": tf.cast(tf.size(losses), tf.float64), "loss": total(losses)}
-        if noise is None:
+        if dropout_key is None:
             return {**totals, **self._totals(logits, batch, scores)}, state
         # Each path has a loss of its own: trained together, the quicker would starve the other.
         if "margins" in scores:
             # So that a row counts the same in a short batch, although the trainer takes a mean.
-            fullness = tf.cast(noise.global_rows, tf.float32) / self.config.training.batch_size
+            fullness = (
+                tf.cast(dropout_key.global_rows, tf.float32) / self.config.training.batch_size
+            )
             losses += fullness * self._margin_losses(scores["margins"], targets)
         objective = total(self._row_weights(targets) * losses + self.model.penalty())
         return {**totals, **self._totals(logits, batch, None), "objective": objective}, state
@@ -97,7 +101,9 @@ class Supervised(abc.ABC):
         """Sets what training takes from its targets as a whole."""
 
     @abc.abstractmethod
-    def fit_mix(self, scores: Mapping[str, np.ndarray], targets: np.ndarray) -> dict[str, float]:
+    def fit_path_weights(
+        self, scores: Mapping[str, np.ndarray], targets: np.ndarray
+    ) -> dict[str, float]:
         """Weighs the paths, by their float [rows, outputs] on validation rows."""
 
     @abc.abstractmethod
@@ -115,7 +121,7 @@ class Supervised(abc.ABC):
         """A batch of `answers` on the scale of an explanation: float64 [batch, outputs]."""
 
     @abc.abstractmethod
-    def _first_mix(self) -> Mapping[str, float]: ...
+    def _first_path_weights(self) -> Mapping[str, float]: ...
 
     @abc.abstractmethod
     def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
@@ -151,8 +157,8 @@ def ranked(
     order = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
     chances = np.take_along_axis(probabilities, order, axis=1).tolist()
     return [
-        {labels[number]: chance for number, chance in zip(numbers, own, strict=True)}
-        for numbers, own in zip(order.tolist(), chances, strict=True)
+        {labels[number]: chance for number, chance in zip(numbers, values, strict=True)}
+        for numbers, values in zip(order.tolist(), chances, strict=True)
     ]
 
 

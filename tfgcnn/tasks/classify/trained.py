@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfgcnn.base.log import logger
 from tfgcnn.data.encodings import utf8
-from tfgcnn.data.scanning import Survey
+from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.engine.text.prepare import Part, prepare, tokenized
@@ -26,9 +26,9 @@ from tfgcnn.tasks.classify.models.classifier import NETWORK
 from tfgcnn.tasks.classify.serving import Serving
 from tfgcnn.tasks.classify.setup import TASK_BY_TARGET, set_up
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
-from tfgcnn.tasks.classify.task import Labelled, Results, Supervised
+from tfgcnn.tasks.classify.task import ClassifierTask, Labelled, Results
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
-from tfgcnn.tasks.classify.warm_start import Forerunner
+from tfgcnn.tasks.classify.warm_start import WarmStart
 
 # The most rows, and scores of one path, to fit the mix on.
 _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
@@ -36,20 +36,20 @@ _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
 _EXPLAINED_SQUARES = 10_000**2
 
 
-class TrainedClassifier(TrainedModel[Supervised]):
+class TrainedClassifier(TrainedModel[ClassifierTask]):
     set_up = staticmethod(set_up)
 
-    def _new_task(self) -> Supervised:
+    def _new_task(self) -> ClassifierTask:
         record = self.record
-        task = TASK_BY_TARGET[record.config.job]
+        task = TASK_BY_TARGET[record.config.target_type]
         return task(record.config, self.lexicon, record.labels, encoder=record.encoder)
 
-    def _copy(self, arrays: dict[str, np.ndarray]) -> Supervised:
+    def _copy(self, arrays: dict[str, np.ndarray]) -> ClassifierTask:
         return self._as_fitted(super()._copy(arrays))
 
-    def _as_fitted(self, task: Supervised) -> Supervised:
+    def _as_fitted(self, task: ClassifierTask) -> ClassifierTask:
         if self.record.mix:
-            task.model.mix.set(self.record.mix)
+            task.model.path_weights.set(self.record.mix)
         if self.record.thresholds and isinstance(task, MultiLabel):
             task.set_thresholds(self.record.thresholds)
         return task
@@ -59,23 +59,23 @@ class TrainedClassifier(TrainedModel[Supervised]):
         return Serving(self._exported, self.record.config.target.threshold)
 
     @functools.cached_property
-    def _exported(self) -> Supervised:
+    def _exported(self) -> ClassifierTask:
         with tf.device(self._devices.names[0]):
             return self._rearranged(self._copy(self._arrays()))
 
-    def _rearranged(self, task: Supervised) -> Supervised:
+    def _rearranged(self, task: ClassifierTask) -> ClassifierTask:
         make_compact(task)
         return task
 
     def calibrate(self, valid: Labelled) -> None:
-        record, mix = self.record, self.task.model.mix
+        record, mix = self.record, self.task.model.path_weights
         mixes = record.config.target.calibrate and not record.mix
         tunes = isinstance(self.task, MultiLabel) and not record.thresholds
         if not (mixes or tunes):
             return
         scores, targets = self._scores(valid.examples)
         if mixes:
-            fitted = self.task.fit_mix(scores, targets)
+            fitted = self.task.fit_path_weights(scores, targets)
             self.record = dataclasses.replace(record, mix=fitted)
             mix.set(fitted)
             weights = (f"{name.replace('_', ' ')} {weight:.2f}" for name, weight in fitted.items())
@@ -109,13 +109,15 @@ class TrainedClassifier(TrainedModel[Supervised]):
         features = self.task.features(tokens)
         return self.task.model.embedding(features).numpy()[features["places"][0]]
 
-    def batches_of(self, data: Survey, batch_size: int | None = None, **settings: Any) -> Labelled:
+    def batches_of(
+        self, data: ScannedData, batch_size: int | None = None, **settings: Any
+    ) -> Labelled:
         part = tokenized(data, self.record.config.text, self.record.labels, cache=False)
         return self._batches(part, batch_size, **settings)
 
-    def held_out(self, train: Survey, **settings: Any) -> Labelled | None:
+    def held_out(self, train: ScannedData, **settings: Any) -> Labelled | None:
         config = self.record.config
-        known = Forerunner.of(config.model.init_from).lexicon.texts
+        known = WarmStart.of(config.model.init_from).lexicon.texts
         part = prepare({"train": train}, config, self.record.fold, known).parts.get("valid")
         return self._batches(part, None, **settings) if part else None
 
@@ -148,16 +150,21 @@ class TrainedClassifier(TrainedModel[Supervised]):
     def _outputs(self, *texts: tf.Tensor) -> dict[str, np.ndarray]:
         """The export's, apart from its strings."""
         outputs = self._serving.serve(*texts)
-        return {name: own.numpy() for name, own in outputs.items() if own.dtype != tf.string}
+        return {
+            name: output.numpy() for name, output in outputs.items() if output.dtype != tf.string
+        }
 
     def findings(
-        self, data: Survey | None, batches: Labelled | None, with_texts: bool
+        self, data: ScannedData | None, batches: Labelled | None, with_texts: bool
     ) -> Findings | None:
         if data is None or batches is None:
             return None
-        job, places = self.record.config.job, batches.examples.rows
-        tally, rows = Tally(job, self.record.labels, len(places)), data.rows_at(places.tolist())
-        top_k = None if job == "multi_label" else 1
+        target_type, places = self.record.config.target_type, batches.examples.rows
+        tally, rows = (
+            Tally(target_type, self.record.labels, len(places)),
+            data.rows_at(places.tolist()),
+        )
+        top_k = None if target_type == "multi_label" else 1
         while block := list(itertools.islice(rows, EVALUATION_BATCH)):
             tally.add(block, self.predict([row.texts for row in block], top_k=top_k))
         if with_texts:
@@ -170,7 +177,7 @@ class TrainedClassifier(TrainedModel[Supervised]):
     def _explain(self, rows: Sequence[Texts], results: Results) -> None:
         add_explanations(self.task, functools.partial(self._answered, self._outputs), rows, results)
 
-    def servable(self, task: Supervised, **settings: Any) -> Servable:
+    def servable(self, task: ClassifierTask, **settings: Any) -> Servable:
         usual = task is self._exported and not settings
         serving = (
             self._serving if usual else Serving(task, self._threshold(settings.get("threshold")))

@@ -16,7 +16,7 @@ from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.settings.config import ModelConfig
 from tfgcnn.tasks.classify.models.linear_path import counts_of
-from tfgcnn.tasks.classify.task import Supervised
+from tfgcnn.tasks.classify.task import ClassifierTask
 
 _BY_LABEL = (
     *("output.kernel", "output.bias"),
@@ -29,7 +29,7 @@ _COUNTED_OR_FITTED = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Forerunner:
+class WarmStart:
     """With no path it is empty, and hands nothing on."""
 
     path: str | None
@@ -37,10 +37,10 @@ class Forerunner:
     labels: Sequence[str]
     arrays: Mapping[str, np.ndarray]
     encoder: ModelConfig | None
-    mix: Mapping[str, float] | None = None
+    path_weights: Mapping[str, float] | None = None
 
     @classmethod
-    def of(cls, path: str | None) -> "Forerunner":
+    def of(cls, path: str | None) -> "WarmStart":
         if path is None:
             return cls(None, Lexicon(Vocabulary([])), [], {}, None)
         folder = RunFolder(Path(path))
@@ -61,8 +61,8 @@ class Forerunner:
         notes.append(f"{self.path}.")
         for kind, these, those in (("New", labels, self.labels), ("Retired", self.labels, labels)):
             keys = set(map(label_key, those))
-            if self.labels and (own := [repr(n) for n in these if label_key(n) not in keys]):
-                notes.append(f"{kind} labels: {listed(own)}.")
+            if self.labels and (missing := [repr(n) for n in these if label_key(n) not in keys]):
+                notes.append(f"{kind} labels: {listed(missing)}.")
         logger.info(" ".join(notes))
 
     def share_missing_from(self, texts: np.ndarray) -> float:
@@ -70,7 +70,7 @@ class Forerunner:
         known = self.lexicon.texts
         return float(np.isin(known, texts, invert=True).mean()) if len(known) else 0.0
 
-    def hand_on(self, task: Supervised) -> None:
+    def copy_weights_to(self, task: ClassifierTask) -> None:
         """Copies every weight, row and column that the new model also has."""
         for name, variable in variables_of(task.model).items():
             if name in self.arrays and name not in _COUNTED_OR_FITTED:
@@ -80,23 +80,23 @@ class Forerunner:
                     value[:] = self.arrays[name][UNKNOWN_ID]
                 variable.assign(self._over(value, name, task))
         # It stands until a new one is fitted, for which there may be no rows.
-        if self.mix and self.mix.keys() == task.model.mix.first.keys():
-            task.model.mix.set(self.mix)
+        if self.path_weights and self.path_weights.keys() == task.model.path_weights.first.keys():
+            task.model.path_weights.set(self.path_weights)
 
-    def ngram_counts(self, task: Supervised) -> np.ndarray:
+    def ngram_counts(self, task: ClassifierTask) -> np.ndarray:
         """The earlier counts of naive Bayes, in the new model's rows and columns."""
         logs = np.zeros((len(task.lexicon.ngrams), len(task.labels)), np.float32)
         name = "linear.log_counts"
         return counts_of(self._over(logs, name, task)) if name in self.arrays else logs
 
-    def _over(self, value: np.ndarray, name: str, task: Supervised) -> np.ndarray:
+    def _over(self, value: np.ndarray, name: str, task: ClassifierTask) -> np.ndarray:
         old = self.arrays[name]
         # Words and subwords keep their places, and the new ones come after them.
         ours, theirs = ([np.arange(size) for size in old.shape] for _ in range(2))
         if name in ("linear.table", "linear.log_counts"):
             ours[0], theirs[0] = _shared(task.lexicon.ngrams, self.lexicon.ngrams)
         if name in _BY_LABEL and task.labels:
-            keys = (np.array(list(map(label_key, own))) for own in (task.labels, self.labels))
+            keys = (np.array(list(map(label_key, labels))) for labels in (task.labels, self.labels))
             ours[-1], theirs[-1] = _shared(*keys)
         value[np.ix_(*ours)] = old[np.ix_(*theirs)]
         return value

@@ -21,17 +21,19 @@ def word_spans(texts: Sequence[str], config: TextConfig) -> list[list[Span]]:
     """Leaves out the words past --max_length. "don't" is one word, although it has three tokens."""
     roles = _roles({*itertools.chain(*texts)}, config.tokens)
     found = (_WORD.finditer(text.translate(roles)) for text in texts)
-    spans = [[word.span() for word in itertools.islice(own, config.max_length)] for own in found]
+    spans = [
+        [word.span() for word in itertools.islice(words, config.max_length)] for words in found
+    ]
     # Each stretch ends with a word, and has the spaces before it, which may be tokens too.
     stretches = [
         text[before[1] : span[1]]
-        for text, own in zip(texts, spans, strict=True)
-        for before, span in itertools.pairwise([(0, 0), *own])
+        for text, words in zip(texts, spans, strict=True)
+        for before, span in itertools.pairwise([(0, 0), *words])
     ]
     sizes = np.split(_token_counts(stretches, config.tokens), np.cumsum(list(map(len, spans))))
     return [
-        own[: np.count_nonzero(np.cumsum(size) - size < config.max_length)]
-        for own, size in zip(spans, sizes, strict=False)
+        words[: np.count_nonzero(np.cumsum(size) - size < config.max_length)]
+        for words, size in zip(spans, sizes, strict=False)
     ]
 
 

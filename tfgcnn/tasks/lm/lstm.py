@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from tfgcnn.engine.layers.causal import Guide, State
+from tfgcnn.engine.layers.causal import AttentionHook, State
 from tfgcnn.engine.layers.core import Layer
-from tfgcnn.engine.layers.dropout import Noise, window_dropout
+from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.lstm import LSTM
 from tfgcnn.settings.config import ModelConfig
 
@@ -28,9 +28,9 @@ class RecurrentStack(Layer):
         features: tf.Tensor,
         line_starts: tf.Tensor | None,
         state: State,
-        noise: Noise | None,
+        dropout_key: DropoutKey | None,
         dtype: str,
-        guide: Guide | None = None,
+        attention_hook: AttentionHook | None = None,
     ) -> tuple[tf.Tensor, State]:
         """See `LanguageModel.call`. Only the products with a layer's input use `dtype`."""
         goes_on = None
@@ -41,6 +41,6 @@ class RecurrentStack(Layer):
             by_time = tf.cast(tf.transpose(features, [1, 0, 2]), dtype)
             by_time, kept[layer.name] = layer(by_time, goes_on=goes_on, state=state[layer.name])
             features = tf.transpose(by_time, [1, 0, 2])
-            features = window_dropout(features, self._dropout, noise, layer.name)
-            features = guide(depth, features) if guide else features
+            features = window_dropout(features, self._dropout, dropout_key, layer.name)
+            features = attention_hook(depth, features) if attention_hook else features
         return features, kept

@@ -4,9 +4,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.layers.causal import CausalStack, Guide, State
+from tfgcnn.engine.layers.causal import AttentionHook, CausalStack, State
 from tfgcnn.engine.layers.core import Layer, rows_of
-from tfgcnn.engine.layers.dropout import Noise, window_dropout
+from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.linear import Linear
 from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.settings.config import ModelConfig
@@ -56,7 +56,11 @@ class LanguageModel(keras.Model):
         return {name: tf.zeros([rows, *shape]) for name, shape in self.body.state_shapes.items()}
 
     def call(
-        self, ids: tf.Tensor, state: State, noise: Noise | None = None, guide: Guide | None = None
+        self,
+        ids: tf.Tensor,
+        state: State,
+        dropout_key: DropoutKey | None = None,
+        attention_hook: AttentionHook | None = None,
     ) -> tuple[tf.Tensor, State]:
         """Reads a window.
 
@@ -64,33 +68,46 @@ class LanguageModel(keras.Model):
             ids: int32 [batch, time], where time is at least 1. Padding at the end may be any id.
             state: float32 [batch, ...] arrays, from `first_state` or the window before. A body of
                 limited reach also takes none, and then gives none.
-            noise: given in training only. Without it there is no dropout, and all is float32.
-            guide: makes this the decoder of a translator. It rules out `in_halves`.
+            dropout_key: given in training only. Without it there is no dropout, and all is float32.
+            attention_hook: makes this the decoder of a translator. It rules out `in_halves`.
 
         Returns:
             float [batch, time, channels], which predicts each next token, and the next state.
         """
-        if not (self._in_halves and noise is not None and not state):
-            return self._read(ids, state, noise, guide)
+        if not (self._in_halves and dropout_key is not None and not state):
+            return self._read(ids, state, dropout_key, attention_hook)
         half = tf.shape(ids)[0] // 2
-        first, _ = self._read(ids[:half], state, noise)
-        second, _ = self._read(ids[half:], state, noise._replace(first_row=noise.first_row + half))
+        first, _ = self._read(ids[:half], state, dropout_key)
+        second, _ = self._read(
+            ids[half:], state, dropout_key._replace(first_row=dropout_key.first_row + half)
+        )
         return tf.concat([first, second], axis=0), state
 
     def _read(
-        self, ids: tf.Tensor, state: State, noise: Noise | None, guide: Guide | None = None
+        self,
+        ids: tf.Tensor,
+        state: State,
+        dropout_key: DropoutKey | None,
+        attention_hook: AttentionHook | None = None,
     ) -> tuple[tf.Tensor, State]:
         config = self._config
-        dtype = "float32" if noise is None else self._training_dtype
+        dtype = "float32" if dropout_key is None else self._training_dtype
         tied = self._tied()
         # Once a table has been read by rows, TensorFlow copies it whenever it is read whole.
         vectors = rows_of(self.embedding.table.value, ids) if tied is None else tf.gather(tied, ids)
-        vectors = window_dropout(vectors, config.token_dropout, noise, "tokens", whole_tokens=True)
-        vectors = guide(0, vectors) if guide else vectors
-        vectors = window_dropout(vectors, config.dropout, noise, "embedding")
+        vectors = window_dropout(
+            vectors, config.token_dropout, dropout_key, "tokens", whole_tokens=True
+        )
+        vectors = attention_hook(0, vectors) if attention_hook else vectors
+        vectors = window_dropout(vectors, config.dropout, dropout_key, "embedding")
         line_starts = tf.equal(ids, END_ID) if self._by_line else None
         features, state = self.body(
-            vectors, line_starts=line_starts, state=state, noise=noise, dtype=dtype, guide=guide
+            vectors,
+            line_starts=line_starts,
+            state=state,
+            dropout_key=dropout_key,
+            dtype=dtype,
+            attention_hook=attention_hook,
         )
         features = tf.cast(features, dtype)
         return features if self.projection is None else self.projection(features), state

@@ -73,10 +73,10 @@ class AdaptiveSoftmax(Layer):
             places = tf.cast(tf.where(tf.equal(cluster, number)), tf.int32)
             real = tf.shape(places)[0]
             rows = tf.pad(tf.reshape(places, [-1]), [[0, -real % _ROW_STEP]])
-            own = tf.maximum(tf.gather(targets, rows) - self._bounds[number], 0)
-            own = tf.minimum(own, self._sizes[number] - 1)
+            in_cluster = tf.maximum(tf.gather(targets, rows) - self._bounds[number], 0)
+            in_cluster = tf.minimum(in_cluster, self._sizes[number] - 1)
             inputs = self._narrowed(tf.gather(features, rows), number)
-            more = cross_entropy(inputs, table, tf.identity(self.biases[number].value), own)
+            more = cross_entropy(inputs, table, tf.identity(self.biases[number].value), in_cluster)
             losses += tf.scatter_nd(places, more[:real], tf.shape(losses))
         return losses * tf.cast(tf.not_equal(targets, NO_TARGET), tf.float32)
 
@@ -126,8 +126,8 @@ def _cross_entropy(
         chosen = tf.gather_nd(scores, _places(targets[start : start + rows]))
         # The likeliest token's probability cannot underflow, unlike the target's.
         likeliest = tf.reduce_max(tf.nn.softmax(scores), axis=1)
-        own = tf.reduce_max(scores, axis=1) - chosen - tf.math.log(likeliest)
-        return start + rows, losses.write(start // rows, own)
+        block = tf.reduce_max(scores, axis=1) - chosen - tf.math.log(likeliest)
+        return start + rows, losses.write(start // rows, block)
 
     size = tf.size(targets)
     pieces = tf.TensorArray(tf.float32, -(-size // rows), element_shape=[None], infer_shape=False)

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.engine.layers.dropout import Noise
-from tfgcnn.engine.task import Pace, Tensors, Totals
+from tfgcnn.engine.layers.dropout import DropoutKey
+from tfgcnn.engine.task import RateMultiplier, Tensors, Totals
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
 from tfgcnn.settings.config import USUAL_LENGTHS, Config
 from tfgcnn.tasks.lm.generation import Generator, Sampling
@@ -33,7 +33,7 @@ class LanguageTask:
 
     unit, speed_name = "token", "tokens_per_second"
     usual_length = USUAL_LENGTHS["lm"]
-    updates: Mapping[str, Pace] = MappingProxyType({})
+    updates: Mapping[str, RateMultiplier] = MappingProxyType({})
 
     def __init__(
         self,
@@ -74,19 +74,21 @@ class LanguageTask:
     def first_state(self, batches: Windows) -> Tensors:
         return self.model.first_state(batches.streams) if batches.streams else {}
 
-    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
+    def step(
+        self, batch: Tensors, state: Tensors, dropout_key: DropoutKey | None
+    ) -> tuple[Tensors, Tensors]:
         if state:
             goes_on = tf.reshape(batch["goes_on"], [-1, 1, 1])
             state = {name: tf.where(goes_on, part, 0.0) for name, part in state.items()}
         targets = batch["targets"]
-        features, state = self.model(batch["ids"], state=state, noise=noise)
-        losses = self.model.losses(features, targets, training=noise is not None)
+        features, state = self.model(batch["ids"], state=state, dropout_key=dropout_key)
+        losses = self.model.losses(features, targets, training=dropout_key is not None)
         totals = {
             "count": tf.math.count_nonzero(targets - NO_TARGET, dtype=tf.float64),
             "unknown": tf.math.count_nonzero(tf.equal(targets, UNKNOWN_ID), dtype=tf.float64),
             "loss": tf.reduce_sum(tf.cast(losses, tf.float64)),
         }
-        return totals if noise is None else {**totals, "objective": totals["loss"]}, state
+        return totals if dropout_key is None else {**totals, "objective": totals["loss"]}, state
 
     def metrics(self, totals: Totals, batches: Windows) -> Metrics:
         loss = float(totals["loss"] / totals["count"])

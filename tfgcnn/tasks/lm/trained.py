@@ -39,7 +39,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
     ) -> Setup:
         fraction = 0.0 if "valid" in splits else config.data.valid_fraction
         keep = config.data.train_data != IN_MEMORY
-        store = training_store(splits["train"], config.text, fraction, keep, devices.team)
+        store = training_store(splits["train"], config.text, fraction, keep, devices.group)
         vocabulary = store.vocabulary
         if not vocabulary.words:
             raise UserError(
@@ -49,8 +49,10 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         ids = {"train": store.train, **({"valid": store.held_out} if len(store.held_out) else {})}
         for split in ("valid", "test"):
             if split in splits:
-                team = ALONE if getattr(config.data, f"{split}_data") == IN_MEMORY else devices.team
-                ids[split] = ids_of(splits[split], config.text.tokens, vocabulary, team)
+                group = (
+                    ALONE if getattr(config.data, f"{split}_data") == IN_MEMORY else devices.group
+                )
+                ids[split] = ids_of(splits[split], config.text.tokens, vocabulary, group)
         sizes = ", ".join(f"{len(part):,} {split}" for split, part in ids.items())
         logger.info(
             f"Tokens: {sizes}. Vocabulary: {vocabulary.size:,}, with the end and unknown marks."

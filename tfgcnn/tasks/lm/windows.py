@@ -26,7 +26,7 @@ class Windows(abc.ABC):
         self.spec = {name: tf.TensorSpec([None, None], tf.int32) for name in ("ids", "targets")}
 
     @abc.abstractmethod
-    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]: ...
+    def __call__(self, step: int, shard: slice = slice(None)) -> Mapping[str, np.ndarray]: ...
 
     @abc.abstractmethod
     def size(self, step: int) -> int: ...
@@ -59,10 +59,10 @@ class ShuffledWindows(Windows):
     def size(self, step: int) -> int:
         return min(self._batch_size, self._windows - step % self.per_epoch * self._batch_size)
 
-    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]:
+    def __call__(self, step: int, shard: slice = slice(None)) -> Mapping[str, np.ndarray]:
         epoch, number = divmod(step, self.per_epoch)
         offset, order = self._plan(epoch)
-        rows = order[number * self._batch_size :][: self._batch_size][own]
+        rows = order[number * self._batch_size :][: self._batch_size][shard]
         places = rows[:, None] * self._length + np.arange(self._length)
         return self._batch((places + offset) % len(self._ids), places < len(self._ids))
 
@@ -79,8 +79,8 @@ class OverlappingWindows(Windows):
     def size(self, step: int) -> int:
         return min(self._batch_size, len(self._starts) - step * self._batch_size)
 
-    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]:
-        starts = np.array(self._starts[step * self._batch_size :][: self._batch_size])[own, None]
+    def __call__(self, step: int, shard: slice = slice(None)) -> Mapping[str, np.ndarray]:
+        starts = np.array(self._starts[step * self._batch_size :][: self._batch_size])[shard, None]
         width = min(self._reach + self._length, len(self._ids))
         places = np.maximum(starts - self._reach, 0) + np.arange(width)
         ends = np.minimum(starts + self._length, len(self._ids))
@@ -102,8 +102,8 @@ class Streams(Windows):
     def size(self, step: int) -> int:
         return self.streams
 
-    def __call__(self, step: int, own: slice = slice(None)) -> Mapping[str, np.ndarray]:
+    def __call__(self, step: int, shard: slice = slice(None)) -> Mapping[str, np.ndarray]:
         number = step % self.per_epoch
-        places = self._bounds[:-1][own] + number * self._length + np.arange(self._length)
-        batch = self._batch(places, places < self._bounds[1:][own])
+        places = self._bounds[:-1][shard] + number * self._length + np.arange(self._length)
+        batch = self._batch(places, places < self._bounds[1:][shard])
         return {**batch, "goes_on": np.full(len(places), number > 0)}

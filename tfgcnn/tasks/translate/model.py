@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfgcnn.engine.layers.causal import ENCODER, CausalStack, State
 from tfgcnn.engine.layers.core import Layer, rows_of
-from tfgcnn.engine.layers.dropout import Noise, window_dropout
+from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.linear import Linear
 from tfgcnn.engine.layers.lstm import TwoWayLSTM
 from tfgcnn.engine.layers.norm import LayerNorm
@@ -59,11 +59,13 @@ class GatedEncoder(Layer):
         self.stack = CausalStack(config, seed, encodes=True)
 
     def call(
-        self, vectors: tf.Tensor, lengths: tf.Tensor, noise: Noise | None, dtype: str
+        self, vectors: tf.Tensor, lengths: tf.Tensor, dropout_key: DropoutKey | None, dtype: str
     ) -> tf.Tensor:
         # The padding is a line of its own, which no tap of the text reads.
         starts = tf.equal(tf.range(tf.shape(vectors)[1]), tf.expand_dims(lengths, 1))
-        return self.stack(vectors, line_starts=starts, state={}, noise=noise, dtype=dtype)[0]
+        return self.stack(
+            vectors, line_starts=starts, state={}, dropout_key=dropout_key, dtype=dtype
+        )[0]
 
 
 class RecurrentEncoder(Layer):
@@ -78,11 +80,11 @@ class RecurrentEncoder(Layer):
         self.norm = LayerNorm(f"{ENCODER}last_norm", units)
 
     def call(
-        self, vectors: tf.Tensor, lengths: tf.Tensor, noise: Noise | None, dtype: str
+        self, vectors: tf.Tensor, lengths: tf.Tensor, dropout_key: DropoutKey | None, dtype: str
     ) -> tf.Tensor:
         for layer in self.stacked:
             vectors = layer(tf.cast(vectors, dtype), lengths)
-            vectors = window_dropout(vectors, self._dropout, noise, layer.name)
+            vectors = window_dropout(vectors, self._dropout, dropout_key, layer.name)
         return self.norm(tf.cast(self.narrow(tf.cast(vectors, dtype)), tf.float32))
 
 
@@ -110,16 +112,18 @@ class Translator(keras.Model):
         ]
         self.built = True
 
-    def encode(self, ids: tf.Tensor, noise: Noise | None = None) -> Memory:
+    def encode(self, ids: tf.Tensor, dropout_key: DropoutKey | None = None) -> Memory:
         """Takes int32 [batch, time], padded at the end. Either axis may be empty."""
         config = self._config
         # One position of padding is read, as an end mark, so even an empty source has a memory.
         lengths = tf.math.count_nonzero(ids - PADDING_ID, axis=1, dtype=tf.int32) + 1
         ids = tf.pad(ids, [[0, 0], [0, 1]], constant_values=PADDING_ID)
         vectors = rows_of(self.embedding.table.value, ids)
-        vectors = window_dropout(vectors, config.token_dropout, noise, "source_tokens", True)
-        vectors = window_dropout(_placed(vectors, 0), config.dropout, noise, "source")
-        features = self.encoder(vectors, lengths, noise=noise, dtype=self._dtype_under(noise))
+        vectors = window_dropout(vectors, config.token_dropout, dropout_key, "source_tokens", True)
+        vectors = window_dropout(_placed(vectors, 0), config.dropout, dropout_key, "source")
+        features = self.encoder(
+            vectors, lengths, dropout_key=dropout_key, dtype=self._dtype_under(dropout_key)
+        )
         real = tf.expand_dims(tf.sequence_mask(lengths, tf.shape(ids)[1]), 1)
         return Memory(features, tf.where(real, 0.0, -np.inf))
 
@@ -128,24 +132,28 @@ class Translator(keras.Model):
         ids: tf.Tensor,
         memory: Memory,
         state: State,
-        noise: Noise | None = None,
+        dropout_key: DropoutKey | None = None,
         start: int | tf.Tensor = 0,
         beams: int | tf.Tensor = 1,
     ) -> tuple[tf.Tensor, State]:
         """As `LanguageModel.call`, for `beams` rows a source, from position `start` of each."""
-        dtype, beams = self._dtype_under(noise), tf.convert_to_tensor(beams)
+        dtype, beams = self._dtype_under(dropout_key), tf.convert_to_tensor(beams)
 
-        def guide(depth: int, features: tf.Tensor) -> tf.Tensor:
+        def attention_hook(depth: int, features: tf.Tensor) -> tf.Tensor:
             if not depth:
                 return _placed(features, start)
             attention = self.attentions[depth - 1]
             found = attention(features, memory=memory, beams=beams, dtype=dtype)
-            return features + window_dropout(found, self._config.dropout, noise, attention.name)
+            return features + window_dropout(
+                found, self._config.dropout, dropout_key, attention.name
+            )
 
-        return self.decoder(ids, state=state, noise=noise, guide=guide)
+        return self.decoder(
+            ids, state=state, dropout_key=dropout_key, attention_hook=attention_hook
+        )
 
-    def _dtype_under(self, noise: Noise | None) -> str:
-        return "float32" if noise is None else self._training_dtype
+    def _dtype_under(self, dropout_key: DropoutKey | None) -> str:
+        return "float32" if dropout_key is None else self._training_dtype
 
 
 def _placed(vectors: tf.Tensor, start: int | tf.Tensor) -> tf.Tensor:

@@ -50,9 +50,11 @@ def search(model: Translator, source: tf.Tensor, beams: Any, limit: Any) -> Foun
     only_the_end = tf.one_hot(END_ID, size, 0.0, -np.inf)
 
     def advance(step: tf.Tensor, every: _Beams, going: _Open) -> tuple[tf.Tensor, _Beams, _Open]:
-        now, own = tf.nest.map_structure(lambda x: tf.gather(x, going.rows), (every, memory))
+        now, open_memory = tf.nest.map_structure(
+            lambda x: tf.gather(x, going.rows), (every, memory)
+        )
         last = tf.reshape(now.ids[:, :, -1], [-1, 1])
-        features, state = model.decode(last, own, going.state, start=step, beams=beams)
+        features, state = model.decode(last, open_memory, going.state, start=step, beams=beams)
         scores = model.decoder.log_probabilities(tf.squeeze(features, 1))
         scores = tf.where(tf.reshape(now.ended, [-1, 1]), only_the_end, scores)
         scores = tf.reshape(scores + tf.reshape(now.sums, [-1, 1]), [-1, beams * size])

@@ -10,7 +10,7 @@ from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.settings.config import MOST_BEAMS
 from tfgcnn.tasks.translate.search import search
-from tfgcnn.tasks.translate.task import Decoding, Translate
+from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
 from tfgcnn.tasks.translate.text import written_texts
 
 OUTPUTS = {
@@ -25,7 +25,7 @@ _STRINGS, _WHOLE = tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)
 class TranslatorServing(tf.Module):
     """Holds the table and variables but not the Keras model, so that loading it needs no Keras."""
 
-    def __init__(self, task: Translate) -> None:
+    def __init__(self, task: TranslatorTask) -> None:
         super().__init__()
         self._featurizer = featurizer = Featurizer(task.lexicon, task.config.text)
         self._weights = list(variables_of(task.model).values())
@@ -36,7 +36,9 @@ class TranslatorServing(tf.Module):
             def some(rows: tf.Tensor) -> Tensors:
                 tokens, cut = featurizer(rows[:, 0])
                 found = search(task.model, tf.gather(tokens.words, tokens.places), beams, limit)
-                texts = written_texts(found.ids, task.lexicon.written, task.config.text.tokens)
+                texts = written_texts(
+                    found.ids, task.lexicon.target_vocabulary, task.config.text.tokens
+                )
                 parts = texts, found.log_probability, cut, found.hit_limit
                 return dict(zip(OUTPUTS, parts, strict=True))
 

@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.batches import RowBatches, bucket_length
-from tfgcnn.engine.layers.dropout import Noise
-from tfgcnn.engine.task import Pace, Tensors, Totals
+from tfgcnn.engine.layers.dropout import DropoutKey
+from tfgcnn.engine.task import RateMultiplier, Tensors, Totals
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import END_ID, PADDING_ID
@@ -58,12 +58,12 @@ class Translations:
         """A few evenly spaced rows, to show."""
         return self.rows[:: max(len(self.rows) // _SAMPLES, 1)][:_SAMPLES]
 
-    def batch(self, rows: np.ndarray, own: slice) -> dict[str, np.ndarray]:
+    def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
         sources, targets = self.store.sides
-        source = sources.padded(rows[own], bucket_length(int(sources.lengths(rows).max())))
+        source = sources.padded(rows[shard], bucket_length(int(sources.lengths(rows).max())))
         longest = min(int(targets.lengths(rows).max()), self.max_length)
-        target = targets.padded(rows[own], bucket_length(longest + 1))
-        lengths = targets.lengths(rows[own])
+        target = targets.padded(rows[shard], bucket_length(longest + 1))
+        lengths = targets.lengths(rows[shard])
         places = np.arange(target.shape[1])
         ids = np.where((target >= 0) & (places < self.max_length), self._of(target, 1), NO_TARGET)
         # A target that is cut gets no end mark, or the model would learn to stop there.
@@ -77,12 +77,12 @@ class Translations:
         return np.append((self.source_ids, self.target_ids)[side], np.int32(PADDING_ID))[words]
 
 
-class Translate:
+class TranslatorTask:
     """The `Task` of a translator. It counts target tokens, with an end mark for each row."""
 
     unit, speed_name = "token", "tokens_per_second"
     usual_length = USUAL_LENGTHS["seq2seq"]
-    updates: Mapping[str, Pace] = MappingProxyType({})
+    updates: Mapping[str, RateMultiplier] = MappingProxyType({})
 
     def __init__(
         self,
@@ -96,30 +96,32 @@ class Translate:
         self.model = Translator(
             config.model,
             lexicon.vocabulary.size,
-            np.zeros(lexicon.written.size) if counts is None else counts,
+            np.zeros(lexicon.target_vocabulary.size) if counts is None else counts,
             config.training.seed,
             training_dtype,
         )
-        self._spellings = output_spellings(lexicon.written, config.text.tokens)
+        self._spellings = output_spellings(lexicon.target_vocabulary, config.text.tokens)
         self._joiner = "" if config.text.tokens == "char" else " "
         self._samples: list[list[str]] = []
 
     def first_state(self, batches: RowBatches[Translations]) -> Tensors:
         return {}
 
-    def step(self, batch: Tensors, state: Tensors, noise: Noise | None) -> tuple[Tensors, Tensors]:
+    def step(
+        self, batch: Tensors, state: Tensors, dropout_key: DropoutKey | None
+    ) -> tuple[Tensors, Tensors]:
         """Teacher forcing: each target token is predicted from the true ones before it."""
         targets, decoder = batch["targets"], self.model.decoder
         inputs = tf.pad(tf.maximum(targets[:, :-1], END_ID), [[0, 0], [1, 0]], "CONSTANT", END_ID)
         start = {} if decoder.body.reach is not None else decoder.first_state(tf.shape(inputs)[0])
-        memory = self.model.encode(batch["source"], noise)
-        features, _ = self.model.decode(inputs, memory, start, noise)
-        losses = decoder.losses(features, targets, training=noise is not None)
+        memory = self.model.encode(batch["source"], dropout_key)
+        features, _ = self.model.decode(inputs, memory, start, dropout_key)
+        losses = decoder.losses(features, targets, training=dropout_key is not None)
         totals = {
             "count": tf.math.count_nonzero(targets - NO_TARGET, dtype=tf.float64),
             "loss": tf.reduce_sum(tf.cast(losses, tf.float64)),
         }
-        return totals if noise is None else {**totals, "objective": totals["loss"]}, state
+        return totals if dropout_key is None else {**totals, "objective": totals["loss"]}, state
 
     def metrics(self, totals: Totals, batches: RowBatches[Translations]) -> Metrics:
         """Outside training, it also searches for each row's output, and counts rows."""
@@ -150,7 +152,7 @@ class Translate:
     @property
     def most_beams(self) -> int:
         """How many to search with at once, over all sources, to bound the memory."""
-        return min(_MOST_BEAM_ROWS, _MOST_BEAM_SCORES // self.lexicon.written.size)
+        return min(_MOST_BEAM_ROWS, _MOST_BEAM_SCORES // self.lexicon.target_vocabulary.size)
 
     def _outputs(
         self, batches: RowBatches[Translations], decoding: Decoding

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import limit_note, logger
-from tfgcnn.data.scanning import Survey
+from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.engine.task import Batches
@@ -21,31 +21,32 @@ from tfgcnn.engine.training.devices import Devices
 from tfgcnn.runs.report.findings import Case, Findings
 from tfgcnn.settings.config import Config
 from tfgcnn.tasks.translate.serving import OUTPUTS, TranslatorServing
-from tfgcnn.tasks.translate.task import Decoding, Translate, Translations
+from tfgcnn.tasks.translate.task import Decoding, Translations, TranslatorTask
 
 
-class TrainedTranslator(TrainedModel[Translate]):
+class TrainedTranslator(TrainedModel[TranslatorTask]):
     @staticmethod
     def set_up(
-        splits: Mapping[str, Survey], config: Config, devices: Devices, fold: int | None
+        splits: Mapping[str, ScannedData], config: Config, devices: Devices, fold: int | None
     ) -> Setup:
-        parts = prepare(splits, config, team=devices.team).parts
+        parts = prepare(splits, config, group=devices.group).parts
         train = parts.pop("train")
         lexicon = Lexicon(
-            train.vocabulary(config.text, 0), written=train.vocabulary(config.text, 1)
+            train.vocabulary(config.text, 0), target_vocabulary=train.vocabulary(config.text, 1)
         )
         longest = min(int(train.store.sides[1].lengths(train.rows).max()), config.text.max_length)
         decoding = Decoding(config.target.beam_size, config.target.max_new_tokens or 2 * longest)
         logger.info(
-            f"Words: {len(lexicon.vocabulary.words):,} source, {len(lexicon.written.words):,} "
-            f"target. Outputs stop after {decoding.max_new_tokens:,} tokens (--max_new_tokens)."
+            f"Words: {len(lexicon.vocabulary.words):,} source, "
+            f"{len(lexicon.target_vocabulary.words):,} target. "
+            f"Outputs stop after {decoding.max_new_tokens:,} tokens (--max_new_tokens)."
         )
         examples = _examples(train, lexicon, config, None)
         times = train.store.word_counts(train.rows, side=1)
-        counts = np.bincount(examples.target_ids, times, minlength=lexicon.written.size)
+        counts = np.bincount(examples.target_ids, times, minlength=lexicon.target_vocabulary.size)
         counts[END_ID] = len(train.rows)
         with devices.strategy.scope():
-            task = Translate(config, lexicon, counts, devices.precision)
+            task = TranslatorTask(config, lexicon, counts, devices.precision)
         batches: dict[str, Batches] = {
             split: OrderedBatches(_examples(part, lexicon, config, decoding), EVALUATION_BATCH)
             for split, part in parts.items()
@@ -54,8 +55,8 @@ class TrainedTranslator(TrainedModel[Translate]):
         batches["train"] = ShuffledBatches(examples, training.batch_size, training.seed)
         return Setup(task, lexicon, [], batches, output_limit=decoding.max_new_tokens)
 
-    def _new_task(self) -> Translate:
-        return Translate(self.record.config, self.lexicon)
+    def _new_task(self) -> TranslatorTask:
+        return TranslatorTask(self.record.config, self.lexicon)
 
     def word_vectors(self, most: int) -> np.ndarray:
         return self.task.model.embedding.table.numpy()[FIRST_WORD_ID:][:most]
@@ -65,8 +66,8 @@ class TrainedTranslator(TrainedModel[Translate]):
         return TranslatorServing(self.task)
 
     def decoding(self, **given: int) -> Decoding:
-        own = Decoding(self.record.config.target.beam_size, self.record.output_limit or 0)
-        return own._replace(**given)
+        usual = Decoding(self.record.config.target.beam_size, self.record.output_limit or 0)
+        return usual._replace(**given)
 
     def measure(self, batches: Batches) -> Metrics:
         with tf.device(self._devices.names[0]):
@@ -75,11 +76,13 @@ class TrainedTranslator(TrainedModel[Translate]):
             logger.warning(limit_note(stopped, metrics["count"], metrics["max_new_tokens"]))
         return metrics
 
-    def batches_of(self, data: Survey, batch_size: int | None = None, **settings: Any) -> Batches:
+    def batches_of(
+        self, data: ScannedData, batch_size: int | None = None, **settings: Any
+    ) -> Batches:
         part = tokenized(data, self.record.config.text, [], cache=False)
         return self._batches(part, batch_size, self.decoding(**settings))
 
-    def held_out(self, train: Survey, **settings: Any) -> Batches | None:
+    def held_out(self, train: ScannedData, **settings: Any) -> Batches | None:
         part = prepare({"train": train}, self.record.config).parts.get("valid")
         return self._batches(part, None, self.decoding(**settings)) if part else None
 
@@ -99,15 +102,17 @@ class TrainedTranslator(TrainedModel[Translate]):
         rows = zip(*(found[name].numpy().tolist() for name in OUTPUTS), strict=True)
         return [dict(zip(OUTPUTS, (text.decode(), *rest), strict=True)) for text, *rest in rows]
 
-    def findings(self, data: Survey | None, batches: Any, with_texts: bool) -> Findings | None:
+    def findings(self, data: ScannedData | None, batches: Any, with_texts: bool) -> Findings | None:
         if data is None or batches is None:
             return None
         rows = list(data.rows_at(batches.examples.samples.tolist())) if with_texts else []
         results = self.predict([row.texts for row in rows])
         pairs = zip(rows, results, strict=True)
-        return Findings([Case(row, str(row.label), own["output"], own) for row, own in pairs])
+        return Findings(
+            [Case(row, str(row.label), result["output"], result) for row, result in pairs]
+        )
 
-    def servable(self, task: Translate, **settings: Any) -> Servable:
+    def servable(self, task: TranslatorTask, **settings: Any) -> Servable:
         serving = self._serving if task is self.task else TranslatorServing(task)
         return Servable(serving, serving.signatures(self.decoding(**settings)))
 
@@ -115,5 +120,5 @@ class TrainedTranslator(TrainedModel[Translate]):
 def _examples(
     part: Part, lexicon: Lexicon, config: Config, decoding: Decoding | None
 ) -> Translations:
-    ids = lexicon.vocabulary.ids(part.store.words), lexicon.written.ids(part.store.words)
+    ids = lexicon.vocabulary.ids(part.store.words), lexicon.target_vocabulary.ids(part.store.words)
     return Translations(part.store, part.rows, *ids, config.text.max_length, decoding)

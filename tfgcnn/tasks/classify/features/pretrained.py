@@ -67,8 +67,8 @@ def load_pretrained(config: Config, words: Sequence[str], counts: np.ndarray) ->
     kept[others[np.argsort(foreign, kind="stable")][: config.model.extra_words]] = True
     facts = {"coverage": float(np.average([len(cut) > 0 for cut in cuts], weights=counts))}
     note = f"{source.name}: {facts['coverage']:.1%} of the training tokens get a vector."
-    if (own := source.own_cuts(words)) is not None:
-        same = [rows[cut].tolist() == theirs for cut, theirs in zip(cuts, own, strict=True)]
+    if (source_cuts := source.tokenizer_cuts(words)) is not None:
+        same = [rows[cut].tolist() == theirs for cut, theirs in zip(cuts, source_cuts, strict=True)]
         facts["tokenizer_agreement"] = float(np.average(same, weights=counts))
         note += (
             f" The cut into pieces is that of its own tokenizer for "
@@ -83,7 +83,7 @@ def load_pretrained(config: Config, words: Sequence[str], counts: np.ndarray) ->
 def _require_same_case(source: Vectors, words: Sequence[str], kind: str) -> None:
     """The cut skips what no piece covers, so it would read "Bad" as "ad"."""
     capital = next((word for word in words if word != word.lower()), None)
-    cuts = source.own_cuts(["A", "a"]) if capital and kind != "word" else None
+    cuts = source.tokenizer_cuts(["A", "a"]) if capital and kind != "word" else None
     if cuts and cuts[0] == cuts[1]:
         raise UserError(
             f"{source.name} knows no capital letters, but --tokens={kind} keeps them, as in "

@@ -105,7 +105,7 @@ class WordFeatures(tf.Module):
             squares += tf.gather(self._known_squares, features["known"])
         found = tf.where(tf.not_equal(tokens.places, PADDING_PLACE))
         token_texts, places = tf.cast(found[:, 0], tf.int32), tf.gather_nd(tokens.places, found)
-        texts, own = _once_a_text(token_texts, places)
+        texts, distinct = _once_a_text(token_texts, places)
         keys = word_keys(tokens.spellings)
         # A text's first and last words also pair with the padding.
         lasts = tf.reshape(tf.cast(tf.where(lengths > 0), tf.int32), [-1])
@@ -117,18 +117,20 @@ class WordFeatures(tf.Module):
             tf.gather(keys, tf.pad(places, [[0, tf.size(ends)]], constant_values=PADDING_PLACE)),
         )
         pairs = _once_a_text(*_found(tf.concat([token_texts, lasts], 0), self._ngrams(neighbours)))
-        singles = _found(texts, tf.gather(self._ngrams(keys), own))
+        singles = _found(texts, tf.gather(self._ngrams(keys), distinct))
         holders, ngrams = (tf.concat(parts, 0) for parts in zip(singles, pairs, strict=True))
         weights = tf.gather(self._rarities, ngrams)
         weights *= _inverse_norms(tf.square(weights), holders, batch)
         # A run that two of a text's words share counts as two, so no text needs a bag of runs.
-        texts, own = _found(texts, tf.where(tf.gather(squares, own) > 0, own, MISSING))
-        shares = _inverse_norms(tf.gather(squares, own), texts, batch)
+        texts, distinct = _found(
+            texts, tf.where(tf.gather(squares, distinct) > 0, distinct, MISSING)
+        )
+        shares = _inverse_norms(tf.gather(squares, distinct), texts, batch)
         return {
             "word_ngrams": Bags.of(holders, ngrams, weights, batch),
             "character_ngrams": Bags.of(owners, rows, rarities, count),
             "squares": squares,
-            "text_words": Bags.of(texts, own, shares, batch),
+            "text_words": Bags.of(texts, distinct, shares, batch),
         }
 
 

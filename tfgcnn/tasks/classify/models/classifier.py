@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfgcnn.engine.layers.causal import CausalStack
 from tfgcnn.engine.layers.core import Layer, Output
-from tfgcnn.engine.layers.dropout import Noise, dropout
+from tfgcnn.engine.layers.dropout import DropoutKey, dropout
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.settings.config import ModelConfig
 from tfgcnn.tasks.classify.features.word_features import Features
@@ -30,11 +30,11 @@ BRANCHES: dict[str, Callable[[str, int, int, ModelConfig], Layer]] = {
 }
 NETWORK = "convolutions"  # The path's name in stored runs, whatever its layers.
 # The weight of each of the paths' scores in the logits, until they are fitted on validation data.
-FIRST_MIX = {NETWORK: 0.25, "margins": 1.25, "naive_bayes": 0.08}
+FIRST_PATH_WEIGHTS = {NETWORK: 0.25, "margins": 1.25, "naive_bayes": 0.08}
 _ENCODER_DROPOUT = 0.1
 
 
-class Mix(Layer):
+class PathWeights(Layer):
     """Checkpoints hold its first weights. The fitted ones are in the run's record."""
 
     def __init__(self, first: Mapping[str, float]) -> None:
@@ -71,7 +71,7 @@ class Classifier(keras.Model):
         training_dtype: str = "float32",
         encoder: ModelConfig | None = None,
         pairs: bool = False,
-        first_mix: Mapping[str, float] = FIRST_MIX,
+        first_weights: Mapping[str, float] = FIRST_PATH_WEIGHTS,
     ) -> None:
         """`encoder` describes a language model's causal blocks, to go under the branches."""
         super().__init__(name=config.model, dtype="float32", autocast=False)
@@ -93,54 +93,58 @@ class Classifier(keras.Model):
         if (ngrams := len(lexicon.ngrams)) and pairs:
             self.linear = PairLinearPath(ngrams, outputs)
         elif ngrams:
-            self.linear = LinearPath(ngrams, outputs, counted="naive_bayes" in first_mix)
-        self.mix = Mix({NETWORK: 1.0} if self.linear is None else first_mix)
+            self.linear = LinearPath(ngrams, outputs, counted="naive_bayes" in first_weights)
+        self.path_weights = PathWeights({NETWORK: 1.0} if self.linear is None else first_weights)
         self.built = True
 
     def call(self, features: Features) -> tf.Tensor:
         """Maps what `WordFeatures` gives to logits, float32 [batch, outputs]."""
-        return self.mix(self.scores(features))
+        return self.path_weights(self.scores(features))
 
-    def scores(self, features: Features, noise: Noise | None = None) -> dict[str, tf.Tensor]:
+    def scores(
+        self, features: Features, dropout_key: DropoutKey | None = None
+    ) -> dict[str, tf.Tensor]:
         """Returns each path's float32 [batch, outputs], under its name in the mix.
 
-        `noise` is given in training only. Without it there is no dropout, and all is float32.
+        `dropout_key` is given in training only. Without it there is no dropout, and all is float32.
         """
-        words, training = self._words(features, noise), noise is not None
+        words, training = self._words(features, dropout_key), dropout_key is not None
         pooled = [branch(words, training=training) for branch in self.branches]
         pooled = tf.concat(pooled, axis=1)
         if self.comparison is not None:
             pooled = self.comparison(pooled, features["overlap"])
-        pooled = dropout(pooled, self._config.dropout, noise, "pooled")
+        pooled = dropout(pooled, self._config.dropout, dropout_key, "pooled")
         scores = {NETWORK: self.head(pooled)}
         if self.linear is not None:
             scores["margins"] = self.linear.margins(features)
-            if not training and "naive_bayes" in self.mix.first:
+            if not training and "naive_bayes" in self.path_weights.first:
                 scores["naive_bayes"] = self.linear.naive_bayes(features)
         return scores
 
-    def replace_linear_path(self, linear: LinearPath, mix: Mix) -> None:
+    def replace_linear_path(self, linear: LinearPath, mix: PathWeights) -> None:
         """Keras would go on tracking the old layers, and an export would store their weights."""
-        del self.linear, self.mix
-        self.linear, self.mix = linear, mix
+        del self.linear, self.path_weights
+        self.linear, self.path_weights = linear, mix
 
     def penalty(self) -> tf.Tensor | float:
         """What regularisation adds to the mean loss."""
         strength = self._config.l2_reg_lambda
         return strength * tf.nn.l2_loss(self.head.kernel.value) if strength else 0.0
 
-    def _words(self, features: Features, noise: Noise | None) -> Words:
+    def _words(self, features: Features, dropout_key: DropoutKey | None) -> Words:
         places, lengths = features["places"], features["lengths"]
-        dtype = "float32" if noise is None else self._training_dtype
-        words = Words(self.embedding(features, training=noise is not None), places, lengths)
-        if noise is not None and self.matching is not None:
-            noise = noise._replace(first_row=2 * noise.first_row, global_rows=2 * noise.global_rows)
+        dtype = "float32" if dropout_key is None else self._training_dtype
+        words = Words(self.embedding(features, training=dropout_key is not None), places, lengths)
+        if dropout_key is not None and self.matching is not None:
+            dropout_key = dropout_key._replace(
+                first_row=2 * dropout_key.first_row, global_rows=2 * dropout_key.global_rows
+            )
         if self.encoder is not None:
             encoded, _ = self.encoder(
-                in_sequence(words, noise is not None),
+                in_sequence(words, dropout_key is not None),
                 line_starts=None,
                 state={},
-                noise=noise,
+                dropout_key=dropout_key,
                 dtype=dtype,
             )
             words = as_words(encoded, lengths)

@@ -12,10 +12,17 @@ from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.metrics import confidence, label_metrics
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
-from tfgcnn.tasks.classify.task import Labelled, Results, Supervised, for_each_row, ranked, total
+from tfgcnn.tasks.classify.task import (
+    ClassifierTask,
+    Labelled,
+    Results,
+    for_each_row,
+    ranked,
+    total,
+)
 
 
-class MultiLabel(Supervised):
+class MultiLabel(ClassifierTask):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.model.thresholds = Constants("thresholds", np.full(len(self.labels), 0.5))
@@ -44,11 +51,15 @@ class MultiLabel(Supervised):
         everything += sum(examples.unseen_labels.values())
         return {"micro_f1": float(2 * totals["hits"].sum() / max(everything, 1)), **metrics}
 
-    def fit_mix(self, scores: Mapping[str, np.ndarray], targets: np.ndarray) -> dict[str, float]:
+    def fit_path_weights(
+        self, scores: Mapping[str, np.ndarray], targets: np.ndarray
+    ) -> dict[str, float]:
         """Each label of each row is a choice between two classes."""
-        against = {name: np.outer(own.ravel(), [0, 1]) for name, own in scores.items()}
+        against = {name: np.outer(part.ravel(), [0, 1]) for name, part in scores.items()}
         choices = np.stack([1 - targets.ravel(), targets.ravel()], axis=1)
-        return calibration.fit_mix(against, choices, np.ones(targets.size), self.model.mix.first)
+        return calibration.fit_path_weights(
+            against, choices, np.ones(targets.size), self.model.path_weights.first
+        )
 
     def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
         """`labels` has the given ones, the likeliest first, and then empty strings."""
@@ -70,8 +81,8 @@ class MultiLabel(Supervised):
         given = np.where(confidence.abstains(probabilities, self._least(least)), -1, probabilities)
         both = ranked(given, self.labels, top_k), ranked(probabilities, self.labels, top_k)
         return [
-            {"labels": [label for label in own if own[label] >= 0], "probabilities": chances}
-            for own, chances in zip(*both, strict=True)
+            {"labels": [label for label in passed if passed[label] >= 0], "probabilities": chances}
+            for passed, chances in zip(*both, strict=True)
         ]
 
     def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -79,7 +90,7 @@ class MultiLabel(Supervised):
         chances = np.clip(answers["probabilities"].astype(np.float64), 1e-37, 1 - 1e-7)
         return np.log(chances / (1 - chances))
 
-    def _first_mix(self) -> Mapping[str, float]:
+    def _first_path_weights(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 2.0}
 
     def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:

@@ -11,14 +11,14 @@ from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.task import EACH, Tensors, Totals
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
-from tfgcnn.tasks.classify.task import Labelled, Results, Supervised, total
+from tfgcnn.tasks.classify.task import ClassifierTask, Labelled, Results, total
 
 # The first guess of a path's weight counts as this many rows, which steadies a small split.
 _PRIOR_ROWS = 5.0
 _LEAST_SPREAD = 1e-5  # Answers that differ by less may differ only by rounding.
 
 
-class Regress(Supervised):
+class Number(ClassifierTask):
     """Answers stay within the range of the training targets."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -49,9 +49,11 @@ class Regress(Supervised):
             "mae": float(np.abs(answers - targets).mean()),
         }
 
-    def fit_mix(self, scores: Mapping[str, np.ndarray], targets: np.ndarray) -> dict[str, float]:
+    def fit_path_weights(
+        self, scores: Mapping[str, np.ndarray], targets: np.ndarray
+    ) -> dict[str, float]:
         """Least squares, drawn towards the first weights."""
-        first = self.model.mix.first
+        first = self.model.path_weights.first
         parts = np.concatenate([scores[name] for name in first], axis=1).astype(np.float64)
         wanted = self._targets({"targets": targets}).numpy()[:, 0]
         fitted = np.linalg.solve(
@@ -71,7 +73,7 @@ class Regress(Supervised):
     def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
         return answers["value"][:, None]
 
-    def _first_mix(self) -> Mapping[str, float]:
+    def _first_path_weights(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 0.5}
 
     def _targets(self, batch: Tensors) -> tf.Tensor:

@@ -11,13 +11,20 @@ from tfgcnn.engine.text.prepare import UNSEEN_LABEL
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.metrics import confidence, confusion, label_metrics
-from tfgcnn.tasks.classify.models.classifier import FIRST_MIX, NETWORK
-from tfgcnn.tasks.classify.task import Labelled, Results, Supervised, for_each_row, ranked, total
+from tfgcnn.tasks.classify.models.classifier import FIRST_PATH_WEIGHTS, NETWORK
+from tfgcnn.tasks.classify.task import (
+    ClassifierTask,
+    Labelled,
+    Results,
+    for_each_row,
+    ranked,
+    total,
+)
 
-_FIRST_PAIR_MIX = {NETWORK: 0.5, "margins": 1.0}
+_FIRST_PAIR_WEIGHTS = {NETWORK: 0.5, "margins": 1.0}
 
 
-class Classify(Supervised):
+class SingleLabel(ClassifierTask):
     """A row of probabilities is judged by its likeliest label, in all but the loss."""
 
     _class_weights: np.ndarray | None = None
@@ -45,14 +52,18 @@ class Classify(Supervised):
             "confusion_matrix_picture": confusion.picture(matrix),
         }
 
-    def fit_mix(self, scores: Mapping[str, np.ndarray], targets: np.ndarray) -> dict[str, float]:
+    def fit_path_weights(
+        self, scores: Mapping[str, np.ndarray], targets: np.ndarray
+    ) -> dict[str, float]:
         seen = targets.any(axis=1)
         targets = targets[seen] / targets[seen].sum(axis=1, keepdims=True)
         row_weights = np.ones(len(targets))
         if self.config.target.class_weight == "balanced":
             row_weights = targets @ balancing_weights(targets.sum(axis=0))
-        scores = {name: own[seen] for name, own in scores.items()}
-        return calibration.fit_mix(scores, targets, row_weights, self.model.mix.first)
+        scores = {name: part[seen] for name, part in scores.items()}
+        return calibration.fit_path_weights(
+            scores, targets, row_weights, self.model.path_weights.first
+        )
 
     def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
         """A text whose likeliest label is below `threshold` gets an empty `label`."""
@@ -87,8 +98,8 @@ class Classify(Supervised):
         rivals = np.where(best, chances.sum(axis=1, keepdims=True, where=~best), 1 - chances)
         return np.log(chances / rivals)
 
-    def _first_mix(self) -> Mapping[str, float]:
-        return _FIRST_PAIR_MIX if self.config.pairs else FIRST_MIX
+    def _first_path_weights(self) -> Mapping[str, float]:
+        return _FIRST_PAIR_WEIGHTS if self.config.pairs else FIRST_PATH_WEIGHTS
 
     def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=1)
@@ -105,9 +116,9 @@ class Classify(Supervised):
             return totals
         totals[EACH + "right"] = right
         totals[EACH + "confidence"] = tf.reduce_max(tf.nn.softmax(logits), axis=1)
-        if linear := {name: own for name, own in scores.items() if name != NETWORK}:
-            alone = scores[NETWORK], self.model.mix(linear)
-            totals["correct_alone"] = tf.stack([total(_is_right(own, labels)) for own in alone])
+        if linear := {name: part for name, part in scores.items() if name != NETWORK}:
+            alone = scores[NETWORK], self.model.path_weights(linear)
+            totals["correct_alone"] = tf.stack([total(_is_right(part, labels)) for part in alone])
         # A segment sum drops negative ids, and with them the rows of unseen labels.
         classes, ones = len(self.labels), tf.ones_like(right)
         predicted = tf.argmax(logits, axis=1, output_type=tf.int32)

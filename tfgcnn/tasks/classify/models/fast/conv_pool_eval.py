@@ -35,5 +35,7 @@ def pooled_responses(
         # Each part of a word's product becomes a row. Splitting instead would copy them all.
         taps = [tf.reshape(tap, [-1, first.shape[1] // parts]) for tap in (first, *others)]
         rows = ([parts * word + part for word in under] for part in range(parts))
-        responses = activate(*(tf.add_n(list(map(tf.gather, taps, own))) for own in rows))
+        responses = activate(
+            *(tf.add_n(list(map(tf.gather, taps, part_rows))) for part_rows in rows)
+        )
     return tf.ensure_shape(tf.math.segment_max(responses, texts), [None, responses.shape[1]])

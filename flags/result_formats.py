@@ -1,4 +1,4 @@
-"""How each job's result is written where JSON is not wanted."""
+"""How each kind of result is written where JSON is not wanted."""
 
 import functools
 import itertools
@@ -12,7 +12,7 @@ from tfgcnn.runs.record import RunRecord
 Result = dict[str, Any]
 
 
-class Layout(NamedTuple):
+class ResultFormat(NamedTuple):
     """The added `columns` of a table and their `cells`, and the fields of a plain `line`."""
 
     columns: tuple[str, ...]
@@ -20,11 +20,11 @@ class Layout(NamedTuple):
     line: Callable[[Result, int], list[str]]  # Also takes --top_k.
 
 
-def layout_of(record: RunRecord) -> Layout:
-    if record.config.job == "multi_label":
+def format_of(record: RunRecord) -> ResultFormat:
+    if record.config.target_type == "multi_label":
         joined = functools.partial(_joined, record.columns.get("separator", "|"))
-        return Layout(("predicted_labels",), joined, _given)
-    return {"number": _NUMBERS, "seq2seq": _OUTPUTS}.get(record.config.job, _LABELS)
+        return ResultFormat(("predicted_labels",), joined, _given)
+    return {"number": _NUMBERS, "sequence": _OUTPUTS}.get(record.config.target_type, _LABELS)
 
 
 def _likeliest(result: Result, top_k: int) -> list[str]:
@@ -49,18 +49,18 @@ def _value(result: Result, _: int = 0) -> list[str]:
     return [f"{result['value']:.12g}"]
 
 
-_LABELS = Layout(
+_LABELS = ResultFormat(
     ("predicted_label", "predicted_probability"),
     lambda result: [result["label"] or "", f"{result['probability']:.6f}"],
     _likeliest,
 )
-_NUMBERS = Layout(("predicted_value",), _value, _value)
-_OUTPUTS = Layout(
+_NUMBERS = ResultFormat(("predicted_value",), _value, _value)
+_OUTPUTS = ResultFormat(
     ("predicted_output",),
     lambda result: [result["output"]],
     lambda result, _: [printable(result["output"])],
 )
-SCORES = Layout(
+SCORES = ResultFormat(
     ("log_probability", "tokens"),
     lambda result: [f"{result['log_probability']:.6f}", str(result["tokens"])],
     lambda result, _: [f"{result['log_probability']:.4f}", str(result["tokens"])],
