@@ -15,7 +15,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tfgcnn.settings.config import ModelConfig, resolve
+from tfgcnn.settings.config import resolve
+from tfgcnn.settings.model_flags import ModelConfig
 
 
 class Block(nn.Module):

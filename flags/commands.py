@@ -16,8 +16,8 @@ from tfgcnn.review.inspect import inspection, usable_rows
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.server.start import serve_export
-from tfgcnn.settings.config import DataConfig, resolve
-from tfgcnn.settings.use_options import DECODING
+from tfgcnn.settings.config import resolve
+from tfgcnn.settings.data_flags import DataConfig
 
 from .answering import stream_results
 from .explanations import with_explanations
@@ -98,8 +98,10 @@ def predict(
 ) -> None:
     folder = find_run(run_dir)
     record = _record(folder, "predict")
-    given = {name: flags.pop(name, None) for name in ("top_k", "threshold", *DECODING)}
-    settings, form = use_settings(record, explain=explain or None, **given), format_of(record)
+    names = "top_k", "threshold", "beam_size", "max_new_tokens"
+    given = {name: flags.pop(name, None) for name in names}
+    settings = use_settings(record, "predict", explain=explain or None, **given)
+    form = format_of(record)
     if explain:
         form = with_explanations(form, flags.get("output", "-") == "-" and not flags.get("json"))
     seen: collections.Counter[str] = collections.Counter()

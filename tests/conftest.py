@@ -19,7 +19,7 @@ from tests.helpers import (
 )
 from tests.jobs import train_job
 from tfgcnn.base import tf_setup
-from tfgcnn.settings.config import DeviceConfig
+from tfgcnn.settings.training_flags import DeviceConfig
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60

@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 import tfgcnn
-from tfgcnn.api.implied import new_config
+from tfgcnn.api.inherit import new_config
 from tfgcnn.data.loading import scan_rows, scan_splits
 from tfgcnn.runs.checkpoints import Checkpoints
-from tfgcnn.settings.config import MODEL_NAMES, DataConfig, resolve
+from tfgcnn.settings.catalog import TASKS
+from tfgcnn.settings.config import resolve
+from tfgcnn.settings.data_flags import DataConfig
 
 ROOT = Path(__file__).parent.parent
 MAIN = [sys.executable, str(ROOT / "main.py")]
@@ -40,7 +42,7 @@ TINY_LM = {
     "patience": 0,
     "precision": "float32",
 }
-CLASSIFIERS, LANGUAGE_MODELS = MODEL_NAMES["classify"], MODEL_NAMES["lm"]
+CLASSIFIERS, LANGUAGE_MODELS = tuple(TASKS["classify"].models), tuple(TASKS["lm"].models)
 STARTS = ("embeddings", "init_from")
 CUES = {
     "bad": ["awful", "dull", "糟"],

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,9 @@ from flags.definitions import COMMANDS
 from flags.help import explain, spelled
 from tests.helpers import ROOT
 from tfgcnn import UserError
-from tfgcnn.settings.config import from_flat, resolve
+from tfgcnn.settings.catalog import MODELS, TARGETS, TASKS
+from tfgcnn.settings.config import FLAGS, OPTIONS, from_flat, from_stored, resolve
+from tfgcnn.settings.options import AS_DEFAULT
 from tfgcnn.settings.presets import PRESETS
 
 
@@ -82,3 +86,23 @@ def test_the_docs_give_every_flag_as_help_does_and_every_preset():
         for name, flag in command.flags.items():
             assert f"| `{spelled(name, flag)}` | {explain(flag)} |" in page
     assert all(f"`{preset}`" in page for preset in PRESETS)
+
+
+def test_a_flag_added_since_the_first_release_says_what_older_runs_had():
+    released = json.loads((ROOT / "tests/release/0.1.0.json").read_text())["defaults"]
+    assert {name for name in OPTIONS if OPTIONS[name].if_missing is AS_DEFAULT} <= released.keys()
+
+
+def test_editing_a_preset_does_not_change_a_stored_run(monkeypatch):
+    before = from_stored({"preset": "plain"})
+    monkeypatch.setitem(PRESETS, "plain", {"subwords": True, "refit": True})
+    assert from_stored({"preset": "plain"}) == before
+    assert not (before.model.subwords or before.training.refit)
+
+
+def test_each_declaration_names_only_commands_tasks_and_models_that_exist():
+    for name, flag in FLAGS.items():
+        commands = [*flag.commands, *(one for some in flag.variants for one in some)]
+        assert len(commands) == len(COMMANDS.keys() & set(commands)), name
+        assert set(flag.tasks) <= TASKS.keys() and set(flag.models) <= MODELS.keys(), name
+        assert set(flag.target_types) <= {target.type for target in TARGETS.values()}, name

@@ -17,7 +17,8 @@ from flags.definitions import COMMANDS as PROGRAM
 from flags.parsing import parse
 from tests import jobs
 from tests.helpers import MAIN, ROOT, make_lines, make_rows, write_csv, write_vectors
-from tfgcnn.settings.config import MODEL_NAMES, OPTIONS, resolve
+from tfgcnn.settings.catalog import TASKS
+from tfgcnn.settings.config import OPTIONS, resolve
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
 # tests/test_project.py installs the project, and runs the benchmarks.
@@ -161,13 +162,13 @@ def test_the_table_of_jobs_has_every_task_target_and_model():
     configs = [resolve(dict(re.findall(r"--(\w+)=(\S+)", command))) for command in COMMANDS]
     assert {(config.target_type, config.model.model) for config in configs} == {
         (job, model)
-        for task, models in MODEL_NAMES.items()
+        for task, row in TASKS.items()
         for job in (
             OPTIONS["target"].choices
             if task == "classify"
             else [resolve({"task": task}).target_type]
         )
-        for model in models
+        for model in row.models
     }
 
 

@@ -18,7 +18,7 @@ from tests.jobs import assert_same_results
 from tfgcnn import UserError
 from tfgcnn.data.encodings import utf8
 from tfgcnn.engine.text.tokenizer import tokenize
-from tfgcnn.settings.config import TextConfig
+from tfgcnn.settings.task_flags import TextConfig
 from tfgcnn.tasks.classify.word_spans import word_spans
 
 

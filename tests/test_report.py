@@ -23,7 +23,7 @@ from tests.helpers import (
     train_tiny_lm,
     write_csv,
 )
-from tfgcnn.api.implied import new_config
+from tfgcnn.api.inherit import new_config
 from tfgcnn.engine.training.state import TrainState
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record

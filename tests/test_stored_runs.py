@@ -13,7 +13,7 @@ from tests.jobs import assert_same_results
 from tests.release.surface import fields_of, signatures_of
 from tests.stored_runs.make import STARTS, answers
 from tfgcnn.runs.record import FORMAT_VERSION
-from tfgcnn.settings.config import MODEL_NAMES
+from tfgcnn.settings.catalog import TASKS
 
 FORMATS = sorted(Path(__file__).parent.glob("stored_runs/format-*"))
 STORED = sorted(path.parent for folder in FORMATS for path in folder.glob("*/run"))
@@ -23,7 +23,7 @@ each_run = pytest.mark.parametrize(
         pytest.param(
             path,
             id=f"{path.parent.name}-{path.name}",
-            marks=[] if path.name in MODEL_NAMES else [pytest.mark.slow],
+            marks=[] if path.name in TASKS else [pytest.mark.slow],
         )
         for path in STORED
     ],
@@ -31,7 +31,7 @@ each_run = pytest.mark.parametrize(
 
 
 def test_every_format_has_a_run_of_every_task():
-    wanted = {(f"format-{n}", task) for n in range(1, FORMAT_VERSION + 1) for task in MODEL_NAMES}
+    wanted = {(f"format-{n}", task) for n in range(1, FORMAT_VERSION + 1) for task in TASKS}
     assert wanted <= {(path.parent.name, path.name) for path in STORED}
 
 

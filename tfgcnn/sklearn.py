@@ -22,13 +22,10 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.table import as_cell
-from tfgcnn.settings.config import OPTIONS, DataConfig, unknown_flag
+from tfgcnn.settings.config import FLAGS, OPTIONS, unknown_flag
 
 __all__ = ["TextClassifier"]
 
-# The data comes as X and y, each text gets one label, and no folder is kept.
-_REFUSED = {*DataConfig.options(), "task", "target", "threshold", "folds", "workers"}
-_REFUSED = (_REFUSED | {"run_dir", "resume", "report_texts"}) - {"valid_fraction"}
 _NEEDED_FILES = ("*.json", "features.npz", "best.npz")
 
 
@@ -108,10 +105,10 @@ _scratch = functools.partial(tempfile.TemporaryDirectory, prefix="tfgcnn-")
 
 def _check(flags: dict[str, Any]) -> None:
     for name in flags:
-        if name in _REFUSED:
+        if name in FLAGS and not FLAGS[name].estimator:
             raise UserError(f"TextClassifier does not take {name}. For that, use tfgcnn.train.")
         if name not in OPTIONS:
-            raise unknown_flag(name, [*OPTIONS.keys() - _REFUSED])
+            raise unknown_flag(name, [other for other in OPTIONS if OPTIONS[other].estimator])
 
 
 def _texts(X: Any) -> list[str]:

@@ -15,7 +15,7 @@ from tests.helpers import (
     untrained,
     write_vectors,
 )
-from tfgcnn.api.implied import new_config
+from tfgcnn.api.inherit import new_config
 
 
 def test_a_word_that_only_the_vectors_know_helps_in_the_export_without_the_file():

@@ -15,7 +15,7 @@ from tests.helpers import (
     train_tiny,
     untrained,
 )
-from tfgcnn.api.implied import new_config
+from tfgcnn.api.inherit import new_config
 from tfgcnn.data.loading import scan_splits
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.text.featurizer import Featurizer

@@ -16,7 +16,7 @@ from tfgcnn.data.loading import scan_rows
 from tfgcnn.data.numbers import decimal_marks, number_in
 from tfgcnn.data.sources import read_options
 from tfgcnn.data.unlabelled import open_texts
-from tfgcnn.settings.config import DataConfig
+from tfgcnn.settings.data_flags import DataConfig
 
 TEXTS = ["a fine day", "what a mess", "nothing here"]
 

@@ -11,7 +11,7 @@ from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.lstm import LSTM
 from tfgcnn.settings.config import resolve
 from tfgcnn.tasks.lm import softmax
-from tfgcnn.tasks.lm.model import BODIES, LanguageModel
+from tfgcnn.tasks.lm.model import LanguageModel
 
 SIZE = 15
 IDS = np.random.default_rng(0).integers(1, SIZE, (2, 13)).astype(np.int32)
@@ -54,8 +54,7 @@ def predictions(model, ids):
     return np.stack([model.log_probabilities(row) for row in read(model, ids)])
 
 
-def test_every_name_has_a_body_and_a_form():
-    assert tuple(BODIES) == LANGUAGE_MODELS
+def test_every_name_has_a_form():
     assert {form["model"] for form in FORMS} == set(LANGUAGE_MODELS)
 
 

@@ -9,8 +9,9 @@ import tensorflow as tf
 from tests.helpers import assert_same
 from tests.jobs import TINY_TRANSLATOR
 from tests.models.test_contract import dropout_key
-from tfgcnn.settings.config import MODEL_NAMES, resolve
-from tfgcnn.tasks.translate.model import ENCODERS, Translator
+from tfgcnn.settings.catalog import TASKS
+from tfgcnn.settings.config import resolve
+from tfgcnn.tasks.translate.model import Translator
 from tfgcnn.tasks.translate.search import search
 
 SOURCES = [[], [2], [1, 1, 1], [3, 4], [5, 2, 5, 2, 5, 2, 7], [4, 3]]
@@ -22,7 +23,7 @@ def padded(texts, time=None):
     return tf.constant([text + [0] * (time - len(text)) for text in texts], tf.int32)
 
 
-@pytest.fixture(scope="module", params=MODEL_NAMES["seq2seq"])
+@pytest.fixture(scope="module", params=tuple(TASKS["seq2seq"].models))
 def model(request):
     """Has random biases too, since zero ones would hide a leak from the padding."""
     flags = {"model": request.param, "num_layers": 2, "dropout": 0.2}
@@ -43,7 +44,6 @@ def forced(model, source, targets, step_key=None):
 
 
 def test_every_name_has_a_model_whose_weights_have_names_of_their_own(model):
-    assert tuple(ENCODERS) == MODEL_NAMES["seq2seq"]
     assert len({weight.name for weight in model.weights}) == len(model.weights)
 
 

@@ -14,7 +14,8 @@ from tfgcnn.data import lines
 from tfgcnn.data.loading import scan_corpus
 from tfgcnn.engine.text import corpus_store, counting
 from tfgcnn.engine.text.corpus_store import ids_of, training_store
-from tfgcnn.settings.config import DataConfig, TextConfig
+from tfgcnn.settings.data_flags import DataConfig
+from tfgcnn.settings.task_flags import TextConfig
 from tfgcnn.tasks.lm.text import RunningText
 
 

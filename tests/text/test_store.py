@@ -7,7 +7,7 @@ from tfgcnn import UserError
 from tfgcnn.engine.text import store as stores
 from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.engine.text.vocabulary import build_vocabulary
-from tfgcnn.settings.config import TextConfig
+from tfgcnn.settings.task_flags import TextConfig
 
 
 def spelled(store):

@@ -3,7 +3,7 @@ import pytest
 from tfgcnn import UserError
 from tfgcnn.base import tf_setup
 from tfgcnn.engine.training import devices
-from tfgcnn.settings.config import DeviceConfig
+from tfgcnn.settings.training_flags import DeviceConfig
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tests.helpers import assert_same
 from tfgcnn.engine.training.optimizers import Optimizer
-from tfgcnn.settings.config import LEARNING_RATES, TrainConfig
+from tfgcnn.settings.training_flags import LEARNING_RATES, TrainConfig
 
 START = np.random.default_rng(0).normal(size=(5, 3)).astype("float32")
 GRADIENTS = np.random.default_rng(1).normal(size=(6, 5, 3)).astype("float32")

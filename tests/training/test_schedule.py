@@ -1,7 +1,7 @@
 import pytest
 
 from tfgcnn.engine.training.schedule import Schedule
-from tfgcnn.settings.config import TrainConfig
+from tfgcnn.settings.training_flags import TrainConfig
 
 
 @pytest.mark.parametrize(

@@ -6,35 +6,33 @@ from typing import Any
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.sources import Texts
 from tfgcnn.runs.record import RunRecord
-from tfgcnn.settings.config import OPTIONS, TWO_FILES, DataConfig
-from tfgcnn.settings.idle_flags import refuse_misfits
-from tfgcnn.settings.use_options import DECODING, EXPLAIN, SEQ_LEN, THRESHOLD, TOP_K
-
-_COMMANDS = {"classify": ("predict",), "lm": ("score", "generate"), "seq2seq": ("predict",)}
-_SETTINGS = {"top_k": TOP_K, "threshold": THRESHOLD, "explain": EXPLAIN, "seq_len": SEQ_LEN}
-_SETTINGS |= DECODING
+from tfgcnn.settings.catalog import TASKS
+from tfgcnn.settings.config import flags_of, refuse_misfits
+from tfgcnn.settings.data_flags import TWO_FILES, DataConfig
 
 
 def require_command(record: RunRecord, command: str) -> None:
-    if command not in _COMMANDS[task := record.config.choice.task]:
-        tasks = " or ".join(task for task in _COMMANDS if command in _COMMANDS[task])
+    if command not in (commands := record.config.task.commands):
+        tasks = " or ".join(name for name, task in TASKS.items() if command in task.commands)
         raise UserError(
-            f"{command} needs a run trained with --task={tasks}, and this one has --task={task}. "
-            f"Use {' or '.join(_COMMANDS[task])}, or another --run_dir."
+            f"{command} needs a run trained with --task={tasks}, and this one has "
+            f"--task={record.config.choice.task}. "
+            f"Use {' or '.join(commands)}, or another --run_dir."
         )
 
 
-def use_settings(record: RunRecord, **given: Any) -> dict[str, Any]:
-    """Those that are not None, parsed, if they fit the run."""
-    parsed = {name: _SETTINGS[name].parse(name, x) for name, x in given.items() if x is not None}
-    refuse_misfits({name: OPTIONS.get(name, _SETTINGS[name]) for name in parsed}, record.config)
+def use_settings(record: RunRecord, command: str, **given: Any) -> dict[str, Any]:
+    """Parses those that are not None as the command's flags, if they fit the run."""
+    flags = flags_of(command)
+    parsed = {name: flags[name].parse(name, x) for name, x in given.items() if x is not None}
+    refuse_misfits(parsed, record.config)
     return parsed
 
 
 def data_settings(record: RunRecord, **given: Any) -> DataConfig:
     """How to read other data for a run."""
     given = {name: value for name, value in given.items() if value is not None}
-    refuse_misfits({name: OPTIONS[name] for name in given}, record.config)
+    refuse_misfits(given, record.config)
     if "pair_column" in given and not record.config.pairs:
         raise UserError("--pair_column does not apply to a run on single texts. Leave it out.")
     return DataConfig(**{"data_dir": record.config.data.data_dir, **given})

@@ -25,7 +25,8 @@ from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.lexicon import keep_lexicon
 from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.settings.config import Config, TrainConfig
+from tfgcnn.settings.config import Config
+from tfgcnn.settings.training_flags import TrainConfig
 from tfgcnn.tasks.classify.trained import TrainedClassifier
 from tfgcnn.tasks.lm.trained import TrainedLanguageModel
 from tfgcnn.tasks.translate.trained import TrainedTranslator

@@ -5,29 +5,12 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
-from tfgcnn.data.loading import PATH_FLAGS, START_FLAGS, Splits, describe
+from tfgcnn.data.loading import Splits, describe
 from tfgcnn.runs.record import RunRecord
-from tfgcnn.settings.config import OPTIONS, TWO_FILES, Config, DeviceConfig, from_flat, parse_flag
-from tfgcnn.settings.idle_flags import refuse_idle_flags
+from tfgcnn.settings.config import OPTIONS, Config, from_flat, parse_flag, refuse_idle_flags
+from tfgcnn.settings.data_flags import TWO_FILES
 from tfgcnn.settings.options import as_typed
 
-# These only say where the rows are. The rows themselves are compared by fingerprint.
-LOCATIONS = {*PATH_FLAGS, "encoding", "data_dir", "text_column", "pair_column", "label_column"}
-# These leave the meaning of a checkpoint as it is.
-ADJUSTABLE = {
-    "epochs",
-    "max_steps",
-    "patience",
-    "eval_every",
-    "checkpoint_every",
-    "learning_rate",
-    "warmup_steps",
-    "decay",
-    "clip_norm",
-    "scale_learning_rate",
-    "report_texts",
-    *DeviceConfig.options(),
-}
 _WAY_OUT = "or drop --resume and train in a new --run_dir."
 
 
@@ -38,12 +21,9 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
     changes = {
         name: f"--{name} from {as_typed(before[name])} to {as_typed(value)}"
         for name, value in wanted.items()
-        # A run's start may have moved, too. Its checksum shows whether it is the same.
-        if value != before[name]
-        and name not in LOCATIONS
-        and not (name in START_FLAGS and before[name])
+        if value != before[name] and not _only_moved(name, before[name])
     }
-    if refused := [change for name, change in changes.items() if name not in ADJUSTABLE]:
+    if refused := [x for name, x in changes.items() if OPTIONS[name].on_resume != "adjustable"]:
         raise UserError(
             f"Cannot resume with a change of {', and of '.join(refused)}. "
             f"Leave such flags out, {_WAY_OUT}"
@@ -56,10 +36,16 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
         if one in typed:
             before[other] = None
     config = from_flat({**before, **wanted})
-    refuse_idle_flags({name: OPTIONS[name] for name in typed}, config)
+    refuse_idle_flags(typed, config)
     for change in changes.values():
         logger.info(f"Changing {change}.")
     return config
+
+
+def _only_moved(name: str, before: Any) -> bool:
+    """Whether a new value only says where something now lies. Its content is compared later."""
+    rule = OPTIONS[name].on_resume
+    return rule == "rows" or (rule == "weights" and before is not None)
 
 
 def check_same_start(record: RunRecord, config: Config, checksum: int | None) -> None:

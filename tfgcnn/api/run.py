@@ -19,9 +19,10 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.loading import announce, is_path, reader
 from tfgcnn.runs.folder import RunFolder, newest_run
 from tfgcnn.runs.record import read_record
-from tfgcnn.settings.config import DataConfig, DeviceConfig
+from tfgcnn.settings.config import FLAGS, GENERATION
+from tfgcnn.settings.data_flags import DataConfig
 from tfgcnn.settings.options import Option
-from tfgcnn.settings.use_options import BATCH_SIZE, GENERATION, RUN_DIR
+from tfgcnn.settings.training_flags import DeviceConfig
 
 if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
@@ -72,11 +73,11 @@ class Run:
         record = self._model.record
         require_command(record, "predict")
         settings = use_settings(
-            record, top_k=top_k, threshold=threshold, explain=explain or None, beam_size=beam_size,
-            max_new_tokens=max_new_tokens,
+            record, "predict", top_k=top_k, threshold=threshold, explain=explain or None,
+            batch_size=batch_size, beam_size=beam_size, max_new_tokens=max_new_tokens,
         )  # fmt: skip
         rows = as_pairs(texts) if record.config.pairs else as_texts(texts, "predict")
-        return self._model.predict(rows, BATCH_SIZE.parse("batch_size", batch_size), **settings)
+        return self._model.predict(rows, **settings)
 
     def score(self, texts: Iterable[str], *, batch_size: int | None = None) -> list[dict[str, Any]]:
         """Returns a language model's result for each text, read as a line on its own.
@@ -85,9 +86,8 @@ class Run:
         over. Both include the line's end mark.
         """
         require_command(self._model.record, "score")
-        return self._model.score(
-            as_texts(texts, "score"), BATCH_SIZE.parse("batch_size", batch_size)
-        )
+        settings = use_settings(self._model.record, "score", batch_size=batch_size)
+        return self._model.score(as_texts(texts, "score"), **settings)
 
     def generate(
         self,
@@ -142,10 +142,9 @@ class Run:
     ) -> dict[str, Any]:
         """Returns the metrics on a path or rows in memory, or on two polarity or parallel files."""
         record = self._model.record
-        batch_size = BATCH_SIZE.parse("batch_size", batch_size)
         settings = use_settings(
-            record, seq_len=seq_len, threshold=threshold, beam_size=beam_size,
-            max_new_tokens=max_new_tokens,
+            record, "evaluate", batch_size=batch_size, seq_len=seq_len, threshold=threshold,
+            beam_size=beam_size, max_new_tokens=max_new_tokens,
         )  # fmt: skip
         options = data_settings(
             record, text_column=text_column, pair_column=pair_column, label_column=label_column,
@@ -154,7 +153,7 @@ class Run:
             source_file=source_file, target_file=target_file,
         )  # fmt: skip
         require_one_source(data, options)
-        return self._model.evaluate(self._read(data, "test", options), batch_size, **settings)
+        return self._model.evaluate(self._read(data, "test", options), **settings)
 
     def export(
         self,
@@ -172,7 +171,7 @@ class Run:
         default the run's own, and written to its assets.extra/quantization.json.
         """
         settings = use_settings(
-            self._model.record, threshold=threshold, beam_size=beam_size,
+            self._model.record, "export", threshold=threshold, beam_size=beam_size,
             max_new_tokens=max_new_tokens,
         )  # fmt: skip
         parent = Path(_PATH.parse("output", output) or self._folder.export)
@@ -215,5 +214,5 @@ def load(
 
 
 def find_run(run_dir: str | os.PathLike[str] | None) -> RunFolder:
-    path = RUN_DIR.parse("run_dir", run_dir)
+    path = FLAGS["run_dir"].parse("run_dir", run_dir)
     return RunFolder(Path(path)) if path else newest_run(finished=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.api.implied import new_config
+from tfgcnn.api.inherit import new_config
 from tfgcnn.api.plan import Plan, resumed_plan
 from tfgcnn.api.resume import check_same_data
 from tfgcnn.api.run import Run, load
@@ -30,8 +30,8 @@ from tfgcnn.data.shards import is_there
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import read_record
-from tfgcnn.settings.config import IN_MEMORY, Config, parse_flag
-from tfgcnn.settings.use_options import RUN_DIR
+from tfgcnn.settings.config import FLAGS, Config, parse_flag
+from tfgcnn.settings.data_flags import IN_MEMORY
 
 _joined: set[WorkerGroup] = set()
 
@@ -70,7 +70,7 @@ def train(
     }
     typed.update(dict.fromkeys(in_memory, IN_MEMORY))
     new = functools.cache(lambda: new_config(typed))
-    path = RUN_DIR.parse("run_dir", run_dir)
+    path = FLAGS["run_dir"].parse("run_dir", run_dir)
     named = RunFolder(Path(path)) if path else newest_run(finished=False) if resume else None
 
     def plan() -> Plan:
@@ -115,7 +115,7 @@ def _join(plan: Callable[[], Plan], typed: Mapping[str, Any]) -> tuple[WorkerGro
         return ALONE, 0
     with tf_setup.hushed(logger):  # The plan is made again once the folder is locked.
         config = plan().config
-    tf_setup.share_cores(_branches(config))
+    tf_setup.share_cores(config.parallel_branches(training=True))
     tf_setup.load_tensorflow()
     from tfgcnn.cluster.join import join
 
@@ -156,7 +156,7 @@ def _claim(named: RunFolder | None, resume: bool, new: Callable[[], Config]) -> 
 
 def _run(folder: RunFolder, plan: Plan, in_memory: Mapping[str, Any], group: WorkerGroup) -> Run:
     config, record = plan.config, plan.earlier
-    tf_setup.share_cores(_branches(config))
+    tf_setup.share_cores(config.parallel_branches(training=True))
     if group is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
         tf_setup.load_tensorflow()
         from tfgcnn.engine.training.devices import make_logical_cpus
@@ -191,17 +191,6 @@ def _run(folder: RunFolder, plan: Plan, in_memory: Mapping[str, Any], group: Wor
     from tfgcnn.api.pipeline import train_and_finish
 
     return train_and_finish(folder, plan._replace(config=config), splits, group)
-
-
-def _branches(config: Config) -> int:
-    """How many of a step's ops are better run side by side than split over the cores."""
-    if config.choice.task == "classify":
-        return 2 if config.model.model == "lstm" else len(config.model.filter_sizes)
-    if config.choice.task == "seq2seq":
-        return 2
-    # The two halves of a batch, unless its products are large enough to split well.
-    positions = config.training.batch_size * config.text.seq_len
-    return 2 if positions * config.model.num_filters <= 1 << 19 else 1
 
 
 def _trains_alike(config: Config, other: Config) -> bool:

@@ -9,16 +9,15 @@ from pathlib import Path
 import tensorflow as tf
 
 from tfgcnn.api.plan import Plan
-from tfgcnn.api.resume import LOCATIONS
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.base.version import VERSION
 from tfgcnn.cluster.join import Cluster
 from tfgcnn.cluster.watchdog import Watchdog
-from tfgcnn.data.loading import START_FLAGS
 from tfgcnn.engine.text.cache import cache_folder
 from tfgcnn.runs.folder import WORKER_FILES, RunFolder
+from tfgcnn.settings.config import OPTIONS
 from tfgcnn.settings.options import as_typed
 
 _SECONDS_TO_SEE_A_FILE = 5
@@ -113,7 +112,7 @@ def _check_flags(group: Cluster, plan: Plan) -> None:
     facts = {
         f"--{name}": as_typed(value)
         for name, value in plan.config.flat().items()
-        if name not in (*LOCATIONS, *START_FLAGS)
+        if OPTIONS[name].on_resume not in ("rows", "weights")
     }
     facts.update({"tfgcnn's version": VERSION, "TensorFlow's version": tf.__version__})
     facts["an earlier run to --resume"] = "found" if plan.earlier else "not found"

@@ -17,11 +17,12 @@ from tfgcnn.data.labels import label_key
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, read_options
 from tfgcnn.data.vectors import HUB_PREFIX
-from tfgcnn.settings.config import IN_MEMORY, TWO_FILES, Config, DataConfig, from_flat
+from tfgcnn.settings.config import OPTIONS, Config, from_flat
+from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES, DataConfig
 
 SPLIT_FLAGS = {"train": "train_data", "valid": "valid_data", "test": "test_data"}
 PATH_FLAGS = (*SPLIT_FLAGS.values(), *itertools.chain(*TWO_FILES))
-START_FLAGS = ("embeddings", "init_from")
+START_FLAGS = tuple(name for name, flag in OPTIONS.items() if flag.on_resume == "weights")
 Splits = Mapping[str, ScannedData] | Mapping[str, Corpus]
 
 
@@ -182,8 +183,8 @@ def describe(splits: Splits) -> dict[str, dict[str, Any]]:
 def with_absolute_paths(config: Config) -> Config:
     """Makes a config that can be resumed from any working folder."""
     settings = config.flat()
-    for flag in (*PATH_FLAGS, *START_FLAGS, "data_dir"):
-        path = settings[flag]
-        if path not in (None, IN_MEMORY) and not (is_name(path) or "://" in path):
+    for flag, path in settings.items():
+        is_place = OPTIONS[flag].kind is Path and path not in (None, IN_MEMORY)
+        if is_place and not (is_name(path) or "://" in path):
             settings[flag] = str(Path(path).absolute())
     return from_flat(settings)

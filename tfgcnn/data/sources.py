@@ -18,7 +18,7 @@ from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, usual_names
 from tfgcnn.data.table import Cells, Nested, ReadOptions, Table, as_cell, is_blank
 from tfgcnn.data.targets import Label, TableRow, targets_of
-from tfgcnn.settings.config import DataConfig
+from tfgcnn.settings.data_flags import DataConfig
 
 REPEATED_HEADER = Nested("the header again")
 Texts = tuple[str, ...]  # What a model reads of a row: one text, or a pair.

@@ -28,7 +28,8 @@ from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.lexicon import read_lexicon
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.runs.report.findings import Findings
-from tfgcnn.settings.config import Config, ModelConfig
+from tfgcnn.settings.config import Config
+from tfgcnn.settings.model_flags import ModelConfig
 
 TaskType = TypeVar("TaskType", bound=Task)
 Item = TypeVar("Item")
@@ -137,8 +138,8 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
     def measure(self, batches: Batches) -> Metrics:
         return self.task.metrics(self._evaluator(batches), batches)
 
-    def evaluate(self, data: Any, batch_size: int | None, **settings: Any) -> Metrics:
-        return self.measure(self.batches_of(data, batch_size, **settings))
+    def evaluate(self, data: Any, **settings: Any) -> Metrics:
+        return self.measure(self.batches_of(data, **settings))
 
     def export(self, parent: Path, **settings: Any) -> Path:
         return add_version(self.servable(self.for_export(), **settings), parent)

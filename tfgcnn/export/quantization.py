@@ -15,7 +15,7 @@ from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.engine.training.progress import scalars
 from tfgcnn.export.saved_model import add_version
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, RunFolder
-from tfgcnn.settings.config import IN_MEMORY
+from tfgcnn.settings.data_flags import IN_MEMORY
 
 _KINDS = {"float32": False, "int8": True}
 _HEADLINES = ("accuracy", "macro_f1", "rmse", "exact_match", "perplexity")

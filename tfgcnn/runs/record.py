@@ -9,8 +9,8 @@ from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.version import VERSION
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.settings.config import Config, ModelConfig, from_flat
-from tfgcnn.settings.presets import NO_EXTRAS
+from tfgcnn.settings.config import Config, from_stored
+from tfgcnn.settings.model_flags import ModelConfig
 
 # Covers the whole folder: run.json, the vocabulary, the checkpoints and the tokenizer.
 FORMAT_VERSION = 1
@@ -73,8 +73,7 @@ def read_record(folder: RunFolder) -> RunRecord:
         names = [field.name for field in dataclasses.fields(RunRecord)]
         fields = {name: stored[name] for name in names if name in stored}
         try:
-            # A run that does not name a part of the recipe was trained without it.
-            fields["config"] = from_flat({**NO_EXTRAS, **stored["config"]})
+            fields["config"] = from_stored(stored["config"])
             if fields.get("encoder"):
                 fields["encoder"] = ModelConfig(**fields["encoder"])
             return RunRecord(**fields)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
 from tfgcnn.data.encodings import utf8
-from tfgcnn.settings.use_options import DECODING, GENERATION
+from tfgcnn.settings.config import GENERATION, flags_of
 
 MOST_TEXTS = 4096
 MOST_NEW_TOKENS = 4096
 MOST_GENERATED = 16_384  # A language model continues a request's prompts one after the other.
 MOST_SEARCHED = 1 << 20
-_NUMBERS = {**DECODING, **GENERATION}
+_NUMBERS = {**flags_of("predict"), **GENERATION}
 
 # A signature's inputs: `str` for a string of each row; `int` or `float` for a number for all rows.
 Inputs = Mapping[str, type]

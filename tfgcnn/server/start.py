@@ -11,16 +11,16 @@ from tfgcnn.base.log import logger
 from tfgcnn.runs.folder import RunFolder, versions_in
 from tfgcnn.runs.record import read_record
 from tfgcnn.server.app import App
-from tfgcnn.settings.use_options import SERVER
+from tfgcnn.settings.config import FLAGS
 
 _SECONDS_TO_FINISH = 30
 
 
 def serve_export(
     folder: RunFolder,
-    host: str = SERVER["host"].default,
-    port: int = SERVER["port"].default,
-    model_name: str = SERVER["model_name"].default,
+    host: str = FLAGS["host"].default,
+    port: int = FLAGS["port"].default,
+    model_name: str = FLAGS["model_name"].default,
 ) -> None:
     """Returns, or raises the signal again, once the requests in flight have their answers."""
     try:
@@ -37,9 +37,7 @@ def serve_export(
             f"{folder.export} has no version. Run export --run_dir={folder.path} first."
         )
     with _bound(host, port) as listener:
-        tf_setup.share_cores(
-            len(config.model.filter_sizes) if config.choice.task == "classify" else 1
-        )
+        tf_setup.share_cores(config.parallel_branches(training=False))
         tf_setup.load_tensorflow()
         from tfgcnn.export.loading import Model
 

@@ -1,27 +1,46 @@
-"""Declaring a setting once, with its help text and limits, and checking values against that."""
+"""Declaring a flag once, with all its rules, and checking values against that."""
 
 import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tfgcnn.base.errors import UserError
 
 _LARGEST_INT = 2**31 - 1
 _LARGEST_FLOAT = 3e38
+AS_DEFAULT = object()
 
 
 @dataclasses.dataclass(frozen=True)
 class Option:
-    """One setting. `kind` is bool, int, float, str, Path, or tuple for a list of whole numbers.
+    """One flag.
 
-    A Path is kept as a string, with `~` expanded: a shell leaves that alone in `--flag=~/file`.
-    A default of None means "not given": `help` then says what happens. `defaults` has other
-    defaults by "TASK with MODEL", task, target or class weight. `tasks` and `models`, if given,
-    are the only ones that it fits.
+    Attributes:
+        kind: bool, int, float, str, Path, or tuple for a list of whole numbers. A Path is kept as
+            a string, with `~` expanded: a shell leaves that alone in `--flag=~/file`.
+        default: None means "not given", and `help` then says what happens.
+        free_text: any string will do, even an empty one.
+
+        defaults: other defaults, by "TASK with MODEL", task, target or class weight.
+        defaults_after: other defaults, after a start from pretrained "vectors" or from an "lm".
+        if_missing: its value in a stored run that does not record it.
+
+        commands: those that take it.
+        variants: other commands that take it, with the fields that differ for them.
+        tasks, models, target_types: if given, the only ones that it fits.
+        idle: takes an object that has every flag as an attribute. If those leave this one without
+            effect, it returns the end of the sentence "--flag does not apply to".
+        estimator: whether `TextClassifier` takes it.
+
+        on_resume: it is "fixed", or "adjustable" without changing what a checkpoint means. Or it
+            only says where the "rows" or the first "weights" are, and those are compared instead.
+        inherited: from the classifier that --init_from names, which has weights that depend on its
+            "exact" value; or a "part" that may be added but not taken away; or just a "default".
+        inherited_from_lm: the same holds if that run is a language model.
     """
 
     kind: type
@@ -33,10 +52,30 @@ class Option:
     above: float | None = None
     below: float | None = None
     at_most: float | None = None
+    free_text: bool = False
+
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    defaults_after: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    if_missing: Any = AS_DEFAULT
+
+    commands: tuple[str, ...] = ("train",)
+    variants: Mapping[tuple[str, ...], Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     tasks: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
-    free_text: bool = False  # Any string will do, even an empty one.
+    target_types: tuple[str, ...] = ()
+    idle: Callable[[Any], str | None] = lambda flags: None
+    estimator: bool = True
+
+    on_resume: Literal["fixed", "adjustable", "rows", "weights"] = "fixed"
+    inherited: Literal["exact", "part", "default"] | None = None
+    inherited_from_lm: bool = False
+
+    def for_command(self, command: str) -> "Option | None":
+        """The flag as that command takes it, if it does."""
+        for commands, changes in self.variants.items():
+            if command in commands:
+                return dataclasses.replace(self, defaults={}, **changes)
+        return self if command in self.commands else None
 
     def parse(self, name: str, value: Any) -> Any:
         """Checks a Python value, or the text typed after a flag, and returns it as `kind`."""
@@ -107,10 +146,10 @@ class Option:
         return number
 
 
-def option(kind: type, default: Any, help: str, **limits: Any) -> Any:
+def option(kind: type, default: Any, help: str, **rules: Any) -> Any:
     """A dataclass field that `Section` checks, and that the command line makes a flag of."""
     return dataclasses.field(
-        default=default, metadata={"option": Option(kind, default, help, **limits)}
+        default=default, metadata={"option": Option(kind, default, help, **rules)}
     )
 
 

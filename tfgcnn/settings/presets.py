@@ -2,16 +2,13 @@
 
 from typing import Any
 
-NO_EXTRAS: dict[str, Any] = {
+# Spelled out rather than taken from the defaults, so that it stays put when they move.
+_PLAIN: dict[str, Any] = {
     "subwords": False,
     "linear_path": False,
     "embedding_rate": 1.0,
     "calibrate": False,
     "refit": False,
-}
-# Spelled out rather than taken from the defaults, so that it stays put when they move.
-_PLAIN: dict[str, Any] = {
-    **NO_EXTRAS,
     "embedding_dim": 128,
     "filter_sizes": (1, 2, 3),
     "num_filters": 128,

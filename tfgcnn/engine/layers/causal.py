@@ -10,7 +10,7 @@ from tfgcnn.engine.layers.gates import gated
 from tfgcnn.engine.layers.im2col import causal_taps
 from tfgcnn.engine.layers.linear import Linear
 from tfgcnn.engine.layers.norm import LayerNorm
-from tfgcnn.settings.config import ModelConfig
+from tfgcnn.settings.model_flags import ModelConfig
 
 State = Mapping[str, tf.Tensor]
 # Given a depth, from 0 for the token vectors, changes the float32 [batch, time, channels] there.

@@ -28,12 +28,8 @@ from tfgcnn.engine.text import cache
 from tfgcnn.engine.text.counting import commonest
 from tfgcnn.engine.text.running import END_MARK, UNKNOWN_WORD, split_running_text
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
-from tfgcnn.settings.config import (
-    MOST_VALID_TOKENS,
-    SMALL_CORPUS_TOKENS,
-    VALID_FRACTION,
-    TextConfig,
-)
+from tfgcnn.settings.data_flags import MOST_VALID_TOKENS, VALID_FRACTION
+from tfgcnn.settings.task_flags import SMALL_CORPUS_TOKENS, TextConfig
 
 FEWEST_VALID_TOKENS = 20
 _LAYOUT = 1

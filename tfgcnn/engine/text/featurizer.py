@@ -8,7 +8,7 @@ from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.lookup import hash_table
 from tfgcnn.engine.text.tokenizer import split_distinct
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID
-from tfgcnn.settings.config import TextConfig
+from tfgcnn.settings.task_flags import TextConfig
 
 PADDING_PLACE = 0
 # oneDNN compiles a matrix product anew for each shape, which in bfloat16 costs more than it saves.

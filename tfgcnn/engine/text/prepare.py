@@ -20,13 +20,9 @@ from tfgcnn.data.split import (
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text.store import TokenStore, cached_store, temporary_store
 from tfgcnn.engine.text.vocabulary import Vocabulary, build_vocabulary
-from tfgcnn.settings.config import (
-    IN_MEMORY,
-    MOST_VALID_TRANSLATIONS,
-    VALID_FRACTION,
-    Config,
-    TextConfig,
-)
+from tfgcnn.settings.config import Config
+from tfgcnn.settings.data_flags import IN_MEMORY, MOST_VALID_TRANSLATIONS, VALID_FRACTION
+from tfgcnn.settings.task_flags import TextConfig
 
 UNSEEN_LABEL = -1
 _MOST_SKEW = 0.5

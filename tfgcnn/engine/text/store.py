@@ -19,7 +19,7 @@ from tfgcnn.data.scanning import ScannedData, likeliest, row_key
 from tfgcnn.data.sources import Row
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import cache, tokenizer
-from tfgcnn.settings.config import TextConfig
+from tfgcnn.settings.task_flags import TextConfig
 
 _LAYOUT = 3
 _CHUNK_CHARACTERS = 1 << 18

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfgcnn.settings.config import TextConfig
+from tfgcnn.settings.task_flags import TextConfig
 
 PADDING_ID = 0
 END_ID = 0  # A language model reads no padding, and has its end mark there.

@@ -12,7 +12,7 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
 from tfgcnn.cluster.join import Cluster
 from tfgcnn.engine.group import ALONE, WorkerGroup
-from tfgcnn.settings.config import DeviceConfig
+from tfgcnn.settings.training_flags import DeviceConfig
 
 _GPU_HELP = "Check `nvidia-smi`, and install the CUDA libraries: pip install 'tensorflow[and-cuda]'"
 _NVIDIA_DRIVER_FILES = ("/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")

@@ -13,7 +13,7 @@ import keras
 import tensorflow as tf
 
 from tfgcnn.engine.task import Adagrad, RateMultiplier
-from tfgcnn.settings.config import TrainConfig
+from tfgcnn.settings.training_flags import TrainConfig
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 ops = tf.raw_ops

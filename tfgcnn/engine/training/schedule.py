@@ -3,7 +3,7 @@
 import dataclasses
 import math
 
-from tfgcnn.settings.config import TrainConfig
+from tfgcnn.settings.training_flags import TrainConfig
 
 _POWERS = {"none": 0, "linear": 1, "sqrt": 0.5}
 

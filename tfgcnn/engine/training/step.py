@@ -12,7 +12,7 @@ from tfgcnn.engine.training import all_reduce
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.feed import Feed, Share, traced_once
 from tfgcnn.engine.training.optimizers import Gradient, Optimizer
-from tfgcnn.settings.config import TrainConfig
+from tfgcnn.settings.training_flags import TrainConfig
 
 
 class StepResult(NamedTuple):

@@ -26,7 +26,7 @@ from tfgcnn.engine.training.step import TrainStep
 from tfgcnn.engine.training.stop_request import StopRequest
 from tfgcnn.engine.training.summaries import Summaries
 from tfgcnn.runs.checkpoints import Checkpoints
-from tfgcnn.settings.config import TrainConfig
+from tfgcnn.settings.training_flags import TrainConfig
 
 _REPORT_EVERY = 25
 

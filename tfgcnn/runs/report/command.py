@@ -6,7 +6,8 @@ from typing import Any
 
 from tfgcnn.base.log import printable
 from tfgcnn.runs.record import RunRecord
-from tfgcnn.settings.config import IN_MEMORY, from_flat
+from tfgcnn.settings.config import from_flat
+from tfgcnn.settings.data_flags import IN_MEMORY
 from tfgcnn.settings.options import as_typed
 
 

@@ -17,24 +17,16 @@ from tfgcnn.engine.text.prepare import Part, prepare
 from tfgcnn.engine.text.vocabulary import Vocabulary
 from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
+from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.settings.config import Config
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.features.ngram_counts import Counts, added, count_ngrams, count_subwords
 from tfgcnn.tasks.classify.features.overlap import VIEWS
 from tfgcnn.tasks.classify.features.pretrained import Pretrained, load_pretrained
 from tfgcnn.tasks.classify.models.linear_path import add_counts
-from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
-from tfgcnn.tasks.classify.targets.number import Number
-from tfgcnn.tasks.classify.targets.single_label import SingleLabel
 from tfgcnn.tasks.classify.task import ClassifierTask
 from tfgcnn.tasks.classify.warm_start import WarmStart
 
-TASK_BY_TARGET: dict[str, type[ClassifierTask]] = {
-    "label": SingleLabel,
-    "soft": SingleLabel,
-    "multi_label": MultiLabel,
-    "number": Number,
-}
 # Limits on a table's numbers, which keep a usual export under 50 MB.
 _SUBWORD_CELLS = 4_000_000
 _NGRAM_CELLS, _MOST_NGRAMS = 4_000_000, 1_000_000
@@ -80,7 +72,7 @@ def _setup(
     }
     train = examples.pop("train")
     with devices.strategy.scope():
-        task = TASK_BY_TARGET[config.target_type](
+        task = class_of(TARGETS[config.target.target])(
             config, lexicon, labels, devices.precision, earlier.encoder
         )
     task.prepare_for(train)

@@ -12,7 +12,9 @@ from tfgcnn.engine.batches import RowBatches
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import Adagrad, RateMultiplier, Tensors, Totals
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.settings.config import USUAL_LENGTHS, Config, ModelConfig
+from tfgcnn.settings.catalog import TASKS
+from tfgcnn.settings.config import Config
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Classifier
@@ -32,7 +34,7 @@ class ClassifierTask(abc.ABC):
     """The `Task` of a classifier. A subclass says what its outputs mean."""
 
     unit, speed_name = "text", "examples_per_second"
-    usual_length = USUAL_LENGTHS["classify"]
+    usual_length = TASKS["classify"].usual_length
 
     def __init__(
         self,

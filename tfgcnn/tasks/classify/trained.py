@@ -18,13 +18,14 @@ from tfgcnn.engine.text.prepare import Part, prepare, tokenized
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.runs.report.findings import Findings
+from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.tasks.classify.compact import make_compact
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.explanation import add_explanations
 from tfgcnn.tasks.classify.findings import Tally
 from tfgcnn.tasks.classify.models.classifier import NETWORK
 from tfgcnn.tasks.classify.serving import Serving
-from tfgcnn.tasks.classify.setup import TASK_BY_TARGET, set_up
+from tfgcnn.tasks.classify.setup import set_up
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
 from tfgcnn.tasks.classify.task import ClassifierTask, Labelled, Results
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
@@ -41,7 +42,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
 
     def _new_task(self) -> ClassifierTask:
         record = self.record
-        task = TASK_BY_TARGET[record.config.target_type]
+        task = class_of(TARGETS[record.config.target.target])
         return task(record.config, self.lexicon, record.labels, encoder=record.encoder)
 
     def _copy(self, arrays: dict[str, np.ndarray]) -> ClassifierTask:

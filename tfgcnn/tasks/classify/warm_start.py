@@ -14,7 +14,7 @@ from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
 from tfgcnn.engine.trained import best_weights
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
-from tfgcnn.settings.config import ModelConfig
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.task import ClassifierTask
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfgcnn.data.encodings import utf8
 from tfgcnn.engine.text.tokenizer import split
-from tfgcnn.settings.config import TextConfig
+from tfgcnn.settings.task_flags import TextConfig
 
 Span = tuple[int, int]
 

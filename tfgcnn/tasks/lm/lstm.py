@@ -6,7 +6,7 @@ from tfgcnn.engine.layers.causal import AttentionHook, State
 from tfgcnn.engine.layers.core import Layer
 from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.lstm import LSTM
-from tfgcnn.settings.config import ModelConfig
+from tfgcnn.settings.model_flags import ModelConfig
 
 
 class RecurrentStack(Layer):

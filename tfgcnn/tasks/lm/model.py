@@ -4,16 +4,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.layers.causal import AttentionHook, CausalStack, State
+from tfgcnn.engine.layers.causal import AttentionHook, State
 from tfgcnn.engine.layers.core import Layer, rows_of
 from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.linear import Linear
 from tfgcnn.engine.text.vocabulary import END_ID
-from tfgcnn.settings.config import ModelConfig
-from tfgcnn.tasks.lm.lstm import RecurrentStack
+from tfgcnn.settings.catalog import TASKS, class_of
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.lm.softmax import VECTOR_SPREAD, AdaptiveSoftmax
-
-BODIES = {"gate_cnn": CausalStack, "lstm": RecurrentStack}
 
 
 class TokenVectors(Layer):
@@ -42,7 +40,7 @@ class LanguageModel(keras.Model):
         self._by_line, self._in_halves = by_line, in_halves
         self._training_dtype = training_dtype
         self.embedding = TokenVectors(seed, len(counts), config.embedding_dim)
-        self.body = BODIES[config.model](config, seed)
+        self.body = class_of(TASKS["lm"].models[config.model])(config, seed)
         tied = config.tie_embeddings
         channels = config.embedding_dim if tied else config.num_filters
         self.projection = None

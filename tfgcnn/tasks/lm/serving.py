@@ -9,13 +9,14 @@ from tfgcnn.engine.layers.causal import State
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.vocabulary import END_ID
-from tfgcnn.settings.use_options import GENERATION_DEFAULTS
+from tfgcnn.settings.config import GENERATION
 from tfgcnn.tasks.lm.generation import READING_LENGTH, Generator, Sampling
 from tfgcnn.tasks.lm.model import LanguageModel
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.lm.task import LanguageTask
 from tfgcnn.tasks.lm.text import RunningText
 
+GENERATION_DEFAULTS = {name: declared.default for name, declared in GENERATION.items()}
 _LINES_AT_ONCE = 64
 _STRINGS = tf.TensorSpec([None], tf.string)
 _WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)

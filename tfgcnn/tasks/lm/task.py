@@ -12,7 +12,8 @@ from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import RateMultiplier, Tensors, Totals
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
-from tfgcnn.settings.config import USUAL_LENGTHS, Config
+from tfgcnn.settings.catalog import TASKS
+from tfgcnn.settings.config import Config
 from tfgcnn.tasks.lm.generation import Generator, Sampling
 from tfgcnn.tasks.lm.model import LanguageModel
 from tfgcnn.tasks.lm.softmax import NO_TARGET
@@ -32,7 +33,7 @@ class LanguageTask:
     """The `Task` of a language model."""
 
     unit, speed_name = "token", "tokens_per_second"
-    usual_length = USUAL_LENGTHS["lm"]
+    usual_length = TASKS["lm"].usual_length
     updates: Mapping[str, RateMultiplier] = MappingProxyType({})
 
     def __init__(

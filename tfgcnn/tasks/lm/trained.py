@@ -22,10 +22,10 @@ from tfgcnn.engine.trained import Servable, Setup, TrainedModel
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.feed import traced_once
 from tfgcnn.runs.report.findings import Findings
-from tfgcnn.settings.config import IN_MEMORY, Config
-from tfgcnn.settings.use_options import GENERATION_DEFAULTS
+from tfgcnn.settings.config import Config
+from tfgcnn.settings.data_flags import IN_MEMORY
 from tfgcnn.tasks.lm.generation import Generator, Sampling
-from tfgcnn.tasks.lm.serving import LanguageServing
+from tfgcnn.tasks.lm.serving import GENERATION_DEFAULTS, LanguageServing
 from tfgcnn.tasks.lm.task import LanguageTask
 
 _FIELDS = ("log_probability", "tokens")
@@ -98,7 +98,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         ids = training_store(train, config.text, config.data.valid_fraction, keep=True).held_out
         return self.task.evaluation_batches(ids) if len(ids) else None
 
-    def score(self, rows: Sequence[Texts], batch_size: int | None) -> list[dict[str, Any]]:
+    def score(self, rows: Sequence[Texts], batch_size: int | None = None) -> list[dict[str, Any]]:
         score = self._serving.score.get_concrete_function()
 
         def answer(lines: tf.Tensor) -> list[dict[str, Any]]:

@@ -16,7 +16,8 @@ from tfgcnn.engine.layers.linear import Linear
 from tfgcnn.engine.layers.lstm import TwoWayLSTM
 from tfgcnn.engine.layers.norm import LayerNorm
 from tfgcnn.engine.text.vocabulary import PADDING_ID
-from tfgcnn.settings.config import ModelConfig
+from tfgcnn.settings.catalog import TASKS, class_of
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.lm.model import LanguageModel, TokenVectors
 from tfgcnn.tasks.lm.softmax import VECTOR_SPREAD
 
@@ -88,9 +89,6 @@ class RecurrentEncoder(Layer):
         return self.norm(tf.cast(self.narrow(tf.cast(vectors, dtype)), tf.float32))
 
 
-ENCODERS = {"gate_cnn": GatedEncoder, "lstm": RecurrentEncoder}
-
-
 class Translator(keras.Model):
     def __init__(
         self,
@@ -104,7 +102,7 @@ class Translator(keras.Model):
         super().__init__(name="translator", dtype="float32", autocast=False)
         self._config, self._training_dtype = config, training_dtype
         self.embedding = TokenVectors(seed, source_ids, config.embedding_dim, f"{ENCODER}embedding")
-        self.encoder = ENCODERS[config.model](config, seed)
+        self.encoder = class_of(TASKS["seq2seq"].models[config.model])(config, seed)
         self.decoder = LanguageModel(config, counts, False, seed, training_dtype)
         self.attentions = [
             Attention(f"attention{number}", seed, config.num_filters)

@@ -8,7 +8,7 @@ from tfgcnn.engine.grouping import by_length
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.featurizer import Featurizer
-from tfgcnn.settings.config import MOST_BEAMS
+from tfgcnn.settings.task_flags import MOST_BEAMS
 from tfgcnn.tasks.translate.search import search
 from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
 from tfgcnn.tasks.translate.text import written_texts

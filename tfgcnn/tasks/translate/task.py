@@ -16,7 +16,8 @@ from tfgcnn.engine.task import RateMultiplier, Tensors, Totals
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import END_ID, PADDING_ID
-from tfgcnn.settings.config import USUAL_LENGTHS, Config
+from tfgcnn.settings.catalog import TASKS
+from tfgcnn.settings.config import Config
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.lm.task import perplexity
 from tfgcnn.tasks.translate.metrics import compared
@@ -81,7 +82,7 @@ class TranslatorTask:
     """The `Task` of a translator. It counts target tokens, with an end mark for each row."""
 
     unit, speed_name = "token", "tokens_per_second"
-    usual_length = USUAL_LENGTHS["seq2seq"]
+    usual_length = TASKS["seq2seq"].usual_length
     updates: Mapping[str, RateMultiplier] = MappingProxyType({})
 
     def __init__(

@@ -13,7 +13,7 @@ from tfgcnn.engine.layers.causal import CausalStack
 from tfgcnn.engine.layers.core import Layer, Output
 from tfgcnn.engine.layers.dropout import DropoutKey, dropout
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.settings.config import ModelConfig
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.word_features import Features
 from tfgcnn.tasks.classify.models.embedding import Embedding
 from tfgcnn.tasks.classify.models.gate_cnn import GatedBranch

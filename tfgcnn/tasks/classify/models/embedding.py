@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfgcnn.engine.layers.core import Layer, rows_of
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID
-from tfgcnn.settings.config import ModelConfig
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.bags import Bags
 from tfgcnn.tasks.classify.features.word_features import Features
 

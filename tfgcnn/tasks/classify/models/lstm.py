@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfgcnn.engine.layers.core import Layer, max_over_time
 from tfgcnn.engine.layers.lstm import TwoWayLSTM
-from tfgcnn.settings.config import ModelConfig
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.models.words import Words, in_sequence
 
 

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tfgcnn.engine.layers.core import Convolution, Layer
-from tfgcnn.settings.config import ModelConfig
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.models.fast.conv_pool_eval import pooled_responses
 from tfgcnn.tasks.classify.models.fast.conv_pool_train import winning_responses
 from tfgcnn.tasks.classify.models.words import Words

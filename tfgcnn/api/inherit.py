@@ -1,0 +1,90 @@
+"""A new run's settings, with those that follow from --init_from and --embeddings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.data.vectors import open_vectors
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.settings.catalog import TARGETS
+from tfgcnn.settings.config import OPTIONS, Config, parse_flag, resolve
+from tfgcnn.settings.model_flags import WIDEST_PRETRAINED
+from tfgcnn.settings.options import as_typed
+from tfgcnn.settings.presets import PRESETS
+from tfgcnn.settings.training_flags import LEARNING_RATES
+
+_RATE_AFTER_LANGUAGE_MODEL = 0.4  # Of the optimizer's usual learning rate.
+
+
+def new_config(typed: Mapping[str, Any]) -> Config:
+    # What a flag fits may depend on what is inherited, so that is checked last.
+    config = resolve(typed, checked=False)
+    if config.model.init_from and config.choice.task == "classify":
+        return resolve(typed, _inherited(config.model.init_from, typed, config))
+    config = resolve(typed)
+    if config.model.embeddings:
+        channels = open_vectors(config.model.embeddings).channels
+        if not config.choice.preset:
+            size = min(channels, WIDEST_PRETRAINED)
+            return resolve(typed, {**_defaults_after("vectors"), "embedding_dim": size})
+    return config
+
+
+def _defaults_after(start: str) -> dict[str, Any]:
+    return {
+        name: declared.defaults_after[start]
+        for name, declared in OPTIONS.items()
+        if start in declared.defaults_after
+    }
+
+
+def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str, Any]:
+    record = _earlier_run(path, config)
+    from_lm = record.config.choice.task == "lm"
+    inherited = {
+        name: value
+        for name, value in record.config.flat().items()
+        if (OPTIONS[name].inherited_from_lm if from_lm else OPTIONS[name].inherited)
+    }
+    asked = {**PRESETS.get(config.choice.preset or "", {}), **typed}
+    for name, value in inherited.items():
+        if name in asked and not _fits(name, parse_flag(name, asked[name]), value):
+            source = "" if name in typed else f", of --preset={config.choice.preset},"
+            raise UserError(
+                f"--{name}={as_typed(asked[name])}{source} does not fit {path}, which has "
+                f"--{name}={as_typed(value)}. Leave it out, and it is inherited."
+            )
+    if from_lm or record.encoder:
+        rate = LEARNING_RATES[config.training.optimizer] * _RATE_AFTER_LANGUAGE_MODEL
+        inherited = {**_defaults_after("lm"), "learning_rate": rate, **inherited}
+    return {name: value for name, value in inherited.items() if name not in asked}
+
+
+def _fits(name: str, asked: Any, earlier: Any) -> bool:
+    if name == "target":  # Two targets may train the same model.
+        return TARGETS[asked].code == TARGETS[earlier].code
+    rule = OPTIONS[name].inherited
+    return asked == earlier or rule == "default" or (rule == "part" and not earlier)
+
+
+def _earlier_run(path: str, config: Config) -> RunRecord:
+    folder = RunFolder(Path(path))
+    if not folder.started:
+        raise UserError(f"{path} holds no run. Give --init_from a folder that training made.")
+    if not folder.finished:
+        raise UserError(f"{path} is unfinished. First finish it: --resume --run_dir={path}")
+    record = read_record(folder)
+    earlier, task = record.config, record.config.choice.task
+    if task == "seq2seq":
+        raise UserError(f"{path} is a translator. Give --init_from a language model or classifier.")
+    if task == "classify" and earlier.pairs != config.pairs:
+        kind, fix = ("pairs", "Give") if earlier.pairs else ("single texts", "Leave out")
+        raise UserError(f"{path} was trained on {kind}. {fix} --pair_column, or give another run.")
+    if task == "lm" and earlier.model.model != "gate_cnn":
+        raise UserError(
+            f"{path} is an {earlier.model.model} language model, which has no convolutions to hand "
+            "on. Give --init_from one that was trained with --model=gate_cnn."
+        )
+    return record

@@ -1,0 +1,104 @@
+"""The flags that only steer a command, and that no run records."""
+
+from pathlib import Path
+
+from tfgcnn.settings.options import Option
+
+_USE_A_RUN = ("evaluate", "predict", "score", "generate", "export")
+_ANSWER = ("predict", "score")
+
+COMMAND_FLAGS = {
+    "run_dir": Option(
+        Path,
+        None,
+        "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one "
+        "to resume, and the newest finished one for the other commands.",
+        commands=("train", *_USE_A_RUN, "serve"),
+        estimator=False,
+    ),
+    "resume": Option(bool, False, "Go on from the run's latest checkpoint.", estimator=False),
+    "rows": Option(
+        bool, False, "Print the usable rows as JSON Lines instead.", commands=("inspect",)
+    ),
+    "input": Option(
+        Path, "-", "Texts, one a line or as --train_data takes them; - for stdin.", commands=_ANSWER
+    ),
+    "output": Option(
+        Path,
+        "-",
+        "A file for the results, or - for stdout. A .csv or .tsv file keeps the input's columns; "
+        "a .jsonl file gets JSON Lines.",
+        commands=_ANSWER,
+        variants={
+            ("export",): {
+                "default": None,
+                "help": "The folder of versions. Default: the run's own export/.",
+            }
+        },
+    ),
+    "top_k": Option(
+        int,
+        None,
+        "Give only this many of the likeliest labels.",
+        at_least=1,
+        commands=("predict",),
+        tasks=("classify",),
+        target_types=("label", "soft", "multi_label"),
+    ),
+    "explain": Option(
+        bool,
+        False,
+        "Show which words drove each answer.",
+        commands=("predict",),
+        tasks=("classify",),
+    ),
+    "prompt": Option(
+        str, None, "The text to continue. Default: none.", free_text=True, commands=("generate",)
+    ),
+    "temperature": Option(
+        float,
+        1.0,
+        "Below 1 favours likely tokens; 0 always takes the likeliest.",
+        at_least=0,
+        commands=("generate",),
+    ),
+    "sample_top_k": Option(
+        int,
+        0,
+        "Draw from only this many of the likeliest tokens; 0 for all.",
+        at_least=0,
+        commands=("generate",),
+    ),
+    "sample_top_p": Option(
+        float,
+        1.0,
+        "Draw from only the fewest likeliest tokens whose probabilities add up to this.",
+        above=0,
+        at_most=1,
+        commands=("generate",),
+    ),
+    "quantize": Option(
+        bool, False, "Store int8 weights, and say what that changes.", commands=("export",)
+    ),
+    "host": Option(
+        str,
+        "127.0.0.1",
+        "The address to listen on. The server has no authentication of its own.",
+        commands=("serve",),
+    ),
+    "port": Option(
+        int,
+        8501,
+        "The port to listen on; 0 for a free one.",
+        at_least=0,
+        at_most=65535,
+        commands=("serve",),
+    ),
+    "model_name": Option(str, "model", "The model's name in the URLs.", commands=("serve",)),
+    "json": Option(
+        bool,
+        False,
+        "Write strict JSON, and nothing else, to standard output.",
+        commands=("train", "inspect", *_USE_A_RUN),
+    ),
+}

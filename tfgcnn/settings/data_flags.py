@@ -1,0 +1,164 @@
+"""The flags that say where the data is, and how to read it."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.settings.options import Section, option
+
+IN_MEMORY = "<rows in memory>"  # What a run records as the path of such data.
+VALID_FRACTION = 0.1
+MOST_VALID_TOKENS = 200_000
+MOST_VALID_TRANSLATIONS = 2000
+# The flags that, two together, take the place of --train_data.
+TWO_FILES = (("positive_data_file", "negative_data_file"), ("source_file", "target_file"))
+
+_READ_LABELS = ("train", "inspect", "evaluate")
+_READ_TEXTS = (*_READ_LABELS, "predict", "score")
+# The estimator is given its rows as X and y.
+_rows_option = functools.partial(option, commands=_READ_LABELS, on_resume="rows", estimator=False)
+
+
+def _splits(flags: Any) -> list[str]:
+    return [path for path in (flags.train_data, flags.valid_data, flags.test_data) if path]
+
+
+def _without_table(flags: Any) -> str | None:
+    if _splits(flags):
+        return None
+    return "a run that reads no table. Give --train_data, or leave it out"
+
+
+def _without_file(flags: Any) -> str | None:
+    if _splits(flags) or flags.positive_data_file or flags.source_file:
+        return None
+    return "the sample. Give --train_data, or leave it out"
+
+
+def _without_tfds(flags: Any) -> str | None:
+    if any(path.startswith("tfds:") for path in _splits(flags)):
+        return None
+    return "a run that reads no tfds: data set. Leave it out"
+
+
+def without_validation(flags: Any) -> str | None:
+    if flags.valid_data or flags.valid_fraction != 0:
+        return None
+    return "a run with --valid_fraction=0. Leave one of them out"
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig(Section):
+    train_data: str | None = _rows_option(
+        Path,
+        None,
+        "A table or text file, a folder, a glob, or tfds:NAME[/CONFIG][:SPLIT]. "
+        "Default: a sample of film reviews.",
+        commands=("train", "inspect"),
+    )
+    valid_data: str | None = _rows_option(
+        Path,
+        None,
+        "Data for picking the best weights. Default: cut from the training data.",
+        commands=("train",),
+        variants={
+            ("export",): {
+                "help": "Data to measure --quantize on. Default: the run's validation data."
+            }
+        },
+    )
+    test_data: str | None = _rows_option(Path, None, "Data to score the trained model on.")
+    positive_data_file: str | None = _rows_option(
+        Path,
+        None,
+        "A file of texts, one a line, to be labelled `positive`.",
+        tasks=("classify",),
+        target_types=("label", "soft"),
+    )
+    negative_data_file: str | None = _rows_option(
+        Path,
+        None,
+        "A file of texts, one a line, to be labelled `negative`.",
+        tasks=("classify",),
+        target_types=("label", "soft"),
+    )
+    source_file: str | None = _rows_option(
+        Path, None, "A file of source texts, one a line.", tasks=("seq2seq",)
+    )
+    target_file: str | None = _rows_option(
+        Path, None, "Their targets, line for line.", tasks=("seq2seq",)
+    )
+    valid_fraction: float | None = option(
+        float,
+        None,
+        "The share to hold out for validation: of each label, or the tail of a corpus. "
+        f"Default: {VALID_FRACTION}, but at most {MOST_VALID_TOKENS:,} tokens of a corpus, or "
+        f"{MOST_VALID_TRANSLATIONS:,} rows for seq2seq.",
+        at_least=0,
+        below=1,
+        idle=lambda flags: flags.valid_data and "a run with --valid_data. Leave one of them out",
+    )
+    text_column: str | None = _rows_option(
+        str,
+        None,
+        "The column of texts, by name or position from 1; a,b joins several. "
+        "Default: the run's own, or the one that its name or content points to.",
+        commands=_READ_TEXTS,
+        idle=_without_table,
+    )
+    pair_column: str | None = _rows_option(
+        str,
+        None,
+        "The column of second texts, if each row is a pair.",
+        commands=(*_READ_LABELS, "predict"),
+        tasks=("classify",),
+    )
+    label_column: str | None = _rows_option(
+        str,
+        None,
+        "The column of labels or targets, given and found as the texts' is. With multi_label or "
+        "soft, a,b,c is a column for each label.",
+        tasks=("classify", "seq2seq"),
+        idle=_without_table,
+    )
+    label_separator: str | None = _rows_option(
+        str,
+        None,
+        "What joins the labels of a multi_label cell. Default: the run's own, or the first of "
+        "pipe, semicolon and comma that occurs.",
+        tasks=("classify",),
+        target_types=("multi_label",),
+        on_resume="fixed",
+    )
+    encoding: str | None = _rows_option(
+        str,
+        None,
+        "The files' encoding. Default: found from their bytes.",
+        commands=_READ_TEXTS,
+        idle=_without_file,
+    )
+    data_dir: str | None = _rows_option(
+        Path,
+        None,
+        "Where tfds: data sets are kept. Default: the run's own, or that of TFDS.",
+        commands=_READ_TEXTS,
+        idle=_without_tfds,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for first, second in TWO_FILES:
+            if (getattr(self, first) is None) != (getattr(self, second) is None):
+                raise UserError(f"--{first} and --{second} go together. Give both.")
+            if self.train_data and getattr(self, first):
+                raise UserError(
+                    f"--train_data and --{first} both name the training data. Give one."
+                )
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise UserError(
+                f"--encoding={self.encoding} is not valid. Give a name such as utf-8 or cp1252."
+            ) from None

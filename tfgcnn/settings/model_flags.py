@@ -1,0 +1,192 @@
+"""The flags that shape the model."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.settings.catalog import MODELS
+from tfgcnn.settings.options import Section, as_typed, option
+
+WIDEST_PRETRAINED = 256
+
+_classify_option = functools.partial(option, tasks=("classify",))
+_writer_option = functools.partial(option, tasks=("lm", "seq2seq"))
+_gated_option = functools.partial(_writer_option, models=("gate_cnn",))
+
+
+def _without_linear_path(flags: Any) -> str | None:
+    if flags.linear_path:
+        return None
+    return "a run with no linear path. Add --linear_path, or leave it out"
+
+
+def _without_vectors(flags: Any) -> str | None:
+    return None if flags.embeddings else "a run without --embeddings. Give that, or leave it out"
+
+
+def with_frozen_vectors(flags: Any) -> str | None:
+    if flags.tune_embeddings or not flags.embeddings:
+        return None
+    return "frozen vectors. Leave it or --notune_embeddings out"
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig(Section):
+    model: str = option(
+        str,
+        "gate_cnn",
+        "The architecture; lm and seq2seq take gate_cnn or lstm.",
+        choices=tuple(MODELS),
+        aliases={"TextCNN": "text_cnn"},
+        inherited="exact",
+    )
+    embedding_dim: int = option(
+        int,
+        128,
+        f"The size of a token's vector. --embeddings brings its own, up to {WIDEST_PRETRAINED}.",
+        at_least=1,
+        inherited="exact",
+        inherited_from_lm=True,
+    )
+    subwords: bool = _classify_option(
+        bool,
+        True,
+        "Add vectors of a word's runs of 3 to 5 characters to its own.",
+        # Fresh ones would drown out vectors that already know something.
+        defaults_after={"vectors": False, "lm": False},
+        if_missing=False,
+        idle=lambda flags: flags.subwords and with_frozen_vectors(flags),
+        inherited="part",
+    )
+    linear_path: bool = _classify_option(
+        bool,
+        True,
+        "Add the scores of a linear model on word and character n-grams.",
+        if_missing=False,
+        inherited="part",
+    )
+    max_ngrams: int | None = _classify_option(
+        int,
+        None,
+        "The most n-grams in the linear path. Default: a million, or fewer with many labels.",
+        at_least=1,
+        idle=_without_linear_path,
+        inherited="default",
+    )
+    embeddings: str | None = _classify_option(
+        Path,
+        None,
+        "Pretrained vectors: a word2vec, GloVe or fastText .vec file, or a Hugging Face model as "
+        "hf:NAME or a folder.",
+        on_resume="weights",
+    )
+    tune_embeddings: bool = _classify_option(
+        bool,
+        True,
+        "Learn a correction to add to the pretrained vectors.",
+        idle=_without_vectors,
+        inherited="part",
+    )
+    extra_words: int = _classify_option(
+        int,
+        50_000,
+        "The most pretrained vectors to keep that no training word uses.",
+        at_least=0,
+        idle=_without_vectors,
+    )
+    init_from: str | None = _classify_option(
+        Path,
+        None,
+        "A run to start from: a gate_cnn language model, or an earlier classifier.",
+        on_resume="weights",
+    )
+    filter_sizes: tuple[int, ...] = option(
+        tuple,
+        (1, 2, 3),
+        "The widths of the parallel convolutions; for lm and seq2seq, of the layers in turn.",
+        at_least=1,
+        defaults={"lm": (3,), "seq2seq": (3,)},
+        models=tuple(name for name, model in MODELS.items() if model.convolutional),
+        inherited="exact",
+    )
+    num_filters: int = option(
+        int,
+        128,
+        "Channels for each width or layer, or LSTM units in each direction.",
+        at_least=1,
+        inherited="exact",
+    )
+    num_layers: int = option(
+        int,
+        1,
+        "Gated or LSTM layers, one on top of the other.",
+        at_least=1,
+        defaults={"lm": 4, "seq2seq": 4, "lm with lstm": 2, "seq2seq with lstm": 2},
+        inherited="exact",
+    )
+    dropout: float = option(
+        float,
+        0.5,
+        "Dropout on the pooled features; for lm and seq2seq, on token vectors and layers' outputs.",
+        at_least=0,
+        below=1,
+        defaults={"lm": 0.15, "seq2seq": 0.1},
+        inherited="default",
+    )
+    l2_reg_lambda: float = _classify_option(
+        float,
+        0.0,
+        "Adds this times half the output weights' squared norm to the loss.",
+        at_least=0,
+        inherited="default",
+    )
+    max_norm: float = _classify_option(
+        float,
+        0.0,
+        "The largest norm of a label's output weights; 0 for no limit.",
+        at_least=0,
+        inherited="default",
+    )
+    token_dropout: float = _writer_option(
+        float, 0.0, "The share of input tokens that training hides.", at_least=0, below=1
+    )
+    tie_embeddings: bool = _writer_option(
+        bool, True, "Use one table of vectors to read tokens and to predict them."
+    )
+    adaptive_cutoffs: tuple[int, ...] = _writer_option(
+        tuple,
+        (2000, 10_000, 50_000),
+        "The frequency ranks at which the adaptive softmax starts a cluster; 0 for a full softmax.",
+        at_least=0,
+    )
+    dilations: tuple[int, ...] = _gated_option(
+        tuple,
+        (1,),
+        "The distance between a convolution's taps, for each layer in turn.",
+        at_least=1,
+    )
+    bottleneck: int = _gated_option(
+        int, 0, "Narrow to this many channels round each convolution; 0 for not.", at_least=0
+    )
+    residual_every: int = option(
+        int, 1, "Layers in a residual block.", at_least=1, models=("gate_cnn",), tasks=("lm",)
+    )
+    gate: str = _gated_option(str, "sigmoid", "The gate's function.", choices=("sigmoid", "silu"))
+    normalisation: str = _gated_option(
+        str,
+        "layer",
+        "Normalise each layer's input, or its weights.",
+        choices=("layer", "weight", "none"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.embeddings and self.init_from:
+            raise UserError("--embeddings and --init_from both bring word vectors. Give one.")
+        cutoffs = self.adaptive_cutoffs
+        if list(cutoffs) != sorted(set(cutoffs)):
+            raise UserError(
+                f"--adaptive_cutoffs={as_typed(cutoffs)} is not valid. Give rising numbers."
+            )

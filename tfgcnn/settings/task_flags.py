@@ -1,0 +1,155 @@
+"""The flags that say what to learn: the task, the target, and how texts become tokens."""
+
+import dataclasses
+
+from tfgcnn.settings.catalog import TARGETS, TASKS
+from tfgcnn.settings.data_flags import without_validation
+from tfgcnn.settings.options import Section, option
+from tfgcnn.settings.presets import PRESETS
+
+MOST_BEAMS = 256
+SMALL_CORPUS_TOKENS = 10_000
+
+_USE_A_RUN = ("evaluate", "predict", "export")
+_THRESHOLD = (
+    "Give no label whose probability is below this. For multi_label, 0 takes the tuned ones."
+)
+_BEAM_SIZE = "How many outputs the search keeps; 1 is greedy."
+_MAX_NEW_TOKENS = "Stop an output after this many tokens."
+_AS_TRAINED = "Default: the run's own."
+
+
+@dataclasses.dataclass(frozen=True)
+class ChoiceConfig(Section):
+    task: str = option(
+        str,
+        "classify",
+        "The job to learn; lm is a language model, and seq2seq a translator.",
+        choices=tuple(TASKS),
+        commands=("train", "inspect"),
+        estimator=False,
+    )
+    preset: str | None = option(
+        str, None, "A named set of flags. Typed flags beat it.", choices=tuple(PRESETS)
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class TargetConfig(Section):
+    target: str = option(
+        str,
+        "label",
+        "What to predict: one label, any number of them, a probability for each, or a number.",
+        choices=tuple(TARGETS),
+        commands=("train", "inspect"),
+        tasks=("classify",),
+        estimator=False,
+        inherited="exact",
+    )
+    class_weight: str = option(
+        str,
+        "none",
+        "With balanced, a rare label counts as much as a common one.",
+        choices=("none", "balanced"),
+        tasks=("classify",),
+        target_types=("label", "soft"),
+        inherited="default",
+    )
+    calibrate: bool = option(
+        bool,
+        True,
+        "Fit the temperature, and the linear path's weight, on the validation data.",
+        if_missing=False,
+        tasks=("classify",),
+        idle=lambda flags: flags.calibrate and without_validation(flags),
+        inherited="default",
+    )
+    threshold: float = option(
+        float,
+        0.0,
+        _THRESHOLD,
+        at_least=0,
+        at_most=1,
+        variants={_USE_A_RUN: {"default": None, "help": f"{_THRESHOLD} {_AS_TRAINED}"}},
+        tasks=("classify",),
+        target_types=("label", "soft", "multi_label"),
+        estimator=False,
+        inherited="default",
+    )
+    beam_size: int = option(
+        int,
+        4,
+        _BEAM_SIZE,
+        at_least=1,
+        at_most=MOST_BEAMS,
+        variants={_USE_A_RUN: {"default": None, "help": f"{_BEAM_SIZE} {_AS_TRAINED}"}},
+        tasks=("seq2seq",),
+    )
+    max_new_tokens: int | None = option(
+        int,
+        None,
+        f"{_MAX_NEW_TOKENS} Default: twice the longest training target.",
+        at_least=1,
+        variants={
+            _USE_A_RUN: {"help": f"{_MAX_NEW_TOKENS} {_AS_TRAINED}"},
+            ("generate",): {
+                "default": 100,
+                "help": "How many tokens to generate.",
+                "at_least": 0,
+                "tasks": (),
+            },
+        },
+        tasks=("seq2seq",),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class TextConfig(Section):
+    tokens: str = option(
+        str,
+        "word",
+        "What a token is: a lower-case word or symbol, a character, or a run between spaces.",
+        choices=("word", "char", "whitespace"),
+        inherited="exact",
+        inherited_from_lm=True,
+    )
+    vocab_size: int = option(
+        int, 200_000, "Keep this many of the commonest words.", at_least=1, inherited="default"
+    )
+    min_count: int | None = option(
+        int,
+        None,
+        "Words seen fewer times count as unknown. Default: 1; for lm with --tokens=word and "
+        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2.",
+        at_least=1,
+        inherited="default",
+    )
+    max_length: int = option(
+        int,
+        2048,
+        "Cut each text after this many tokens.",
+        at_least=1,
+        defaults={"seq2seq": 256},
+        tasks=("classify", "seq2seq"),
+        inherited="default",
+    )
+    seq_len: int = option(
+        int,
+        64,
+        "Tokens in a training window.",
+        at_least=1,
+        variants={
+            ("evaluate",): {
+                "default": None,
+                "help": "Tokens in a window. No answer depends on it.",
+            }
+        },
+        tasks=("lm",),
+    )
+    context: str = option(
+        str,
+        "stream",
+        "Whether a token is predicted from the lines before it too, or from its own line alone.",
+        choices=("stream", "line"),
+        tasks=("lm",),
+    )

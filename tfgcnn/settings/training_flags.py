@@ -1,0 +1,240 @@
+"""The flags that say how to train, on which devices, and what to report."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.settings.catalog import TARGETS, TASKS, Target, Task
+from tfgcnn.settings.data_flags import without_validation
+from tfgcnn.settings.model_flags import with_frozen_vectors
+from tfgcnn.settings.options import Section, option
+
+LEARNING_RATES = {"adam": 5e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
+
+_ROWS: dict[str, Target | Task] = {**TARGETS, **TASKS}
+_MONITORS = {name: row.monitors for name, row in _ROWS.items() if row.monitors}
+_adjustable = functools.partial(option, on_resume="adjustable")
+
+
+def _without_momentum(flags: Any) -> str | None:
+    if flags.optimizer in ("sgd", "nesterov"):
+        return None
+    return f"--optimizer={flags.optimizer}. Leave it out, or use sgd or nesterov"
+
+
+def _with_tied_table(flags: Any) -> str | None:
+    if flags.task == "lm" and flags.tie_embeddings:
+        return "a tied table, which is updated whole. Add --notie_embeddings"
+    return None
+
+
+def _without_cut_rows(flags: Any) -> str | None:
+    if flags.valid_data:
+        return "a run with --valid_data, which is never trained on. Leave it out"
+    return without_validation(flags)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig(Section):
+    batch_size: int = option(
+        int,
+        64,
+        "Texts or windows in a step, over all replicas together.",
+        at_least=1,
+        defaults={"lm": 16, "seq2seq": 128},
+        variants={
+            ("evaluate", "predict", "score"): {
+                "default": None,
+                "help": "The most texts or windows to score at once. No answer depends on it.",
+            }
+        },
+    )
+    epochs: int | None = _adjustable(
+        int,
+        None,
+        "Passes over the data. Default: as many as --max_steps needs, or else "
+        + "; ".join(
+            f"for {name} {task.epochs}, or on small data enough for {task.fewest_steps} steps"
+            for name, task in TASKS.items()
+        )
+        + ".",
+        at_least=1,
+    )
+    max_steps: int | None = _adjustable(int, None, "Train for at most this many steps.", at_least=1)
+    optimizer: str = option(str, "adam", "The update rule.", choices=tuple(LEARNING_RATES))
+    learning_rate: float | None = _adjustable(
+        float,
+        None,
+        "The peak learning rate. Default: "
+        + ", ".join(f"{rate:g} for {name}" for name, rate in LEARNING_RATES.items())
+        + ".",
+        above=0,
+    )
+    scale_learning_rate: str = _adjustable(
+        str,
+        "none",
+        "Multiply the rate by the number of replicas, or its root, for a batch that grows with it.",
+        choices=("none", "linear", "sqrt"),
+    )
+    embedding_rate: float = option(
+        float,
+        3.0,
+        "The word vectors' learning rate, as a multiple of the other weights'. "
+        "--embeddings and --init_from lower it.",
+        above=0,
+        defaults={"multi_label": 1.0},
+        # Vectors that already know something must move slowly.
+        defaults_after={"vectors": 0.1, "lm": 0.5},
+        if_missing=1.0,
+        tasks=("classify",),
+        idle=with_frozen_vectors,
+        inherited="default",
+    )
+    momentum: float = option(
+        float, 0.9, "For sgd and nesterov.", at_least=0, below=1, idle=_without_momentum
+    )
+    weight_decay: float = option(
+        float,
+        0.0,
+        "Decoupled decay of all weights but biases, per unit of learning rate.",
+        at_least=0,
+        defaults={"lm": 0.1, "seq2seq": 0.1},
+    )
+    warmup_steps: int | None = _adjustable(
+        int, None, "Steps over which the learning rate rises. Default: 5% of all.", at_least=0
+    )
+    decay: str = _adjustable(
+        str, "linear", "How the learning rate falls to zero.", choices=("linear", "cosine", "none")
+    )
+    clip_norm: float = _adjustable(
+        float,
+        5.0,
+        "The largest global norm of the gradient; 0 for no limit.",
+        at_least=0,
+        defaults={"lm": 1.0, "seq2seq": 1.0},
+    )
+    sparse_updates: bool = option(
+        bool,
+        True,
+        "Update only the word vectors that a batch uses, and their optimizer state.",
+        idle=lambda flags: flags.sparse_updates and _with_tied_table(flags),
+    )
+    monitor: str = option(
+        str,
+        "accuracy",
+        "The validation metric that picks the best weights.",
+        choices=tuple(dict.fromkeys(name for names in _MONITORS.values() for name in names)),
+        defaults={
+            **{choice: names[0] for choice, names in _MONITORS.items() if names[0] != "accuracy"},
+            "balanced": "macro_f1",
+        },
+        idle=without_validation,
+    )
+    patience: int = _adjustable(
+        int,
+        3,
+        "Stop after this many validations in a row with no gain; 0 for never.",
+        at_least=0,
+        idle=lambda flags: flags.patience and without_validation(flags),
+    )
+    eval_every: int | None = _adjustable(
+        int,
+        None,
+        "Steps between validations. Default: one epoch, or several when --epochs is not given "
+        "and the data is small.",
+        at_least=1,
+    )
+    checkpoint_every: int = _adjustable(
+        int, 1000, "Steps between checkpoints. Each validation saves one too.", at_least=1
+    )
+    refit: bool = option(
+        bool,
+        True,
+        "When validation rows were cut from the training data, end by training anew on all rows.",
+        if_missing=False,
+        tasks=("classify",),
+        idle=lambda flags: flags.refit and _without_cut_rows(flags),
+        inherited="default",
+    )
+    folds: int | None = option(
+        int,
+        None,
+        "Also cross-validate, on this many parts of the training data.",
+        at_least=2,
+        tasks=("classify",),
+        estimator=False,
+    )
+    seed: int = option(
+        int,
+        0,
+        "Decides the split, first weights, batch order and dropout.",
+        at_least=0,
+        variants={("generate",): {"help": "The same seed gives the same text."}},
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "learning_rate", self.peak_learning_rate)
+
+    @property
+    def peak_learning_rate(self) -> float:
+        return self.learning_rate or LEARNING_RATES[self.optimizer]
+
+
+@dataclasses.dataclass(frozen=True)
+class DeviceConfig(Section):
+    device: str = _adjustable(
+        str,
+        "auto",
+        "Where to compute; auto takes GPUs if any.",
+        choices=("auto", "cpu", "gpu"),
+        commands=("train", "evaluate", "predict", "score", "generate"),
+    )
+    precision: str = _adjustable(
+        str,
+        "auto",
+        "The arithmetic of training; auto takes 16 bits where the hardware has them.",
+        choices=("auto", "float32", "bfloat16", "float16"),
+    )
+    replicas: int | None = _adjustable(
+        int,
+        None,
+        "Devices that share each batch. Default: every GPU, or one CPU.",
+        at_least=1,
+        commands=("train", "evaluate"),
+    )
+    workers: int | None = _adjustable(
+        int,
+        None,
+        "Start this many worker processes on this machine's CPU, to try out a cluster. Their ports "
+        "listen on every interface with no authentication, so use a private network.",
+        at_least=1,
+        at_most=64,
+        estimator=False,
+    )
+    worker_timeout: float = _adjustable(
+        float,
+        300.0,
+        "End the job when a worker is missing, or none gets on, for this many seconds.",
+        at_least=1,
+    )
+    accumulate_steps: int = _adjustable(
+        int, 1, "Take each replica's rows in this many parts, to use less memory.", at_least=1
+    )
+    compress_gradients: bool = _adjustable(bool, False, "Exchange gradients in float16.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.workers or 1) > 1 and ((self.replicas or 1) > 1 or self.device == "gpu"):
+            other = "--device=gpu" if self.device == "gpu" else "--replicas"
+            raise UserError(
+                f"--workers has one CPU replica in each worker. Leave it or {other} out."
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class ReportConfig(Section):
+    report_texts: bool = _adjustable(
+        bool, True, "Show texts in report.html: the surest mistakes, or samples.", estimator=False
+    )
