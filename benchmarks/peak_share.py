@@ -39,12 +39,12 @@ def peak(precision: str) -> float:
 
 def operations(flags: list[str]) -> tuple[float, str]:
     """For each text of a classifier, or token of a language model; and the precision."""
-    from tfgcnn.api.pipeline import TRAINED_BY_TASK
     from tfgcnn.engine.training.devices import choose_devices
+    from tfgcnn.settings.catalog import TASKS, class_of
 
     config = resolve(parse(flags).typed)
     devices = choose_devices(config.devices)
-    setup: Any = TRAINED_BY_TASK[config.choice.task].set_up(
+    setup: Any = class_of(TASKS[config.choice.task]).set_up(
         scan_splits(config, {}), config, devices, None
     )
     model, train = setup.task.model, setup.batches["train"]

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import tfgcnn
 from tfgcnn.base import tf_setup
-from tfgcnn.base.log import printable
+from tfgcnn.base.log import keep_notes_on_stderr, printable
 
 from . import commands, streams
 from .help import help_text
@@ -22,6 +22,7 @@ def start() -> NoReturn:
     streams.set_up()
     signal.signal(signal.SIGTERM, _interrupt)
     tf_setup.own_process()
+    keep_notes_on_stderr()
     status = main(sys.argv[1:])
     streams.drop_unwritable()
     sys.exit(status)

@@ -7,15 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 import tfgcnn
-from tfgcnn.api.arguments import require_command, require_one_source, use_settings
+from tfgcnn.api.arguments import require_one_source, use_settings, wrong_command
+from tfgcnn.api.request import Request
 from tfgcnn.api.run import find_run
-from tfgcnn.api.train import is_follower
+from tfgcnn.api.serve import serve
+from tfgcnn.api.train import fulfil
 from tfgcnn.base import files
 from tfgcnn.base.log import counted, cut_note, limit_note, logger, printable
 from tfgcnn.review.inspect import inspection, usable_rows
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.server.start import serve_export
 from tfgcnn.settings.config import resolve
 from tfgcnn.settings.data_flags import DataConfig
 
@@ -29,8 +30,8 @@ from .tables import inspection_table, metrics_table, summary
 
 
 def train(json: bool = False, **flags: Any) -> None:
-    run = tfgcnn.train(**flags)
-    if is_follower():
+    run = fulfil(request := Request.of(**flags))
+    if not request.group.is_chief:
         return
     assert run.metrics is not None
     folder = RunFolder(run.run_dir)
@@ -167,13 +168,10 @@ def export(
         show(printable(str(version)))
 
 
-def serve(run_dir: str | None = None, **settings: Any) -> None:
-    serve_export(find_run(run_dir), **settings)
-
-
 def _record(folder: RunFolder, command: str) -> RunRecord:
     record = read_record(folder)
-    require_command(record, command)
+    if command not in record.config.task.commands:
+        raise wrong_command(record, command)
     return record
 
 

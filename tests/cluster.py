@@ -79,7 +79,7 @@ def _obey(order):
         counting(store, "_build", "tables", lambda *_: 1),
         counting(files, "staged", "writes", lambda _: 1),
         counting(schedule.Schedule, "learning_rate", "rows", sleep),
-        counting(pipeline, "ensure_export", "rows", lambda *_: sleep(_, "export")),
+        counting(pipeline, "export", "rows", lambda *_: sleep(_, "export")),
         mock.patch.object(feed.Share, "part", own_rows),
         mock.patch.dict(os.environ, TFGCNN_CACHE=cache),
     ):

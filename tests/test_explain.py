@@ -16,7 +16,7 @@ from flags import explanations, result_formats
 from tests.helpers import CUES, ODD_TEXTS, make_rows
 from tests.jobs import assert_same_results
 from tfgcnn import UserError
-from tfgcnn.data.encodings import utf8
+from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.text.tokenizer import tokenize
 from tfgcnn.settings.task_flags import TextConfig
 from tfgcnn.tasks.classify.word_spans import word_spans

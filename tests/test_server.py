@@ -14,7 +14,7 @@ import time
 import pytest
 
 from tests.helpers import MAIN, ODD_TEXTS, assert_same, probabilities
-from tfgcnn.export.loading import Model
+from tfgcnn.export.loading import LoadedExport
 from tfgcnn.server import app
 
 PREDICT = "/v1/models/model:predict"
@@ -216,8 +216,9 @@ def test_a_model_that_fails_gives_a_500_and_keeps_its_details_in_the_log(capsys)
 @pytest.mark.slow
 def test_every_signature_of_every_kind_of_export_is_served(trained_job, trained_lm):
     def served(run, **body):
-        model = Model(run.run_dir / "export/1")
-        status, found = asyncio.run(ask(app.App("model", 1, model.signatures, model), body))
+        model = LoadedExport(run.run_dir / "export/1")
+        server = app.App("model", 1, model.signatures, lambda one: one.answered_by(model))
+        status, found = asyncio.run(ask(server, body))
         assert status == 200, found
         return found
 

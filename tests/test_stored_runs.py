@@ -64,18 +64,18 @@ def test_a_pickled_estimator_predicts_as_it_did(folder, capsys):
 
 @each_run
 def test_a_stored_export_is_served(stored):
-    from tfgcnn.export.loading import Model
+    from tfgcnn.export.loading import LoadedExport
     from tfgcnn.server.protocol import parse
 
     expected, model = (
         json.loads((stored / "expected.json").read_text()),
-        Model(stored / "run/export/1"),
+        LoadedExport(stored / "run/export/1"),
     )
     names = sorted(model.signatures["serving_default"])
     rows = [
         row if len(names) == 1 else dict(zip(names, row, strict=True)) for row in expected["inputs"]
     ]
-    outputs = model(parse(json.dumps({"instances": rows}).encode(), model.signatures))
+    outputs = parse(json.dumps({"instances": rows}).encode(), model.signatures).answered_by(model)
     name = next(name for name in ("probabilities", "value", "log_probability") if name in outputs)
     wanted = [answer[name] for answer in expected["answers"]]
     if name == "probabilities":

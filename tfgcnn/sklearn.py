@@ -15,14 +15,19 @@ try:
 except ImportError as error:
     raise ImportError("tfgcnn.sklearn needs scikit-learn: pip install scikit-learn") from error
 
-from tfgcnn.api.run import Run, load
-from tfgcnn.api.train import train
+from tfgcnn.api.driver import stop_after
+from tfgcnn.api.pipeline import Calibrated
+from tfgcnn.api.request import Request
+from tfgcnn.api.run import Run, after_training, open_model
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.table import as_cell
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import read_record
 from tfgcnn.settings.config import FLAGS, OPTIONS, unknown_flag
+from tfgcnn.settings.training_flags import DeviceConfig
 
 __all__ = ["TextClassifier"]
 
@@ -62,7 +67,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         names = _names(classes)
         rows = [(text, names[number]) for text, number in zip(texts, numbers, strict=True)]
         with _scratch() as folder, tf_setup.hushed(logger, logging.WARNING):
-            run = train(rows, run_dir=folder, target="label", report_texts=False, **flags)
+            request = Request.of(folder, train_data=rows, target="label", **flags)
+            model = stop_after(Calibrated, request).model
+            run = after_training(RunFolder(Path(folder)), model)
             paths = (path for pattern in _NEEDED_FILES for path in Path(folder).rglob(pattern))
             self._files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
         self._run, self.classes_ = run, classes
@@ -88,7 +95,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             for name, content in self._files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
-            return load(folder, device=self.get_params().get("device") or "auto")
+            stored, device = RunFolder(Path(folder)), self.get_params().get("device") or "auto"
+            return Run(stored, open_model(stored, read_record(stored), DeviceConfig(device)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_run"}

@@ -11,14 +11,14 @@ from tfgcnn.settings.config import flags_of, refuse_misfits
 from tfgcnn.settings.data_flags import TWO_FILES, DataConfig
 
 
-def require_command(record: RunRecord, command: str) -> None:
-    if command not in (commands := record.config.task.commands):
-        tasks = " or ".join(name for name, task in TASKS.items() if command in task.commands)
-        raise UserError(
-            f"{command} needs a run trained with --task={tasks}, and this one has "
-            f"--task={record.config.choice.task}. "
-            f"Use {' or '.join(commands)}, or another --run_dir."
-        )
+def wrong_command(record: RunRecord, command: str) -> UserError:
+    tasks = " or ".join(name for name, task in TASKS.items() if command in task.commands)
+    config = record.config
+    return UserError(
+        f"{command} needs a run trained with --task={tasks}, and this one has "
+        f"--task={config.choice.task}. Use {' or '.join(config.task.commands)}, "
+        "or another --run_dir."
+    )
 
 
 def use_settings(record: RunRecord, command: str, **given: Any) -> dict[str, Any]:

@@ -1,36 +1,36 @@
 """Cross-validation: a run for each fold, and the mean and spread of their results."""
 
+import collections
 import contextlib
 import dataclasses
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from tfgcnn.api.plan import Plan
-from tfgcnn.api.run import Run
+from tfgcnn.api.pipeline import Read
+from tfgcnn.base import files, tf_setup
 from tfgcnn.base.log import logger
-from tfgcnn.data.loading import Splits
 from tfgcnn.engine.group import WorkerGroup
-from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 
 
 def cross_validate(
-    folder: RunFolder, plan: Plan, splits: Splits, train: Callable[..., Run], group: WorkerGroup
+    data: Read, stages: Callable[[Read, WorkerGroup], Iterator[Read]], group: WorkerGroup
 ) -> dict[str, Any]:
     """Trains or resumes each fold. Its held-out rows are its test data, and choose nothing."""
-    config, folds = plan.config, plan.config.training.folds or 0
+    config, folds = data.plan.config, data.plan.config.training.folds or 0
     config = dataclasses.replace(config, data=dataclasses.replace(config.data, test_data=None))
-    shared = {split: data for split, data in splits.items() if split != "test"}
+    shared: Any = {split: rows for split, rows in data.splits.items() if split != "test"}
     results = []
     for number in range(1, folds + 1):
         logger.info(f"Fold {number} of {folds}.")
-        fold_folder = folder.fold(number)
-        with fold_folder.claimed() if group.is_chief else contextlib.nullcontext():
-            earlier = read_record(fold_folder) if fold_folder.started else None
-            run = train(fold_folder, Plan(config, earlier, plan.typed, number), shared, group)
-        assert run.metrics is not None
-        results.append(run.metrics["test"])
+        folder = data.folder.fold(number)
+        with folder.claimed() if group.is_chief else contextlib.nullcontext():
+            earlier = read_record(folder) if folder.started else None
+            plan = data.plan._replace(config=config, earlier=earlier, fold=number)
+            collections.deque(stages(Read(folder, plan, shared), group), maxlen=0)
+        tf_setup.give_back_memory()
+        results.append(files.read_json(folder.metrics)["test"])
     figures = {
         name: [result[name] for result in results]
         for name, value in results[0].items()

@@ -1,11 +1,14 @@
 """What may and may not change when a run is resumed."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
-from tfgcnn.data.loading import Splits, describe
+from tfgcnn.data.loading import PATH_FLAGS, START_FLAGS, Splits, describe, is_name
+from tfgcnn.data.shards import is_there
+from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.settings.config import OPTIONS, Config, from_flat, parse_flag, refuse_idle_flags
 from tfgcnn.settings.data_flags import TWO_FILES
@@ -76,3 +79,61 @@ def check_same_data(record: RunRecord, splits: Splits) -> None:
         raise UserError(
             f"Cannot resume on {splits[split].name}: {change}. Give the run's own data, {_WAY_OUT}"
         )
+
+
+def needs_no_data(
+    folder: RunFolder, earlier: RunRecord, config: Config, in_memory: Mapping[str, Any]
+) -> bool:
+    """Whether the run has nothing left to train, and some of what it was trained from is gone."""
+    before, settings = earlier.config, config.flat()
+    trains_alike = (
+        dataclasses.replace(config, devices=before.devices, report=before.report) == before
+    )
+    sources = (settings[flag] for flag in (*START_FLAGS, *(() if in_memory else PATH_FLAGS)))
+    return folder.finished and trains_alike and any(map(_is_gone, sources))
+
+
+def without_lost_test_data(
+    earlier: RunRecord, config: Config, in_memory: Mapping[str, Any]
+) -> Config:
+    path = config.data.test_data
+    if path != earlier.config.data.test_data or "test_data" in in_memory or not _is_gone(path):
+        return config
+    logger.warning(f"Going on without the run's test data, {path}, which is gone.")
+    return dataclasses.replace(config, data=dataclasses.replace(config.data, test_data=None))
+
+
+def _is_gone(path: str | None) -> bool:
+    return path is not None and not (is_name(path) or is_there(path))
+
+
+def resumed_record(
+    earlier: RunRecord, record: RunRecord, trains_on: bool, finished: bool
+) -> RunRecord:
+    """Keeps what still holds of the `earlier` one: if nothing will train, its flags too."""
+    kept: dict[str, Any] = {"exported": earlier.exported}
+    if not trains_on:
+        kept.update(mix=earlier.mix, thresholds=earlier.thresholds, refitted=earlier.refitted)
+    if finished and not trains_on:
+        now = record.config
+        trained_with = dataclasses.replace(earlier.config, data=now.data, report=now.report)
+        kept.update(config=trained_with, devices=earlier.devices)
+        if record.typed and earlier.typed is not None:
+            taken = {*now.data.options(), *now.report.options()} & set(record.typed)
+            kept.update(typed=sorted({*earlier.typed, *taken}))
+    return dataclasses.replace(record, **kept)
+
+
+def remove_outdated_reports(folder: RunFolder, earlier: RunRecord, config: Config) -> None:
+    if earlier.config.report != config.report:
+        for report in folder.path.rglob(folder.report.name):  # The folds have theirs.
+            report.unlink()
+
+
+def remove_outdated_results(
+    folder: RunFolder, earlier: RunRecord, record: RunRecord, trains_on: bool
+) -> None:
+    if trains_on or earlier.data != record.data:
+        folder.metrics.unlink(missing_ok=True)
+    if not folder.finished or earlier.config.data != record.config.data:
+        folder.report.unlink(missing_ok=True)

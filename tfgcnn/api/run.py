@@ -1,24 +1,27 @@
 """`tfgcnn.load`, and the `Run` that it and `tfgcnn.train` return."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from tfgcnn.api.arguments import (
     as_pairs,
     as_texts,
     data_settings,
-    require_command,
     require_one_source,
     use_settings,
+    wrong_command,
 )
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import announce, is_path, reader
+from tfgcnn.data.sources import Texts
+from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.folder import RunFolder, newest_run
-from tfgcnn.runs.record import read_record
+from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.settings.catalog import class_of
 from tfgcnn.settings.config import FLAGS, GENERATION
 from tfgcnn.settings.data_flags import DataConfig
 from tfgcnn.settings.options import Option
@@ -28,6 +31,21 @@ if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
 
 _PATH = Option(Path, None, "A path.")
+_WORTH_COLLECTING = 100_000  # Parameters. A collection takes a third of a second.
+
+
+@runtime_checkable
+class _Predictor(Protocol):
+    """A classifier or a translator."""
+
+    def predict(self, rows: Sequence[Texts], **settings: Any) -> list[dict[str, Any]]: ...
+
+
+@runtime_checkable
+class _LanguageModel(Protocol):
+    def score(self, rows: Sequence[Texts], **settings: Any) -> list[dict[str, Any]]: ...
+
+    def generate(self, prompt: str, **settings: Any) -> Iterator[str]: ...
 
 
 class Run:
@@ -40,7 +58,7 @@ class Run:
     """
 
     def __init__(self, folder: RunFolder, model: "TrainedModel") -> None:
-        self._model: Any = model  # `require_command` says which of the jobs' methods it has.
+        self._model = model
         self._folder = RunFolder(folder.path.absolute())
         self.run_dir: Path = folder.path
         self.labels: list[str] = list(model.record.labels)
@@ -71,7 +89,8 @@ class Run:
         adds an `explanation`: each `word` of the text, its `start` and `end`, and its `weight`.
         """
         record = self._model.record
-        require_command(record, "predict")
+        if not isinstance(self._model, _Predictor):
+            raise wrong_command(record, "predict")
         settings = use_settings(
             record, "predict", top_k=top_k, threshold=threshold, explain=explain or None,
             batch_size=batch_size, beam_size=beam_size, max_new_tokens=max_new_tokens,
@@ -85,7 +104,8 @@ class Run:
         A result has the natural `log_probability`, and the number of `tokens` that it is the sum
         over. Both include the line's end mark.
         """
-        require_command(self._model.record, "score")
+        if not isinstance(self._model, _LanguageModel):
+            raise wrong_command(self._model.record, "score")
         settings = use_settings(self._model.record, "score", batch_size=batch_size)
         return self._model.score(as_texts(texts, "score"), **settings)
 
@@ -105,7 +125,8 @@ class Run:
         The settings are those of the `generate` command; None means its default. `on_text` is
         called with each token's text as soon as it is drawn.
         """
-        require_command(self._model.record, "generate")
+        if not isinstance(self._model, _LanguageModel):
+            raise wrong_command(self._model.record, "generate")
         if not isinstance(prompt, str):
             raise UserError(f"The prompt is {prompt!r:.60}. Give one string.")
         given = max_new_tokens, temperature, sample_top_k, sample_top_p, seed
@@ -164,6 +185,7 @@ class Run:
         max_new_tokens: int | None = None,
         quantize: bool = False,
         valid_data: Any = None,
+        format: str = "saved_model",
     ) -> Path:
         """Adds the model to `output`, or to the run's own export/, as the next numbered version.
 
@@ -174,17 +196,22 @@ class Run:
             self._model.record, "export", threshold=threshold, beam_size=beam_size,
             max_new_tokens=max_new_tokens,
         )  # fmt: skip
+        if valid_data is not None and not quantize:
+            raise UserError("--valid_data applies to export only with --quantize. Add that.")
+        from tfgcnn.export.quantization import quantized
+        from tfgcnn.export.writers import writer_of
+
+        write = writer_of(FLAGS["format"].parse("format", format))
         parent = Path(_PATH.parse("output", output) or self._folder.export)
         if not quantize:
-            if valid_data is not None:
-                raise UserError("--valid_data applies to export only with --quantize. Add that.")
-            return self._model.export(parent, **settings)
-        from tfgcnn.export.quantization import export_quantized
-
+            return write(self._model, parent, settings, None)
         data = None
         if valid_data is not None:
             data = self._read(valid_data, "valid", data_settings(self._model.record))
-        return export_quantized(self._model, self._folder, parent, data, **settings)
+        quantization = quantized(self._model, self._folder, data, settings)
+        written = write(self._model, parent, settings, quantization)
+        quantization.announce()
+        return written
 
     def _read(self, data: Any, split: str, options: DataConfig) -> Any:
         record = self._model.record
@@ -202,14 +229,25 @@ def load(
     """Opens a run: by default the newest finished one under `runs/`."""
     settings = DeviceConfig(device=device, replicas=replicas)
     folder = find_run(run_dir)
-    record = read_record(folder)
-    tf_setup.load_tensorflow()
-    from tfgcnn.api.pipeline import TRAINED_BY_TASK
-    from tfgcnn.engine.training.devices import choose_devices
-
-    model = TRAINED_BY_TASK[record.config.choice.task](folder, record, choose_devices(settings))
+    model = open_model(folder, read_record(folder), settings)
     if not folder.finished:
         logger.warning(f"{folder.path} is unfinished. Using its weights of step {model.step:,}.")
+    return Run(folder, model)
+
+
+def open_model(
+    folder: RunFolder, record: RunRecord, settings: DeviceConfig, group: WorkerGroup = ALONE
+) -> "TrainedModel":
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.training.devices import choose_devices
+
+    return class_of(record.config.task)(folder, record, choose_devices(settings, group))
+
+
+def after_training(folder: RunFolder, model: "TrainedModel") -> Run:
+    """Also frees what only training needed."""
+    if model.task.model.count_params() >= _WORTH_COLLECTING:
+        tf_setup.give_back_memory()
     return Run(folder, model)
 
 

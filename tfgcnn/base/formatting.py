@@ -1,6 +1,6 @@
 """Results as a person reads them, on the terminal and in the report alike."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 Metrics = dict[str, Any]
@@ -49,3 +49,8 @@ def shaded(result: Mapping[str, Any]) -> Iterator[list[Shaded]]:
             )
             for number, word in enumerate(words)
         ]
+
+
+def utf8(texts: Iterable[str]) -> list[bytes]:
+    """Encodes for TensorFlow. A lone surrogate becomes bad bytes, which the tokenizer accepts."""
+    return [text.encode("utf-8", "surrogatepass") for text in texts]

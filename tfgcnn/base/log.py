@@ -1,4 +1,4 @@
-"""Notes for the user, written to standard error through the `tfgcnn` logger."""
+"""Notes for the user, through the `tfgcnn` logger."""
 
 import contextlib
 import logging
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from tfgcnn.engine.group import activity
+from tfgcnn.base.liveness import report_progress
 
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,20 +19,35 @@ SECONDS_BETWEEN_LINES = 15
 Item = TypeVar("Item")
 
 
-class _Handler(logging.Handler):
+class _Stderr(logging.Handler):
+    """Shows the notes, unless one of the application's own handlers writes to the console."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        activity.work += 1
+        report_progress()
+        streams = (getattr(handler, "stream", None) for handler in logging.root.handlers)
+        if logger.propagate and any(stream in (sys.stderr, sys.stdout) for stream in streams):
+            return
         # Training must outlive the reader of its notes, such as a `tee` that Ctrl-C has killed.
         with contextlib.suppress(OSError):
             # tqdm lifts a progress bar out of the way, if one is showing.
-            tqdm.write(printable(record.getMessage()), file=sys.stderr)
+            tqdm.write(record.getMessage(), file=sys.stderr)
+
+
+def _made_printable(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), None
+    return True
 
 
 logger = logging.getLogger("tfgcnn")
-logger.addHandler(_Handler())
-logger.propagate = False
+logger.addFilter(_made_printable)
+logger.addHandler(_Stderr())
 if logger.level == logging.NOTSET:
     logger.setLevel(logging.INFO)
+
+
+def keep_notes_on_stderr() -> None:
+    """For a process of our own, in which a library may still give the root logger a handler."""
+    logger.propagate = False
 
 
 def shows_bars() -> bool:
@@ -52,7 +67,7 @@ def progress(
     with tqdm(None, doing, total, file=sys.stderr, disable=not on_terminal, **options) as bar:
         for item in items:
             yield item
-            activity.work += 1
+            report_progress()
             done += (more := size(item))
             if on_terminal:
                 bar.update(more)

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from tfgcnn.base import files
-from tfgcnn.engine.group import WorkerGroup, activity
+from tfgcnn.base.liveness import on_progress
+from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.runs.folder import WORKER_FILES
 
 _FILE_BYTES = 4096  # Always that long, so that a full disk does not stop it being rewritten.
@@ -24,12 +25,14 @@ class Heartbeats:
 
     Attributes:
         end: once set, what this worker tells the others of how it ended.
-        seen: by rank, the last contents of each file: `beats`, `end` and those of `Activity`.
+        seen: by rank, the last contents of each file: `beats`, `end`, the pieces of `work` done,
+            and the `exchanges` entered.
     """
 
     def __init__(self, run_dir: Path, job: str, group: WorkerGroup, pause: float) -> None:
         self._paths = [run_dir / f"{WORKER_FILES}{job}-{rank}" for rank in range(group.size)]
         self._path, self._pause, self._beats = self._paths[group.rank], pause, 0
+        self._group, self._work = group, 0
         self.end: Any = None
         self.seen: dict[int, dict[str, Any]] = {}
         self._worked_at = time.monotonic()
@@ -39,6 +42,7 @@ class Heartbeats:
             self._write(os.O_CREAT)
         except OSError as error:
             raise files.WriteError(run_dir, error) from None
+        on_progress(self._count_work)
         threading.Thread(target=self._keep, daemon=True).start()
 
     def idle(self) -> float:
@@ -54,7 +58,11 @@ class Heartbeats:
         return bool(self.seen.get(rank, {}).get("end"))
 
     def close(self) -> None:
+        on_progress(None)
         self._closed.set()
+
+    def _count_work(self) -> None:
+        self._work += 1
 
     def _keep(self) -> None:
         while not self._closed.wait(self._pause):
@@ -67,9 +75,10 @@ class Heartbeats:
     def _write(self, flags: int = 0) -> None:
         """In place, since a network file system may take its time to show a renamed file."""
         self._beats += 1
-        heartbeats = json.dumps({"beats": self._beats, "end": self.end, **vars(activity)})
+        counts = {"beats": self._beats, "work": self._work, "exchanges": self._group.exchanges}
+        heartbeat = json.dumps({**counts, "end": self.end})
         with os.fdopen(os.open(self._path, os.O_WRONLY | flags, 0o666), "wb") as file:
-            file.write(heartbeats.encode().ljust(_FILE_BYTES))
+            file.write(heartbeat.encode().ljust(_FILE_BYTES))
 
     def _read(self, rank: int, path: Path) -> None:
         before = self.seen.get(rank, {})

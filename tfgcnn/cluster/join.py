@@ -5,8 +5,8 @@ import json
 import signal
 import socket
 import threading
+from collections.abc import Collection
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +15,8 @@ from tensorflow.python.eager.context import context
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
-from tfgcnn.engine.group import ALONE, Value, WorkerGroup, activity
+from tfgcnn.engine.group import ALONE, Value, WorkerGroup
+from tfgcnn.settings.training_flags import DeviceConfig
 
 _ROLES = ("chief", "worker")
 _SECONDS_TO_CONNECT = 1
@@ -54,7 +55,7 @@ class Cluster(WorkerGroup):
         return f"{'the chief' if role == 'chief' else f'worker {index}'} ({self._addresses[rank]})"
 
     def gather(self, value: Value) -> list[Value]:
-        activity.meet(self)
+        self.enter_exchange()
         line = np.frombuffer(json.dumps(value).encode() + b"\n", np.uint8)
         lines = self._join(tf.constant(line, tf.int64)).numpy().astype(np.uint8).tobytes()
         # Each of a worker's replicas has sent its line.
@@ -84,9 +85,20 @@ class Cluster(WorkerGroup):
         return sorted(refused) if refusing else [rank for rank in others if rank not in answered]
 
 
-@functools.cache
-def join(on_cpu: bool) -> WorkerGroup:
+def join(config: DeviceConfig, typed: Collection[str]) -> WorkerGroup:
     """Opens this worker's port, and does not wait for the others."""
+    group = _group(on_cpu=config.device == "cpu")
+    for flag, fitting in (("replicas", 1), ("workers", group.size)):
+        if group is not ALONE and flag in typed and getattr(config, flag) != fitting:
+            raise UserError(
+                f"--{flag} does not apply under TF_CONFIG, which names {group.size} workers. "
+                "Leave it out: each uses all its GPUs, or one CPU."
+            )
+    return group
+
+
+@functools.cache
+def _group(on_cpu: bool) -> WorkerGroup:
     resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     try:
         jobs = resolver.cluster_spec().as_dict()
@@ -111,10 +123,8 @@ def _strategy(resolver: Any) -> tf.distribute.Strategy:
     """
     context().configure_coordination_service("")
     handler = signal.getsignal(signal.SIGTERM)
-    with (
-        mock.patch.object(CollectiveAllReduceExtended, "_enable_check_health", False),
-        tf_setup.tensorflow_hushed(),
-    ):
+    CollectiveAllReduceExtended._enable_check_health = False  # A process joins only one cluster.
+    with tf_setup.tensorflow_hushed():
         strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
     # TensorFlow's server may have taken the signal for itself.
     if handler is not None and threading.current_thread() is threading.main_thread():

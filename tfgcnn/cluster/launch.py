@@ -1,4 +1,4 @@
-"""--workers: a cluster of processes on this machine. Run as a module, this is one of them."""
+"""--workers: a cluster of processes on this machine."""
 
 import contextlib
 import json
@@ -10,18 +10,27 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import Interrupted, UserError
-from tfgcnn.base.log import logger
+from tfgcnn.base.log import keep_notes_on_stderr, logger
 from tfgcnn.engine.training.stop_request import StopRequest
 
 _SECONDS_FOR_THE_REST = 5  # To end by themselves, once one has failed.
 # Not `-m`, which would put the working folder on the path and import this module twice.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from tfgcnn.cluster.launch import work; work()"
+_START = """
+import sys
+sys.path[:] = sys.argv[1:]
+import tfgcnn.cluster.launch
+tfgcnn.cluster.launch.work(tfgcnn.train)
+"""
+
+
+def is_in_cluster() -> bool:
+    return bool(os.environ.get("TF_CONFIG", "").strip())
 
 
 def launch(count: int, run_dir: Path, flags: Mapping[str, Any]) -> None:
@@ -109,7 +118,7 @@ def _wait(
     return ended
 
 
-def work() -> None:
+def work(train: Callable[..., object]) -> None:
     """Takes its flags from standard input, and writes what ended it to standard output."""
 
     def end_with_the_parent() -> None:
@@ -126,9 +135,9 @@ def work() -> None:
     threading.Thread(target=end_with_the_parent, daemon=True).start()
     signal.signal(signal.SIGTERM, interrupt)
     tf_setup.own_process()
+    keep_notes_on_stderr()
     try:
         tf_setup.load_tensorflow()
-        from tfgcnn.api.train import train
         from tfgcnn.cluster.watchdog import Watchdog
 
         Watchdog.last_words = staticmethod(say)

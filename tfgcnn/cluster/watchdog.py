@@ -123,8 +123,8 @@ class Watchdog:
             return self._fault(
                 f"{self._names(silent)} died or froze: the others waited for {limit}"
             )
-        meetings = {rank: seen["meetings"] for rank, seen in dict(heartbeats.seen).items()}
-        if late := [rank for rank in meetings if meetings[rank] < max(meetings.values())]:
+        exchanges = {rank: seen["exchanges"] for rank, seen in dict(heartbeats.seen).items()}
+        if late := [rank for rank in exchanges if exchanges[rank] < max(exchanges.values())]:
             return self._fault(f"{self._names(late)} stalled: the others waited for {limit}")
         return self._fault(f"The network or a step stalled: no worker got on for {limit}")
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tfgcnn.api.plan import Plan
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.base.version import VERSION
 from tfgcnn.cluster.join import Cluster
 from tfgcnn.cluster.watchdog import Watchdog
+from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.engine.text.cache import cache_folder
 from tfgcnn.runs.folder import WORKER_FILES, RunFolder
-from tfgcnn.settings.config import OPTIONS
+from tfgcnn.settings.config import OPTIONS, Config
 from tfgcnn.settings.options import as_typed
 
 _SECONDS_TO_SEE_A_FILE = 5
@@ -32,16 +32,13 @@ _LOST_CONTACT = (
 
 @contextlib.contextmanager
 def as_worker(
-    group: Cluster,
+    group: WorkerGroup,
     timeout: float,
-    plan: Callable[[], Plan],
     named: RunFolder | None,
     claim: Callable[[], contextlib.AbstractContextManager[RunFolder]],
 ) -> Iterator[RunFolder]:
-    """Yields the run's folder, which the chief has claimed. `named` is this worker's name for it.
-
-    `plan` reads the run's record, and is called only once no other job can change that.
-    """
+    """Yields the folder that the chief has claimed. `named` is this worker's name for it."""
+    assert isinstance(group, Cluster)
     watchdog = Watchdog(group, timeout)
     logger.info(f"This is {group.name(group.rank)}, one of {group.size}. Waiting for the others.")
     with contextlib.ExitStack() as stack:
@@ -58,7 +55,6 @@ def as_worker(
                 group, cache_folder(), job, "the cache", "Set TFGCNN_CACHE to a shared one."
             )
             watchdog.share(folder.path, job)
-            _check_flags(group, plan())
             yield folder
         except _LOST_CONTACT as error:
             watchdog.leave(fault := watchdog.explain(error))
@@ -107,13 +103,13 @@ def _check_shared(group: Cluster, path: Path, job: str, what: str, fix: str) -> 
             )
 
 
-def _check_flags(group: Cluster, plan: Plan) -> None:
+def check_flags(group: WorkerGroup, config: Config, resumed: bool) -> None:
     """Paths may differ, since what they hold is compared."""
     facts = {
         f"--{name}": as_typed(value)
-        for name, value in plan.config.flat().items()
+        for name, value in config.flat().items()
         if OPTIONS[name].on_resume not in ("rows", "weights")
     }
     facts.update({"tfgcnn's version": VERSION, "TensorFlow's version": tf.__version__})
-    facts["an earlier run to --resume"] = "found" if plan.earlier else "not found"
+    facts["an earlier run to --resume"] = "found" if resumed else "not found"
     group.assert_equal(facts, "Start all with the same command and software.")

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import progress
 from tfgcnn.data import sources
 from tfgcnn.data.columns import Columns
-from tfgcnn.data.encodings import utf8
 from tfgcnn.data.formats import plain, tfds
 from tfgcnn.data.formats.detect import file_table, file_text, is_running_text
 from tfgcnn.data.shards import check_one_split, shard_names

@@ -46,7 +46,7 @@ def scan_splits(
     The other splits try the training data's columns first, and that tries those `remembered`.
     With `doubts_target`, labels that look meant for another --target are refused.
     """
-    read = reader(config)
+    read, doubts_target = reader(config), doubts_target and config.target_type == "label"
     splits: dict[str, Any] = {}
     for split, flag in SPLIT_FLAGS.items():
         data = in_memory.get(flag, getattr(config.data, flag))

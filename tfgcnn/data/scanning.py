@@ -6,9 +6,9 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import counted, listed, progress
 from tfgcnn.data import limits
-from tfgcnn.data.encodings import utf8
 from tfgcnn.data.label_columns import SLACK
 from tfgcnn.data.labels import label_names, plain_form
 from tfgcnn.data.sources import REPEATED_HEADER, DetectedFormat, Row, Source

@@ -10,7 +10,7 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.group import activity
+from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.text.store import TokenStore
 
 EVALUATION_BATCH = 256
@@ -65,7 +65,7 @@ class RowBatches(abc.ABC, Generic[RowsType]):
         self.examples, self.spec = examples, examples.spec
 
     def __call__(self, step: int, shard: slice = slice(None)) -> Mapping[str, np.ndarray]:
-        activity.work += 1
+        report_progress()
         return self.examples.batch(self.rows(step), shard)
 
     def size(self, step: int) -> int:

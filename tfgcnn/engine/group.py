@@ -1,39 +1,27 @@
 """The workers that train one run together. A process that is alone is a group of one.
 
-Every worker runs the same code, and so reaches the same meetings in the same order.
+Every worker runs the same code, and so reaches the same exchanges in the same order.
 """
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.liveness import report_progress
 
 Value = TypeVar("Value")
 
 
-@dataclasses.dataclass
-class Activity:
-    """This process's signs of life, for the other workers to watch.
-
+class WorkerGroup:
+    """
     Attributes:
-        work: rises with each piece of work, such as a row read or a step taken.
-        meetings: how many exchanges with the others it has entered.
+        strategy: a cluster's `tf.distribute.Strategy`.
+        exchanges: how many exchanges with the others this worker has entered.
     """
 
-    work: int = 0
-    meetings: int = 0
-
-    def meet(self, group: "WorkerGroup") -> None:
-        self.work += 1
-        self.meetings += group.size > 1
-
-
-activity = Activity()
-
-
-class WorkerGroup:
     rank, size = 0, 1
+    strategy: Any = None
+    exchanges = 0
 
     @property
     def is_chief(self) -> bool:
@@ -41,6 +29,11 @@ class WorkerGroup:
 
     def name(self, rank: int) -> str:
         return "the chief" if rank == 0 else f"worker {rank}"
+
+    def enter_exchange(self) -> None:
+        """Call this before each step or message that all workers take part in."""
+        self.exchanges += 1
+        report_progress()
 
     def gather(self, value: Value) -> list[Value]:
         """Waits for every worker, and returns their values by rank. Values must be fit for JSON."""

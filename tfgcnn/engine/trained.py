@@ -3,8 +3,8 @@
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -12,20 +12,18 @@ import tensorflow as tf
 
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
-from tfgcnn.base.formatting import Metrics
-from tfgcnn.data.encodings import utf8
+from tfgcnn.base.formatting import Metrics, utf8
+from tfgcnn.base.liveness import report_progress
 from tfgcnn.data.sources import Texts
-from tfgcnn.engine.group import ALONE, activity
+from tfgcnn.engine.group import ALONE
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.layers.quantized import quantize
 from tfgcnn.engine.task import Batches, Task
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.evaluation import Evaluator
-from tfgcnn.export.saved_model import add_version
 from tfgcnn.runs.checkpoints import Checkpoint, Checkpoints
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.runs.lexicon import read_lexicon
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.config import Config
@@ -57,6 +55,10 @@ class Setup:
     refit: "Callable[[], Setup] | None" = None
     output_limit: int | None = None
 
+    @property
+    def parameters(self) -> int:
+        return sum(math.prod(weight.shape) for weight in self.task.model.trainable_weights)
+
 
 class Servable(NamedTuple):
     """`inputs` are the names of the default signature's strings."""
@@ -77,7 +79,7 @@ def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexi
             f"Train it with --resume --run_dir={folder.path}"
         )
     keyed = {"embedding.subwords", "embedding.pieces", "linear.table"} & checkpoint.arrays.keys()
-    return checkpoint, read_lexicon(
+    return checkpoint, Lexicon.read(
         source, bool(keyed), translates=record.config.target_type == "sequence"
     )
 
@@ -141,9 +143,6 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
     def evaluate(self, data: Any, **settings: Any) -> Metrics:
         return self.measure(self.batches_of(data, **settings))
 
-    def export(self, parent: Path, **settings: Any) -> Path:
-        return add_version(self.servable(self.for_export(), **settings), parent)
-
     def measure_export(self, batches: Batches, quantized: bool) -> Metrics:
         task = self.for_export(quantized)
         with tf.device(self._devices.names[0]):
@@ -177,7 +176,7 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
 
     def _answered(self, answer: Callable[..., Item], rows: Sequence[Texts]) -> Item:
         """`answer` is given the texts, and any second texts, as string [batch]."""
-        activity.work += 1
+        report_progress()
         with tf.device(self._devices.names[0]):
             return answer(*(tf.constant(utf8(side)) for side in zip(*rows, strict=True)))
 

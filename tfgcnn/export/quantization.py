@@ -1,29 +1,49 @@
-"""`export --quantize`: an export with int8 weights, and what that changes."""
+"""`export --quantize`: int8 weights, and what that changes."""
 
 import dataclasses
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tfgcnn.base import files, tf_setup
+from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import describe, reader
 from tfgcnn.engine.layers.quantized import stored_bytes
 from tfgcnn.engine.layers.weights import variables_of
-from tfgcnn.engine.task import Batches
+from tfgcnn.engine.task import Batches, Task
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.engine.training.progress import scalars
-from tfgcnn.export.saved_model import add_version
-from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, RunFolder
+from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.data_flags import IN_MEMORY
 
 _KINDS = {"float32": False, "int8": True}
 _HEADLINES = ("accuracy", "macro_f1", "rmse", "exact_match", "perplexity")
 
 
-def export_quantized(
-    model: TrainedModel, folder: RunFolder, parent: Path, data: Any, **settings: Any
-) -> Path:
+class Quantization(NamedTuple):
+    """A task with int8 weights, and what they change. A writer adds `folder_bytes`."""
+
+    task: Task
+    report: dict[str, Any]
+
+    def announce(self) -> None:
+        sizes, valid = self.report["weight_bytes"], self.report["valid"]
+        logger.info(
+            f"Weights: {sizes['float32'] / 1e6:,.2f} MB in float32, {sizes['int8'] / 1e6:,.2f} MB "
+            f"in int8. The whole export: {self.report['folder_bytes'] / 1e6:,.2f} MB."
+        )
+        if valid:
+            name = next(name for name in _HEADLINES if name in valid["int8"])
+            before, after = (valid[kind][name] for kind in _KINDS)
+            whose = " of the first fit" if self.report["of_first_fit"] else ""
+            logger.info(
+                f"Validation {name.replace('_', ' ')}{whose}: {before:.4f} in float32, "
+                f"{after:.4f} in int8 ({after - before:+.4f})."
+            )
+
+
+def quantized(
+    model: TrainedModel, folder: RunFolder, data: Any, settings: dict[str, Any]
+) -> Quantization:
     """Judges on scanned `data`, or if that is None, on the run's own validation data."""
     judged, batches = model, data and model.batches_of(data, **settings)
     if data is None:
@@ -34,27 +54,8 @@ def export_quantized(
     }
     tasks = {kind: model.for_export(on) for kind, on in _KINDS.items()}
     sizes = {kind: stored_bytes(variables_of(task.model).values()) for kind, task in tasks.items()}
-    report: dict[str, Any] = {"weight_bytes": sizes, "valid": valid}
-    report["of_first_fit"] = judged is not model
-
-    def finish(version: Path) -> None:
-        report["folder_bytes"] = sum(x.stat().st_size for x in version.rglob("*") if x.is_file())
-        files.write_json(version / EXTRA_ASSETS / QUANTIZATION, report)
-
-    version = add_version(model.servable(tasks["int8"], **settings), parent, finish)
-    logger.info(
-        f"Weights: {sizes['float32'] / 1e6:,.2f} MB in float32, {sizes['int8'] / 1e6:,.2f} MB in "
-        f"int8. The whole export: {report['folder_bytes'] / 1e6:,.2f} MB."
-    )
-    if valid:
-        name = next(name for name in _HEADLINES if name in valid["int8"])
-        before, after = (valid[kind][name] for kind in _KINDS)
-        logger.info(
-            f"Validation {name.replace('_', ' ')}{' of the first fit' * (judged is not model)}: "
-            f"{before:.4f} in float32, {after:.4f} in int8 "
-            f"({after - before:+.4f})."
-        )
-    return version
+    report = {"weight_bytes": sizes, "valid": valid, "of_first_fit": judged is not model}
+    return Quantization(tasks["int8"], report)
 
 
 def _validation(

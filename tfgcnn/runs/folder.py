@@ -10,14 +10,12 @@ from pathlib import Path
 import filelock
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import Interrupted, UserError
 from tfgcnn.base.log import logger
 
 RUNS = Path("runs")
 EXTRA_ASSETS, QUANTIZATION = "assets.extra", "quantization.json"  # Within an export.
 _LOCK = ".lock"
-
-
 WORKER_FILES = ".worker-"  # Starts the names of those by which workers watch each other.
 
 
@@ -153,6 +151,17 @@ def dated_folder(model: str) -> Iterator[RunFolder]:
         with contextlib.suppress(OSError):
             folder.path.rmdir()
             RUNS.rmdir()
+
+
+@contextlib.contextmanager
+def resumable_on_interrupt(folder: RunFolder | None) -> Iterator[None]:
+    """Turns Ctrl-C into an `Interrupted` that names the run to resume, if there is one."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        stop = interrupt if isinstance(interrupt, Interrupted) else Interrupted()
+        run_dir = folder.path if folder and folder.started else stop.run_dir
+        raise Interrupted(stop.signal_number, run_dir) from None
 
 
 def newest_run(finished: bool) -> RunFolder:

@@ -4,11 +4,11 @@ import base64
 import json
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import listed
-from tfgcnn.data.encodings import utf8
 from tfgcnn.settings.config import GENERATION, flags_of
 
 MOST_TEXTS = 4096
@@ -22,6 +22,15 @@ Inputs = Mapping[str, type]
 Columns = Mapping[str, list[Any]]
 
 
+class Model(Protocol):
+    """What the server needs of a loaded export."""
+
+    @property
+    def signatures(self) -> Mapping[str, Inputs]: ...
+
+    def __call__(self, signature: str, inputs: Mapping[str, Any]) -> Columns: ...
+
+
 class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -33,6 +42,9 @@ class Request(NamedTuple):
     texts: dict[str, list[bytes]]
     numbers: dict[str, float]
     by_row: bool
+
+    def answered_by(self, model: Model) -> Columns:
+        return model(self.signature, {**self.texts, **self.numbers})
 
     @property
     def size(self) -> int:

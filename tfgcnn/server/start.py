@@ -4,6 +4,8 @@ import gc
 import ipaddress
 import re
 import socket
+from collections.abc import Callable
+from pathlib import Path
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
@@ -11,6 +13,7 @@ from tfgcnn.base.log import logger
 from tfgcnn.runs.folder import RunFolder, versions_in
 from tfgcnn.runs.record import read_record
 from tfgcnn.server.app import App
+from tfgcnn.server.protocol import Model
 from tfgcnn.settings.config import FLAGS
 
 _SECONDS_TO_FINISH = 30
@@ -18,6 +21,7 @@ _SECONDS_TO_FINISH = 30
 
 def serve_export(
     folder: RunFolder,
+    load: Callable[[Path], Model],
     host: str = FLAGS["host"].default,
     port: int = FLAGS["port"].default,
     model_name: str = FLAGS["model_name"].default,
@@ -38,11 +42,8 @@ def serve_export(
         )
     with _bound(host, port) as listener:
         tf_setup.share_cores(config.parallel_branches(training=False))
-        tf_setup.load_tensorflow()
-        from tfgcnn.export.loading import Model
-
-        model = Model(folder.export / str(version))
-        app = App(model_name, version, model.signatures, model)
+        model = load(folder.export / str(version))
+        app = App(model_name, version, model.signatures, lambda one: one.answered_by(model))
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning(f"Anyone who can reach {address} can use the model, with no password.")

@@ -77,6 +77,7 @@ COMMAND_FLAGS = {
         at_most=1,
         commands=("generate",),
     ),
+    "format": Option(str, "saved_model", "The kind of export to write.", commands=("export",)),
     "quantize": Option(
         bool, False, "Store int8 weights, and say what that changes.", commands=("export",)
     ),

@@ -20,10 +20,11 @@ from typing import IO
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.base.formatting import utf8
+from tfgcnn.base.liveness import report_progress
 from tfgcnn.base.log import listed, logger, progress
 from tfgcnn.data.corpus import Corpus
-from tfgcnn.data.encodings import utf8
-from tfgcnn.engine.group import ALONE, WorkerGroup, activity
+from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import cache
 from tfgcnn.engine.text.counting import commonest
 from tfgcnn.engine.text.running import END_MARK, UNKNOWN_WORD, split_running_text
@@ -147,7 +148,7 @@ def _tokenized(folder: Path, corpus: Corpus, kind: str, group: WorkerGroup) -> "
         with path(name, 0).open("ab") as whole, path(name, rank).open("rb") as part:
             shutil.copyfileobj(part, whole)
         path(name, rank).unlink()
-        activity.work += 1
+        report_progress()
     return _Pieces(folder, [size for _, sizes in everyones for size in sizes])
 
 
@@ -163,7 +164,7 @@ class _Pieces:
         with self._ids.open("rb") as ids, self._spellings.open("rb") as spellings:
             for tokens, size in self._sizes:
                 if first < stop and start < first + tokens:
-                    activity.work += 1
+                    report_progress()
                     places = np.frombuffer(_read_at(ids, 4 * first, 4 * tokens), "<i4")
                     yield first, _read_at(spellings, offset, size).split(_SEPARATOR), places
                 first, offset = first + tokens, offset + size

@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import progress
-from tfgcnn.data.encodings import utf8
 from tfgcnn.data.scanning import ScannedData, likeliest, row_key
 from tfgcnn.data.sources import Row
 from tfgcnn.engine.group import ALONE, WorkerGroup

@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
-from tfgcnn.cluster.join import Cluster
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.settings.training_flags import DeviceConfig
 
@@ -27,6 +27,14 @@ class Devices:
     strategy: tf.distribute.Strategy
     settings: DeviceConfig
     group: WorkerGroup = ALONE
+
+    def __str__(self) -> str:
+        workers = f" on each of {self.group.size} workers" if self.group.size > 1 else ""
+        return f"Devices: {', '.join(self.names)}{workers}. Precision: {self.precision}."
+
+    def for_record(self) -> dict[str, Any]:
+        workers = {"workers": self.group.size} if self.group.size > 1 else {}
+        return {"names": self.names, "precision": self.precision, **workers}
 
     def first(self) -> "Devices":
         """This process's first device, by itself."""
@@ -46,7 +54,7 @@ def choose_devices(config: DeviceConfig, group: WorkerGroup = ALONE) -> Devices:
             f"{_GPU_HELP}. --device=cpu silences this."
         )
     precision = _precision(config.precision, on_gpu=bool(gpus))
-    if isinstance(group, Cluster):
+    if group.strategy is not None:
         names = _gpu_names(None) if gpus else _cpu_names(1)
         facts = {"the list of devices": ", ".join(names), "--precision": precision}
         group.assert_equal(facts, "Give them equal devices, and one --device and --precision.")

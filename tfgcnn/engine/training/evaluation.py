@@ -5,7 +5,6 @@ import collections
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.group import activity
 from tfgcnn.engine.task import EACH, Batches, Task, Tensors, Totals
 from tfgcnn.engine.training.all_reduce import summed
 from tfgcnn.engine.training.devices import Devices
@@ -38,7 +37,7 @@ class Evaluator:
         by_row = collections.defaultdict(list)
         state = self._task.first_state(batches)
         for _ in range(batches.per_epoch):
-            activity.meet(self._group)
+            self._group.enter_exchange()
             more, state = self._step(iterator, state)
             for name in [name for name in more if name.startswith(EACH)]:
                 by_row[name].append(more.pop(name).numpy())

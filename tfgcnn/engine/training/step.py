@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfgcnn.engine.group import activity
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import Task, Tensors, Totals
 from tfgcnn.engine.training import all_reduce
@@ -51,7 +50,7 @@ class TrainStep:
     def __call__(
         self, batches: tf.data.Iterator, rate: float, loss_scale: float, stop: bool = False
     ) -> StepResult:
-        activity.meet(self._devices.group)
+        self._devices.group.enter_exchange()
         scalars = tf.constant([rate, loss_scale, float(stop)], tf.float32)
         totals, norm, stops = self._traced(batches, scalars)
         totals = {name: total.numpy() for name, total in totals.items()}

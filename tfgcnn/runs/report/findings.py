@@ -2,15 +2,26 @@
 
 import collections
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-
-from tfgcnn.data.sources import Row
 
 BINS = 10
 
 Result = dict[str, Any]
+
+
+class Row(Protocol):
+    """What the report shows of a row of the data."""
+
+    @property
+    def origin(self) -> str: ...
+
+    @property
+    def number(self) -> int: ...
+
+    @property
+    def texts(self) -> tuple[str, ...]: ...
 
 
 class Case(NamedTuple):

@@ -3,7 +3,7 @@
 import collections
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ import jinja2
 import markupsafe
 
 from tfgcnn.base import files
+from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure, shaded
 from tfgcnn.base.log import counted, printable
 from tfgcnn.base.version import VERSION
+from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.runs.report import charts
@@ -34,8 +36,6 @@ _TABULATED = {
 }
 _MATRIX_LABELS, _TABLE_LABELS, _CONFUSIONS = 100, 1000, 15
 
-Curves = Mapping[str, Sequence[Sequence[float]]]
-
 
 class Matrix(NamedTuple):
     """A cell of `rows` is a count and its share of the true label. `left_out` counts labels."""
@@ -46,11 +46,7 @@ class Matrix(NamedTuple):
 
 
 def write_report(
-    folder: RunFolder,
-    record: RunRecord,
-    metrics: Metrics,
-    curves: Curves,
-    findings: Findings | None,
+    folder: RunFolder, record: RunRecord, metrics: Metrics, findings: Findings | None
 ) -> None:
     """`findings` are those on the test data, or else the validation data, if that could be read."""
     splits = {name: metrics[split] for split, name in SPLIT_NAMES.items() if metrics[split]}
@@ -69,7 +65,7 @@ def write_report(
         splits=splits,
         judged=judged,
         tabulated={n: x for n, x in _TABULATED.items() if any(n in one for one in splits.values())},
-        curves=_learning_curves(curves),
+        curves=_learning_curves(folder),
         by_label=by_label[:_TABLE_LABELS],
         more_labels=len(by_label[_TABLE_LABELS:]),
         findings=findings,
@@ -87,7 +83,12 @@ def _weakest_first(scores: Metrics) -> tuple[bool, float]:
     return not scores["support"], scores["f1"]
 
 
-def _learning_curves(curves: Curves) -> list[Chart]:
+def _learning_curves(folder: RunFolder) -> list[Chart]:
+    try:
+        latest = Checkpoints(folder.checkpoints).latest()
+    except UserError:  # A finished run needs only its best weights.
+        latest = None
+    curves = latest.state.get("curves", {}) if latest else {}
     return [
         chart(
             shown[0].upper() + shown[1:],

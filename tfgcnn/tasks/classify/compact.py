@@ -7,8 +7,8 @@ only the others are spelled out. Naive Bayes is folded into the table of margins
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.data.encodings import utf8
-from tfgcnn.engine.group import activity
+from tfgcnn.base.formatting import utf8
+from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.layers.core import rows_of
 from tfgcnn.engine.text.featurizer import Tokens
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
@@ -33,7 +33,7 @@ def make_compact(task: ClassifierTask) -> None:
     spellings = [*[b""] * FIRST_WORD_ID, *utf8(words)]
     vectors, sums, squares = [], [], []
     for start in range(0, len(spellings), _CHUNK_WORDS):
-        activity.work += 1
+        report_progress()
         chunk = tf.constant(spellings[start : start + _CHUNK_WORDS])
         features = task.features.of(
             Tokens(start + tf.range(len(chunk)), chunk, tf.zeros([0, 0], tf.int32))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.data.encodings import utf8
+from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.batches import bucket_length
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.prepare import Part, match_labels

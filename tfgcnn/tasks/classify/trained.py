@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import logger
-from tfgcnn.data.encodings import utf8
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.data.encodings import utf8
+from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.text.tokenizer import split
 from tfgcnn.settings.task_flags import TextConfig
 

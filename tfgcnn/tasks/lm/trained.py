@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import logger
 from tfgcnn.data.corpus import Corpus
-from tfgcnn.data.encodings import utf8
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.group import ALONE
 from tfgcnn.engine.task import Batches

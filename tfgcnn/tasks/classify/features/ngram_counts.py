@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.group import activity
+from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.tasks.classify.features.keys import pair_keys, spans, word_keys
 from tfgcnn.tasks.classify.features.word_features import CHARACTER_NGRAMS
@@ -33,7 +33,7 @@ def added(parts: Iterable[Counts], most: int) -> Counts:
     """Sums the counts of each key, and keeps the commonest."""
     total, room = Counts(np.zeros(0, np.int64), np.zeros(0)), max(2 * most, _MOST_COUNTED)
     for part in parts:
-        activity.work += 1
+        report_progress()
         keys, places = np.unique(np.concatenate([total.keys, part.keys]), return_inverse=True)
         total = Counts(keys, np.bincount(places, np.concatenate([total.counts, part.counts])))
         if len(keys) > room:

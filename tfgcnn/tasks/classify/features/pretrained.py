@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import logger
-from tfgcnn.data.encodings import utf8
 from tfgcnn.data.vectors import open_vectors
 from tfgcnn.data.vectors.source import Vectors
 from tfgcnn.engine.text.tokenizer import split

@@ -1,0 +1,129 @@
+"""Taking a run through the pipeline's stages, with resuming, workers and folds round them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TypeVar
+
+from tfgcnn.api import pipeline, resume
+from tfgcnn.api.folds import cross_validate
+from tfgcnn.api.pipeline import Prepared, Read, Reported
+from tfgcnn.api.request import Plan, Request
+from tfgcnn.api.run import open_model
+from tfgcnn.base import files, tf_setup
+from tfgcnn.base.log import logger
+from tfgcnn.data.formats import tfds
+from tfgcnn.data.loading import PATH_FLAGS, describe
+from tfgcnn.engine.group import ALONE, WorkerGroup
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import read_record
+from tfgcnn.runs.report.page import write_report
+from tfgcnn.settings.catalog import class_of
+
+if TYPE_CHECKING:
+    from tfgcnn.engine.trained import TrainedModel
+
+Result = TypeVar("Result", bound=Read)
+
+
+def stop_after(stage: type[Result], request: Request) -> Result:
+    """Trains in this process alone, as far as the stage that gives that kind of result."""
+    with request.new_or_named_folder() as folder, request.claim(folder):
+        results = _stages(_read(folder, request.plan(), ALONE), ALONE)
+        return next(result for result in results if isinstance(result, stage))
+
+
+def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
+    """Does all that is left to do in a claimed folder. Every worker gets the model."""
+    tf_setup.share_cores(plan.config.parallel_branches(training=True))
+    if plan.earlier and group.is_chief:
+        resume.remove_outdated_reports(folder, plan.earlier, plan.config)
+    if plan.earlier and resume.needs_no_data(folder, plan.earlier, plan.config, plan.in_memory):
+        return _complete_without_data(folder, plan, group)
+    *_, last = _stages(_read(folder, plan, group), group)
+    if isinstance(last, Reported):
+        return last.model
+    assert isinstance(last, Prepared)  # This worker is not the chief.
+    return class_of(plan.config.task)(folder, read_record(folder), last.first_fit.devices)
+
+
+def _read(folder: RunFolder, plan: Plan, group: WorkerGroup) -> Read:
+    config, earlier = plan.config, plan.earlier
+    if group is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
+        tf_setup.load_tensorflow()
+        from tfgcnn.engine.training.devices import make_logical_cpus
+
+        make_logical_cpus(config.devices)  # Reading the data will be TensorFlow's first use.
+    if earlier:
+        plan = plan._replace(config=resume.without_lost_test_data(earlier, config, plan.in_memory))
+    data = pipeline.read(folder, plan)
+    if earlier:
+        resume.check_same_data(earlier, data.splits)
+    seen = {
+        f"the {split} data": f"{facts['rows']:,} rows of fingerprint {facts['fingerprint'][:12]}"
+        for split, facts in describe(data.splits).items()
+    }
+    group.assert_equal(seen, "Give all the same files.")
+    return data
+
+
+def _stages(data: Read, group: WorkerGroup) -> Iterator[Read]:
+    """Yields each stage's result. All workers train together, and the rest is the chief's work."""
+    yield data
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.training.devices import memory_explained
+
+    folder, plan = data.folder, data.plan
+    with memory_explained():
+        yield (prepared := _start(pipeline.prepare(data, group), group))
+        yield (fitted := pipeline.fit(prepared))
+        if group.is_chief:
+            yield (calibrated := pipeline.calibrate(fitted))
+            yield (exported := pipeline.export(calibrated))
+        reported = group.from_chief(lambda: folder.finished and folder.report.exists())
+        folds = {}
+        if plan.config.training.folds and not (plan.fold or reported):
+            folds["folds"] = cross_validate(data, _stages, group)
+        if group.is_chief:
+            yield pipeline.report(exported, folds)
+    group.barrier()
+    files.looked_up(folder.metrics)
+
+
+def _start(prepared: Prepared, group: WorkerGroup) -> Prepared:
+    """Writes the run's record. A resumed run first loses the outputs that training will outdate."""
+    folder, record, earlier = prepared.folder, prepared.record, prepared.plan.earlier
+    start = {"the checksum of --embeddings or --init_from": record.start}
+    group.assert_equal(start, "Give all the same.")
+    trains_on = not prepared.first_fit.trainer.is_complete
+    if earlier:
+        resume.check_same_start(earlier, prepared.plan.config, record.start)
+        finished = group.from_chief(lambda: folder.finished)
+        record = resume.resumed_record(earlier, record, trains_on, finished)
+    if group.is_chief:
+        if earlier:
+            resume.remove_outdated_results(folder, earlier, record, trains_on)
+        record.write(folder)
+        if trains_on:
+            files.remove(folder.refit.path)
+        prepared.first_fit.setup.lexicon.keep(folder)
+    return dataclasses.replace(prepared, record=record)
+
+
+def _complete_without_data(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
+    logger.info("The run is finished, so its data is not needed.")
+    record = read_record(folder)
+    config = dataclasses.replace(record.config, report=plan.config.report)
+    record = dataclasses.replace(record, config=config)
+    model = open_model(folder, record, plan.config.devices, group)
+    if group.is_chief:
+        from tfgcnn.export.current import ensure_export
+
+        ensure_export(model, folder)
+        if not folder.report.exists():
+            logger.warning("Without its data, the new report shows no rows.")
+            findings = model.findings(None, None, config.report.report_texts)
+            write_report(folder, read_record(folder), files.read_json(folder.metrics), findings)
+    group.barrier()
+    return model
