@@ -10,8 +10,9 @@ from tfgcnn.engine.layers import weights
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import Vocabulary
+from tfgcnn.settings.catalog import TASKS
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
-from tfgcnn.tasks.classify.models.classifier import BRANCHES, Classifier
+from tfgcnn.tasks.classify.models.classifier import Classifier
 
 LEXICON = Lexicon(Vocabulary(list("abcdefgh")))
 TEXTS = [[], [2], [1, 1, 1], [3, 4], [5, 2, 5, 2, 5, 2, 7, 8, 9], [9, 8, 7, 6, 5]]
@@ -57,10 +58,6 @@ def architecture(request):
     return dict(zip(("name", "num_layers"), request.param, strict=True))
 
 
-def test_every_name_has_a_model():
-    assert (*BRANCHES, "lstm") == CLASSIFIERS
-
-
 def by_keras(arrays, text, num_layers):
     x = arrays["embedding.table"][text][None] if text else np.zeros((1, 1, 12), np.float32)
     for layer in range(num_layers):
@@ -101,25 +98,40 @@ def test_scores_match_the_papers_alone_and_under_any_padding(architecture):
     assert_same(model(padded(TEXTS, time=40)), expected)
 
 
-def test_training_without_dropout_gives_the_scores_and_gradients_of_plain_convolutions(
-    architecture,
-):
-    model = make_model(**architecture, dropout=0)
+def test_the_published_form_is_the_papers_and_has_a_real_convolution(architecture):
+    model, features = make_model(**architecture), padded(TEXTS, time=12)
+    vectors = tf.gather(model.embedding(features), features["places"])
+    encode = tf.function(model.network.encode, autograph=False)
+    encode = encode.get_concrete_function(vectors, features["lengths"])
+    expected = [by_the_papers(model, text, **architecture) for text in TEXTS]
+    assert_same(model.head(encode(vectors, features["lengths"])), expected)
+    convolves = any(op.type == "Conv2D" for op in encode.graph.get_operations())
+    assert convolves == TASKS["classify"].models[architecture["name"]].convolutional
+
+
+def test_the_shortcuts_give_the_scores_and_gradients_of_the_published_form(architecture):
+    model, features = make_model(**architecture, dropout=0), padded(TEXTS, time=12)
     variables = [weight.value for weight in model.trainable_weights]
     direction = np.random.default_rng(1).normal(size=(len(TEXTS), 3))
 
-    def score_and_gradients(step_key):
+    def published():
+        vectors = tf.gather(model.embedding(features), features["places"])
+        return model.head(model.network.encode(vectors, features["lengths"]))
+
+    def scores_and_gradients(score):
         with tf.GradientTape() as tape:
             tape.watch(variables)
-            logits = convolved(model, padded(TEXTS, time=12), step_key)
+            logits = score()
             loss = tf.reduce_sum(logits * direction)
         return [logits, *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
 
-    fast, plain = score_and_gradients(dropout_key()), score_and_gradients(None)
-    for actual, expected in zip(fast, plain, strict=True):
-        assert np.abs(expected).max() > 0, "every weight must get a gradient"
-        assert_same(actual, expected)
-    assert not np.any(fast[1][0]), "padding must not train its row of the table"
+    plain = scores_and_gradients(published)
+    for key in (dropout_key(), None):  # Training and evaluation have a shortcut each.
+        fast = scores_and_gradients(lambda key=key: convolved(model, features, key))
+        for actual, expected in zip(fast, plain, strict=True):
+            assert np.abs(expected).max() > 0, "every weight must get a gradient"
+            assert_same(actual, expected)
+        assert not np.any(fast[1][0]), "padding must not train its row of the table"
 
 
 def test_dropout_depends_on_the_step_but_not_on_padding_or_the_replica(architecture):

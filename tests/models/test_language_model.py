@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tests.helpers import LANGUAGE_MODELS, TINY_LM, assert_same
 from tfgcnn.engine.layers import weights
+from tfgcnn.engine.layers.causal import GatedConvolution
 from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
 from tfgcnn.engine.layers.lstm import LSTM
 from tfgcnn.settings.config import resolve
@@ -176,6 +177,31 @@ def test_a_gated_block_is_the_papers():
     padded = np.pad(inputs, [(0, 0), (4, 0), (0, 0)])
     sums = tf.nn.conv1d(padded, kernel, 1, "VALID", dilations=2) + arrays["layer0.bias"]
     assert_same(read(model, IDS), inputs + sums[..., :12] * tf.sigmoid(sums[..., 12:]))
+
+
+@pytest.mark.parametrize(
+    ("width", "dilation", "centred"), [(1, 1, False), (3, 2, False), (4, 1, False), (4, 3, True)]
+)
+def test_im2col_gives_the_outputs_and_gradients_of_a_real_convolution(width, dilation, centred):
+    config = resolve({**TINY_LM, "gate": "silu", "normalisation": "weight"}).model
+    layer = GatedConvolution("layer", 0, (width, 5, 6), dilation, config, centred)
+    random = np.random.default_rng(0)
+    inputs, direction = (tf.constant(random.normal(size=(2, 9, n)), tf.float32) for n in (5, 6))
+    sources = [inputs, *(weight.value for weight in layer.weights)]
+
+    def outputs_and_gradients(forward):
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            outputs = forward()
+        return [outputs, *tape.gradient(outputs, sources, output_gradients=direction)]
+
+    def line_by_line():
+        return tf.concat([layer.convolve(part) for part in tf.split(inputs, [4, 5], axis=1)], 1)
+
+    lines = tf.constant([[0] * 4 + [1] * 5] * 2)
+    fast = outputs_and_gradients(lambda: layer(inputs, lines=lines, state={})[0])
+    for actual, expected in zip(fast, outputs_and_gradients(line_by_line), strict=True):
+        assert_same(actual, expected)
 
 
 def test_the_lstm_is_keras_lstm():

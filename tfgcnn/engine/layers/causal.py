@@ -41,8 +41,16 @@ class GatedConvolution(Layer):
         weight_norm = config.normalisation == "weight"
         self.linear = Linear(name, seed, self._width * self.inputs, 2 * outputs, weight_norm, gain)
 
+    def convolve(self, features: tf.Tensor) -> tf.Tensor:
+        """The layer as published: maps float32 [batch, time, inputs] to [batch, time, outputs]."""
+        ahead = self._ahead * self._dilation
+        padded = tf.pad(features, [[0, 0], [self.reach - ahead, ahead], [0, 0]])
+        kernel = tf.reshape(self.linear.scaled_kernel(), [self._width, self.inputs, -1])
+        responses = tf.nn.convolution(padded, kernel, padding="VALID", dilations=self._dilation)
+        return gated(responses + self.linear.bias.value, self._gate)
+
     def call(self, features: tf.Tensor, lines: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
-        """Slides over a window.
+        """The same through `im2col.py`, which can also stop at a line's start, and keep a state.
 
         Args:
             features: float [batch, time, inputs].
@@ -64,7 +72,8 @@ class GatedConvolution(Layer):
             features = causal_taps(features, lines, self._width, self._dilation, self._ahead)
         if kept:
             features = features[:, self.reach :]
-        return gated(self.linear(features), self._gate), kept
+        # A CPU has no 16-bit instructions but those for products.
+        return gated(tf.cast(self.linear(features), tf.float32), self._gate), kept
 
 
 class GatedLayer(Layer):

@@ -42,7 +42,7 @@ class Layer(keras.layers.Layer):
 
 
 class Convolution(Layer):
-    """A convolution over time. Its bias is the caller's to add, which is cheaper after pooling."""
+    """A convolution over time."""
 
     def __init__(self, name: str, seed: int, shape: tuple[int, int, int], padded: bool) -> None:
         """Makes a kernel of `shape`: width, inputs, outputs.
@@ -72,7 +72,7 @@ class Convolution(Layer):
         features = tf.pad(features, missing)
         kernel = tf.cast(self.kernel.value, features.dtype)
         responses = tf.nn.conv1d(features, kernel, 1, "SAME" if self.padded else "VALID")
-        return responses[:batch], self.windows(lengths)
+        return self.add_bias(responses[:batch]), self.windows(lengths)
 
     def windows(self, lengths: tf.Tensor) -> tf.Tensor:
         """How many windows count in texts of these lengths."""

@@ -25,12 +25,15 @@ class Linear(Layer):
             self._weight("length", np.linalg.norm(kernel, axis=0)) if weight_norm else None
         )
 
+    def scaled_kernel(self) -> tf.Tensor:
+        kernel = self.kernel.value
+        if self.length is None:
+            return kernel
+        return kernel * (self.length.value / tf.norm(kernel, axis=0))
+
     def call(self, features: tf.Tensor) -> tf.Tensor:
         """Maps float [batch, time, inputs] to [batch, time, outputs], in the input's dtype."""
-        kernel = self.kernel.value
-        if self.length is not None:
-            kernel = kernel * (self.length.value / tf.norm(kernel, axis=0))
-        inputs, outputs = self.kernel.shape
+        (inputs, outputs), kernel = self.kernel.shape, self.scaled_kernel()
         products = tf.matmul(tf.reshape(features, [-1, inputs]), tf.cast(kernel, features.dtype))
         products = tf.nn.bias_add(products, tf.cast(self.bias.value, features.dtype))
         return tf.reshape(products, [tf.shape(features)[0], tf.shape(features)[1], outputs])

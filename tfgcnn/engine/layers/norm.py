@@ -1,12 +1,9 @@
 """Layer normalisation (Ba et al. 2016, arXiv 1607.06450)."""
 
-from collections.abc import Callable
-
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.layers.core import Layer
-from tfgcnn.engine.layers.gradients import custom_gradient
 
 _EPSILON = 1e-5
 
@@ -19,20 +16,9 @@ class LayerNorm(Layer):
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
         """Maps float32 [batch, time, channels] to the same."""
-        return tf.nn.bias_add(_standardised(features) * self.scale.value, self.shift.value)
-
-
-@custom_gradient
-def _standardised(features: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-    """Has its gradient written out, which takes half the passes that the derived one does."""
-    centred = features - _mean(features)
-    inverse = tf.math.rsqrt(_mean(tf.square(centred)) + _EPSILON)
-    result = centred * inverse
-
-    def gradient(upstream: tf.Tensor) -> tf.Tensor:
-        return (upstream - _mean(upstream) - result * _mean(upstream * result)) * inverse
-
-    return result, gradient
+        centred = features - _mean(features)
+        standardised = centred * tf.math.rsqrt(_mean(tf.square(centred)) + _EPSILON)
+        return tf.nn.bias_add(standardised * self.scale.value, self.shift.value)
 
 
 def _mean(features: tf.Tensor) -> tf.Tensor:

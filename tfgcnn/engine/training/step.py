@@ -84,10 +84,11 @@ class TrainStep:
         tidy = all_reduce.merged if self._config.sparse_updates else tf.convert_to_tensor
         gradients = list(map(tidy, gradients))
         factor = tf.cast(1 / (weight * totals["count"]), tf.float32)
-        norm = tf.linalg.global_norm(gradients) * factor
-        if self._config.clip_norm:
-            factor *= self._config.clip_norm / tf.maximum(norm, self._config.clip_norm)
         gradients = [all_reduce.scaled(gradient, factor) for gradient in gradients]
+        if self._config.clip_norm:
+            gradients, norm = tf.clip_by_global_norm(gradients, self._config.clip_norm)
+        else:
+            norm = tf.linalg.global_norm(gradients)
 
         def apply() -> None:
             self.optimizer.apply(gradients, rate, feed.step)

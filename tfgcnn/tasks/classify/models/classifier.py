@@ -1,8 +1,7 @@
 """The classifier: convolutions or LSTMs over word vectors, and beside them a linear path."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -13,21 +12,15 @@ from tfgcnn.engine.layers.causal import CausalStack
 from tfgcnn.engine.layers.core import Layer, Output
 from tfgcnn.engine.layers.dropout import DropoutKey, dropout
 from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.settings.catalog import TASKS, class_of
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.word_features import Features
 from tfgcnn.tasks.classify.models.embedding import Embedding
-from tfgcnn.tasks.classify.models.gate_cnn import GatedBranch
 from tfgcnn.tasks.classify.models.linear_path import LinearPath, PairLinearPath
-from tfgcnn.tasks.classify.models.lstm import RecurrentBranch
+from tfgcnn.tasks.classify.models.network import Network
 from tfgcnn.tasks.classify.models.pairs import Comparison, Matching
-from tfgcnn.tasks.classify.models.text_cnn import TextCNNBranch
 from tfgcnn.tasks.classify.models.words import Words, as_words, in_sequence
 
-BRANCHES: dict[str, Callable[[str, int, int, ModelConfig], Layer]] = {
-    "text_cnn": TextCNNBranch,
-    "gate_cnn": functools.partial(GatedBranch, padded=True),
-    "gate_cnn_nopadding": functools.partial(GatedBranch, padded=False),
-}
 NETWORK = "convolutions"  # The path's name in stored runs, whatever its layers.
 # The weight of each of the paths' scores in the logits, until they are fitted on validation data.
 FIRST_PATH_WEIGHTS = {NETWORK: 0.25, "margins": 1.25, "naive_bayes": 0.08}
@@ -73,7 +66,7 @@ class Classifier(keras.Model):
         pairs: bool = False,
         first_weights: Mapping[str, float] = FIRST_PATH_WEIGHTS,
     ) -> None:
-        """`encoder` describes a language model's causal blocks, to go under the branches."""
+        """`encoder` describes a language model's causal blocks, to go under the network."""
         super().__init__(name=config.model, dtype="float32", autocast=False)
         self._config = config
         self._training_dtype = training_dtype
@@ -82,7 +75,8 @@ class Classifier(keras.Model):
         if encoder:
             self.encoder = CausalStack(dataclasses.replace(encoder, dropout=_ENCODER_DROPOUT), seed)
             config = dataclasses.replace(config, embedding_dim=encoder.num_filters)
-        self.branches, pooled = _branches(config, seed)
+        self.network: Network = class_of(TASKS["classify"].models[config.model])(config, seed)
+        pooled = self.network.features
         self.matching = self.comparison = None
         if pairs:
             self.matching = Matching(seed, config.embedding_dim)
@@ -109,8 +103,7 @@ class Classifier(keras.Model):
         `dropout_key` is given in training only. Without it there is no dropout, and all is float32.
         """
         words, training = self._words(features, dropout_key), dropout_key is not None
-        pooled = [branch(words, training=training) for branch in self.branches]
-        pooled = tf.concat(pooled, axis=1)
+        pooled = self.network(words, training=training)
         if self.comparison is not None:
             pooled = self.comparison(pooled, features["overlap"])
         pooled = dropout(pooled, self._config.dropout, dropout_key, "pooled")
@@ -151,14 +144,3 @@ class Classifier(keras.Model):
         if self.matching is not None:
             words = self.matching(words, features["shared"])
         return words._replace(vectors=tf.cast(words.vectors, dtype))
-
-
-def _branches(config: ModelConfig, seed: int) -> tuple[list[Layer], int]:
-    """Also gives the number of features that they pool, together."""
-    if config.model == "lstm":
-        return [RecurrentBranch("branch0", seed, config)], 2 * config.num_filters
-    branches = [
-        BRANCHES[config.model](f"branch{number}", seed, width, config)
-        for number, width in enumerate(config.filter_sizes)
-    ]
-    return branches, len(branches) * config.num_filters

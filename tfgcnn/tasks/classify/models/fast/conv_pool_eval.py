@@ -1,6 +1,6 @@
 """A faster way to evaluate a convolution that reads word vectors and is max-pooled straight away.
 
-As in `winners`, each tap of the kernel is multiplied with each distinct word once. Only windows
+As in training, each tap of the kernel is multiplied with each distinct word once. Only windows
 that count are then summed, laid end to end, so padding costs nothing.
 """
 
