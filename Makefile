@@ -16,7 +16,7 @@ lint: .venv/.installed-dev
 test: lint
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow"
 
-test-full: lint
+test-full: lint .venv/.installed-benchmark
 	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 # DATA is a folder that holds a train.csv with `text` and `label` columns.

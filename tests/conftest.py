@@ -1,15 +1,20 @@
 import functools
 import io
+import os
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
+import filelock
 import hypothesis
 import pytest
 
+import tfgcnn
 from flags.cli import main
 from tests.helpers import (
     CLASSIFIERS,
     LANGUAGE_MODELS,
+    SHARED,
     STARTS,
     make_rows,
     train_tiny,
@@ -18,7 +23,7 @@ from tests.helpers import (
     write_vectors,
 )
 from tests.jobs import train_job
-from tfgcnn.base import tf_setup
+from tfgcnn.base import files, tf_setup
 from tfgcnn.settings.training_flags import DeviceConfig
 
 hypothesis.settings.register_profile(
@@ -27,12 +32,18 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-def pytest_configure():
-    tf_setup.load_tensorflow()
-    from tfgcnn.engine.training.devices import choose_devices
+def pytest_pycollect_makemodule(module_path):
+    """The tests of the data readers run without TensorFlow, but for those of its data sets."""
+    if module_path.parent != Path(__file__).parent / "data" or module_path.stem == "test_tfds":
+        start_tensorflow()
 
-    # Logical devices can be made only before TensorFlow's first op.
-    choose_devices(DeviceConfig(device="cpu", replicas=3))
+
+@functools.cache
+def start_tensorflow():
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.training.devices import make_logical_cpus
+
+    make_logical_cpus(DeviceConfig(device="cpu", replicas=3))  # Only before the first op.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,33 +59,59 @@ def private_working_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def train_csv(tmp_path_factory):
-    return write_csv(tmp_path_factory.mktemp("data") / "train.csv", make_rows())
+def shared(tmp_path_factory):
+    """Gives a path that `make` has filled, once for all the test processes."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
+
+    def get(name, make):
+        with filelock.FileLock(folder / f"{name}.lock"):
+            if not (folder / f"{name}.done").exists():
+                files.remove(folder / name)
+                make(folder / name)
+                (folder / f"{name}.done").touch()
+        return folder / name
+
+    return get
 
 
 @pytest.fixture(scope="session")
-def flags_of(tmp_path_factory, trained_lm):
+def shared_run(shared):
+    """Tests must not change its folder. The process that trains it keeps what it has traced."""
+    runs = {}
+
+    def get(name, train):
+        folder = shared(name, lambda run_dir: runs.update({name: train(run_dir)}))
+        return runs.get(name) or runs.setdefault(name, tfgcnn.load(folder))
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def train_csv(shared):
+    return shared("train.csv", lambda path: write_csv(path, make_rows()))
+
+
+@pytest.fixture(scope="session")
+def flags_of(shared, trained_lm):
     """Gives the flags for one of CLASSIFIERS, or for gate_cnn with one of STARTS."""
-    vectors = write_vectors(tmp_path_factory.mktemp("vectors") / "glove.txt")
 
     def get(name):
         if name == "init_from":
             return {"init_from": trained_lm("gate_cnn").run_dir}
-        return {"embeddings": vectors} if name == "embeddings" else {"model": name}
+        if name == "embeddings":
+            return {"embeddings": shared("glove.txt", write_vectors)}
+        return {"model": name}
 
     return get
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, train_csv, flags_of):
-    """Gives the one shared run of a model. Tests must not change its folder."""
-
-    @functools.cache
-    def get(name):
-        flags = {"epochs": 8, "patience": 0, "max_length": 500, **flags_of(name)}
-        return train_tiny(tmp_path_factory.mktemp(name), train_csv, **flags)
-
-    return get
+def trained(shared_run, train_csv, flags_of):
+    """Gives the one shared run of a classifier."""
+    return lambda name: shared_run(
+        name, lambda run_dir: train_tiny(run_dir, train_csv, **SHARED, **flags_of(name))
+    )
 
 
 @pytest.fixture
@@ -93,13 +130,12 @@ def any_classifier(request, trained):
 
 
 @pytest.fixture(scope="session")
-def trained_lm(tmp_path_factory):
-    """Gives the one shared run of a language model. Tests must not change its folder."""
+def trained_lm(shared_run):
+    """Gives the one shared run of a language model."""
 
-    @functools.cache
     def get(model, tokens="whitespace", context="stream"):
         flags = {"model": model, "tokens": tokens, "context": context, "max_steps": 60}
-        return train_tiny_lm(tmp_path_factory.mktemp(model), **flags)
+        return shared_run(f"{model}-{tokens}-{context}", lambda path: train_tiny_lm(path, **flags))
 
     return get
 
@@ -110,13 +146,12 @@ def lm_name(request):
 
 
 @pytest.fixture(scope="session")
-def trained_job(tmp_path_factory):
-    """Gives the one shared run of one of JOBS. Tests must not change its folder."""
+def trained_job(shared_run):
+    """Gives the one shared run of one of JOBS."""
 
-    @functools.cache
     def get(name):
-        flags = {"epochs": 20, "eval_every": 250} if "translator" in name else {"epochs": 8}
-        return train_job(name, tmp_path_factory.mktemp(name), patience=0, max_length=500, **flags)
+        flags = {**SHARED, "epochs": 20, "eval_every": 250} if "translator" in name else SHARED
+        return shared_run(name, lambda run_dir: train_job(name, run_dir, **flags))
 
     return get
 

@@ -1,6 +1,7 @@
 """Small data, and ways to train on it, for all the tests."""
 
 import csv
+import functools
 import random
 import signal
 import sys
@@ -9,7 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import tfgcnn
+from tfgcnn.api.driver import stop_after
 from tfgcnn.api.inherit import new_config
+from tfgcnn.api.pipeline import Fitted
+from tfgcnn.api.request import Request
 from tfgcnn.data.loading import scan_rows, scan_splits
 from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.settings.catalog import TASKS
@@ -42,6 +46,7 @@ TINY_LM = {
     "patience": 0,
     "precision": "float32",
 }
+SHARED = {"epochs": 8, "patience": 0, "max_length": 500}  # Of the runs that tests share.
 CLASSIFIERS, LANGUAGE_MODELS = tuple(TASKS["classify"].models), tuple(TASKS["lm"].models)
 STARTS = ("embeddings", "init_from")
 CUES = {
@@ -122,13 +127,21 @@ def tiny(**flags):
     return {name: value for name, value in {**TINY, **flags}.items() if name not in idle}
 
 
-def train_tiny(run_dir, data=None, **flags):
-    return tfgcnn.train(data or make_rows(), run_dir=run_dir, **tiny(**{"epochs": 2, **flags}))
+def fit(train_data=None, **arguments):
+    """`tfgcnn.train` as far as the fit stage, for tests that need only the checkpoints."""
+    return stop_after(Fitted, Request.of(train_data=train_data, **arguments))
 
 
-def train_tiny_lm(run_dir, data=None, **flags):
-    flags = {**TINY_LM, "max_steps": 2, **flags}
-    return tfgcnn.train(data or make_lines(), run_dir=run_dir, **flags)
+def train_tiny(run_dir, data=None, train=tfgcnn.train, **flags):
+    return train(data or make_rows(), run_dir=run_dir, **tiny(**{"epochs": 2, **flags}))
+
+
+def train_tiny_lm(run_dir, data=None, train=tfgcnn.train, **flags):
+    return train(data or make_lines(), run_dir=run_dir, **{**TINY_LM, "max_steps": 2, **flags})
+
+
+fit_tiny = functools.partial(train_tiny, train=fit)
+fit_tiny_lm = functools.partial(train_tiny_lm, train=fit)
 
 
 def tiny_config(**flags):

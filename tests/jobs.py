@@ -76,9 +76,9 @@ JOBS = {
 }
 
 
-def train_job(name, run_dir, data=None, **flags):
+def train_job(name, run_dir, data=None, train=tfgcnn.train, **flags):
     make, own = JOBS[name]
-    return tfgcnn.train(data or make(), run_dir=run_dir, **{**own, "epochs": 2, **flags})
+    return train(data or make(), run_dir=run_dir, **{**own, "epochs": 2, **flags})
 
 
 def inputs_for(name, texts):

@@ -13,9 +13,12 @@ import tfgcnn
 from tests.helpers import (
     CLASSIFIERS,
     ODD_TEXTS,
+    SHARED,
     STARTS,
     assert_identical_arrays,
     assert_same,
+    fit,
+    fit_tiny,
     last_checkpoint,
     make_rows,
     probabilities,
@@ -35,8 +38,13 @@ ARCHITECTURES += [
 
 
 @pytest.fixture(params=ARCHITECTURES, ids=str)
-def architecture(request, flags_of):
-    name, layers = request.param
+def form(request):
+    return request.param
+
+
+@pytest.fixture
+def architecture(form, flags_of):
+    name, layers = form
     return {**flags_of(name), "num_layers": layers}
 
 
@@ -50,15 +58,15 @@ def test_1_scores_are_the_same_alone_and_in_any_batch(any_classifier):
 @pytest.mark.parametrize("optimizer", [pytest.param("sgd", marks=pytest.mark.slow), "adam"])
 def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, architecture, optimizer):
     norms, trainers = [], []
-    step, fit = TrainStep.__call__, Trainer.fit
+    step, loop = TrainStep.__call__, Trainer.fit
     monkeypatch.setattr(TrainStep, "__call__", lambda *a: norms.append(r := step(*a)) or r)
-    monkeypatch.setattr(Trainer, "fit", lambda *a: trainers.append(a[0]) or fit(*a))
+    monkeypatch.setattr(Trainer, "fit", lambda *a: trainers.append(a[0]) or loop(*a))
     # 33 rows in batches of 8 leave a batch of one, so two of three replicas get nothing.
     flags = {"batch_size": 8, "valid_fraction": 0, "epochs": 2, "clip_norm": 0.01}
     flags |= {"optimizer": optimizer, "learning_rate": 0.003 if optimizer == "adam" else 1.0}
     flags |= {"weight_decay": 0.01, "l2_reg_lambda": 0.01, "max_norm": 1.0, **architecture}
     for replicas in (1, 3):
-        train_tiny(tmp_path / str(replicas), make_rows(33), replicas=replicas, **flags)
+        fit_tiny(tmp_path / str(replicas), make_rows(33), replicas=replicas, **flags)
 
     one, three = last_checkpoint(tmp_path / "1"), last_checkpoint(tmp_path / "3")
     assert one.state["step"] == 10
@@ -72,9 +80,12 @@ def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, architectur
         assert all(np.array_equal(first, other) for other in others)
 
 
-def test_3_a_resumed_run_ends_with_the_same_bits(tmp_path, monkeypatch, train_csv, architecture):
-    flags = {"epochs": 3, "patience": 0, **architecture}
-    whole = train_tiny(tmp_path / "whole", train_csv, **flags)
+def test_3_a_resumed_run_ends_with_the_same_bits(
+    tmp_path, monkeypatch, train_csv, trained, flags_of, form
+):
+    name, layers = form
+    flags = {**SHARED, **flags_of(name), "num_layers": layers}
+    whole = trained(name) if layers == 1 else train_tiny(tmp_path / "whole", train_csv, **flags)
     signal_during_step(monkeypatch, 13, signal.SIGTERM)
     with pytest.raises(tfgcnn.Interrupted):
         train_tiny(tmp_path / "parts", train_csv, **flags)
@@ -90,11 +101,11 @@ def test_3_a_resumed_run_ends_with_the_same_bits(tmp_path, monkeypatch, train_cs
 
 def test_3_a_run_can_resume_on_more_replicas(tmp_path, monkeypatch, train_csv):
     flags = {"max_steps": 10, "learning_rate": 0.003}
-    train_tiny(tmp_path / "whole", train_csv, **flags)
+    fit_tiny(tmp_path / "whole", train_csv, **flags)
     signal_during_step(monkeypatch, 4)
     with pytest.raises(tfgcnn.Interrupted):
-        train_tiny(tmp_path / "parts", train_csv, **flags)
-    tfgcnn.train(run_dir=tmp_path / "parts", resume=True, replicas=2)
+        fit_tiny(tmp_path / "parts", train_csv, **flags)
+    fit(run_dir=tmp_path / "parts", resume=True, replicas=2)
     whole, parts = last_checkpoint(tmp_path / "whole"), last_checkpoint(tmp_path / "parts")
     for name in whole.arrays:
         assert_same(parts.arrays[name], whole.arrays[name])

@@ -19,6 +19,7 @@ from tests.helpers import (
     assert_identical_arrays,
     assert_same,
     best_arrays,
+    fit,
     last_checkpoint,
     make_rows,
     probabilities,
@@ -80,7 +81,7 @@ def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, job, optimi
     flags = {"batch_size": 8, "valid_fraction": 0, "clip_norm": 0.01, "optimizer": optimizer}
     flags["learning_rate"] = 0.003 if optimizer == "adam" else 1.0
     for replicas in (1, 3):
-        train_job(job, tmp_path / str(replicas), JOBS[job][0](33), replicas=replicas, **flags)
+        train_job(job, tmp_path / str(replicas), JOBS[job][0](33), fit, replicas=replicas, **flags)
     one, three = last_checkpoint(tmp_path / "1"), last_checkpoint(tmp_path / "3")
     assert one.state["step"] == 10
     assert min(result.gradient_norm for result in results) > 0.01, "clipping must be active"
@@ -119,7 +120,7 @@ print(json.dumps(answers, default=bytes.decode))
 """
 
 
-def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(trained_job):
+def test_4_the_export_answers_as_predict_does_in_a_process_with_only_tensorflow(trained_job):
     seconds = {"text_pair": [second for _, second in inputs_for("pairs", TEXTS)]}
     orders = [
         [
@@ -142,6 +143,34 @@ def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(t
                 served["labels"] = list(filter(None, served["labels"]))
             result.pop("probability", None)
             assert_same_results({name: served[name] for name in result}, result, scale_of(job))
+
+
+def test_4_the_export_gives_the_loss_that_the_training_pipeline_measures(trained_job, job):
+    """`predict` runs the export's graph. `evaluate` has the tokens and the model of training."""
+    run, texts = trained_job(job), [text for text in TEXTS if text.strip()]
+    sides = {"text": texts, **({"text_pair": texts[::-1]} if job == "pairs" else {})}
+    loaded = tf.saved_model.load(str(run.run_dir / "export/1"))
+    served = loaded.signatures["serving_default"](**{n: tf.constant(x) for n, x in sides.items()})
+    served = {name: part.numpy() for name, part in served.items()}
+    first = run.labels[:1]
+    if "translator" in job:
+        outputs = [output.decode() for output in served["output"]]
+        whole = np.flatnonzero(~served["hit_limit"] & (served["output"] != b""))
+        metrics = run.evaluate([(texts[row], outputs[row]) for row in whole])
+        assert len(whole) > 3
+        assert_same(-served["log_probability"][whole].sum() / metrics["tokens"], metrics["loss"])
+    elif job == "number":
+        measured = run.evaluate([(text, -9999) for text in texts])["mae"]
+        assert_same(served["value"].mean() + 9999, measured)
+    elif job == "multi_label":
+        chances = served["probabilities"].astype(np.float64)
+        losses = -np.log(np.c_[chances[:, :1], 1 - chances[:, 1:]])
+        measured = run.evaluate([(text, first) for text in texts])["loss"]
+        np.testing.assert_allclose(losses.sum(axis=1).mean(), measured, rtol=1e-3)
+    else:
+        label = {first[0]: 1.0} if job == "soft" else first[0]
+        measured = run.evaluate([(*row, label) for row in zip(*sides.values(), strict=True)])
+        assert_same(-np.log(served["probabilities"][:, 0]).mean(), measured["loss"])
 
 
 def test_5_evaluation_counts_each_row_once_at_any_batch_size(trained_job, job):

@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 import tfgcnn
@@ -15,6 +17,7 @@ from tests.helpers import (
     ODD_TEXTS,
     assert_identical_arrays,
     assert_same,
+    fit_tiny_lm,
     last_checkpoint,
     make_lines,
     signal_during_step,
@@ -59,7 +62,7 @@ def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, lm_name, fl
     flags = {"batch_size": 2, "max_steps": 10, "clip_norm": 0.01, "valid_fraction": 0, **flags}
     for replicas in (1, 3):
         folder = tmp_path / str(replicas)
-        train_tiny_lm(folder, make_lines(15), model=lm_name, replicas=replicas, **flags)
+        fit_tiny_lm(folder, make_lines(15), model=lm_name, replicas=replicas, **flags)
     one, three = last_checkpoint(tmp_path / "1"), last_checkpoint(tmp_path / "3")
     assert len(results) == 20
     assert min(result.gradient_norm for result in results) > 0.01, "clipping must be active"
@@ -125,10 +128,18 @@ def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(t
         assert (answer["none"], answer["empty"]) == ([""], [0, 0])
 
 
-def test_4_an_exported_lstm_holds_no_gpu_op(trained_lm):
-    stored = (trained_lm("lstm").run_dir / "export/1/saved_model.pb").read_bytes()
-    graph = saved_model_pb2.SavedModel.FromString(stored).meta_graphs[0].graph_def
-    ops = {node.op for function in graph.library.function for node in function.node_def}
+def test_4_an_lstm_that_is_exported_beside_a_gpu_holds_no_gpu_op(trained_lm, monkeypatch):
+    def ops_in(graph):
+        nodes = (node for function in graph.library.function for node in function.node_def)
+        return {node.op for node in (*graph.node, *nodes)}
+
+    monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+    stock = tf.function(keras.layers.LSTM(4), [tf.TensorSpec([None, None, 3])], autograph=False)
+    assert "CudnnRNNV3" in ops_in(stock.get_concrete_function().graph.as_graph_def())
+
+    version = tfgcnn.load(trained_lm("lstm").run_dir).export("model")
+    stored = saved_model_pb2.SavedModel.FromString((version / "saved_model.pb").read_bytes())
+    ops = ops_in(stored.meta_graphs[0].graph_def)
     assert "Tanh" in ops
     assert not [op for op in ops if "cudnn" in op.lower()]
 

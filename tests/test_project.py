@@ -73,7 +73,6 @@ def test_an_install_runs_the_main_job_outside_the_checkout(route):
 
 @pytest.mark.slow
 def test_the_benchmark_trains_one_model_in_every_framework(train_csv, tmp_path):
-    pytest.importorskip("torch", reason="needs the benchmark extra")
     output = tmp_path / "speed.jsonl"
     command = [sys.executable, "-m", "benchmarks.training_speed", train_csv.parent]
     subprocess.run([*command, "--rounds=1", f"--output={output}"], cwd=ROOT, check=True)
@@ -84,7 +83,6 @@ def test_the_benchmark_trains_one_model_in_every_framework(train_csv, tmp_path):
 
 @pytest.mark.slow
 def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
-    pytest.importorskip("torch", reason="needs the benchmark extra")
     text = tmp_path / "text.txt"
     text.write_text("\n".join([*make_lines(200), " ".join(map(str, range(2100)))]))
 
@@ -104,8 +102,6 @@ def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
 
 @pytest.mark.slow
 def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
-    for module in ("fasttext", "onnxruntime", "sklearn"):
-        pytest.importorskip(module, reason="needs the benchmark extra")
     for seed, split in enumerate(("train", "test")):
         write_csv(tmp_path / f"{split}.csv", make_rows(300, seed))
     output = tmp_path / "accuracy.jsonl"

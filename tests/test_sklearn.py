@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 from tests.helpers import assert_same, make_rows, tiny
 from tfgcnn import UserError
+from tfgcnn.api import pipeline
 from tfgcnn.sklearn import TextClassifier
 
 TEXTS, LABELS = map(list, zip(*make_rows(), strict=True))
@@ -21,6 +22,8 @@ def test_it_fits_pandas_columns_keeps_their_labels_and_leaves_nothing(tmp_path, 
     for name in ("TFGCNN_CACHE", "TMPDIR"):
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", None)
+    for stage in ("export", "report"):
+        monkeypatch.delattr(pipeline, stage)
     numbers = {"bad": 10, "good": 9, "so-so": -1}
     table = pd.DataFrame({"text": [*TEXTS, None], "y": [*map(numbers.get, LABELS), 9]})
     table = table.sample(frac=1, random_state=0)

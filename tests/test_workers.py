@@ -77,6 +77,7 @@ def together_and_alone(orders):
     return both
 
 
+@slow
 def test_two_workers_match_one_process_and_share_the_work(monkeypatch, tmp_path):
     monkeypatch.setenv("TFGCNN_CACHE", str(tmp_path / "cache"))
     both = together_and_alone({"classifier": classifier(), "lstm": language_model("lstm")})
@@ -234,6 +235,7 @@ def test_a_bad_tf_config_is_explained(monkeypatch, train_csv, config, message):
         tfgcnn.train(train_csv)
 
 
+@slow
 def test_runs_that_are_killed_resume_to_the_same_bits(train_csv):
     output = Path("faults.jsonl").absolute()
     command = [sys.executable, "-m", "benchmarks.faults", train_csv, f"--output={output}"]

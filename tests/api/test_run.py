@@ -15,7 +15,8 @@ from tests.helpers import make_rows, train_tiny, write_csv
 from tfgcnn.settings.presets import PRESETS
 
 
-def test_a_loaded_run_answers_like_the_one_that_training_returned(run):
+def test_a_loaded_run_answers_like_the_one_that_training_returned():
+    run = train_tiny("run")
     loaded = tfgcnn.load(run.run_dir)
     assert loaded.labels == ["bad", "good", "so-so"]
     assert loaded.metrics == run.metrics

@@ -8,6 +8,8 @@ import pytest
 import tfgcnn
 from tests.helpers import (
     assert_identical_arrays,
+    fit,
+    fit_tiny,
     last_checkpoint,
     make_rows,
     signal_during_step,
@@ -51,8 +53,8 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(train_csv, bad
     kept = last_checkpoint("run")
     assert kept.state["step"] == 4
     assert all(np.isfinite(array).all() for array in kept.arrays.values())
-    resumed = tfgcnn.train(run_dir="run", resume=True, learning_rate=0.001)
-    assert resumed.metrics["train"]["steps"] == 18
+    fit(run_dir="run", resume=True, learning_rate=0.001)
+    assert last_checkpoint("run").state["step"] == 18
 
 
 @pytest.mark.slow
@@ -66,13 +68,13 @@ def test_float16_lowers_a_loss_scale_that_overflows_and_learns(monkeypatch):
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(monkeypatch, train_csv, capsys):
-    train_tiny("whole", train_csv)
+    fit_tiny("whole", train_csv)
     signal_during_step(monkeypatch, 12)
     with pytest.raises(tfgcnn.Interrupted):
         train_tiny("run", train_csv)
     path = last_checkpoint("run").path
     path.write_bytes(path.read_bytes()[:-99])
-    tfgcnn.train(run_dir="run", resume=True)
+    fit(run_dir="run", resume=True)
     assert "step-00000012.npz is damaged" in capsys.readouterr().err
     assert_identical_arrays(last_checkpoint("run").arrays, last_checkpoint("whole").arrays)
 
@@ -82,7 +84,7 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_lines(monkeypatch, terminal):
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    train_tiny("run")
+    fit_tiny("run")
     shown = screen.getvalue()
     assert ("\r" in shown) == ("%|" in shown) == terminal
     for expected in ("ETA", "texts/s", "CPU:0", "float32", "parameters"):

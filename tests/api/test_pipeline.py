@@ -1,0 +1,48 @@
+import logging
+import sys
+from pathlib import Path
+
+import pytest
+
+import tfgcnn
+from tests.helpers import make_rows, tiny
+from tfgcnn.api import pipeline
+from tfgcnn.api.driver import stop_after
+from tfgcnn.api.request import Request
+from tfgcnn.base.log import logger
+
+slow = pytest.mark.slow
+PREPARED = {".lock", "run.json", "vocabulary.json", "features.npz"}
+FITTED = PREPARED | {"checkpoints", "tensorboard"}
+
+
+@pytest.mark.parametrize(
+    ("stage", "written"),
+    [
+        (pipeline.Read, set()),
+        (pipeline.Prepared, PREPARED),
+        pytest.param(pipeline.Fitted, FITTED, marks=slow),
+        pytest.param(pipeline.Calibrated, FITTED, marks=slow),
+        pytest.param(pipeline.Exported, FITTED | {"export"}, marks=slow),
+    ],
+)
+def test_a_caller_can_stop_after_any_stage(stage, written):
+    result = stop_after(stage, Request.of("run", train_data=make_rows(), **tiny(max_steps=2)))
+    assert type(result) is stage
+    assert {path.name for path in Path("run").glob("*")} == written
+    if "checkpoints" in written:
+        assert tfgcnn.train(make_rows(), run_dir="run", resume=True).metrics["train"]["steps"] == 2
+
+
+def test_notes_reach_the_applications_handlers_and_show_once(caplog, capsys, monkeypatch):
+    logger.info("A \x1b[2J%s.", "note")
+    assert caplog.messages == [r"A \x1b[2Jnote."]
+    assert capsys.readouterr().err == "A \\x1b[2Jnote.\n"
+    monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler(sys.stderr)])
+    logger.info("Another.")
+    assert capsys.readouterr().err == "Another.\n"
+
+
+def test_an_unknown_export_format_is_refused(run):
+    with pytest.raises(tfgcnn.UserError, match=r"--format=gguf is not valid\. Give one of saved_m"):
+        run.export("models", format="gguf")

@@ -1,0 +1,113 @@
+"""The directions that imports run in, as docs/architecture.md gives them."""
+
+import ast
+import graphlib
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT
+from tfgcnn.settings import catalog
+
+# Each part may import these, and all that they may.
+BELOW = {
+    "flags": {"tfgcnn"},
+    "sklearn": {"api"},
+    "tfgcnn": {"api"},
+    "api": {"export", "cluster", "server", "review"},
+    "export": {"classify", "translate"},
+    "translate": {"lm"},
+    "classify": {"engine"},
+    "lm": {"engine"},
+    "cluster": {"engine"},
+    "server": {"runs"},
+    "review": {"data"},
+    "engine": {"runs", "data"},
+    "runs": {"settings"},
+    "data": {"settings"},
+    "settings": {"base"},
+    "base": set(),
+    "tasks": set(),
+}
+WITH_TENSORFLOW = {"engine", "classify", "lm", "translate", "export", "cluster"}
+LOADERS = {"tfgcnn.base.tf_setup", "tfgcnn.data.formats.tfds"}
+LIBRARIES = {
+    "tensorflow": WITH_TENSORFLOW,
+    "keras": WITH_TENSORFLOW,
+    "absl": {"flags"},
+    "sklearn": {"sklearn"},
+    **dict.fromkeys(("unittest", "tests", "benchmarks"), frozenset()),
+}
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for top in ("tfgcnn", "flags")
+    for path in (ROOT / top).rglob("*.py")
+}
+
+
+def part_of(module):
+    top, *rest = module.split(".")
+    if top == "flags" or not rest:
+        return top
+    return rest[1] if rest[0] == "tasks" and rest[1:] else rest[0]
+
+
+def reach(part):
+    return {part}.union(*map(reach, BELOW[part]))
+
+
+def imports(module):
+    """Also those inside functions, and those only for type checking."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level or part_of(module) == "flags", module
+            source = ".".join(filter(None, ["flags" if node.level else "", node.module]))
+            for alias in node.names:
+                yield name if (name := f"{source}.{alias.name}") in MODULES else source
+
+
+@pytest.fixture(scope="module")
+def graph():
+    assert len(MODULES) > 100
+    return {module: set(imports(module)) for module in MODULES}
+
+
+def test_imports_run_one_way(graph):
+    def allowed(module, other):
+        if other in MODULES:
+            return part_of(other) in reach(part_of(module))
+        owners = LIBRARIES.get(other.partition(".")[0])
+        return (
+            owners is None
+            or part_of(module) in owners
+            or (owners is WITH_TENSORFLOW and module in LOADERS)
+        )
+
+    pairs = ((module, other) for module, others in graph.items() for other in others)
+    assert [pair for pair in pairs if not allowed(*pair)] == []
+
+
+def test_there_is_no_circle_even_inside_a_folder(graph):
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= MODULES.keys()
+
+
+def test_every_row_of_the_catalog_names_a_class():
+    models = [model for task in catalog.TASKS.values() for model in task.models.values()]
+    for row in (*catalog.TASKS.values(), *catalog.TARGETS.values(), *models):
+        assert isinstance(catalog.class_of(row), type), row
+
+
+def test_no_entry_point_imports_tensorflow():
+    check = "import sys, tfgcnn, tfgcnn.sklearn, flags.cli; sys.exit('tensorflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
+
+
+@pytest.mark.slow
+def test_the_data_tests_run_without_tensorflow():
+    program = "import sys, pytest; sys.modules['tensorflow'] = None; sys.exit(pytest.main())"
+    arguments = ["-q", "tests/data", "--ignore=tests/data/test_tfds.py", "-m", "not slow"]
+    done = subprocess.run([sys.executable, "-c", program, *arguments], cwd=ROOT)
+    assert done.returncode == 0
