@@ -12,7 +12,7 @@ from tests.helpers import REVIEWS, read_pairs, scanned
 from tfgcnn import UserError
 from tfgcnn.data import limits
 from tfgcnn.data.formats.dialect import Dialect
-from tfgcnn.data.lines import line_blocks, text_blocks
+from tfgcnn.data.lines import TextInput
 
 
 def written(rows, **dialect):
@@ -34,8 +34,7 @@ class Trickle(io.BytesIO):
 )
 def test_rows_are_parsed_whole_however_their_bytes_arrive(rows, ending, encoding, stream):
     text = written(rows, lineterminator=ending, quoting=csv.QUOTE_ALL)
-    blocks = line_blocks(text_blocks(stream(text.encode(encoding)), "a", encoding), "a")
-    lines = (line for block in blocks for line in block)
+    lines = TextInput("a", encoding, stream(text.encode(encoding))).lines()
     assert [cells for _, cells in Dialect(",").parse(lines, "a", None)] == rows
 
 
@@ -44,9 +43,9 @@ PHRASES = {
     "utf-8-sig": "très bien",
     "utf-16": "хороший фильм",
     "utf-16-le": "très bien",
-    "cp1252": "très réussi… à voir",
+    "cp1252": "très réussi… à voir en été, même déçu",
     "gbk": "这部电影太无聊了",
-    "shift_jis": "とても良い映画でした",
+    "shift_jis": "とても良い映画で、音楽も最高でした",
     "euc_kr": "정말 좋은 영화였어요",
     "cp1251": "очень хороший фильм",
 }

@@ -1,7 +1,13 @@
+import io
+from pathlib import Path
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.helpers import read_pairs, scanned
 from tfgcnn import UserError
+from tfgcnn.data.lines import TextInput
 
 
 def table(text, encoding):
@@ -20,10 +26,15 @@ def table(text, encoding):
         ("it’s the year’s best — isn’t it", "cp1252", "cp1252"),
         ("Größe über alles; não é ótimo", "cp1252", "cp1252"),
         ("这部电影太无聊了", "gbk", "gb18030"),
-        ("つまらない映画でした。おすすめしません", "shift_jis", "cp932"),
+        ("退屈な映画でした。音楽もおすすめしません", "shift_jis", "cp932"),
         ("サービスがダメ", "shift_jis", "cp932"),
         ("지루하고 재미없는 영화였어요", "euc_kr", "cp949"),
         ("очень скучный фильм и плохие актёры", "cp1251", "cp1251"),
+        ("這部電影太無聊了", "big5", "big5hkscs"),
+        ("очень скучный фильм", "koi8_r", "koi8-r"),
+        ("Отличный фильм и хорошие актёры", "cp866", "cp866"),
+        ("つまらない映画でした", "euc_jp", "euc_jis_2004"),
+        ("πολύ καλή ταινία", "cp1253", "cp1253"),
     ],
 )
 def test_encodings_are_found(text, encoding, found):
@@ -34,26 +45,61 @@ def test_encodings_are_found(text, encoding, found):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("這部電影太無聊了", "big5"),
-        ("очень скучный фильм", "koi8_r"),
-        ("Отличный фильм и хорошие актёры", "cp866"),
-        ("つまらない映画でした", "euc_jp"),
-        ("πολύ καλή ταινία", "cp1253"),
+        ("très réussi… à voir", "cp1252"),
+        ("つまらない映画でした。おすすめしません", "shift_jis"),
         ("świetny film i gorąco polecam każdemu kto się waha", "cp1250"),
         ("çok güzel bir film değil ama oyuncular başarılı", "cp1254"),
     ],
 )
-def test_other_encodings_are_asked_for_and_not_misread(text, encoding):
-    with pytest.raises(UserError, match=r"a\.csv is not UTF-8.*--encoding"):
-        read_pairs("a.csv", table(text, encoding))
-    assert read_pairs("a.csv", encoding=encoding)[1] == (text, "b")
+def test_the_flag_settles_what_the_bytes_do_not(text, encoding):
+    assert read_pairs("a.csv", table(text, encoding), encoding=encoding)[1] == (text, "b")
+    assert scanned("a.csv", encoding=encoding).detected.encoding == encoding
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_is_found_however_late_it_comes(encoding):
+    content = "label,text\n" + f"a,{'plain words ' * 99}\n" * 999 + "b,café"
+    assert read_pairs("a.csv", content.encode(encoding))[-1] == ("café", "b")
+    assert scanned("a.csv").detected.encoding == encoding
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "gbk"])
+def test_a_file_that_is_longer_than_the_sample(encoding):
+    texts = ["这部电影太无聊了", "plain", "上海的天气不错" * 700] * 30
+    content = "text,label\n" + "".join(f"{text},a\n" for text in texts)
+    assert [text for text, _ in read_pairs("a.csv", content.encode(encoding))] == texts
+
+
+@pytest.mark.parametrize(
+    "start", ["<meta charset=windows-1252>", "# coding: cp1251", "GIF89a", "ID3", "\x1b[1m", "a\0"]
+)
+@given(rest=st.text())
+def test_utf8_is_read_as_utf8_whatever_it_says(start, rest):
+    Path("a.txt").write_bytes(f"{start} café {rest}".encode())
+    assert "".join(TextInput("a.txt", None).lines()) == f"{start} café {rest}"
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+def test_a_pipe_gives_the_lines_before_a_bad_byte(ending):
+    lines = TextInput("a", "utf-8", io.BytesIO(ending.join([b"one", b"two", b"\xff"]))).lines()
+    assert [next(lines).strip(), next(lines).strip()] == ["one", "two"]
+    with pytest.raises(UserError, match=r"a, line 3: not valid utf-8.*--encoding"):
+        next(lines)
+
+
+@pytest.mark.parametrize("bad", [b"b\xff", b"d\xe9j\xe0 \xe9t\xe9"])
+def test_a_bad_byte_is_named_with_its_line(bad):
+    for rows, flags in (1, {"encoding": "utf-8"}), (30, {}):
+        content = b"text,label\n" + b"caf\xc3\xa9,a\n" * rows + bad + b",b\n"
+        with pytest.raises(UserError, match=f"a.csv, line {rows + 2}: not valid utf-8.*--encoding"):
+            read_pairs("a.csv", content, **flags)
+    with pytest.raises(UserError, match="line 1: not valid utf-16"):
+        read_pairs("a.csv", encoding="utf-16")
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"text,label\ncaf\xc3\xa9,a\nb\xff,b\n", "line 3: not valid utf-8"),
-        (b"text,label\ncaf\xc3\xa9,a\nd\xe9j\xe0 \xe9t\xe9,b\n", "line 3: not valid utf-8"),
         (b"\x1f\x8b\x08\x00", "cut-off or damaged gzip"),
         (b"\xd0\xcf\x11\xe0\xa1", "old or password-protected Excel"),
         (b"\0" * 99, "not text"),

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import io
 import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,16 +15,27 @@ from tfgcnn.base.log import progress
 from tfgcnn.data import sources
 from tfgcnn.data.columns import Columns
 from tfgcnn.data.formats import plain, tfds
-from tfgcnn.data.formats.detect import file_table, file_text, is_running_text
+from tfgcnn.data.formats.readers import file_table, is_running_text
+from tfgcnn.data.lines import TextInput
 from tfgcnn.data.shards import check_one_split, shard_names
 from tfgcnn.data.sources import DetectedFormat
 from tfgcnn.data.table import ReadOptions, Table
 
-Shard = Callable[[], Iterator[str]]  # Reads the text from its start, in blocks of any length.
+
+class _Lines(NamedTuple):
+    """A shard of texts that each end a line, which is read as a file is."""
+
+    blocks: Callable[[], Iterator[str]]
+
+    def lines(self) -> Iterator[str]:
+        return (line for text in self.blocks() for line in io.StringIO(text, newline=""))
+
+
+Shard = TextInput | _Lines
 
 
 class _ScannedShard(NamedTuple):
-    read: Shard
+    text: Shard
     characters: int
     checksum: int
 
@@ -51,12 +63,16 @@ class Corpus:
         """Reads the text again, with None after each shard. Raises if it is no longer the same."""
         for shard in self._shards:
             checksum = 0
-            for block in shard.read():
+            for block in shard.text.blocks():
                 checksum = zlib.crc32(utf8([block])[0], checksum)
                 yield block
             if checksum != shard.checksum:
                 raise UserError(f"{self.name} changed while it was being read. Try again.")
             yield None
+
+    def lines(self) -> Iterator[str]:
+        """Each with its end, if it has one."""
+        return (line for shard in self._shards for line in shard.text.lines())
 
     def part(self, number: int, parts: int) -> "Corpus":
         """One of that many runs of whole shards, as even as their sizes allow, to read `blocks`."""
@@ -81,15 +97,13 @@ def from_path(path: str, options: ReadOptions) -> Corpus:
         if tfds.is_tfds(name):
             tables.append(tfds.read(name, options.data_dir))
         elif is_running_text(name, options):
-            texts[name] = file_text(name, options)
+            texts[name] = TextInput(name, options.encoding)
             tables.append(plain.read_lines(texts[name]))
         else:
             tables.append(file_table(name, options))
     chosen, detected = sources.choose_columns(path, tables, options)
     shards: list[Shard] = [
-        texts[table.name].blocks
-        if table.name in texts
-        else functools.partial(_lines, table, columns)
+        texts.get(table.name) or _Lines(functools.partial(_lines, table, columns))
         for table, columns in zip(tables, chosen, strict=True)
     ]
     return _scanned(path, shards, detected)
@@ -107,14 +121,13 @@ def from_memory(data: Any, name: str) -> Corpus:
     for number, line in enumerate(lines, 1):
         if not isinstance(line, str):
             raise UserError(f"{name}, row {number}: found {line!r:.60}. Give a string.")
-    return _scanned(name, [lambda: map(_ended, lines)], DetectedFormat("memory"))
+    return _scanned(name, [_Lines(lambda: map(_ended, lines))], DetectedFormat("memory"))
 
 
 def sample() -> Corpus:
     source = sources.sample("FILE.txt")
-    return _scanned(
-        source.name, [lambda: (_ended(row.text) for row in source.rows())], source.detected
-    )
+    shard = _Lines(lambda: (_ended(row.text) for row in source.rows()))
+    return _scanned(source.name, [shard], source.detected)
 
 
 def _scanned(name: str, shards: list[Shard], detected: DetectedFormat) -> Corpus:
@@ -123,7 +136,7 @@ def _scanned(name: str, shards: list[Shard], detected: DetectedFormat) -> Corpus
     def blocks() -> Iterator[str]:
         for shard in shards:
             characters = checksum = 0
-            for block in shard():
+            for block in shard.blocks():
                 digest.update(encoded := utf8([block])[0])
                 characters, checksum = characters + len(block), zlib.crc32(encoded, checksum)
                 yield block

@@ -1,141 +1,49 @@
-"""Between bytes and text: telling a file's encoding, or saying that it cannot be told."""
+"""Between bytes and text: asking chardet for an encoding, and encoding for TensorFlow."""
 
-import codecs
+import functools
 import io
-import re
-import unicodedata
+import itertools
 from collections.abc import Iterable
 
-from tfgcnn.base.errors import UserError
-from tfgcnn.data.opening import open_unpacked
-
-_BLOCK, _EVIDENCE = 1 << 16, 200_000
-_MARKS = (  # UTF-32 comes first: its little-endian mark begins with UTF-16's.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_NOT_TEXT = {
-    rb"PK\x03\x04": "zip",
-    rb"PAR1\x15": "Parquet",
-    rb"\xd0\xcf\x11\xe0": "old or password-protected Excel",
-    rb"\x1f\x8b": "twice gzipped",
-    rb"BZh\d1AY": "bzip2",
-    rb"\xfd7zXZ": "xz",
-    rb"\x28\xb5\x2f\xfd": "Zstandard",
-    rb"%PDF-": "PDF",
-    rb"(?s:.{257})ustar[\0 ]": "tar",
-}
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# One Latin code page only: with more, a pound sign or a few accents would pass for another's.
 # GBK, Shift-JIS and EUC-KR are read as the supersets that Windows writes.
-_DETECTED = ("gb18030", "cp932", "cp949", "cp1251")
-_RIVALS = ("big5hkscs", "euc_jis_2004", "koi8-r", "cp874", "cp1253", "cp1255", "cp1256")
-_OTHER_LATIN = ("cp1250", "cp1254", "cp1257", "mac-roman")
-_MARGIN = 1.5  # How many times likelier than the next an encoding must be.
-_FIX = "Pass its encoding with --encoding, or save it as UTF-8."
+_CODE_PAGES = (
+    *("cp1252", "cp1251", "cp866", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
+)
+_START_BYTES, _LINE_BYTES, _SAMPLE_LINES = 32, 4096, 20
+# chardet would believe a <meta charset> or a "# coding:" that is only part of some text.
+_NO_MARKUP = bytes.maketrans(b"<#", b"  ")
 
 
-def marked_encoding(head: bytes) -> str | None:
-    return next((encoding for mark, encoding in _MARKS if head.startswith(mark)), None)
+def file_encoding(file: io.BufferedIOBase) -> str:
+    """Judges by a file's start and its first lines that are not ASCII, however late they come."""
+    start = file.read(_START_BYTES) + file.readline(_LINE_BYTES)
+    lines = iter(functools.partial(file.readline, _LINE_BYTES), b"")
+    # Without a line end, an accent in the file's last byte would pass for the start of a character.
+    telling = itertools.chain(itertools.filterfalse(bytes.isascii, lines), [b"\n"])
+    sample = start + b"".join(itertools.islice(telling, _SAMPLE_LINES))
+    return _detect(sample.translate(_NO_MARKUP), (*_UNICODE, *_CODE_PAGES))
 
 
-def file_encoding(path: str, given: str | None) -> str:
-    """Returns `given`, or else the encoding that the bytes of a regular file point to."""
-    with open_unpacked(path) as file:
-        head = file.read(_BLOCK)
-        for magic, kind in _NOT_TEXT.items():
-            if re.match(magic, head):
-                raise UserError(f"{path} is a {kind} file. Unpack it, or save it as CSV or text.")
-        if encoding := given or marked_encoding(head):
-            return encoding
-        if head.count(0) > len(head) // 5:
-            even, odd = head[::2].count(0), head[1::2].count(0)
-            if min(even, odd) * 10 > max(even, odd):
-                raise UserError(f"{path} is full of zero bytes, so it is not text. {_FIX}")
-            return "utf-16-le" if odd > even else "utf-16-be"
-        evidence = _unless_utf8(head, file)
-    return _detected(path, evidence) if evidence else "utf-8"
+def pipe_encoding(pipe: io.BufferedReader) -> str:
+    """Judges by the byte order mark alone, since the rest may not have arrived."""
+    return _detect(pipe.peek(4)[:4], _UNICODE)
 
 
-def _unless_utf8(block: bytes, file: io.BufferedReader) -> bytes:
-    """Returns lines that are not ASCII, or none if the file is UTF-8.
-
-    Damaged UTF-8 counts as UTF-8, and so goes on to fail with a line number.
-    """
-    invalid = valid = 0
-    evidence = bytearray()
-    while block and len(evidence) < _EVIDENCE:
-        block += file.readline(_BLOCK)
-        if not block.isascii():
-            text = block.decode("utf-8", "surrogateescape")
-            invalid += len(re.findall("[\udc80-\udcff]", text))
-            valid += len(re.findall("[^\0-\x7f\udc80-\udcff]", text))
-            evidence += b"".join(line for line in block.splitlines(True) if not line.isascii())
-        block = file.read(_BLOCK)
-    # By chance, GBK or EUC-KR has up to one valid character for every two bad bytes.
-    return bytes(evidence) if invalid > valid else b""
-
-
-def _detected(path: str, evidence: bytes) -> str:
+def _detect(sample: bytes, candidates: Iterable[str]) -> str:
     import chardet
 
-    runs = re.findall(rb"([A-Za-z]?)([\x80-\xff]+)(?=([A-Za-z]?))", evidence)
-    foreign = sum(len(run) for before, run, after in runs if not _is_accents(run, before + after))
-    western = foreign * 4 <= sum(len(run) for _, run, _ in runs)
-    candidates = ("cp1252", *_OTHER_LATIN, *_DETECTED[:3]) if western else (*_DETECTED, *_RIVALS)
-    guesses = chardet.detect_all(
-        evidence,
-        ignore_threshold=True,
+    # A byte beyond `max_bytes` tells chardet that the sample may end inside a character.
+    found = chardet.detect(
+        sample + b"\n",
+        max_bytes=max(len(sample), 1),
         compat_names=False,
         include_encodings=candidates,
-        no_match_encoding=candidates[0],
-        empty_input_encoding=candidates[0],
-    )
-    odds = {
-        codecs.lookup(guess["encoding"]).name: guess["confidence"]
-        for guess in guesses
-        if guess["encoding"] and _reads_well(evidence, guess["encoding"])
-    }
-    for japanese in ("cp932", "euc_jis_2004"):  # chardet passes over some texts full of kana.
-        if _reads_well(evidence, japanese):
-            text = evidence.decode(japanese, "ignore")
-            kana = len(re.findall("[ぁ-ヺ]", text)) / max(len(re.findall(r"[^\0-\x7f]", text)), 1)
-            odds.update({japanese: kana} if kana > 0.3 else {})
-    best, *others = sorted(odds, key=odds.__getitem__, reverse=True) or [""]
-    # An apostrophe and the letter after it are also a character in Chinese or Japanese.
-    to_beat = max(_MARGIN * odds.get("cp1252", 0), 0.1 if best in _DETECTED else 0)
-    if western and _reads_well(evidence, "cp1252") and odds.get(best, 0) <= to_beat:
-        # Mixed with UTF-8, it would turn every other accent into two letters.
-        if len(re.findall(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]", evidence)) * 50 > len(
-            runs
-        ):
-            return "utf-8"
-        return "cp1252"
-    if best == "cp1251":  # Other Cyrillic code pages read as symbols and rare letters in this one.
-        above = bytes(byte for byte in evidence if byte > 127)
-        best = best if sum(byte >= 0xC0 for byte in above) >= 0.75 * len(above) else ""
-    if best in _DETECTED and all(odds[best] >= _MARGIN * odds[other] for other in others):
-        return best
-    perhaps = f" It may be {' or '.join([best, *others][:2])}." if best else ""
-    raise UserError(f"{path} is not UTF-8, and its bytes do not settle what it is.{perhaps} {_FIX}")
-
-
-def _is_accents(run: bytes, neighbours: bytes) -> bool:
-    """Whether bytes above 127 could be Windows-1252's: a few accents in a word, or punctuation."""
-    letters = sum(mark.isalpha() for mark in run.decode("cp1252", "replace"))
-    return len(run) == 1 or (len(run) <= 4 and letters <= (3 if neighbours else 0))
-
-
-def _reads_well(evidence: bytes, encoding: str) -> bool:
-    """Whether it decodes, with few symbols in the middle of words."""
-    try:
-        text = codecs.getincrementaldecoder(encoding)().decode(evidence)
-    except UnicodeError:
-        return False
-    inner = re.findall(r"(?<=\w)[^\0-\x7f´](?=\w)", text)
-    odd = sum(unicodedata.category(mark) in ("So", "Sm", "Sk", "No", "Co", "Cc") for mark in inner)
-    return odd * 10 <= len(re.findall(r"[^\0-\x7f]", text))
+        no_match_encoding="utf-8",
+    )["encoding"]
+    return "utf-8" if found in (None, "ascii", "utf-8-sig") else str(found)
 
 
 def utf8(texts: Iterable[str]) -> list[bytes]:

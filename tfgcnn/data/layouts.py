@@ -12,9 +12,10 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data import limits
 from tfgcnn.data.formats import plain, tfds
-from tfgcnn.data.formats.detect import TABLE_SUFFIXES, file_table, file_text
+from tfgcnn.data.formats.readers import file_table, has_table_suffix
+from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import NAMES, folded
-from tfgcnn.data.shards import check_one_split, shard_names, suffix_of
+from tfgcnn.data.shards import check_one_split, shard_names
 from tfgcnn.data.table import Cells, ReadOptions, Table
 
 
@@ -32,7 +33,7 @@ def tables_at(path: str, options: ReadOptions) -> list[Table]:
     # A text file is a shard only if it is plainly a table, as `predict` would see it.
     sniffing = dataclasses.replace(options, roles=("text",))
     nested = [name for name in names if len(parts[name]) > 1]
-    by_folder = nested and not any(suffix_of(name) in TABLE_SUFFIXES for name in nested)
+    by_folder = nested and not any(map(has_table_suffix, nested))
     if by_folder and options.target_type != "none" and _is_prose(nested[0], sniffing):
         return [_folder_a_class(path, parts, options)]
     if empty := [name for name in names if Path(name).is_file() and not Path(name).stat().st_size]:
@@ -69,7 +70,7 @@ def tables_at(path: str, options: ReadOptions) -> list[Table]:
 def files_a_class(paths: Mapping[str, str], options: ReadOptions) -> list[Table]:
     """Each line of a label's file is a text."""
     return [
-        _with_label(plain.read_lines(file_text(path, options)), label)
+        _with_label(plain.read_lines(TextInput(path, options.encoding)), label)
         for label, path in paths.items()
     ]
 
@@ -142,7 +143,7 @@ def _labelled(
 
 def _folder_a_class(path: str, parts: Mapping[str, tuple[str, ...]], options: ReadOptions) -> Table:
     """Each file is one text. Its row number is its place among the sorted paths."""
-    texts = [file_text(name, options) for name, steps in parts.items() if len(steps) > 1]
+    texts = [TextInput(name, options.encoding) for name, steps in parts.items() if len(steps) > 1]
 
     def rows() -> Iterator[Cells]:
         for number, text in enumerate(texts, 1):

@@ -10,7 +10,6 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.columns import Columns
 from tfgcnn.data.formats import plain
-from tfgcnn.data.formats.detect import file_text
 from tfgcnn.data.formats.dialect import Dialect
 from tfgcnn.data.formats.records import record_table
 from tfgcnn.data.layouts import files_a_class, tables_at
@@ -155,7 +154,7 @@ def from_polarity_files(positive: str, negative: str, options: ReadOptions) -> S
 
 def from_parallel_files(source: str, target: str, options: ReadOptions) -> Source:
     """Line n of one file belongs to line n of the other."""
-    sides = [plain.read_lines(file_text(path, options)) for path in (source, target)]
+    sides = [plain.read_lines(TextInput(path, options.encoding)) for path in (source, target)]
     sizes = [sum(1 for _ in side.rows()) for side in sides]
     if sizes[0] != sizes[1]:
         raise UserError(

@@ -8,11 +8,11 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from tfgcnn.base.log import logger
-from tfgcnn.data.encodings import marked_encoding
-from tfgcnn.data.formats.detect import file_text, text_table
+from tfgcnn.data.encodings import pipe_encoding
+from tfgcnn.data.formats.readers import read_table
 from tfgcnn.data.layouts import tables_at
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import is_pipe, open_bytes, unpacked
@@ -89,10 +89,7 @@ def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterat
     if path != "-" and not is_pipe(path):
         tables = tables_at(path, options)
         if keep_cr:
-            tables = [
-                _with_cr(table, file_text(table.name, options)) if _is_plain(table) else table
-                for table in tables
-            ]
+            tables = [_with_cr(table, TextInput(table.name, options.encoding)) for table in tables]
         names = [table.name for table in tables if table.format != "tfds"]
         names = shard_names(path) if tables[0].format == "folder per class" else names
         yield OpenInput(path, tables, options, [Path(name).stat() for name in names])
@@ -106,22 +103,22 @@ def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterat
             files = [status] if stat.S_ISREG(status.st_mode) else []
         if stream.isatty():
             logger.info("Type one text a line, and Ctrl-D to end.")
+            pipe = TextInput(name, options.encoding, stream)
         else:
-            stream = unpacked(
-                stream if hasattr(stream, "peek") else io.BufferedReader(stream), name, None
+            buffered: io.BufferedReader[Any] = (
+                stream if hasattr(stream, "peek") else io.BufferedReader(stream)
             )
-        marked = None if stream.isatty() else marked_encoding(stream.peek(4))
-        pipe = TextInput(name, options.encoding or marked or "utf-8", stream)
-        table = text_table(pipe, options)
-        table = _with_cr(table, pipe) if keep_cr and _is_plain(table) else table
+            stream = unpacked(buffered, name, None)
+            pipe = TextInput(name, options.encoding or pipe_encoding(stream), stream)
+        table = read_table(pipe, options)
+        table = _with_cr(table, pipe) if keep_cr else table
         yield OpenInput(name, [table], options, files, pipe)
 
 
-def _is_plain(table: Table) -> bool:
-    return table.format == "lines" and len(table.header) == 1
-
-
 def _with_cr(table: Table, text: TextInput) -> Table:
+    if table.format != "lines" or len(table.header) > 1:
+        return table
+
     def rows() -> Iterator[Cells]:
         return enumerate(([line.removesuffix("\n")] for line in text.lines()), 1)
 

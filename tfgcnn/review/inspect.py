@@ -1,13 +1,11 @@
 """What the `inspect` command shows: how data is read, without training on it."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from tfgcnn.base.log import logger
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.hints import other_target
-from tfgcnn.data.lines import line_blocks
 from tfgcnn.data.loading import announce, scan_corpus, scan_rows
 from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.data.scanning import ScannedData
@@ -41,9 +39,7 @@ def usable_rows(config: Config) -> Iterator[dict[str, Any]]:
     """Yields none until all have been checked."""
     if config.choice.task == "lm":
         announce(text := scan_corpus(config.data.train_data, "train", config.data))
-        for _, shard in itertools.groupby(text.blocks(), lambda block: block is None):
-            for lines in line_blocks(filter(None, shard), text.name):
-                yield from ({"text": line.rstrip("\r\n")} for line in lines)
+        yield from ({"text": line.rstrip("\r\n")} for line in text.lines())
     else:
         announce(
             data := scan_rows(

@@ -1,1 +1,1 @@
-"""One module for each way of storing rows. `detect` picks among them."""
+"""One module for each way of storing rows. `readers` has the table of them."""

@@ -12,12 +12,14 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
 from tfgcnn.data.columns import find_columns
 from tfgcnn.data.header import find_layout, grid_table, named_layout
+from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import check_unpacked_size, open_bytes
 from tfgcnn.data.table import Cells, ReadOptions, Table, as_cell, first_rows, is_blank
 
 
-def read(path: str, options: ReadOptions) -> Table:
+def read(source: TextInput, options: ReadOptions) -> Table:
     """Takes the one visible sheet that has data, or the one among several with known columns."""
+    path = source.name
     with _workbook(path) as book:
         shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         samples = {sheet.title: _even(first_rows(_cells(sheet))) for sheet in shown}

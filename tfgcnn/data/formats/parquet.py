@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import check_unpacked_size, open_bytes
-from tfgcnn.data.table import Cells, Table, as_cell, first_rows
+from tfgcnn.data.table import Cells, ReadOptions, Table, as_cell, first_rows
 
 _BATCH = 1024
 
 
-def read(path: str) -> Table:
+def read(source: TextInput, options: ReadOptions) -> Table:
+    path = source.name
     with _opened(path) as file:
         header = list(file.schema_arrow.names)
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))

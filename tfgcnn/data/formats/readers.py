@@ -1,0 +1,57 @@
+"""The table of file formats, and opening a file or pipe in the first that takes it."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from tfgcnn.data.formats import delimited, excel, json_rows, parquet, plain
+from tfgcnn.data.lines import TextInput
+from tfgcnn.data.opening import first_bytes
+from tfgcnn.data.shards import suffix_of
+from tfgcnn.data.table import ReadOptions, Table
+
+
+class Reader(NamedTuple):
+    """One format.
+
+    Attributes:
+        suffixes: those that mark a file as a table, and not as running text.
+        magic: the bytes that start every file of a binary format. Empty for a text format.
+        read: returns None for an input in another format. A binary format opens the input's `name`.
+    """
+
+    suffixes: Collection[str]
+    magic: bytes
+    read: Callable[[TextInput, ReadOptions], Table | None]
+
+
+# In the order in which they are tried. What none of them takes is one text a line.
+READERS = (
+    Reader((".xlsx",), b"PK\x03\x04", excel.read),
+    Reader((".parquet",), b"PAR1\x15", parquet.read),
+    Reader(json_rows.SUFFIXES, b"", json_rows.read),
+    Reader((), b"", plain.read_fasttext),
+    Reader((), b"", plain.read_pairs),
+    Reader(delimited.SUFFIXES, b"", delimited.read),
+)
+
+
+def file_table(path: str, options: ReadOptions) -> Table:
+    return read_table(TextInput(path, options.encoding), options)
+
+
+def read_table(source: TextInput, options: ReadOptions) -> Table:
+    start = first_bytes(source.name) if source.is_file else b""
+    running_text = is_running_text(source.name, options)
+    for reader in READERS:
+        applies = start.startswith(reader.magic) if reader.magic else not running_text
+        if applies and (table := reader.read(source, options)):
+            return table
+    return plain.read_lines(source)
+
+
+def has_table_suffix(name: str) -> bool:
+    return any(suffix_of(name) in reader.suffixes for reader in READERS)
+
+
+def is_running_text(name: str, options: ReadOptions) -> bool:
+    return options.target_type == "none" and not options.typed and not has_table_suffix(name)
