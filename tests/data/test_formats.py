@@ -13,6 +13,8 @@ import pytest
 from tests.helpers import REVIEWS, read_pairs, scanned, write_csv
 from tfgcnn import UserError
 from tfgcnn.data import limits, lines
+from tfgcnn.data.formats import readers
+from tfgcnn.data.table import Table
 
 RECORDS = [{"id": n, "text": text, "label": label} for n, (text, label) in enumerate(REVIEWS)]
 JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
@@ -41,6 +43,24 @@ def test_a_json_array_is_read_in_pieces(monkeypatch):
     monkeypatch.setattr(lines, "_BLOCK", 7)
     monkeypatch.setattr(limits, "LINE_CHARACTERS", 200)
     assert read_pairs("a.json", json.dumps(RECORDS * 9)) == REVIEWS * 9
+
+
+@pytest.mark.parametrize("block", [3, 1 << 16])
+def test_a_json_array_as_python_writes_it(monkeypatch, block):
+    monkeypatch.setattr(lines, "_BLOCK", block)
+    texts = ['NaN "NaN" \\', "Infinity 👍", "N"]
+    rows = [{"text": t, "label": 10**30, "x": float("nan"), "y": -float("inf")} for t in texts]
+    assert read_pairs("a.json", json.dumps(rows)) == [(text, str(10**30)) for text in texts]
+
+
+def test_a_new_format_is_one_row_of_the_table(monkeypatch):
+    def read(source, options):
+        rows = [(1, [Path(source.name).read_text()[4:], "a"])]
+        return Table(source.name, "toy", None, ["text", "label"], [], lambda: iter(rows))
+
+    toy = readers.Reader((".toy",), b"TOY!", read)
+    monkeypatch.setattr(readers, "READERS", (toy, *readers.READERS))
+    assert read_pairs("d/sub/a.toy", "TOY!one") == read_pairs("d") == [("one", "a")]
 
 
 def test_typed_values_become_text():
@@ -137,9 +157,11 @@ def make_files(files):
 
 
 def test_a_folder_a_class():
-    make_files({"d/pos/1.txt": "Good, very\nGood, too\n", "d/pos/2.txt": b"caf\xe9", "d/urls": "x"})
+    make_files(
+        {"d/pos/1.txt": "Good, very\nGood, too\n", "d/pos/2.txt": b"A fine caf\xe9", "d/urls": "x"}
+    )
     make_files({"d/neg/old/3.txt.gz": gzip.compress(b"Bad"), "d/neg/.DS_Store": b"\0\0\0"})
-    expected = [("Bad", "neg"), ("Good, very\nGood, too", "pos"), ("café", "pos")]
+    expected = [("Bad", "neg"), ("Good, very\nGood, too", "pos"), ("A fine café", "pos")]
     assert read_pairs("d") == read_pairs("d/*/**/*") == expected
     assert "Left out 1 file in no class's folder (urls)" in scanned("d").detected.notes[0]
 

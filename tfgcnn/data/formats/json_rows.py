@@ -1,11 +1,14 @@
 """JSON Lines, and a JSON array of any size."""
 
+import decimal
 import functools
 import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import ijson
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
@@ -15,7 +18,11 @@ from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import ReadOptions, Table, is_by_label
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
-_SPACE = re.compile(r"\s*")
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+# Python writes these for floats, as for a missing value in pandas. JSON has no such words.
+_NOT_FINITE = {"NaN": "null", "Infinity": "1e999"}
+_STRING_OR_WORD = re.compile(f"{_STRING}|NaN|Infinity", re.DOTALL)
+_WHOLE_TOKENS = re.compile(f'(?:[^"NI]++|{_STRING}|N..|I.{{7}})*+', re.DOTALL)
 _SHAPE = "Save it as JSON Lines, with one object a line, or as one array of objects."
 
 
@@ -74,51 +81,44 @@ def _lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
 
 def _elements(text: TextInput) -> Iterator[tuple[int, Any]]:
     """Holds one element at a time, so the array may be larger than memory."""
-    blocks, decoder = text.blocks(), json.JSONDecoder(strict=False)
-    held, place = "", 0
+    events = ijson.basic_parse(ijson.from_iter(_standard_json(text)))
+    number, depth, element = 1, 0, ijson.ObjectBuilder()
+    try:
+        next(events)  # The array's own bracket.
+        for event, value in events:
+            depth += event.startswith("start_") - event.startswith("end_")
+            if depth > limits.JSON_DEPTH:
+                raise too_deep(text.name, number)
+            if depth >= 0:
+                element.event(event, float(value) if isinstance(value, decimal.Decimal) else value)
+            if depth == 0:
+                yield number, element.value
+                number, element = number + 1, ijson.ObjectBuilder()
+    except (ijson.JSONError, UnicodeError) as error:
+        if depth < 0:
+            problem = f"{text.name} goes on after the end of its JSON array. {_SHAPE}"
+            raise UserError(problem) from None
+        reason = str(error).partition("\n")[0].replace("premature EOF", "the file is cut off")
+        if depth == 0 and number > 1:
+            number, reason = number - 1, f"after this row, {reason}"
+        raise _not_json(text.name, number, reason) from None
 
-    def read_more() -> bool:
-        """Doubles what is held, so that a long element is not parsed over and over."""
-        nonlocal held, place
-        parts, size = [held[place:]], 0
-        while size <= len(parts[0]) and (block := next(blocks, None)):
-            parts.append(block)
-            size += len(block)
-        held, place = "".join(parts), 0
-        return size > 0
 
-    def next_mark() -> str:
-        nonlocal place
-        while (place := _skip_space(held, place)) == len(held) and read_more():
-            pass
-        return held[place : place + 1]
-
-    next_mark()
-    place += 1
-    for number in itertools.count(1):
-        if next_mark() == "]":
+def _standard_json(text: TextInput) -> Iterator[bytes]:
+    """The text with `_NOT_FINITE` replaced outside its strings. No piece ends inside a string."""
+    held = ""
+    for block in text.blocks():
+        held += block
+        whole = _WHOLE_TOKENS.match(held)
+        assert whole is not None
+        ready, held = whole[0], held[whole.end() :]
+        if len(held) > limits.LINE_CHARACTERS:
             break
-        while True:
-            try:
-                element, place = decoder.raw_decode(held, place)
-                break
-            except RecursionError:
-                raise too_deep(text.name, number) from None
-            except ValueError as error:
-                if len(held) - place > limits.LINE_CHARACTERS or not read_more():
-                    raise _not_json(text.name, number, error) from None
-        yield number, element
-        if (mark := next_mark()) not in (",", "]"):
-            raise _not_json(text.name, number, "no comma or ] follows it; is the file cut off?")
-        place += mark == ","
-    place += 1
-    if next_mark():
-        raise UserError(f"{text.name} goes on after the end of its JSON array. {_SHAPE}")
-
-
-def _skip_space(text: str, place: int) -> int:
-    space = _SPACE.match(text, place)
-    return space.end() if space else place
+        if any(word in ready for word in _NOT_FINITE):
+            ready = _STRING_OR_WORD.sub(lambda found: _NOT_FINITE.get(found[0], found[0]), ready)
+        if ready:
+            yield ready.encode()
+    yield held.encode()
 
 
 def _not_json(name: str, number: int, error: object) -> UserError:
