@@ -43,10 +43,10 @@ class TinyReviews(tfds.core.GeneratorBasedBuilder):
 
 
 class FarAway(TinyReviews):
-    url = None
+    url_infos = None
 
     def _split_generators(self, manager):
-        manager.download(self.url)
+        manager.download(list(self.url_infos))
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,8 @@ def test_a_fault_is_one_short_message(cli, data_dir, monkeypatch, name, message)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(FarAway, "url", f"http://127.0.0.1:{deaf.getsockname()[1]}/data")
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/data"
+        monkeypatch.setattr(FarAway, "url_infos", {url: tfds.download.checksums.UrlInfo(1, "", "")})
         status, out, err = cli("inspect", f"--train_data=tfds:{name}", f"--data_dir={data_dir}")
     assert (status, out) == (1, "")
     assert message in err.splitlines()[-1]

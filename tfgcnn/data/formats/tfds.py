@@ -9,7 +9,6 @@ import re
 import sys
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
@@ -119,10 +118,7 @@ def _prepared(name: str, data_dir: str | None) -> Any:
         for url in [url for url in builder.url_infos or () if url.startswith("http")][:1]:
             requests.head(url, timeout=_SECONDS_TO_CONNECT)
         logger.info(f"Downloading and preparing {name} in {builder.data_dir}.")
-        with (
-            mock.patch("tensorflow_datasets.core.download.downloader.MAX_RETRIES", 3),
-            contextlib.redirect_stdout(sys.stderr),
-        ):
+        with contextlib.redirect_stdout(sys.stderr):
             builder.download_and_prepare()
     return builder
 
