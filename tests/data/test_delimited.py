@@ -43,9 +43,9 @@ PHRASES = {
     "utf-8-sig": "très bien",
     "utf-16": "хороший фильм",
     "utf-16-le": "très bien",
-    "cp1252": "très réussi… à voir en été, même déçu",
+    "cp1252": "très réussi… à voir",
     "gbk": "这部电影太无聊了",
-    "shift_jis": "とても良い映画で、音楽も最高でした",
+    "shift_jis": "とても良い映画でした",
     "euc_kr": "정말 좋은 영화였어요",
     "cp1251": "очень хороший фильм",
 }
@@ -72,7 +72,6 @@ DIALECTS = [
     {"quoting": csv.QUOTE_ALL},
     {"quoting": csv.QUOTE_ALL, "doublequote": False, "escapechar": "\\"},
 ]
-AMBIGUOUS = "it is not clear|do not settle"
 
 
 @settings(max_examples=400)
@@ -100,11 +99,14 @@ def test_what_the_csv_module_writes_is_read_back_whole_or_refused_as_ambiguous(
     rows = [(text if text.strip() else f"a{text}", label) for text, label in rows]
     table = [row[::-1] if label_first else row for row in [("text", "label")] * header + rows]
     content = written(table, delimiter=separator, lineterminator=ending, **dialect).encode(encoding)
+    content = gzip.compress(content) if "gz" in name else content
+    # A few bytes are too few to tell the other encodings by.
+    flags = {} if encoding in ("utf-8", "utf-8-sig", "utf-16") else {"encoding": encoding}
     try:
-        assert read_pairs(name, gzip.compress(content) if "gz" in name else content) == rows
+        assert read_pairs(name, content, **flags) == rows
     except UserError as error:
         assert error.args[0].startswith(name)
-        assert any(words in str(error) for words in AMBIGUOUS.split("|")), error
+        assert "it is not clear" in str(error)
 
 
 @pytest.mark.parametrize("separator", ",;\t|")

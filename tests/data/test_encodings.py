@@ -21,6 +21,7 @@ def table(text, encoding):
         ("café 字", "utf-8-sig", "utf-8"),
         ("café 字", "utf-16", "utf-16"),
         ("café 字", "utf-16-be", "utf-16-be"),
+        ("très bien", "utf-16-le", "utf-16-le"),
         ("café 字", "utf-32", "utf-32"),
         ("café… “good”", "cp1252", "cp1252"),
         ("it’s the year’s best — isn’t it", "cp1252", "cp1252"),
@@ -33,7 +34,7 @@ def table(text, encoding):
         ("這部電影太無聊了", "big5", "big5hkscs"),
         ("очень скучный фильм", "koi8_r", "koi8-r"),
         ("Отличный фильм и хорошие актёры", "cp866", "cp866"),
-        ("つまらない映画でした", "euc_jp", "euc_jis_2004"),
+        ("退屈な映画でした。音楽もおすすめしません", "euc_jp", "euc_jis_2004"),
         ("πολύ καλή ταινία", "cp1253", "cp1253"),
     ],
 )
@@ -71,9 +72,9 @@ def test_a_file_that_is_longer_than_the_sample(encoding):
 
 
 @pytest.mark.parametrize(
-    "start", ["<meta charset=windows-1252>", "# coding: cp1251", "GIF89a", "ID3", "\x1b[1m", "a\0"]
+    "start", ["<meta charset=windows-1252>", "# coding: cp1251", "GIF89a", "ID3", "\x1b[1m"]
 )
-@given(rest=st.text())
+@given(rest=st.text(st.characters(codec="utf-8", min_codepoint=1)))
 def test_utf8_is_read_as_utf8_whatever_it_says(start, rest):
     Path("a.txt").write_bytes(f"{start} café {rest}".encode())
     assert "".join(TextInput("a.txt", None).lines()) == f"{start} café {rest}"

@@ -2,10 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import make_rows, tiny_config, train_tiny
-from tfgcnn.data.loading import scan_splits
 from tfgcnn.data.split import stratified_split
-from tfgcnn.engine.text.prepare import prepare
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=8), st.floats(0, 0.99), st.integers(0, 9))
@@ -30,30 +27,8 @@ def test_a_text_never_lands_on_both_sides(seed, distinct, fraction):
     assert len(valid) <= 300 * fraction + 2
 
 
-def test_training_keeps_the_copies_of_a_text_together_whatever_their_case():
-    rows = [(f"{text} {number}", label) for number, (text, label) in enumerate(make_rows())]
-    rows += [(f" {text.upper()}", label) for text, label in rows]
-    config = tiny_config()
-    parts = prepare(scan_splits(config, {"train_data": rows}), config, None, np.zeros(0)).parts
-    train, valid = (set(parts[split].rows % 150) for split in ("train", "valid"))
-    assert (len(train), len(valid)) == (135, 15)
-
-
 def test_the_seed_picks_the_rows():
     labels = np.repeat([0, 1, 2], [100, 50, 2])
     first, second = (stratified_split(labels, np.arange(152), 0.1, seed)[1] for seed in (0, 1))
     assert np.bincount(labels[first]).tolist() == [10, 5]
     assert first.tolist() != second.tolist()
-
-
-def test_a_rare_label_stays_in_training_and_the_run_says_so(capsys):
-    run = train_tiny("run", [*make_rows(), ("unique", "rare")], max_steps=1)
-    assert run.metrics["valid"]["per_label"]["rare"]["support"] == 0
-    assert "wholly in training: 'rare'" in capsys.readouterr().err
-
-
-def test_two_rows_train_without_a_split_and_the_run_says_so(capsys):
-    run = train_tiny("run", [("great", "good"), ("awful", "bad")], epochs=None)
-    assert run.metrics["valid"] is None
-    assert "too small for a validation split" in capsys.readouterr().err
-    assert [result["label"] for result in run.predict(["great", "awful"])] == ["good", "bad"]

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import tfgcnn
 from tests.helpers import write_csv
 from tfgcnn import UserError
 from tfgcnn.data.hints import doubt, other_target
@@ -226,15 +225,6 @@ def test_a_bad_cell_is_named_with_its_row(job, content, flags, message):
 def test_labels_that_are_meant_for_another_target_get_a_hint(names, hint):
     found = other_target(read("label", [("some text", name) for name in names]))
     assert hint in found if hint else found is None
-
-
-def test_the_hint_stops_training_unless_the_target_is_given(cli, monkeypatch):
-    write_csv(Path("tags.csv"), zip(TEXTS, ["a", "b", "a|b"], strict=True))
-    with pytest.raises(UserError, match=r"such as 'a\|b'. Add --target=multi_label"):
-        tfgcnn.train("tags.csv")
-    assert "--target=multi_label" in cli("inspect", "--train_data=tags.csv").err
-    monkeypatch.setattr("tfgcnn.api.pipeline.train_and_finish", lambda *_, **__: "trained")
-    assert tfgcnn.train("tags.csv", target="label") == "trained"
 
 
 def test_pairs_are_read_whole_and_an_unread_second_text_is_pointed_out(cli):

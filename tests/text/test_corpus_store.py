@@ -95,14 +95,14 @@ def test_words_seen_once_are_unknown_only_in_a_large_corpus_of_words():
 
 def test_a_folder_and_a_glob_read_their_shards_in_order_and_each_ends_a_line(capsys):
     Path("shards/sub").mkdir(parents=True)
-    Path("shards/1").write_bytes(gzip.compress("caf\xe9 au lait".encode("cp1252")))
+    Path("shards/1").write_bytes(gzip.compress("a caf\xe9 by the sea".encode("cp1252")))
     Path("shards/0.txt").write_text("one\n", encoding="utf-16")
     Path("shards/2.txt").write_text("")
     Path("shards/sub/3.csv.gz").write_bytes(gzip.compress(b'label,text\nx,"a, b"\n'))
     Path("shards/.hidden").write_text("no")
     for path in ("shards", "shards/**/*"):
         store = training_store(read(path), TextConfig(tokens="whitespace"), 0.0, False)
-        assert " ".join(spelled(store)) == "one \n café au lait \n a, b \n"
+        assert " ".join(spelled(store)) == "one \n a café by the sea \n a, b \n"
     assert "left out 1 file (.hidden)" in capsys.readouterr().err
 
 

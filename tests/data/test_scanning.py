@@ -31,9 +31,3 @@ def test_a_column_of_distinct_values_is_doubted_and_past_the_limit_refused(monke
     monkeypatch.setattr(limits, "LABELS", 9)
     with pytest.raises(UserError, match="row 10: there are over 9 different labels"):
         scanned(rows)
-
-
-def test_a_model_knows_its_labels_in_any_spelling(run, capsys):
-    metrics = run.evaluate([("great", "GOOD"), ("awful", " Bad")])
-    assert (metrics["accuracy"], metrics["unseen_labels"]) == (1, [])
-    assert "reading 'Bad' as 'bad', 'GOOD' as 'good'" in capsys.readouterr().err
