@@ -46,11 +46,12 @@ def test_a_json_array_is_read_in_pieces(monkeypatch):
 
 
 @pytest.mark.parametrize("block", [3, 1 << 16])
-def test_a_json_array_as_python_writes_it(monkeypatch, block):
+def test_a_json_array_as_python_writes_it_or_with_a_comma_left_at_its_end(monkeypatch, block):
     monkeypatch.setattr(lines, "_BLOCK", block)
-    texts = ['NaN "NaN" \\', "Infinity 👍", "N"]
+    texts = ['NaN "NaN" \\', "Infinity 👍", "N ,]"]
     rows = [{"text": t, "label": 10**30, "x": float("nan"), "y": -float("inf")} for t in texts]
-    assert read_pairs("a.json", json.dumps(rows)) == [(text, str(10**30)) for text in texts]
+    for content in json.dumps(rows), json.dumps(rows)[:-1] + ",\n   ]":
+        assert read_pairs("a.json", content) == [(text, str(10**30)) for text in texts]
 
 
 def test_a_new_format_is_one_row_of_the_table(monkeypatch):

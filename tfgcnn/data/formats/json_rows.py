@@ -19,10 +19,11 @@ from tfgcnn.data.table import ReadOptions, Table, is_by_label
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
-# Python writes these for floats, as for a missing value in pandas. JSON has no such words.
-_NOT_FINITE = {"NaN": "null", "Infinity": "1e999"}
-_STRING_OR_WORD = re.compile(f"{_STRING}|NaN|Infinity", re.DOTALL)
-_WHOLE_TOKENS = re.compile(f'(?:[^"NI]++|{_STRING}|N..|I.{{7}})*+', re.DOTALL)
+# Not JSON, but Python writes these words, and deleting the last row leaves the comma.
+_NONSTANDARD = re.compile(r"NaN|Infinity|,(?=\s*\])")
+_STANDARD = {"NaN": "null", "Infinity": "1e999", ",": ""}
+_STRING_OR_NONSTANDARD = re.compile(f"{_STRING}|{_NONSTANDARD.pattern}", re.DOTALL)
+_WHOLE_TOKENS = re.compile(rf'(?:[^"NI,]++|{_STRING}|N..|I.{{7}}|,(?=\s*\S))*+', re.DOTALL)
 _SHAPE = "Save it as JSON Lines, with one object a line, or as one array of objects."
 
 
@@ -105,7 +106,7 @@ def _elements(text: TextInput) -> Iterator[tuple[int, Any]]:
 
 
 def _standard_json(text: TextInput) -> Iterator[bytes]:
-    """The text with `_NOT_FINITE` replaced outside its strings. No piece ends inside a string."""
+    """The text with what is `_NONSTANDARD` replaced, except inside its strings."""
     held = ""
     for block in text.blocks():
         held += block
@@ -114,8 +115,8 @@ def _standard_json(text: TextInput) -> Iterator[bytes]:
         ready, held = whole[0], held[whole.end() :]
         if len(held) > limits.LINE_CHARACTERS:
             break
-        if any(word in ready for word in _NOT_FINITE):
-            ready = _STRING_OR_WORD.sub(lambda found: _NOT_FINITE.get(found[0], found[0]), ready)
+        if _NONSTANDARD.search(ready):
+            ready = _STRING_OR_NONSTANDARD.sub(lambda one: _STANDARD.get(one[0], one[0]), ready)
         if ready:
             yield ready.encode()
     yield held.encode()
