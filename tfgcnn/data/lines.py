@@ -27,7 +27,7 @@ class TextInput:
 
     Attributes:
         is_file: it can be read many times. A pipe can be read once.
-        before_waiting: is called before each wait for more of a pipe.
+        before_waiting: is called before each wait for more of a pipe, and at a bad byte.
     """
 
     def __init__(
@@ -75,6 +75,7 @@ class TextInput:
         with self._opened() as text:
             for number, line in enumerate(iter(functools.partial(text.readline, most + 1), ""), 1):
                 if _BAD in line:
+                    self.before_waiting()  # The lines before it are still answered.
                     raise self._bad_byte(number)
                 if len(line) > most:
                     raise UserError(
