@@ -1,4 +1,4 @@
-"""Between bytes and text: asking chardet for an encoding, and encoding for TensorFlow."""
+"""Asking chardet for the encoding of a file or a pipe."""
 
 import functools
 import io
@@ -44,8 +44,3 @@ def _detect(sample: bytes, candidates: Iterable[str]) -> str:
         no_match_encoding="utf-8",
     )["encoding"]
     return "utf-8" if found in (None, "ascii", "utf-8-sig") else str(found)
-
-
-def utf8(texts: Iterable[str]) -> list[bytes]:
-    """Encodes for TensorFlow. A lone surrogate becomes bad bytes, which the tokenizer accepts."""
-    return [text.encode("utf-8", "surrogatepass") for text in texts]

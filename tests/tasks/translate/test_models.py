@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tests.helpers import assert_same
 from tests.jobs import TINY_TRANSLATOR
-from tests.models.test_contract import dropout_key
+from tests.tasks.classify.test_models import dropout_key
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import resolve
 from tfgcnn.tasks.translate.model import Translator

@@ -15,7 +15,7 @@ from tests.stored_runs.make import STARTS, answers
 from tfgcnn.runs.record import FORMAT_VERSION
 from tfgcnn.settings.catalog import TASKS
 
-FORMATS = sorted(Path(__file__).parent.glob("stored_runs/format-*"))
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 STORED = sorted(path.parent for folder in FORMATS for path in folder.glob("*/run"))
 each_run = pytest.mark.parametrize(
     "stored",

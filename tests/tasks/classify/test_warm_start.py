@@ -42,7 +42,7 @@ def test_a_classifier_inherits_a_language_models_tokens_words_and_blocks(trained
 
 
 @pytest.mark.slow
-def test_a_run_works_and_can_be_built_on_without_its_forerunner(trained_lm):
+def test_a_run_works_and_can_be_built_on_without_the_run_it_started_from(trained_lm):
     shutil.copytree(trained_lm("gate_cnn").run_dir, "lm")
     answers = train_tiny("first", init_from="lm").predict(["great"])
     shutil.rmtree("lm")

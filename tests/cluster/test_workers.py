@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import tfgcnn
-from tests.cluster import obeying, outcomes, workers
+from tests.cluster.processes import obeying, outcomes, workers
 from tests.helpers import (
     MAIN,
     ROOT,

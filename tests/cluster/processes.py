@@ -30,7 +30,7 @@ def workers(*commands, size=2, variables=()):
 
 
 def obeying(*orders):
-    return [sys.executable, "-m", "tests.cluster", json.dumps(orders, default=str)]
+    return [sys.executable, "-m", "tests.cluster.processes", json.dumps(orders, default=str)]
 
 
 def outcomes(jobs):
