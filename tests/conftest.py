@@ -1,4 +1,5 @@
 import functools
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,7 @@ from tests.helpers import (
     SHARED,
     STARTS,
     make_rows,
+    slow_but,
     train_tiny,
     train_tiny_lm,
     write_csv,
@@ -30,6 +32,7 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60
 )
 hypothesis.settings.load_profile("seeded")
+OPEN_RUNS = {}  # The shared runs that this process has open, by folder.
 
 
 def pytest_pycollect_makemodule(module_path):
@@ -44,6 +47,7 @@ def start_tensorflow():
     from tfgcnn.engine.training.devices import make_logical_cpus
 
     make_logical_cpus(DeviceConfig(device="cpu", replicas=3))  # Only before the first op.
+    gc.freeze()  # Or each collection walks all of TensorFlow's own objects.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -78,11 +82,10 @@ def shared(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_run(shared):
     """Tests must not change its folder. The process that trains it keeps what it has traced."""
-    runs = {}
 
     def get(name, train):
-        folder = shared(name, lambda run_dir: runs.update({name: train(run_dir)}))
-        return runs.get(name) or runs.setdefault(name, tfgcnn.load(folder))
+        folder = shared(name, lambda run_dir: OPEN_RUNS.update({run_dir: train(run_dir)}))
+        return OPEN_RUNS.get(folder) or OPEN_RUNS.setdefault(folder, tfgcnn.load(folder))
 
     return get
 
@@ -124,7 +127,7 @@ def model_name(request):
     return request.param
 
 
-@pytest.fixture(params=[*CLASSIFIERS, *STARTS])
+@pytest.fixture(params=slow_but(CLASSIFIERS, [*CLASSIFIERS, *STARTS]))
 def any_classifier(request, trained):
     return trained(request.param)
 
@@ -164,12 +167,20 @@ class Outcome(NamedTuple):
 
 @pytest.fixture
 def cli(capsys, monkeypatch):
-    """Runs the command line in this process."""
+    """Runs the command line in this process, which need not open a shared run again."""
+
+    def load(run_dir=None, *, device="auto", replicas=None, really=tfgcnn.load):
+        opened = (
+            OPEN_RUNS.get(Path(run_dir or "")) if (device, replicas) == ("auto", None) else None
+        )
+        return opened or really(run_dir, device=device, replicas=replicas)
 
     def call(*arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         capsys.readouterr()
-        status = main([str(argument) for argument in arguments])
+        with monkeypatch.context() as patch:
+            patch.setattr(tfgcnn, "load", load)
+            status = main([str(argument) for argument in arguments])
         return Outcome(status, *capsys.readouterr())
 
     return call

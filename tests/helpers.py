@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tfgcnn
 from tfgcnn.api.driver import stop_after
@@ -76,6 +77,11 @@ ODD_TEXTS = [
     "\u0323\u0302 starts with marks, ends with one e\u0302",
     "the plot was dull " * 150,
 ]
+
+
+def slow_but(quick, cases):
+    """Parameters of which `make test` runs only the `quick` ones."""
+    return [pytest.param(case, marks=[] if case in quick else pytest.mark.slow) for case in cases]
 
 
 def make_rows(count=150, seed=0):

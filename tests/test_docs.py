@@ -113,14 +113,8 @@ def lines_of(block):
     return [re.sub(r"\s+# .*", "", line) for line in lines]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, marks=[] if page == "README.md" else [pytest.mark.slow])
-        for page in PAGES
-        if blocks(page)
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
 def test_a_pages_commands_and_programs_run_in_order(cli, page):
     import tensorflow as tf
 

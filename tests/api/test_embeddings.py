@@ -18,6 +18,7 @@ from tests.helpers import (
 from tfgcnn.api.inherit import new_config
 
 
+@pytest.mark.slow
 def test_a_word_that_only_the_vectors_know_helps_in_the_export_without_the_file():
     flags = {"tune_embeddings": False, "linear_path": False, "epochs": 8, "patience": 0}
     run = train_tiny("run", embeddings=write_vectors("v.txt"), **flags)
@@ -30,6 +31,7 @@ def test_a_word_that_only_the_vectors_know_helps_in_the_export_without_the_file(
     assert train_tiny("run", resume=True, **flags).predict(texts) == run.predict(texts)
 
 
+@pytest.mark.slow
 def test_tuning_adds_a_correction_and_leaves_the_pretrained_rows(trained, flags_of):
     run, (before, _, _) = trained("embeddings"), untrained(**flags_of("embeddings"))
     after = best_arrays(run.run_dir)
@@ -59,6 +61,7 @@ def test_a_warm_start_slows_learning_unless_a_flag_says_otherwise(flags_of):
         assert settings(**flags_of(start), **typed) == (True, 2, 0.1)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_only_with_the_vectors_that_it_started_from(monkeypatch):
     signal_during_step(monkeypatch, 2)
     with pytest.raises(tfgcnn.Interrupted):

@@ -25,6 +25,7 @@ def test_it_learns_the_grammar(trained_lm, lm_name):
     assert right["tokens"] == 5
 
 
+@pytest.mark.slow
 def test_uniform_scores_over_v_tokens_give_perplexity_v(tmp_path):
     lines = ["a b c <unk>", "d e"]
     run = train_tiny_lm(tmp_path / "run", lines, adaptive_cutoffs=0)
@@ -92,6 +93,7 @@ def test_a_corpus_may_be_shorter_than_one_window(lm_name, capsys):
     assert last_checkpoint(run.run_dir).state["timed_examples"] == 39 * 2
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", [name for name in PRESETS if PRESETS[name].get("task") == "lm"])
 def test_every_preset_trains(preset):

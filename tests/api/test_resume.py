@@ -67,6 +67,7 @@ def test_missing_outputs_are_completed(copy, run, missing):
     assert [path.name for path in (copy / "export").iterdir()] == ["1"]
 
 
+@pytest.mark.slow
 def test_a_run_works_and_completes_its_export_without_its_data():
     data = write_csv(Path("data.csv"), make_rows())
     before = train_tiny("run", data).predict(["great"])

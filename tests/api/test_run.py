@@ -15,6 +15,7 @@ from tests.helpers import make_rows, train_tiny, write_csv
 from tfgcnn.settings.presets import PRESETS
 
 
+@pytest.mark.slow
 def test_a_loaded_run_answers_like_the_one_that_training_returned():
     run = train_tiny("run")
     loaded = tfgcnn.load(run.run_dir)
@@ -45,6 +46,7 @@ def test_max_length_applies_to_predictions(run):
     assert cut["probabilities"] == pytest.approx(kept["probabilities"], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_run_remembers_its_columns_and_scores_its_test_data():
     data = write_csv(Path("a.csv"), make_rows(), header=("review", "stars"))
     run = train_tiny("run", data, test_data=data, text_column="review", label_column="stars")
@@ -59,6 +61,7 @@ def test_export_adds_the_next_version(run):
         run.export("models/8")
 
 
+@pytest.mark.slow
 def test_training_leaves_the_process_as_it_found_it():
     def process():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
@@ -70,11 +73,13 @@ def test_training_leaves_the_process_as_it_found_it():
     assert process() == before
 
 
+@pytest.mark.slow
 def test_training_works_off_the_main_thread():
     with ThreadPoolExecutor() as pool:
         assert pool.submit(train_tiny, "run").result().metrics["train"]["steps"] == 18
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", [name for name in PRESETS if "task" not in PRESETS[name]])
 def test_every_preset_trains(preset):
     run = tfgcnn.train(make_rows(), preset=preset, max_steps=2)

@@ -78,6 +78,7 @@ def test_csv_output_keeps_the_columns_and_runs_no_formula(predict):
     assert len(written) == 3
 
 
+@pytest.mark.slow
 def test_a_label_cannot_break_the_lines_or_drive_the_terminal(cli):
     train_tiny("run", [("one", "a\nb\t\x1b[0m"), ("two", "c\nd")], epochs=1)
     out = cli("predict", "--run_dir=run", "--top_k=2", stdin=b"one").out
@@ -133,6 +134,7 @@ def test_csv_in_a_pipe_is_read_as_a_table(predict):
     assert predict("--text_column=text", stdin=table).out.startswith("good\t")
 
 
+@pytest.mark.slow
 def test_labels_that_are_nearly_all_different_get_a_hint(cli):
     write_csv(Path("a.csv"), [("good", f"text {number}") for number in range(30)])
     assert "wrong column" in cli("--train_data=a.csv", "--max_steps=1", *as_flags(TINY)).err

@@ -89,6 +89,7 @@ def test_a_csv_output_keeps_the_columns_of_every_shard(cli, run):
     assert "is the input file itself" in refusal
 
 
+@pytest.mark.slow
 def test_a_run_remembers_its_columns(cli):
     header = ("Betreff", "Inhalt", "Art", "text")
     write_csv(

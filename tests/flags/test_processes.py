@@ -55,6 +55,7 @@ def test_signals_save_and_the_resumed_run_ends_with_the_same_bits(train_csv):
     assert_identical_arrays(last_checkpoint("r").arrays, last_checkpoint("whole").arrays)
 
 
+@pytest.mark.slow
 def test_predict_answers_a_slow_pipe_line_by_line_and_ends_quietly_on_a_closed_one(run):
     command = [*MAIN, "predict", f"--run_dir={run.run_dir}", "--device=cpu"]
     with subprocess.Popen(command, bufsize=0, **PIPES) as job:

@@ -23,21 +23,18 @@ from tests.helpers import (
     make_rows,
     probabilities,
     signal_during_step,
+    slow_but,
     train_tiny,
 )
 from tfgcnn.engine.training.step import TrainStep
 from tfgcnn.engine.training.trainer import Trainer
+from tfgcnn.settings.catalog import TASKS
 
-ARCHITECTURES = [
-    pytest.param((name, 1), marks=[] if name == "gate_cnn" else pytest.mark.slow)
-    for name in (*CLASSIFIERS, *STARTS)
-]
-ARCHITECTURES += [
-    pytest.param((name, 2), marks=pytest.mark.slow) for name in CLASSIFIERS if name != "text_cnn"
-]
+ARCHITECTURES = [(name, 1) for name in (*CLASSIFIERS, *STARTS)]
+ARCHITECTURES += [(name, 2) for name, model in TASKS["classify"].models.items() if model.stacks]
 
 
-@pytest.fixture(params=ARCHITECTURES, ids=str)
+@pytest.fixture(params=slow_but([("gate_cnn", 1)], ARCHITECTURES), ids=str)
 def form(request):
     return request.param
 
@@ -99,6 +96,7 @@ def test_3_a_resumed_run_ends_with_the_same_bits(
     assert parts.metrics["train"]["best_step"] == whole.metrics["train"]["best_step"]
 
 
+@pytest.mark.slow
 def test_3_a_run_can_resume_on_more_replicas(tmp_path, monkeypatch, train_csv):
     flags = {"max_steps": 10, "learning_rate": 0.003}
     fit_tiny(tmp_path / "whole", train_csv, **flags)
@@ -134,6 +132,7 @@ print(json.dumps(answers))
 """
 
 
+@pytest.mark.slow
 def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(trained):
     runs = [trained(name) for name in (*CLASSIFIERS, *STARTS)]
     raw = [text.encode() for text in ODD_TEXTS] + [b"great \xff"]
@@ -164,8 +163,9 @@ def test_4_the_export_gives_the_loss_that_the_training_pipeline_measures(any_cla
     assert_same(-np.log(chances.numpy()[:, 0]).mean(), loss)
 
 
-def test_5_evaluation_counts_each_example_once_at_any_batch_size(any_classifier):
-    run = any_classifier
+@pytest.mark.parametrize("name", slow_but(["gate_cnn"], [*CLASSIFIERS, *STARTS]))
+def test_5_evaluation_counts_each_example_once_at_any_batch_size(trained, name):
+    run = trained(name)
     rows = make_rows(37, seed=1)
     rows[:5] = [(text, "good") for text, _ in rows[:5]]  # So that some answers are wrong.
     answers = run.predict([text for text, _ in rows])
@@ -177,8 +177,8 @@ def test_5_evaluation_counts_each_example_once_at_any_batch_size(any_classifier)
     replicated = tfgcnn.load(run.run_dir, replicas=3)
     for evaluator, batch_size in [(run, 1), (run, 5), (replicated, 2), (replicated, 36)]:
         metrics = evaluator.evaluate(rows, batch_size=batch_size)
-        for name in ("loss", "calibration_error"):
-            assert_same(metrics[name], reference[name])
+        for figure in ("loss", "calibration_error"):
+            assert_same(metrics[figure], reference[figure])
         curves = ([list(p.values()) for p in one["coverage_curve"]] for one in (metrics, reference))
         assert_same(*curves)
         rounded = dict.fromkeys(("loss", "calibration_error", "coverage_curve"))

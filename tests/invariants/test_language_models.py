@@ -21,14 +21,18 @@ from tests.helpers import (
     last_checkpoint,
     make_lines,
     signal_during_step,
+    slow_but,
     train_tiny_lm,
 )
 from tfgcnn.engine.training.step import TrainStep
 
 TEXTS = [*ODD_TEXTS, "the cat purrs .", "the dog\r\nbarks <unk>\n"]
 each_context = pytest.mark.parametrize(
-    ("tokens", "context"), [("whitespace", "stream"), ("char", "line")]
+    ("tokens", "context"),
+    [("whitespace", "stream"), pytest.param("char", "line", marks=pytest.mark.slow)],
 )
+# The LSTM carries a state, so it has more to get wrong.
+each_model = pytest.mark.parametrize("lm_name", slow_but(["lstm"], LANGUAGE_MODELS))
 
 
 def log_probabilities(run, texts, **options):
@@ -55,6 +59,7 @@ def test_1_a_score_is_the_same_alone_and_in_any_batch(trained_lm, lm_name, token
     ],
     ids=str,
 )
+@each_model
 def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, lm_name, flags):
     results, step = [], TrainStep.__call__
     monkeypatch.setattr(TrainStep, "__call__", lambda *a: results.append(r := step(*a)) or r)
@@ -71,6 +76,7 @@ def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, lm_name, fl
         assert_same(three.arrays[name], one.arrays[name])
 
 
+@each_model
 def test_3_a_resumed_run_ends_with_the_same_bits(tmp_path, monkeypatch, trained_lm, lm_name):
     whole = trained_lm(lm_name)
     signal_during_step(monkeypatch, 53)
@@ -107,6 +113,7 @@ print(json.dumps(answers))
 """
 
 
+@pytest.mark.slow
 def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(trained_lm):
     runs = [trained_lm(name, *form) for name in LANGUAGE_MODELS for form in [(), ("char", "line")]]
     settings = {"max_new_tokens": 9, "temperature": 1.5, "sample_top_k": 6, "sample_top_p": 0.9}

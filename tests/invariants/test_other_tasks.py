@@ -1,4 +1,4 @@
-"""Pairs, the other targets and the translators: the five rules, and what each job adds."""
+"""Pairs, the other targets and the translators: the five rules, and what each adds."""
 
 import csv
 import json
@@ -24,6 +24,7 @@ from tests.helpers import (
     make_rows,
     probabilities,
     signal_during_step,
+    slow_but,
     train_tiny,
     write_csv,
 )
@@ -44,7 +45,7 @@ slow = pytest.mark.slow
 TEXTS = [*ODD_TEXTS, "a b c", "é d d a b", "the noun3", "noun3"]
 
 
-@pytest.fixture(params=JOBS)
+@pytest.fixture(params=slow_but(["pairs", "multi_label", "number", "gated_translator"], JOBS))
 def job(request):
     return request.param
 
@@ -120,6 +121,7 @@ print(json.dumps(answers, default=bytes.decode))
 """
 
 
+@slow
 def test_4_the_export_answers_as_predict_does_in_a_process_with_only_tensorflow(trained_job):
     seconds = {"text_pair": [second for _, second in inputs_for("pairs", TEXTS)]}
     orders = [
@@ -152,7 +154,6 @@ def test_4_the_export_gives_the_loss_that_the_training_pipeline_measures(trained
     loaded = tf.saved_model.load(str(run.run_dir / "export/1"))
     served = loaded.signatures["serving_default"](**{n: tf.constant(x) for n, x in sides.items()})
     served = {name: part.numpy() for name, part in served.items()}
-    first = run.labels[:1]
     if "translator" in job:
         outputs = [output.decode() for output in served["output"]]
         whole = np.flatnonzero(~served["hit_limit"] & (served["output"] != b""))
@@ -163,16 +164,15 @@ def test_4_the_export_gives_the_loss_that_the_training_pipeline_measures(trained
         measured = run.evaluate([(text, -9999) for text in texts])["mae"]
         assert_same(served["value"].mean() + 9999, measured)
     elif job == "multi_label":
-        chances = served["probabilities"].astype(np.float64)
-        losses = -np.log(np.c_[chances[:, :1], 1 - chances[:, 1:]])
-        measured = run.evaluate([(text, first) for text in texts])["loss"]
-        np.testing.assert_allclose(losses.sum(axis=1).mean(), measured, rtol=1e-3)
+        measured = run.evaluate([(text, run.labels) for text in texts])["loss"]
+        assert_same(-np.log(served["probabilities"]).mean(), measured)
     else:
-        label = {first[0]: 1.0} if job == "soft" else first[0]
+        label = {run.labels[0]: 1.0} if job == "soft" else run.labels[0]
         measured = run.evaluate([(*row, label) for row in zip(*sides.values(), strict=True)])
         assert_same(-np.log(served["probabilities"][:, 0]).mean(), measured["loss"])
 
 
+@pytest.mark.parametrize("job", slow_but(["multi_label", "gated_translator"], JOBS))
 def test_5_evaluation_counts_each_row_once_at_any_batch_size(trained_job, job):
     run, rows = trained_job(job), JOBS[job][0](37, seed=1)
     rows[:4] = [(*row[:-1], rows[-1][-1]) for row in rows[:4]]  # So that some answers are wrong.
@@ -251,12 +251,14 @@ def test_the_command_line_writes_labels_numbers_and_outputs(cli, trained_job):
     assert "--top_k does not apply to --target=number" in refused.err
 
 
+@slow
 def test_soft_targets_teach_their_probabilities(trained_job):
     chances = probabilities(trained_job("soft"), [text for text, _ in make_rows(30, seed=1)])
     assert np.abs(chances.max(axis=1) - 0.7).mean() < 0.07
 
 
-@pytest.mark.parametrize("extras", [{}, pytest.param({"class_weight": "balanced"}, marks=slow)])
+@slow
+@pytest.mark.parametrize("extras", [{}, {"class_weight": "balanced"}])
 def test_one_hot_soft_targets_give_the_weights_of_plain_labels(tmp_path, extras):
     rows = make_rows()[20:]
     plain = train_tiny(tmp_path / "plain", rows, **extras)
@@ -268,6 +270,7 @@ def test_one_hot_soft_targets_give_the_weights_of_plain_labels(tmp_path, extras)
     assert soft.predict(ODD_TEXTS) == plain.predict(ODD_TEXTS)
 
 
+@slow
 def test_our_own_predictions_joined_to_their_texts_are_soft_targets(cli, trained_job):
     run, texts = trained_job("soft"), ["great", "awful", "the film"]
     answers = cli(

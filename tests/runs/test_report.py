@@ -104,6 +104,7 @@ def test_the_figures_are_those_of_the_metrics(opened, marked_up):
     assert page.locator("#calibration svg").count() == 2
 
 
+@pytest.mark.slow
 def test_77_labels_fit_a_screen_with_every_name_and_count_whole(opened, tmp_path):
     rows = [(f"word{n // 2} cue{n % 5}", f"a_long_label_number_{n % 77}") for n in range(770)]
     page = opened(train_tiny(tmp_path / "run", rows, epochs=1, linear_path=False, subwords=False))

@@ -234,6 +234,7 @@ def test_every_signature_of_every_kind_of_export_is_served(trained_job, trained_
     assert served(model, inputs=inputs, signature_name="sample") == {"outputs": [expected]}
 
 
+@pytest.mark.slow
 def test_a_real_server_answers_many_clients_and_finishes_a_request_on_sigterm(cli, run):
     command = [*MAIN, "serve", f"--run_dir={run.run_dir}", "--port=0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:

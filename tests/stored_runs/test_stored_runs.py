@@ -36,10 +36,17 @@ def test_every_format_has_a_run_of_every_task():
 
 
 @each_run
-def test_a_stored_run_opens_predicts_and_resumes(stored):
+def test_a_stored_run_opens_and_predicts_as_it_did(stored):
+    expected = json.loads((stored / "expected.json").read_text())
+    run = tfgcnn.load(stored / "run")
+    assert_same_results(answers(run, expected["inputs"]), expected["answers"])
+
+
+@pytest.mark.slow
+@each_run
+def test_a_stored_run_resumes(stored):
     expected = json.loads((stored / "expected.json").read_text())
     shutil.copytree(stored / "run", "run", ignore=shutil.ignore_patterns("export"))
-    assert_same_results(answers(tfgcnn.load("run"), expected["inputs"]), expected["answers"])
     start = {flag: stored.parent / path for flag, path in STARTS.get(stored.name, {}).items()}
     run = tfgcnn.train(expected["rows"], run_dir="run", resume=True, max_steps=16, **start)
     assert run.metrics["train"]["steps"] == 16

@@ -117,6 +117,7 @@ def test_accumulating_parts_takes_the_step_of_the_whole_batch(replicas):
         assert_same(parts[name], whole[name])
 
 
+@pytest.mark.slow
 def test_compressed_gradients_are_near_the_exact_ones_however_large_or_small():
     exact, _ = change(set_up(**PLAIN_SGD, subwords=False))
     for scale in (1e-12, 1e12):

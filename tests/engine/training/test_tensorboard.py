@@ -10,6 +10,7 @@ import pytest
 
 from tests.helpers import make_rows, train_tiny
 
+pytestmark = pytest.mark.slow
 HOSTILE = "<b>*so*|[so](x)"
 
 

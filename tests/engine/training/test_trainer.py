@@ -13,6 +13,7 @@ from tests.helpers import (
     last_checkpoint,
     make_rows,
     signal_during_step,
+    slow_but,
     train_tiny,
 )
 from tfgcnn.engine.training import state
@@ -44,7 +45,7 @@ def test_the_loss_breaks_a_tie_in_the_monitored_metric():
     assert verdicts == [True, True, False, False, True]
 
 
-@pytest.mark.parametrize("bad_step", [6, 8])  # Just before a checkpoint too.
+@pytest.mark.parametrize("bad_step", slow_but([8], [6, 8]))  # Just before a checkpoint too.
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(train_csv, bad_step):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Schedule, "learning_rate", lambda _, n: 1e38 if n + 1 == bad_step else 0.01)
@@ -67,6 +68,7 @@ def test_float16_lowers_a_loss_scale_that_overflows_and_learns(monkeypatch):
     assert run.metrics["valid"]["accuracy"] >= 0.9
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(monkeypatch, train_csv, capsys):
     fit_tiny("whole", train_csv)
     signal_during_step(monkeypatch, 12)
@@ -79,6 +81,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(monkeypatch, train_cs
     assert_identical_arrays(last_checkpoint("run").arrays, last_checkpoint("whole").arrays)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("terminal", [True, False])
 def test_a_terminal_gets_a_bar_and_a_log_gets_lines(monkeypatch, terminal):
     screen = io.StringIO()

@@ -91,6 +91,7 @@ def test_an_explanation_changes_no_answer_and_depends_on_no_other_text(run):
     assert run.predict([], explain=True) == []
 
 
+@pytest.mark.slow
 def test_pairs_several_labels_and_numbers_are_explained(trained_job):
     (pair,) = trained_job("pairs").predict([("the noun7", "noun7 was")], explain=True)
     assert highest(pair["explanation"]) == highest(pair["explanation_pair"]) == "noun7"

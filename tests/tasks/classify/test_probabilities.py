@@ -52,6 +52,7 @@ def test_tied_answers_are_calibrated_and_answered_together():
     assert found["abstention"] == {"threshold": 0.8, "coverage": 0, "accuracy": None}
 
 
+@pytest.mark.slow
 def test_noisy_validation_labels_raise_the_temperature_and_change_no_answer():
     valid = [(t, "good" if n % 2 else y) for n, (t, y) in enumerate(make_rows(90, seed=1))]
     flags = {"valid_data": valid, "linear_path": False, "epochs": 6, "eval_every": 999}
@@ -84,6 +85,7 @@ def test_a_threshold_abstains_alike_in_predict_evaluate_and_the_export(run, cli,
     assert answers["label"].numpy().tolist() == [b"good", b""]
 
 
+@pytest.mark.slow
 def test_a_runs_own_threshold_is_the_default():
     run = train_tiny("run", threshold=1, max_steps=1)
     assert run.metrics["valid"]["abstention"]["coverage"] == 0

@@ -12,6 +12,7 @@ from tests.helpers import (
     best_arrays,
     make_rows,
     probabilities,
+    slow_but,
     train_tiny,
     untrained,
 )
@@ -51,7 +52,7 @@ def test_a_run_works_and_can_be_built_on_without_the_run_it_started_from(trained
     assert second.task.model.encoder is not None
 
 
-@pytest.mark.parametrize("name", ["text_cnn", "embeddings"])
+@pytest.mark.parametrize("name", slow_but(["text_cnn"], ["text_cnn", "embeddings"]))
 def test_old_labels_keep_their_scores_while_labels_and_words_come_and_go(trained, name, capsys):
     earlier = trained(name)
     rows = [row for row in make_rows() if row[1] != "bad"] + NEW
@@ -70,6 +71,7 @@ def test_old_labels_keep_their_scores_while_labels_and_words_come_and_go(trained
     assert_same(setup.task.model.linear.table.numpy()[rows, 1:], old[:, 1:])
 
 
+@pytest.mark.slow
 def test_rows_that_trained_the_earlier_run_do_not_validate(run, capsys):
     rows = make_rows() + make_rows(seed=1) + NEW
     seen = set(untrained()[0].batches["train"].examples.rows)

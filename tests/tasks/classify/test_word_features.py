@@ -4,6 +4,7 @@ import collections
 import itertools
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
@@ -106,6 +107,7 @@ def test_tables_keep_the_commonest_ngrams_and_only_shared_subwords():
     assert set(lexicon.subwords) == {key_of(run) for run in holders if holders[run] > 1}
 
 
+@pytest.mark.slow
 def test_a_misspelled_word_is_understood_by_both_paths():
     stems = {"good": "delight", "bad": "horrib", "so-so": "mediocr"}
     known = [(stem + end, label) for label, stem in stems.items() for end in ("a", "o", "u")]
