@@ -1,141 +1,178 @@
 """Kills training at seeded moments, and checks that each resumed run ends as an undisturbed one.
 
-    python -m benchmarks.faults TRAIN.csv --kills=20 --worker_kills=5
+    python -m benchmarks.faults TRAIN.csv --kills=20 --longer_kills=20 --worker_kills=5
 
-A moment is drawn evenly from the life of an undisturbed run, once it has a folder. Every second
-kill of a lone process then waits until a file is being written. Needs Linux.
+A moment is drawn evenly from the life of an undisturbed process. Every second kill of a lone
+process then waits until a file is being written. A run is killed up to `--kills_a_run` times, and
+resumed with no flags of its own wherever it has recorded them. `--longer_kills` hit a finished run
+that is training on, whose model must stay in use. Needs Linux.
 """
 
 import argparse
+import dataclasses
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import tfgcnn
 from benchmarks import turns
 from tfgcnn.base import files
 from tfgcnn.runs.checkpoints import Checkpoints
-from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.folder import RunFolder, versions_in
 
-_FLAGS = ("--embedding_dim=16", "--num_filters=16", "--filter_sizes=2", "--batch_size=16")
-_FLAGS_OF_LENGTH = ("--max_steps=120", "--eval_every=40", "--checkpoint_every=7", "--patience=0")
+_MODEL = {"embedding_dim": 16, "num_filters": 16, "filter_sizes": 2, "batch_size": 16}
+_LENGTH = {"max_steps": 120, "eval_every": 40, "checkpoint_every": 7, "patience": 0}
 _TEXTS = ["a warm and funny film", ""]
 
 
-def start(data: Path, folder: Path, workers: int) -> "subprocess.Popen[str]":
-    """Returns once the run has its record."""
-    command = [sys.executable, str(turns.ROOT / "main.py"), *_FLAGS, *_FLAGS_OF_LENGTH]
-    command += [f"--train_data={data}", f"--run_dir={folder}", f"--workers={workers}"]
-    job = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    wait_for(job, lambda: RunFolder(folder).started)
-    return job
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """Trains with those `flags`: in a new folder, or on from a copy of the run `before`."""
+
+    flags: dict[str, Any]
+    before: Path | None = None
+
+    def set_up(self, folder: Path) -> None:
+        files.remove(folder)
+        if self.before:
+            shutil.copytree(self.before, folder)
+
+    def flags_for(self, folder: Path) -> dict[str, Any]:
+        run = RunFolder(folder)
+        recorded = run.has_work if self.before else run.resumable
+        return {**({} if recorded else self.flags), "run_dir": folder, "resume": True}
+
+    def start(self, folder: Path) -> "subprocess.Popen[str]":
+        flags = (f"--{name}={value}" for name, value in self.flags_for(folder).items())
+        command = [sys.executable, str(turns.ROOT / "main.py"), *flags]
+        return subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
 
 
 def wait_for(job: "subprocess.Popen[str]", event: Callable[[], object]) -> None:
     while job.poll() is None and not event():
-        time.sleep(0.001)
+        time.sleep(0.002)
 
 
 def being_written(folder: Path) -> list[str]:
     """The folders, within the run's, that hold something half written."""
     places = ("", "checkpoints", "export", "tensorboard", "refit", "refit/checkpoints")
-    return [
-        f"{place}/" for place in places if any(map(files.is_partial, (folder / place).glob(".*")))
-    ]
+    found = []
+    for place in places:
+        try:
+            found += [f"{place}/"] * any(map(files.is_partial, (folder / place).iterdir()))
+        except OSError:  # It is not there yet, or has just gone.
+            continue
+    return found
 
 
-def weights_of(folder: Path) -> list[dict[str, bytes]]:
-    """Those of both fits, with the optimizer's state."""
+def state_of(folder: Path) -> Any:
+    """The weights and optimizer of both fits, the answers, and the export's versions."""
     run = RunFolder(folder)
     lasts = (Checkpoints(fit.checkpoints).latest() for fit in (run, run.refit))
-    return [{name: x.tobytes() for name, x in last.arrays.items()} for last in lasts if last]
+    arrays = [{name: x.tobytes() for name, x in last.arrays.items()} for last in lasts if last]
+    return arrays, tfgcnn.load(folder).predict(_TEXTS), sorted(versions_in(run.export))
 
 
 def kill(
-    data: Path, folder: Path, workers: int, moment: float, victim: int, in_a_write: bool
+    command: Command, folder: Path, moment: float, victim: int | None, in_a_write: bool
 ) -> turns.Result | None:
-    """Returns None if the run was over by then."""
-    with start(data, folder, workers) as job:
+    """Kills a worker, or else the lone process. Returns None if that was over by then."""
+    with command.start(folder) as job:
         due = time.monotonic() + moment
         wait_for(job, lambda: time.monotonic() > due and (not in_a_write or being_written(folder)))
-        if job.poll() is not None:
-            return None
-        pids = [job.pid]
-        if workers > 1:
-            pids = list(
-                map(int, Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split())
-            )
-        if len(pids) < workers:
-            return None
-        os.kill(pids[victim], signal.SIGKILL)
+        pid = job.pid
+        if victim is not None:
+            children = Path(f"/proc/{pid}/task/{pid}/children")
+            wait_for(job, lambda: len(children.read_text().split()) == 2)
+            pid = int(children.read_text().split()[victim]) if job.poll() is None else pid
+        if job.poll() is None:
+            os.kill(pid, signal.SIGKILL)
         killed = time.monotonic()
         notes = job.communicate(timeout=120)[1]
     if not job.returncode:
         return None
-    told = {"seconds_to_end": time.monotonic() - killed, "message": notes.splitlines()[-1]}
-    return {
-        "moment": moment,
-        "half_written": being_written(folder),
-        **(told if workers > 1 else {}),
-    }
+    if victim is None and job.returncode != -signal.SIGKILL:
+        sys.exit(notes)
+    result: turns.Result = {"moment": moment, "half_written": being_written(folder)}
+    if victim is not None:
+        result |= {"seconds_to_end": time.monotonic() - killed, "message": notes.splitlines()[-1]}
+    return result
 
 
-def recover(folder: Path, reference: Path) -> turns.Result:
-    last = Checkpoints(RunFolder(folder).checkpoints).latest()
-    opens = bool(tfgcnn.load(folder).predict(_TEXTS)) if last else None
-    resumed, whole = tfgcnn.train(run_dir=folder, resume=True), tfgcnn.load(reference)
-    return {
-        "checkpoint": last and last.state["step"],
-        "opens": opens,
-        "same": weights_of(folder) == weights_of(reference)
-        and resumed.predict(_TEXTS) == whole.predict(_TEXTS)
-        and sorted(path.name for path in (folder / "export").iterdir()) == ["1"],
-    }
+def keeps_a_model(folder: Path, whole_answers: list[Any]) -> bool:
+    """A run that had a finished model must answer as that does, or as its whole replacement."""
+    if not (len(whole_answers) > 1 or Checkpoints(RunFolder(folder).checkpoints).by_step()):
+        return True
+    answers = tfgcnn.load(folder).predict(_TEXTS)
+    return answers in whole_answers or not (len(whole_answers) > 1 or RunFolder(folder).finished)
+
+
+def trials(
+    command: Command, reference: Path, kills: int, kills_a_run: int, chance: random.Random
+) -> Iterator[turns.Result]:
+    command.set_up(reference)
+    with command.start(reference) as job:
+        began, notes = time.monotonic(), job.communicate()[1]
+    if job.returncode:
+        sys.exit(notes)
+    life, expected = time.monotonic() - began, state_of(reference)
+    whole_answers = [expected[1], *([state_of(command.before)[1]] if command.before else [])]
+    folder, workers = reference.with_name("killed"), command.flags.get("workers")
+    while kills:
+        command.set_up(folder)
+        results: list[turns.Result] = []
+        while kills and len(results) < kills_a_run:
+            victim, aimed = chance.randrange(workers) if workers else None, kills % 2 == 0
+            result = kill(command, folder, chance.uniform(0, life), victim, aimed and not workers)
+            if result is None:
+                break
+            results.append({**result, "model_kept": keeps_a_model(folder, whole_answers)})
+            kills -= 1
+        tfgcnn.train(**command.flags_for(folder))
+        same = state_of(folder) == expected
+        yield from ({**result, "same": same} for result in results)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--longer_kills", type=int, default=20)
     parser.add_argument("--worker_kills", type=int, default=5)
+    parser.add_argument("--kills_a_run", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, default=turns.RESULTS / "faults.jsonl")
     asked = parser.parse_args()
     os.environ["TF_NUM_INTRAOP_THREADS"] = "1"  # The same bits need the same threads.
     chance, results = random.Random(asked.seed), []
+    flags = {**_MODEL, **_LENGTH, "train_data": asked.data.absolute()}
     asked.output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, asked.output.open("w") as output:
-        for workers, kills in ((1, asked.kills), (2, asked.worker_kills)):
-            if not kills:
-                continue
-            reference, folder = Path(scratch, f"whole{workers}"), Path(scratch, "killed")
-            with start(asked.data, reference, workers) as job:
-                began = time.monotonic()
-                wait_for(job, lambda: RunFolder(reference).finished)  # noqa: B023
-                life, notes = time.monotonic() - began, job.communicate()[1]
-            if job.returncode:
-                sys.exit(notes)
-            for number in range(kills):
-                moment, victim, result = chance.uniform(0, life), chance.randrange(workers), None
-                while result is None:
-                    files.remove(folder)
-                    aimed = workers == 1 and number % 2 == 0
-                    result, moment = (
-                        kill(asked.data, folder, workers, moment, victim, aimed),
-                        moment * 0.8,
-                    )
-                results.append({"workers": workers, **result, **recover(folder, reference)})
-                print(json.dumps(results[-1]), file=output, flush=True)
-    same = sum(result["same"] for result in results)
-    print(f"{same} of {len(results)} resumed runs ended with the bits of an undisturbed one.")
-    sys.exit(same != len(results))
+        for name, command, kills in (
+            ("new", Command(flags), asked.kills),
+            ("longer", Command({"max_steps": 180}, Path(scratch, "new")), asked.longer_kills),
+            ("workers", Command({**flags, "workers": 2}), asked.worker_kills),
+        ):
+            if kills or name == "new":
+                for result in trials(
+                    command, Path(scratch, name), kills, asked.kills_a_run, chance
+                ):
+                    results.append({"run": name, **result})
+                    print(json.dumps(results[-1]), file=output, flush=True)
+    kept, same = (sum(result[key] for result in results) for key in ("model_kept", "same"))
+    print(f"Of {len(results)} kills, {kept} lost no model, and {same} led to the undisturbed bits.")
+    sys.exit(min(kept, same) != len(results))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ def stream_results(
     output: str = "-",
     device: str = "auto",
     json: bool = False,
+    escape_formulas: bool | None = None,
     **data_flags: Any,
 ) -> str:
     """Returns the input's name."""
@@ -41,7 +42,7 @@ def stream_results(
         load()
     with (
         open_texts(input, options, keep_cr=config.text.tokens == "char") as source,
-        open_results(output, source, form, json, top_k) as write,
+        open_results(output, source, form, json, top_k, escape_formulas) as write,
     ):
         run = load()
         source.in_blocks(lambda block: write(block, answer(run, [one.text for one in block])))

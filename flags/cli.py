@@ -1,5 +1,6 @@
 """The entry point: runs one command, and turns its outcome into a message and an exit status."""
 
+import os
 import shlex
 import signal
 import sys
@@ -19,6 +20,7 @@ from .programs import this_program
 
 def start() -> NoReturn:
     """Owns the process, unlike `main`: it sets up the streams and SIGTERM, and exits."""
+    _restart_in_utf8_mode()
     streams.set_up()
     signal.signal(signal.SIGTERM, _interrupt)
     tf_setup.own_process()
@@ -39,7 +41,7 @@ def main(arguments: Sequence[str]) -> int:
         else:
             commands.RUNNERS[request.command](**request.typed)
     except tfgcnn.UserError as error:
-        streams.tell(f"Error: {printable(str(error))}")
+        streams.tell(f"Error: {printable(error.for_command_line)}")
         return 1
     except KeyboardInterrupt as interrupt:
         stop = interrupt if isinstance(interrupt, tfgcnn.Interrupted) else tfgcnn.Interrupted()
@@ -49,6 +51,12 @@ def main(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         pass  # The reader of the results has all that it wants, as `head` does.
     return 0
+
+
+def _restart_in_utf8_mode() -> None:
+    """Under an ASCII locale, Python could decode neither the arguments nor the names in a run."""
+    if sys.getfilesystemencoding() == "ascii":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

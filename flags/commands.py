@@ -86,7 +86,7 @@ def evaluate(
     **flags: Any,
 ) -> None:
     data_flags = {name: flags[name] for name in DataConfig.options() if name in flags}
-    require_one_source(test_data, DataConfig(**data_flags))
+    require_one_source(test_data, DataConfig(**data_flags), "--test_data=FILE")
     metrics = tfgcnn.load(run_dir, device=device, replicas=replicas).evaluate(test_data, **flags)
     if json:
         _print_json(metrics)
@@ -169,7 +169,7 @@ def export(
 
 
 def _record(folder: RunFolder, command: str) -> RunRecord:
-    record = read_record(folder)
+    record = read_record(folder.in_use)
     if command not in record.config.task.commands:
         raise wrong_command(record, command)
     return record

@@ -35,7 +35,8 @@ def parse(arguments: Sequence[str]) -> Request:
     try:
         _, *words = values(["tfgcnn", *arguments])
     except flags.UnrecognizedFlagError as error:
-        raise unknown_flag(error.flagname, [*declared, *_ASKS, "flagfile"]) from None
+        command = COMMANDS[next((word for word in arguments if word in COMMANDS), "train")]
+        raise unknown_flag(error.flagname, [*command.flags, *_ASKS, "flagfile"]) from None
     except (flags.Error, UnicodeError) as error:
         problem = str(error).removeprefix("ERROR:: ").rstrip(".")
         problem = re.sub(r"^flag (.*): \('Non-boolean.*", r"\1 is not true or false", problem)

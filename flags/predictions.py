@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import csv
+import dataclasses
 import io
 import itertools
 import json
@@ -26,7 +27,12 @@ Write = Callable[[Sequence[InputRow], Results], None]
 
 @contextlib.contextmanager
 def open_results(
-    output: str, source: OpenInput, form: ResultFormat, as_json: bool, top_k: int | None = None
+    output: str,
+    source: OpenInput,
+    form: ResultFormat,
+    as_json: bool,
+    top_k: int | None = None,
+    escape_formulas: bool | None = None,
 ) -> Iterator[Write]:
     """Yields a function that writes one block of results at once."""
     suffix = Path(output).suffix.lower()
@@ -36,24 +42,21 @@ def open_results(
     if separator and (as_json or top_k):
         flag = "--json" if as_json else "--top_k"
         raise UserError(f"{flag} does not apply to a {suffix} output. Leave it out, or use .jsonl.")
+    if escape_formulas is not None and not separator:
+        raise UserError("--escape_formulas applies only to a .csv or .tsv --output. Leave it out.")
     _refuse_overwrite(output, source)
-    written = 0
+    written, table = 0, _Table(separator or ",", escape_formulas is not False)
     with _open(output) as emit:
         if separator:
             # The byte order mark makes Excel read the file as UTF-8.
-            emit("\ufeff" + _csv([_header(source.header, form.columns)], separator))
+            emit("\ufeff" + table.text([_header(source.header, form.columns)]))
 
         def write(records: Sequence[InputRow], results: Results) -> None:
             nonlocal written
             written += len(results)
             if separator:
                 pairs = zip(records, results, strict=True)
-                emit(
-                    _csv(
-                        [[*record.cells, *form.cells(result)] for record, result in pairs],
-                        separator,
-                    )
-                )
+                emit(table.text([[*row.cells, *form.cells(result)] for row, result in pairs]))
             elif as_json or suffix in (".jsonl", ".json"):
                 emit("".join(json.dumps(result, allow_nan=False) + "\n" for result in results))
             else:
@@ -62,6 +65,11 @@ def open_results(
         yield write
     if output != "-":
         logger.info(f"Wrote {counted(written, 'result')} to {output}.")
+    if table.escaped:
+        logger.warning(
+            f"Put ' before {counted(table.escaped, 'cell')} that a spreadsheet would run as a "
+            "formula. --noescape_formulas leaves them as they are."
+        )
 
 
 def _refuse_overwrite(output: str, source: OpenInput) -> None:
@@ -109,13 +117,20 @@ def _header(columns: Sequence[str], added: Sequence[str]) -> list[str]:
     return [*columns, *ours]
 
 
-def _csv(rows: Sequence[Sequence[str]], separator: str) -> str:
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows([_inert(cell) for cell in row] for row in rows)
-    return text.getvalue()
+@dataclasses.dataclass
+class _Table:
+    separator: str
+    escapes: bool
+    escaped: int = 0
 
+    def text(self, rows: Sequence[Sequence[str]]) -> str:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self.separator).writerows(map(self._inert, row) for row in rows)
+        return text.getvalue()
 
-def _inert(cell: str) -> str:
-    """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
-    runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(cell.strip())
-    return "'" + cell if runs else cell
+    def _inert(self, cell: str) -> str:
+        runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(cell.strip())
+        if not (runs and self.escapes):
+            return cell
+        self.escaped += 1
+        return "'" + cell

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -34,6 +35,12 @@ def _likeliest(result: Result, top_k: int) -> list[str]:
     return [f"{printable(label)}\t{chance:.4f}" for label, chance in ranked]
 
 
+def _rankable(probability: float) -> str:
+    """Six decimals, or near 1 enough to give three digits of what is missing."""
+    decimals = 2 - math.floor(math.log10(1 - probability)) if probability < 1 else 0
+    return f"{probability:.{min(max(decimals, 6), 16)}f}"
+
+
 def _given(result: Result, _: int) -> list[str]:
     return list(map(printable, result["labels"]))
 
@@ -51,7 +58,7 @@ def _value(result: Result, _: int = 0) -> list[str]:
 
 _LABELS = ResultFormat(
     ("predicted_label", "predicted_probability"),
-    lambda result: [result["label"] or "", f"{result['probability']:.6f}"],
+    lambda result: [result["label"] or "", _rankable(result["probability"])],
     _likeliest,
 )
 _NUMBERS = ResultFormat(("predicted_value",), _value, _value)

@@ -1,6 +1,5 @@
 """Metrics, and what `inspect` finds, as text for a person to read."""
 
-import math
 import unicodedata
 from typing import Any
 
@@ -60,19 +59,19 @@ def metrics_table(metrics: dict[str, Any]) -> list[str]:
         )
     if several:
         return lines
-    lines += ["", "--threshold  coverage  accuracy"]
-    # Rounded down, so that typing it does not shut out the text that it came from.
-    lines += dict.fromkeys(
-        f"{math.floor(point['threshold'] * 1e4) / 1e4:11.4f}  "
-        f"{point['coverage']:8.1%}  {point['accuracy']:8.4f}"
-        for point in metrics["coverage_curve"]
-    )
+    points = {str(point["rounded_threshold"]): point for point in metrics["coverage_curve"]}
+    width = max(map(len, ["--threshold", *points]))
+    lines += ["", f"{'--threshold':<{width}}  coverage  accuracy"]
+    lines += [
+        f"{threshold:<{width}}  {point['coverage']:8.1%}  {point['accuracy']:8.4f}"
+        for threshold, point in points.items()
+    ]
     return lines
 
 
 def _abstention(point: dict[str, Any]) -> str:
     accuracy = "" if point["accuracy"] is None else f", with accuracy {point['accuracy']:.4f}"
-    return f"--threshold={point['threshold']:g} answers {point['coverage']:.1%}{accuracy}"
+    return f"--threshold={point['threshold']:.16g} answers {point['coverage']:.1%}{accuracy}"
 
 
 def inspection_table(found: dict[str, Any]) -> list[str]:

@@ -44,9 +44,12 @@ def pytest_pycollect_makemodule(module_path):
 @functools.cache
 def start_tensorflow():
     tf_setup.load_tensorflow()
-    from tfgcnn.engine.training.devices import make_logical_cpus
+    import tensorflow as tf
 
-    make_logical_cpus(DeviceConfig(device="cpu", replicas=3))  # Only before the first op.
+    from tfgcnn.engine.training.devices import configure_devices
+
+    tf.config.threading.set_intra_op_parallelism_threads(1)  # The models are too small for more.
+    configure_devices(DeviceConfig(device="cpu", replicas=3))  # Only before the first op.
     gc.freeze()  # Or each collection walks all of TensorFlow's own objects.
 
 

@@ -34,6 +34,8 @@ def test_it_fits_pandas_columns_keeps_their_labels_and_leaves_nothing(tmp_path, 
     chances = model.predict_proba(iter(texts))
     assert_same(chances.sum(axis=1), 1)
     assert_same(pickle.loads(pickle.dumps(model)).predict_proba(np.array(texts)), chances)
+    model._files = {name.replace("/", "\\"): content for name, content in model._files.items()}
+    assert pickle.loads(pickle.dumps(model)).predict(texts).tolist() == [10, 9, -1]
     assert model.predict([]).shape == (0,)
     assert [path for path in tmp_path.iterdir() if path.is_dir()] == []
 
@@ -61,7 +63,7 @@ def test_its_parameters_are_the_flags():
 @pytest.mark.parametrize(
     ("flags", "texts", "message"),
     [
-        ({"epoch": 1}, TEXTS, "Did you mean --epochs"),
+        ({"epoch": 1}, TEXTS, "Did you mean epochs"),
         ({"run_dir": "x"}, TEXTS, "does not take run_dir"),
         ({}, "one text", "Give one list or column"),
         ({}, [[text, text] for text in TEXTS], "Give one list or column"),
@@ -69,5 +71,6 @@ def test_its_parameters_are_the_flags():
     ],
 )
 def test_a_mistake_is_named(flags, texts, message):
-    with pytest.raises(UserError, match=message):
+    with pytest.raises(UserError, match=message) as raised:
         TextClassifier(**flags).fit(texts, LABELS)
+    assert isinstance(raised.value, ValueError)

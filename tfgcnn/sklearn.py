@@ -15,7 +15,11 @@ try:
 except ImportError as error:
     raise ImportError("tfgcnn.sklearn needs scikit-learn: pip install scikit-learn") from error
 
+import contextlib
+from collections.abc import Iterator
+
 from tfgcnn.api.driver import stop_after
+from tfgcnn.api.messages import naming_arguments
 from tfgcnn.api.pipeline import Calibrated
 from tfgcnn.api.request import Request
 from tfgcnn.api.run import Run, after_training, open_model
@@ -32,6 +36,19 @@ from tfgcnn.settings.training_flags import DeviceConfig
 __all__ = ["TextClassifier"]
 
 _NEEDED_FILES = ("*.json", "features.npz", "best.npz")
+
+
+class _InvalidInput(UserError, ValueError):
+    """scikit-learn's callers expect a ValueError."""
+
+
+@contextlib.contextmanager
+def _as_value_errors() -> Iterator[None]:
+    try:
+        with naming_arguments():
+            yield
+    except UserError as error:
+        raise _InvalidInput(str(error)) from None
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -52,11 +69,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """The flags that were given. The others have no value yet: a preset may set them."""
         return {name: vars(self)[name] for name in sorted({*self._flags, *OPTIONS} & {*vars(self)})}
 
+    @_as_value_errors()
     def set_params(self, **flags: Any) -> Self:
         _check(flags)
         self.__dict__.update(flags)
         return self
 
+    @_as_value_errors()
     def fit(self, X: Any, y: Any) -> Self:
         """`X` is a list, array or pandas column of strings."""
         _check(flags := self.get_params())
@@ -71,10 +90,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             model = stop_after(Calibrated, request).model
             run = after_training(RunFolder(Path(folder)), model)
             paths = (path for pattern in _NEEDED_FILES for path in Path(folder).rglob(pattern))
-            self._files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+            self._files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
         self._run, self.classes_ = run, classes
         return self
 
+    @_as_value_errors()
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns [texts, classes], in the order of `classes_`."""
         check_is_fitted(self, "classes_")
@@ -93,8 +113,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """After unpickling."""
         with _scratch() as folder:
             for name, content in self._files.items():
-                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(folder, name).write_bytes(content)
+                path = Path(folder, name.replace("\\", "/"))  # Format 1 kept Windows's own names.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
             stored, device = RunFolder(Path(folder)), self.get_params().get("device") or "auto"
             return Run(stored, open_model(stored, read_record(stored), DeviceConfig(device)))
 

@@ -21,6 +21,7 @@ def test_training_keeps_the_copies_of_a_text_together_whatever_their_case():
     assert (len(train), len(valid)) == (135, 15)
 
 
+@pytest.mark.slow
 def test_a_rare_label_stays_in_training_and_the_run_says_so(capsys):
     run = train_tiny("run", [*make_rows(), ("unique", "rare")], max_steps=1)
     assert run.metrics["valid"]["per_label"]["rare"]["support"] == 0
@@ -40,9 +41,10 @@ def test_a_model_knows_its_labels_in_any_spelling(run, capsys):
     assert "reading 'Bad' as 'bad', 'GOOD' as 'good'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_hint_stops_training_unless_the_target_is_given(cli):
     write_csv(Path("tags.csv"), [("a fine day", "a"), ("what a mess", "b"), ("nothing", "a|b")])
-    with pytest.raises(UserError, match=r"such as 'a\|b'. Add --target=multi_label"):
+    with pytest.raises(UserError, match=r"such as 'a\|b'. Add target=multi_label"):
         tfgcnn.train("tags.csv")
     assert "--target=multi_label" in cli("inspect", "--train_data=tags.csv").err
     assert train_tiny("run", "tags.csv", target="label", max_steps=1).labels == ["a", "a|b", "b"]

@@ -10,7 +10,14 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 import tfgcnn
-from tests.helpers import assert_same, last_checkpoint, make_lines, train_tiny_lm
+from tests.helpers import (
+    LANGUAGE_MODELS,
+    assert_same,
+    last_checkpoint,
+    make_lines,
+    slow_but,
+    train_tiny_lm,
+)
 from tfgcnn import UserError
 from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.settings.presets import PRESETS
@@ -36,6 +43,7 @@ def test_uniform_scores_over_v_tokens_give_perplexity_v(tmp_path):
     assert metrics == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("lm_name", slow_but(["gate_cnn"], LANGUAGE_MODELS))
 def test_cached_generation_equals_full_recomputation(trained_lm, lm_name):
     run = trained_lm(lm_name, "char", "line") if lm_name == "lstm" else trained_lm(lm_name)
     model, text = run._model.task.model, run._model._serving.text
@@ -120,9 +128,9 @@ def test_each_task_refuses_the_others_methods_and_settings(run, trained_lm):
     for call, message in [
         (lambda: lm.predict(["a"]), "Use score or generate"),
         (lambda: run.score(["a"]), "Use predict"),
-        (lambda: run.generate("a"), "needs a run trained with --task=lm"),
-        (lambda: run.evaluate([("a", "good")], seq_len=3), "--seq_len does not apply"),
-        (lambda: lm.evaluate(["a"], label_column="x"), "--label_column does not apply"),
+        (lambda: run.generate("a"), "needs a run trained with task=lm"),
+        (lambda: run.evaluate([("a", "good")], seq_len=3), "seq_len does not apply"),
+        (lambda: lm.evaluate(["a"], label_column="x"), "label_column does not apply"),
         (lambda: lm.evaluate([("a", "good")]), "row 1.*Give a string"),
         (lambda: lm.score("one text"), r"write score\(\[text\]\)"),
         (lambda: lm.generate(["a"]), "Give one string"),

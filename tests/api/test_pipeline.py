@@ -19,7 +19,7 @@ FITTED = PREPARED | {"checkpoints", "tensorboard"}
 @pytest.mark.parametrize(
     ("stage", "written"),
     [
-        (pipeline.Read, set()),
+        (pipeline.Read, {".flags.json"}),
         (pipeline.Prepared, PREPARED),
         pytest.param(pipeline.Fitted, FITTED, marks=slow),
         pytest.param(pipeline.Calibrated, FITTED, marks=slow),
@@ -44,5 +44,5 @@ def test_notes_reach_the_applications_handlers_and_show_once(caplog, capsys, mon
 
 
 def test_an_unknown_export_format_is_refused(run):
-    with pytest.raises(tfgcnn.UserError, match=r"--format=gguf is not valid\. Give one of saved_m"):
+    with pytest.raises(tfgcnn.UserError, match=r"format=gguf is not valid\. Give one of saved_m"):
         run.export("models", format="gguf")

@@ -19,7 +19,9 @@ from tests.helpers import (
     write_csv,
 )
 from tfgcnn.data.split import stratified_folds
+from tfgcnn.engine.training.schedule import Schedule
 from tfgcnn.engine.training.trainer import Trainer
+from tfgcnn.settings.config import resolve
 
 # Only its own word tells a row's label, so a model that gets it right has trained on it.
 NOISE = [(f"w{number}", "ab"[number % 7 % 2]) for number in range(200)]
@@ -113,3 +115,23 @@ def test_each_row_is_tested_once_by_a_fold_that_never_saw_it(cli, monkeypatch):
 def test_more_folds_than_texts_is_refused():
     with pytest.raises(tfgcnn.UserError, match="4 different texts to hold out, too few for"):
         train_tiny("run", NOISE[:4], folds=5)
+
+
+@pytest.mark.parametrize("flags", [{"monitor": "loss"}, {"patience": 3}])
+def test_a_typed_monitor_or_patience_has_enough_validations_to_act(flags):
+    usual, asked = (Schedule.of(resolve(x).training, 100, 4, 100) for x in ({}, flags))
+    assert (usual.total_steps // usual.eval_every, asked.total_steps // asked.eval_every) == (4, 8)
+
+
+@pytest.mark.slow
+def test_a_typed_monitor_decides_the_length_of_the_second_fit():
+    flags = {**MEMORISE, "refit": True, "linear_path": False, "epochs": 4, "monitor": "loss"}
+    run = train_tiny("run", NOISE, **flags)
+    effort = run.metrics["train"]
+    assert effort["steps"] == 36 > effort["best_step"]
+    assert effort["refit_steps"] == effort["best_step"] // 9 * 13
+    events = (
+        b"".join(map(Path.read_bytes, Path(x).glob("events*")))
+        for x in ("run/tensorboard", "run/tensorboard/refit")
+    )
+    assert [b"run/refit" in one for one in events] == [False, True]  # The ids in HParams.

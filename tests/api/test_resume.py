@@ -30,17 +30,17 @@ def contents(folder):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"model": "text_cnn"}, "--model from gate_cnn to text_cnn"),
+        ({"model": "text_cnn"}, "model from gate_cnn to text_cnn"),
         (
             {"filter_sizes": [4], "seed": 1},
-            "--filter_sizes from 2,3 to 4, and of --seed from 0 to 1",
+            "filter_sizes from 2,3 to 4, and of seed from 0 to 1",
         ),
-        ({"max_length": 9}, "--max_length from 500 to 9"),
-        ({"batch_size": 8}, "--batch_size from 16 to 8"),
-        ({"preset": "plain"}, "--preset from unset to plain"),
+        ({"max_length": 9}, "max_length from 500 to 9"),
+        ({"batch_size": 8}, "batch_size from 16 to 8"),
+        ({"preset": "plain"}, "preset from unset to plain"),
         ({"train_data": make_rows(149)}, "training data .* has 149 rows, and the run had 150"),
         ({"train_data": make_rows(seed=1)}, "training data .* content or order differs"),
-        ({"valid_data": make_rows()}, "had no --valid_data"),
+        ({"valid_data": make_rows()}, "had no valid_data"),
     ],
 )
 def test_a_change_of_model_or_data_is_refused_by_name(copy, flags, message):

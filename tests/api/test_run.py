@@ -95,7 +95,7 @@ def test_every_preset_trains(preset):
         ("run.json", "[]", "run.json"),
         ("run.json", "{", "run.json"),
         ("vocabulary.json", "{}", "vocabulary.json"),
-        ("vocabulary.json", '["one"]', "embedding.table"),
+        ("vocabulary.json", '["one"]', "vocabulary.json: it is not the one"),
         ("checkpoints/best.npz", "junk", "best.npz"),
     ],
 )
@@ -103,3 +103,20 @@ def test_a_damaged_or_newer_run_is_explained(run, name, content, message):
     (Path(shutil.copytree(run.run_dir, "copy")) / name).write_text(content)
     with pytest.raises(tfgcnn.UserError, match=message):
         tfgcnn.load("copy")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"dropout": 2}, "dropout=2 is not valid"),
+        ({"task": "lm", "sparse_updates": True}, "Add tie_embeddings=False."),
+        ({"normalisation": "none"}, "normalisation does not apply to task=classify, only to task="),
+        ({"run_dir": "."}, "Choose a new or empty run_dir."),
+    ],
+)
+def test_an_error_names_arguments_and_not_flags(flags, message):
+    Path("mine.txt").touch()
+    with pytest.raises(tfgcnn.UserError) as raised:
+        tfgcnn.train(**flags)
+    assert message in str(raised.value) and "--" not in str(raised.value)
+    assert "--" in raised.value.for_command_line

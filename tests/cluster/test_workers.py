@@ -104,9 +104,9 @@ def test_every_other_task_matches_one_process():
 def test_workers_that_differ_are_refused_by_name(tmp_path):
     flags = {**classifier(), "run_dir": "r"}
     changes = {
-        "--seed is 0 on the chief": {"seed": 1},
+        "seed is 0 on the chief": {"seed": 1},
         "the train data is 33 rows": {"train_data": write_csv(Path("other.csv"), make_rows(34))},
-        "--run_dir is ": {"run_dir": "elsewhere"},
+        "run_dir is ": {"run_dir": "elsewhere"},
         "the cache is ": {"cache": tmp_path / "own"},
     }
     ours, theirs = [flags] * len(changes), [{**flags, **change} for change in changes.values()]
@@ -239,9 +239,11 @@ def test_a_bad_tf_config_is_explained(monkeypatch, train_csv, config, message):
 def test_runs_that_are_killed_resume_to_the_same_bits(train_csv):
     output = Path("faults.jsonl").absolute()
     command = [sys.executable, "-m", "benchmarks.faults", train_csv, f"--output={output}"]
-    subprocess.run([*command, "--kills=1", "--worker_kills=1"], cwd=ROOT, check=True)
-    alone, worker = map(json.loads, output.read_text().splitlines())
-    assert alone["same"] and worker["same"]
+    subprocess.run(
+        [*command, "--kills=1", "--longer_kills=1", "--worker_kills=1"], cwd=ROOT, check=True
+    )
+    alone, longer, worker = map(json.loads, output.read_text().splitlines())
+    assert all(one["same"] and one["model_kept"] for one in (alone, longer, worker))
     assert "was killed by SIGKILL" in worker["message"]
 
 

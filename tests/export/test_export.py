@@ -83,7 +83,7 @@ def test_after_a_second_fit_the_first_is_judged_and_missing_data_is_no_error(tra
     Path("data.csv").unlink()
     assert report()["valid"] is None
     assert "--valid_data names other data" in capsys.readouterr().err
-    with pytest.raises(tfgcnn.UserError, match="only with --quantize"):
+    with pytest.raises(tfgcnn.UserError, match="only with quantize=True"):
         run.export(valid_data=train_csv)
 
 

@@ -6,7 +6,8 @@ from unittest import mock
 import pytest
 
 from flags.definitions import COMMANDS
-from tests.helpers import TINY, as_flags, make_rows, train_tiny, write_csv
+from tests.helpers import TINY, as_flags, make_lines, make_rows, train_tiny, write_csv
+from tests.jobs import make_translations
 
 
 @pytest.fixture
@@ -143,3 +144,34 @@ def test_labels_that_are_nearly_all_different_get_a_hint(cli):
 def test_running_out_of_memory_is_explained(cli, train_csv, monkeypatch):
     monkeypatch.setattr("tfgcnn.tasks.classify.task.Classifier", mock.Mock(side_effect=MemoryError))
     assert "Error: There is not enough memory" in cli(f"--train_data={train_csv}").err
+
+
+def test_escaped_cells_are_counted_and_can_be_left_alone(predict):
+    write_csv(Path("in.csv"), [("+44 20 7946", "great"), ("=1", "@a")], header=("phone", "text"))
+    assert "Put ' before 3 cells" in predict("--input=in.csv", "--output=out.csv").err
+    assert "Put '" not in predict("--input=in.csv", "--output=out.csv", "--noescape_formulas").err
+    assert "\n+44 20 7946,great" in Path("out.csv").read_text("utf-8")
+    assert "only to a .csv" in predict("--noescape_formulas").err
+
+
+def test_evaluate_counts_the_rows_that_the_run_trained_on(run, capsys):
+    run.evaluate([("never seen", "good")])
+    assert "training data" not in capsys.readouterr().err
+    trained_on = [row for row in make_rows() if row[0] == "great"][:1]
+    run.evaluate([("never seen", "good"), *trained_on])
+    assert "1 of 2 rows have a text from the training data" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_evaluate_says_so_for_a_translator_and_a_language_model_too(
+    trained_job, trained_lm, capsys
+):
+    trained_job("gated_translator").evaluate(make_translations()[:20])
+    trained_lm("gate_cnn").evaluate(make_lines())
+    notes = capsys.readouterr().err
+    assert "have a text from the training data" in notes and "is the training text" in notes
+
+
+def test_workers_are_refused_on_windows(cli, train_csv, monkeypatch):
+    monkeypatch.setattr("tfgcnn.api.train.sys", mock.Mock(platform="win32"))
+    assert "does not run on Windows" in cli(f"--train_data={train_csv}", "--workers=2").err

@@ -346,5 +346,5 @@ def test_a_job_can_start_from_its_own_kind_and_be_cross_validated(tmp_path, trai
     flags = {"init_from": earlier.run_dir, "epochs": 1, "learning_rate": 1e-3, "folds": 2}
     run = train_job(name, tmp_path / "run", rows, **flags)
     assert run.metrics["folds"]["mean"]["pearson" if name == "number" else "macro_f1"] > 0.8
-    with pytest.raises(tfgcnn.UserError, match=r"trained on pairs|--target=label does not fit"):
+    with pytest.raises(tfgcnn.UserError, match=r"trained on pairs|target=label does not fit"):
         tfgcnn.train(make_rows(), init_from=earlier.run_dir, target="label")

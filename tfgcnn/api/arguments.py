@@ -38,11 +38,11 @@ def data_settings(record: RunRecord, **given: Any) -> DataConfig:
     return DataConfig(**{"data_dir": record.config.data.data_dir, **given})
 
 
-def require_one_source(data: Any, config: DataConfig) -> None:
+def require_one_source(data: Any, config: DataConfig, name: str = "data") -> None:
     files = [first for first, _ in TWO_FILES if getattr(config, first)]
     if len(files) + (data is not None) != 1:
         ways = ", or ".join(f"--{first} with --{second}" for first, second in TWO_FILES)
-        raise UserError(f"Give the data to evaluate on: either --test_data=FILE, or {ways}.")
+        raise UserError(f"Give the data to evaluate on: either {name}, or {ways}.")
     if files and (config.text_column or config.label_column):
         raise UserError(f"--{files[0]} has no columns. Leave the column flags out.")
 

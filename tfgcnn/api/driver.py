@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import TYPE_CHECKING, TypeVar
 
 from tfgcnn.api import pipeline, resume
@@ -18,7 +19,7 @@ from tfgcnn.data.loading import PATH_FLAGS, describe
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
-from tfgcnn.runs.report.page import write_report
+from tfgcnn.runs.report.page import has_report, write_report
 from tfgcnn.settings.catalog import class_of
 
 if TYPE_CHECKING:
@@ -30,15 +31,16 @@ Result = TypeVar("Result", bound=Read)
 def stop_after(stage: type[Result], request: Request) -> Result:
     """Trains in this process alone, as far as the stage that gives that kind of result."""
     with request.new_or_named_folder() as folder, request.claim(folder):
-        results = _stages(_read(folder, request.plan(), ALONE), ALONE)
-        return next(result for result in results if isinstance(result, stage))
+        data = _read(folder, request.plan(), ALONE)
+        with contextlib.closing(_stages(data, ALONE)) as results:
+            return next(result for result in results if isinstance(result, stage))
 
 
 def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
     """Does all that is left to do in a claimed folder. Every worker gets the model."""
     tf_setup.share_cores(plan.config.parallel_branches(training=True))
     if plan.earlier and group.is_chief:
-        resume.remove_outdated_reports(folder, plan.earlier, plan.config)
+        resume.remove_what_must_be_rewritten(folder, plan.earlier, plan.config)
     if plan.earlier and resume.needs_no_data(folder, plan.earlier, plan.config, plan.in_memory):
         return _complete_without_data(folder, plan, group)
     *_, last = _stages(_read(folder, plan, group), group)
@@ -52,9 +54,9 @@ def _read(folder: RunFolder, plan: Plan, group: WorkerGroup) -> Read:
     config, earlier = plan.config, plan.earlier
     if group is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
         tf_setup.load_tensorflow()
-        from tfgcnn.engine.training.devices import make_logical_cpus
+        from tfgcnn.engine.training.devices import configure_devices
 
-        make_logical_cpus(config.devices)  # Reading the data will be TensorFlow's first use.
+        configure_devices(config.devices)  # Reading the data will be TensorFlow's first use.
     if earlier:
         plan = plan._replace(config=resume.without_lost_test_data(earlier, config, plan.in_memory))
     data = pipeline.read(folder, plan)
@@ -68,20 +70,21 @@ def _read(folder: RunFolder, plan: Plan, group: WorkerGroup) -> Read:
     return data
 
 
-def _stages(data: Read, group: WorkerGroup) -> Iterator[Read]:
+def _stages(data: Read, group: WorkerGroup) -> Generator[Read, None, None]:
     """Yields each stage's result. All workers train together, and the rest is the chief's work."""
     yield data
     tf_setup.load_tensorflow()
-    from tfgcnn.engine.training.devices import memory_explained
+    from tfgcnn.engine.training.devices import choose_devices, memory_explained
 
     folder, plan = data.folder, data.plan
-    with memory_explained():
-        yield (prepared := _start(pipeline.prepare(data, group), group))
+    devices = choose_devices(plan.config.devices, group)
+    with memory_explained(), devices.scope():
+        yield (prepared := _start(pipeline.prepare(data, devices), group))
         yield (fitted := pipeline.fit(prepared))
         if group.is_chief:
             yield (calibrated := pipeline.calibrate(fitted))
             yield (exported := pipeline.export(calibrated))
-        reported = group.from_chief(lambda: folder.finished and folder.report.exists())
+        reported = group.from_chief(lambda: folder.finished and has_report(folder))
         folds = {}
         if plan.config.training.folds and not (plan.fold or reported):
             folds["folds"] = cross_validate(data, _stages, group)
@@ -92,7 +95,7 @@ def _stages(data: Read, group: WorkerGroup) -> Iterator[Read]:
 
 
 def _start(prepared: Prepared, group: WorkerGroup) -> Prepared:
-    """Writes the run's record. A resumed run first loses the outputs that training will outdate."""
+    """Writes the run's record. A finished run that will change first sets its model aside."""
     folder, record, earlier = prepared.folder, prepared.record, prepared.plan.earlier
     start = {"the checksum of --embeddings or --init_from": record.start}
     group.assert_equal(start, "Give all the same.")
@@ -103,10 +106,11 @@ def _start(prepared: Prepared, group: WorkerGroup) -> Prepared:
         record = resume.resumed_record(earlier, record, trains_on, finished)
     if group.is_chief:
         if earlier:
-            resume.remove_outdated_results(folder, earlier, record, trains_on)
+            resume.reopen_if_outdated(folder, earlier, record, trains_on)
         record.write(folder)
+        files.remove(folder.pending_flags)
         if trains_on:
-            files.remove(folder.refit.path)
+            files.discard(folder.refit.path)
         prepared.first_fit.setup.lexicon.keep(folder)
     return dataclasses.replace(prepared, record=record)
 
@@ -118,12 +122,18 @@ def _complete_without_data(folder: RunFolder, plan: Plan, group: WorkerGroup) ->
     record = dataclasses.replace(record, config=config)
     model = open_model(folder, record, plan.config.devices, group)
     if group.is_chief:
-        from tfgcnn.export.current import ensure_export
-
-        ensure_export(model, folder)
-        if not folder.report.exists():
-            logger.warning("Without its data, the new report shows no rows.")
-            findings = model.findings(None, None, config.report.report_texts)
-            write_report(folder, read_record(folder), files.read_json(folder.metrics), findings)
+        with model.device_scope():
+            _write_missing_outputs(folder, model)
+        files.remove(folder.pending_flags)
     group.barrier()
     return model
+
+
+def _write_missing_outputs(folder: RunFolder, model: TrainedModel) -> None:
+    from tfgcnn.export.current import ensure_export
+
+    ensure_export(model, folder)
+    if not has_report(folder):
+        logger.warning("Without its data, the new report shows no rows.")
+        findings = model.findings(None, None, model.record.config.report.report_texts)
+        write_report(folder, read_record(folder), folder.read_metrics(), findings)

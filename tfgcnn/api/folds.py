@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfgcnn.api.pipeline import Read
-from tfgcnn.base import files, tf_setup
+from tfgcnn.api.resume import remove_what_must_be_rewritten
+from tfgcnn.base import tf_setup
 from tfgcnn.base.log import logger
 from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.runs.record import read_record
@@ -27,10 +28,12 @@ def cross_validate(
         folder = data.folder.fold(number)
         with folder.claimed() if group.is_chief else contextlib.nullcontext():
             earlier = read_record(folder) if folder.started else None
+            if earlier and group.is_chief:
+                remove_what_must_be_rewritten(folder, earlier, config)
             plan = data.plan._replace(config=config, earlier=earlier, fold=number)
             collections.deque(stages(Read(folder, plan, shared), group), maxlen=0)
         tf_setup.give_back_memory()
-        results.append(files.read_json(folder.metrics)["test"])
+        results.append(folder.read_metrics()["test"])
     figures = {
         name: [result[name] for result in results]
         for name, value in results[0].items()

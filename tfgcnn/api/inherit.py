@@ -32,6 +32,13 @@ def new_config(typed: Mapping[str, Any]) -> Config:
     return config
 
 
+def kept_labels(config: Config) -> list[str]:
+    """Those of the run that --init_from names."""
+    if not config.model.init_from or config.model.drop_labels:
+        return []
+    return read_record(RunFolder(Path(config.model.init_from)).in_use).labels
+
+
 def _defaults_after(start: str) -> dict[str, Any]:
     return {
         name: declared.defaults_after[start]
@@ -70,7 +77,7 @@ def _fits(name: str, asked: Any, earlier: Any) -> bool:
 
 
 def _earlier_run(path: str, config: Config) -> RunRecord:
-    folder = RunFolder(Path(path))
+    folder = RunFolder(Path(path)).in_use
     if not folder.started:
         raise UserError(f"{path} holds no run. Give --init_from a folder that training made.")
     if not folder.finished:

@@ -9,22 +9,23 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING
 
+from tfgcnn.api.inherit import kept_labels
 from tfgcnn.api.request import Plan
-from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import Splits, describe, scan_splits, with_absolute_paths
-from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.runs.report.findings import Findings
-from tfgcnn.runs.report.page import write_report
+from tfgcnn.runs.report.page import has_report, write_report
 from tfgcnn.settings.catalog import class_of
+from tfgcnn.settings.config import from_flat
 
 if TYPE_CHECKING:
     from tfgcnn.engine.fit import Fit
     from tfgcnn.engine.trained import TrainedModel
+    from tfgcnn.engine.training.devices import Devices
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +40,8 @@ def read(folder: RunFolder, plan: Plan) -> Read:
     earlier = plan.earlier
     target_is_a_guess = not earlier and "target" not in (plan.typed or ())
     remembered = earlier.columns if earlier else None
-    splits = scan_splits(plan.config, plan.in_memory, remembered, target_is_a_guess)
+    kept = kept_labels(plan.config)
+    splits = scan_splits(plan.config, plan.in_memory, remembered, target_is_a_guess, kept)
     return Read(folder, plan, splits)
 
 
@@ -49,18 +51,15 @@ class Prepared(Read):
     first_fit: Fit
 
 
-def prepare(data: Read, group: WorkerGroup) -> Prepared:
+def prepare(data: Read, devices: Devices) -> Prepared:
     """Tokenizes and splits the data, and builds the model. Nothing is written to the run yet."""
-    tf_setup.load_tensorflow()
     from tfgcnn.engine.fit import Fit
-    from tfgcnn.engine.training.devices import choose_devices
 
     plan, config = data.plan, data.plan.config
-    devices = choose_devices(config.devices, group)
     setup = class_of(config.task).set_up(data.splits, config, devices, plan.fold)
     logger.info(f"Model: {config.model.model}, {setup.parameters:,} parameters. {devices}")
     record = RunRecord(
-        config=with_absolute_paths(config),
+        config=from_flat(with_absolute_paths(config.flat())),
         labels=setup.labels,
         data=describe(data.splits),
         columns=data.splits["train"].detected.to_remember,
@@ -128,13 +127,13 @@ class Reported(Exported):
 
 
 def report(exported: Exported, more_metrics: Metrics) -> Reported:
-    """Writes whichever of report.html and metrics.json is missing. That finishes the run."""
+    """Writes report.html and metrics.json, unless the run has them. That finishes it."""
     folder, finished = exported.folder, exported.folder.finished
-    metrics = files.read_json(folder.metrics) if finished else _metrics(exported, more_metrics)
-    if not folder.report.exists():
+    metrics = folder.read_metrics() if finished else _metrics(exported, more_metrics)
+    if not (finished and has_report(folder)):
         write_report(folder, read_record(folder), metrics, _findings(exported))
     if not finished:
-        files.write_json(folder.metrics, metrics)
+        folder.finish(metrics)
     return Reported(**vars(exported))
 
 

@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfgcnn.api.inherit import new_config
-from tfgcnn.api.resume import resumed_config
-from tfgcnn.base import tf_setup
+from tfgcnn.api.resume import overlaid, resumed_config
+from tfgcnn.base import files, tf_setup
+from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.cluster.launch import is_in_cluster
-from tfgcnn.data.loading import SPLIT_FLAGS, is_path
+from tfgcnn.data.loading import SPLIT_FLAGS, is_path, with_absolute_paths
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.settings.config import FLAGS, Config
-from tfgcnn.settings.data_flags import IN_MEMORY
+from tfgcnn.settings.config import FLAGS, Config, parse_flag, resolve
+from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES
+
+_TRAINING_DATA = {"train_data", *(first for first, _ in TWO_FILES)}
 
 
 class Plan(NamedTuple):
@@ -37,12 +40,14 @@ class Request:
         typed: the flags that were given, with IN_MEMORY in place of rows.
         in_memory: those rows, under the names of their flags.
         folder: None for a new dated one.
+        pending: the flags of a command that was stopped before it trained. They are in `typed`.
     """
 
     typed: dict[str, Any]
     in_memory: dict[str, Any]
     folder: RunFolder | None
     resume: bool
+    pending: dict[str, Any] | None
 
     @classmethod
     def of(cls, run_dir: Any = None, resume: bool = False, **flags: Any) -> "Request":
@@ -55,15 +60,21 @@ class Request:
         }
         path = FLAGS["run_dir"].parse("run_dir", run_dir)
         folder = RunFolder(Path(path)) if path else newest_run(finished=False) if resume else None
-        return cls({**typed, **dict.fromkeys(in_memory, IN_MEMORY)}, in_memory, folder, resume)
+        typed |= dict.fromkeys(in_memory, IN_MEMORY)
+        typed = {name: parse_flag(name, value) for name, value in typed.items()}
+        pending = None
+        if resume and folder and folder.pending_flags.is_file():
+            pending = files.read_json(folder.pending_flags)
+        return cls(overlaid(pending or {}, typed), in_memory, folder, resume, pending)
 
     def plan(self) -> Plan:
         """It holds only while the folder is claimed: another process could change the run."""
+        typed = self.typed
         if not (self.resume and self.folder and self.folder.started):
-            return Plan(self._new_config, self.in_memory, None, sorted(self.typed))
+            return Plan(new_config(typed), self.in_memory, None, sorted(typed))
         earlier = read_record(self.folder)
-        names = None if earlier.typed is None else sorted({*earlier.typed, *self.typed})
-        config = resumed_config(earlier.config, self.typed)
+        names = None if earlier.typed is None else sorted({*earlier.typed, *typed})
+        config = resumed_config(earlier.config, typed)
         return Plan(config, self.in_memory, earlier, names, earlier.fold)
 
     @functools.cached_property
@@ -85,23 +96,31 @@ class Request:
 
     def new_or_named_folder(self) -> contextlib.AbstractContextManager[RunFolder]:
         if self.folder:
-            return contextlib.nullcontext(self.folder)
-        return dated_folder(self._new_config.model.model)
+            return self.folder.removed_if_unused()
+        return dated_folder(resolve(self.typed, checked=False).model.model)
 
     @contextlib.contextmanager
     def claim(self, folder: RunFolder) -> Iterator[None]:
-        """Locks the folder, if it is free or holds a run to resume."""
+        """Locks the folder, if it is free or holds a run to resume, and records the flags."""
         self._check(folder)  # Before the lock, so that no lock file lands in a stranger's folder,
         with folder.claimed():
             self._check(folder)  # and after it, in case another process got there first.
-            if self.resume and not folder.started:
+            if self.resume and not folder.resumable:
                 logger.warning(f"There is no run in {folder.path} to resume. Starting a new one.")
-            yield
+            files.write_json(folder.pending_flags, with_absolute_paths(self.typed))
+            try:
+                yield
+            except UserError:  # Flags that were refused are not to be resumed.
+                files.remove(folder.pending_flags)
+                if self.pending is not None and not folder.started:
+                    files.write_json(folder.pending_flags, self.pending)
+                raise
 
     def _check(self, folder: RunFolder) -> None:
         if not (self.resume and folder.started):
             folder.check_free()
-
-    @functools.cached_property
-    def _new_config(self) -> Config:
-        return new_config(self.typed)
+        if self.resume and not (folder.resumable or self.typed.keys() & _TRAINING_DATA):
+            raise UserError(
+                f"There is no run in {folder.path} to resume. Check --run_dir, or give "
+                "--train_data and the run's other flags to start it there."
+            )

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
 from tfgcnn.data.loading import PATH_FLAGS, START_FLAGS, Splits, describe, is_name
@@ -31,18 +32,20 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
             f"Cannot resume with a change of {', and of '.join(refused)}. "
             f"Leave such flags out, {_WAY_OUT}"
         )
-    if "train_data" in typed:
-        before.update({name: None for names in TWO_FILES for name in names})
-    elif any(first in typed for first, _ in TWO_FILES):
-        before.update(train_data=None)
-    for one, other in (("workers", "replicas"), ("replicas", "workers")):
-        if one in typed:
-            before[other] = None
-    config = from_flat({**before, **wanted})
+    config = from_flat(overlaid(before, wanted))
     refuse_idle_flags(typed, config)
     for change in changes.values():
         logger.info(f"Changing {change}.")
     return config
+
+
+def overlaid(earlier: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """Also drops the earlier flags whose place a typed one takes."""
+    two_files = [name for names in TWO_FILES for name in names]
+    rivals = {"train_data": two_files, "workers": ["replicas"], "replicas": ["workers"]}
+    rivals |= {name: ["train_data"] for name in two_files}
+    dropped = {rival for name in typed for rival in rivals.get(name, ())}
+    return {**{name: x for name, x in earlier.items() if name not in dropped}, **typed}
 
 
 def _only_moved(name: str, before: Any) -> bool:
@@ -124,16 +127,22 @@ def resumed_record(
     return dataclasses.replace(record, **kept)
 
 
-def remove_outdated_reports(folder: RunFolder, earlier: RunRecord, config: Config) -> None:
+def remove_what_must_be_rewritten(folder: RunFolder, earlier: RunRecord, config: Config) -> None:
     if earlier.config.report != config.report:
         for report in folder.path.rglob(folder.report.name):  # The folds have theirs.
             report.unlink()
+    try:
+        if folder.finished:
+            folder.read_metrics()
+    except files.DamagedFile:
+        logger.warning(f"{folder.metrics} is damaged. Measuring the model again.")
+        folder.metrics.unlink()
 
 
-def remove_outdated_results(
+def reopen_if_outdated(
     folder: RunFolder, earlier: RunRecord, record: RunRecord, trains_on: bool
 ) -> None:
-    if trains_on or earlier.data != record.data:
-        folder.metrics.unlink(missing_ok=True)
-    if not folder.finished or earlier.config.data != record.config.data:
-        folder.report.unlink(missing_ok=True)
+    if folder.finished and (trains_on or earlier.data != record.data):
+        folder.reopen()
+    elif folder.finished and earlier.config.data != record.config.data:
+        folder.report.unlink(missing_ok=True)  # It gives the command that repeats the run.

@@ -1,9 +1,10 @@
 """`tfgcnn.load`, and the `Run` that it and `tfgcnn.train` return."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, runtime_checkable
 
 from tfgcnn.api.arguments import (
     as_pairs,
@@ -13,6 +14,7 @@ from tfgcnn.api.arguments import (
     use_settings,
     wrong_command,
 )
+from tfgcnn.api.messages import naming_arguments
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
@@ -30,6 +32,8 @@ from tfgcnn.settings.training_flags import DeviceConfig
 if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
 
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 _PATH = Option(Path, None, "A path.")
 _WORTH_COLLECTING = 100_000  # Parameters. A collection takes a third of a second.
 
@@ -48,13 +52,26 @@ class _LanguageModel(Protocol):
     def generate(self, prompt: str, **settings: Any) -> Iterator[str]: ...
 
 
+def _public(
+    method: Callable[Concatenate["Run", Arguments], Value],
+) -> Callable[Concatenate["Run", Arguments], Value]:
+    """Makes a method work on the run's own device, and name arguments in its errors."""
+
+    @functools.wraps(method)
+    def call(run: "Run", /, *arguments: Arguments.args, **named: Arguments.kwargs) -> Value:
+        with naming_arguments(), run._model.device_scope():
+            return method(run, *arguments, **named)
+
+    return call
+
+
 class Run:
     """A trained model. Get one from `tfgcnn.train` or `tfgcnn.load`.
 
     Attributes:
         run_dir: the run's folder.
         labels: the label names, sorted. A run that gives no labels has none.
-        metrics: the contents of metrics.json, or None if the run is unfinished.
+        metrics: the contents of metrics.json, or None if there is no whole one.
     """
 
     def __init__(self, folder: RunFolder, model: "TrainedModel") -> None:
@@ -62,13 +79,16 @@ class Run:
         self._folder = RunFolder(folder.path.absolute())
         self.run_dir: Path = folder.path
         self.labels: list[str] = list(model.record.labels)
-        self.metrics: dict[str, Any] | None = (
-            files.read_json(folder.metrics) if folder.finished else None
-        )
+        self.metrics: dict[str, Any] | None = None
+        try:
+            self.metrics = folder.in_use.read_metrics() if folder.in_use.finished else None
+        except files.DamagedFile as error:
+            logger.warning(str(error))
 
     def __repr__(self) -> str:
         return f"<tfgcnn.Run {self.run_dir}>"
 
+    @_public
     def predict(
         self,
         texts: Iterable[str] | Iterable[Sequence[str]],
@@ -98,6 +118,7 @@ class Run:
         rows = as_pairs(texts) if record.config.pairs else as_texts(texts, "predict")
         return self._model.predict(rows, **settings)
 
+    @_public
     def score(self, texts: Iterable[str], *, batch_size: int | None = None) -> list[dict[str, Any]]:
         """Returns a language model's result for each text, read as a line on its own.
 
@@ -109,6 +130,7 @@ class Run:
         settings = use_settings(self._model.record, "score", batch_size=batch_size)
         return self._model.score(as_texts(texts, "score"), **settings)
 
+    @_public
     def generate(
         self,
         prompt: str = "",
@@ -141,6 +163,7 @@ class Run:
                 on_text(piece)
         return "".join(pieces)
 
+    @_public
     def evaluate(
         self,
         data: Any = None,
@@ -176,6 +199,7 @@ class Run:
         require_one_source(data, options)
         return self._model.evaluate(self._read(data, "test", options), **settings)
 
+    @_public
     def export(
         self,
         output: str | os.PathLike[str] | None = None,
@@ -208,7 +232,7 @@ class Run:
         data = None
         if valid_data is not None:
             data = self._read(valid_data, "valid", data_settings(self._model.record))
-        quantization = quantized(self._model, self._folder, data, settings)
+        quantization = quantized(self._model, self._folder.in_use, data, settings)
         written = write(self._model, parent, settings, quantization)
         quantization.announce()
         return written
@@ -220,6 +244,7 @@ class Run:
         return found
 
 
+@naming_arguments()
 def load(
     run_dir: str | os.PathLike[str] | None = None,
     *,
@@ -229,8 +254,11 @@ def load(
     """Opens a run: by default the newest finished one under `runs/`."""
     settings = DeviceConfig(device=device, replicas=replicas)
     folder = find_run(run_dir)
-    model = open_model(folder, read_record(folder), settings)
-    if not folder.finished:
+    source = folder.in_use
+    model = open_model(source, read_record(source), settings)
+    if source != folder:
+        logger.info(f"{folder.path} has begun to train on. Using the model that it finished with.")
+    elif not folder.finished:
         logger.warning(f"{folder.path} is unfinished. Using its weights of step {model.step:,}.")
     return Run(folder, model)
 

@@ -7,6 +7,10 @@ from pathlib import Path
 class UserError(Exception):
     """A problem that the user can fix. The message names the place and the fix."""
 
+    def __init__(self, *message: object) -> None:
+        super().__init__(*message)
+        self.for_command_line = str(self)  # Python's callers get arguments in place of its flags.
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM stopped the work.

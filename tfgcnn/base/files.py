@@ -18,6 +18,7 @@ from tfgcnn.base.errors import UserError
 
 _PARTIAL = ".partial-"
 _SECONDS_IN_A_DAY = 86_400
+_REBUILD = "Restore it from a copy, or rebuild it with --resume and this run's --run_dir."
 
 
 class WriteError(UserError):
@@ -29,14 +30,19 @@ class WriteError(UserError):
         )
 
 
+class DamagedFile(UserError):
+    def __init__(self, path: Path, reason: object, fix: str = _REBUILD) -> None:
+        super().__init__(f"Cannot read {path}: {reason}. {fix}")
+        self.path, self.reason = path, reason
+
+
 @contextlib.contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yields a free name beside `path`, and renames what is made there to `path` on success."""
+def partial_for(path: Path) -> Iterator[Path]:
+    """Yields a free name beside `path`. Whatever is left under that name is removed."""
     partial = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
-        partial.replace(path)
     except OSError as error:
         raise WriteError(path, error) from None
     finally:
@@ -44,9 +50,26 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yields a free name beside `path`, and renames what is made there to `path` on success."""
+    with partial_for(path) as partial:
+        yield partial
+        partial.replace(path)
+
+
+def discard(folder: Path) -> None:
+    """Removes a folder, if it is there, so that nobody can see only a part of it."""
+    if folder.exists():
+        with partial_for(folder) as partial:
+            folder.rename(partial)
+
+
+@contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[IO[bytes]]:
-    """Opens a file that takes the place of `path` once it is complete and on disk."""
+    """Opens a file that takes the place, and the permissions, of `path` once it is on disk."""
     with staged(path) as partial, partial.open("wb") as file:
+        if path.is_file():
+            shutil.copymode(path, partial)
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -61,9 +84,9 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except OSError as error:
-        raise damaged(path, error.strerror) from None
+        raise DamagedFile(path, error.strerror) from None
     except ValueError as error:
-        raise damaged(path, error) from None
+        raise DamagedFile(path, error) from None
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -77,13 +100,9 @@ def read_arrays(path: Path, what: str = "file") -> dict[str, np.ndarray]:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             return {name: archive[name] for name in archive.files}
     except FileNotFoundError as error:
-        raise damaged(path, error.strerror) from None
-    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile):
-        raise damaged(path, f"the {what} is damaged") from None
-
-
-def damaged(path: Path, reason: object) -> UserError:
-    return UserError(f"Cannot read {path}: {reason}. Restore it from a copy, or train again.")
+        raise DamagedFile(path, error.strerror) from None
+    except (OSError, EOFError, ValueError, RuntimeError, TypeError, zipfile.BadZipFile):
+        raise DamagedFile(path, f"the {what} is damaged") from None
 
 
 def looked_up(path: Path) -> Path:

@@ -32,6 +32,10 @@ def own_process() -> None:
     _keep_freed_memory()
 
 
+def owns_process() -> bool:
+    return _owns_process
+
+
 def _keep_freed_memory() -> None:
     """Stops glibc from handing each step's tensors back to the system, only to fault them in again.
 

@@ -16,6 +16,7 @@ from tensorflow.python.eager.context import context
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.engine.group import ALONE, Value, WorkerGroup
+from tfgcnn.engine.training.devices import configure_devices
 from tfgcnn.settings.training_flags import DeviceConfig
 
 _ROLES = ("chief", "worker")
@@ -32,6 +33,7 @@ class Cluster(WorkerGroup):
         try:
             if on_cpu:
                 tf.config.set_visible_devices([], "GPU")
+            configure_devices(DeviceConfig())
             self.strategy = _strategy(resolver)
         except (tf.errors.OpError, RuntimeError, ValueError) as error:
             raise UserError(

@@ -82,7 +82,7 @@ def _start(tf_config: Mapping[str, Any], count: int) -> "subprocess.Popen[bytes]
     threads = str(max(tf_setup.cores() // count, 1))
     variables = {"TF_NUM_INTRAOP_THREADS": threads, **os.environ, "CUDA_VISIBLE_DEVICES": "-1"}
     return subprocess.Popen(
-        [sys.executable, "-c", _START, *sys.path],
+        [sys.executable, f"-Xutf8={sys.flags.utf8_mode}", "-c", _START, *sys.path],
         env={**variables, "TF_CONFIG": json.dumps(tf_config)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -129,7 +129,8 @@ def work(train: Callable[..., object]) -> None:
         raise Interrupted(number)
 
     def say(fault: BaseException) -> None:
-        os.write(1, str(fault).encode(errors="replace"))
+        message = fault.for_command_line if isinstance(fault, UserError) else str(fault)
+        os.write(1, message.encode(errors="replace"))
 
     flags = json.loads(sys.stdin.readline())
     threading.Thread(target=end_with_the_parent, daemon=True).start()

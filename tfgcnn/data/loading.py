@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from tfgcnn.data.labels import label_key
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, read_options
 from tfgcnn.data.vectors import HUB_PREFIX
-from tfgcnn.settings.config import OPTIONS, Config, from_flat
+from tfgcnn.settings.config import OPTIONS, Config
 from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES, DataConfig
 
 SPLIT_FLAGS = {"train": "train_data", "valid": "valid_data", "test": "test_data"}
@@ -40,11 +40,13 @@ def scan_splits(
     in_memory: Mapping[str, Any],
     remembered: Mapping[str, str] | None = None,
     doubts_target: bool = False,
+    kept_labels: Sequence[str] = (),
 ) -> Splits:
     """Reads every split that is given. `in_memory` has rows under the names of their flags.
 
     The other splits try the training data's columns first, and that tries those `remembered`.
     With `doubts_target`, labels that look meant for another --target are refused.
+    `kept_labels` are those that the model has whether or not the data does.
     """
     read, doubts_target = reader(config), doubts_target and config.target_type == "label"
     splits: dict[str, Any] = {}
@@ -63,7 +65,7 @@ def scan_splits(
             except NoUsableRows:
                 logger.info(f"{standard} has no labels, so it is left out.")
     if config.target_type in ("label", "soft", "multi_label"):
-        _check_labels(splits)
+        _check_labels(splits, kept_labels)
     for data in splits.values():
         announce(data)
     return splits
@@ -146,13 +148,15 @@ def _standard_split(config: DataConfig, split: str) -> str | None:
     return tfds.with_split(path, split, config.data_dir)
 
 
-def _check_labels(splits: Mapping[str, ScannedData]) -> None:
+def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> None:
     train = splits["train"]
     labels = [repr(label) for label in train.label_counts]
     if train.target_type == "multi_label":
         if not any(train.label_counts.values()):
             raise UserError(f"{train.name} has no row with a label. Check --label_column.")
-    elif len(labels) < 2:
+    elif len(labels) < 2 and set(map(label_key, kept)).isdisjoint(
+        map(label_key, train.label_counts)
+    ):
         raise UserError(
             f"{train.name} has only one label, {listed(labels)}. A classifier needs two "
             "or more: add rows of another class, or check --label_column."
@@ -162,7 +166,7 @@ def _check_labels(splits: Mapping[str, ScannedData]) -> None:
             f"{train.name}: every row has just one label. If other columns have probabilities "
             "from 0 to 1, name them with --label_column."
         )
-    known = set(map(label_key, train.label_counts))
+    known = set(map(label_key, [*train.label_counts, *kept]))
     for data in splits.values():
         if data.label_counts and known.isdisjoint(map(label_key, data.label_counts)):
             raise UserError(
@@ -180,11 +184,11 @@ def describe(splits: Splits) -> dict[str, dict[str, Any]]:
     }
 
 
-def with_absolute_paths(config: Config) -> Config:
-    """Makes a config that can be resumed from any working folder."""
-    settings = config.flat()
-    for flag, path in settings.items():
+def with_absolute_paths(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Makes flags that can be resumed from any working folder."""
+    settings = dict(flags)
+    for flag, path in flags.items():
         is_place = OPTIONS[flag].kind is Path and path not in (None, IN_MEMORY)
         if is_place and not (is_name(path) or "://" in path):
             settings[flag] = str(Path(path).absolute())
-    return from_flat(settings)
+    return settings

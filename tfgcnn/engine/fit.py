@@ -21,7 +21,8 @@ class Fit:
         self, folder: RunFolder, setup: Setup, config: TrainConfig, devices: Devices
     ) -> None:
         self.setup, self.devices = setup, devices
-        self._folder, self._checkpoints = folder, Checkpoints(folder.checkpoints)
+        self._folder = folder
+        self._checkpoints = Checkpoints(folder.checkpoints, setup.lexicon.checksums())
         train, valid = setup.batches["train"], setup.batches.get("valid")
         self.trainer = Trainer(setup.task, train, valid, config, devices, self._checkpoints)
 
@@ -35,7 +36,7 @@ class Fit:
                 f"Training already ended at step {trainer.state.step:,}. "
                 f"To train on, raise --{limit}."
             )
-        trainer.fit(self._folder.tensorboard, config.flat())
+        trainer.fit(self._folder.tensorboard, self._folder.name, config.flat())
         if trainer.stopped_early:
             stale = counted(trainer.state.stale_validations, "validation")
             logger.info(
@@ -61,11 +62,14 @@ class Fit:
                 f"Training {steps:,} steps anew, with the validation rows too. "
                 "--norefit skips this."
             )
-        second.trainer.fit(self._folder.tensorboard / "refit", config.flat())
+        tensorboard, name = self._folder.tensorboard / "refit", f"{self._folder.name}/refit"
+        second.trainer.fit(tensorboard, name, config.flat())
         return second
 
     def uses_last_weights(self, config: TrainConfig) -> bool:
         """A second fit repeats all of a first that ran to its end, so the last stand for it."""
+        if config.early_stopping:
+            return False
         per_epoch = self.trainer.schedule.steps_per_epoch
         planned = Schedule.of(config, per_epoch, *self.setup.task.usual_length)
         stopped_early = self.trainer.state.stopped_early(config.patience, planned.total_steps)

@@ -1,6 +1,7 @@
 """What the API needs of each task: a setup to train on, and a run's best weights ready for use."""
 
 import abc
+import contextlib
 import dataclasses
 import functools
 import math
@@ -78,10 +79,7 @@ def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexi
             f"{checkpoints.best_path} is missing, so the run has no weights to use. "
             f"Train it with --resume --run_dir={folder.path}"
         )
-    keyed = {"embedding.subwords", "embedding.pieces", "linear.table"} & checkpoint.arrays.keys()
-    return checkpoint, Lexicon.read(
-        source, bool(keyed), translates=record.config.target_type == "sequence"
-    )
+    return checkpoint, Lexicon.read(source, checkpoint, record.config.target_type == "sequence")
 
 
 class TrainedModel(abc.ABC, Generic[TaskType]):
@@ -101,7 +99,7 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
             with tf.device(devices.names[0]):
                 self.task = self._copy(checkpoint.arrays)
         except ValueError as error:
-            raise files.damaged(checkpoint.path, error) from None
+            raise files.DamagedFile(checkpoint.path, error) from None
 
     @staticmethod
     @abc.abstractmethod
@@ -129,6 +127,9 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
 
     @abc.abstractmethod
     def _new_task(self) -> TaskType: ...
+
+    def device_scope(self) -> contextlib.AbstractContextManager[object]:
+        return self._devices.scope()
 
     def like(self, folder: RunFolder, record: RunRecord) -> Self:
         """Another model, on the same devices."""

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 
 _KEPT = 2
@@ -20,17 +19,19 @@ class Checkpoint(NamedTuple):
     path: Path
     arrays: dict[str, np.ndarray]
     state: dict[str, Any]
+    lexicon: dict[str, int] | None
 
 
 class Checkpoints:
     """The latest two, to resume from, and the best weights, to use."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, lexicon: Mapping[str, int] | None = None) -> None:
+        """`lexicon` has the checksums of the vocabulary files that the weights belong to."""
+        self._folder, self._lexicon = folder, lexicon
         self.best_path = folder / "best.npz"
 
     def save(self, step: int, arrays: Mapping[str, np.ndarray], state: Mapping[str, Any]) -> None:
-        _write(self._folder / f"step-{step:08d}.npz", arrays, state)
+        self._write(self._folder / f"step-{step:08d}.npz", arrays, state)
         paths = self.by_step()
         # Any later one is a damaged file that this run has fallen back from.
         kept = [number for number in paths if number <= step][-_KEPT:]
@@ -38,37 +39,48 @@ class Checkpoints:
             paths[number].unlink()
 
     def save_best(self, step: int, weights: Mapping[str, np.ndarray]) -> None:
-        _write(self.best_path, weights, {"step": step})
+        self._write(self.best_path, weights, {"step": step})
 
     def by_step(self) -> dict[int, Path]:
         found = (re.fullmatch(r"step-(\d+)\.npz", path.name) for path in self._folder.glob("*"))
         return dict(sorted((int(name[1]), self._folder / name[0]) for name in found if name))
 
     def latest(self) -> Checkpoint | None:
-        """The newest checkpoint that can be read, or None if none was ever saved."""
+        """The newest checkpoint that can be read, if any."""
         paths = list(self.by_step().values())
         while paths:
             path = paths.pop()
             try:
-                return _read(path)
-            except UserError:
-                if not paths:
-                    raise
-                logger.warning(f"{path} is damaged. Falling back to {paths[-1].name}.")
+                return self._read(path)
+            except files.DamagedFile:
+                instead = (
+                    f"Falling back to {paths[-1].name}" if paths else "There is no earlier one"
+                )
+                logger.warning(f"{path} is damaged. {instead}.")
         return None
 
     def best(self) -> Checkpoint | None:
-        return _read(self.best_path) if self.best_path.exists() else None
+        return self._read(self.best_path) if self.best_path.exists() else None
 
+    def has_best(self) -> bool:
+        try:
+            return self.best() is not None
+        except files.DamagedFile:
+            return False
 
-def _write(path: Path, arrays: Mapping[str, np.ndarray], state: Mapping[str, Any]) -> None:
-    files.write_arrays(path, {**arrays, _STATE: np.array(json.dumps(state))})
+    def _write(
+        self, path: Path, arrays: Mapping[str, np.ndarray], state: Mapping[str, Any]
+    ) -> None:
+        stored = json.dumps({**state, "lexicon": self._lexicon})
+        files.write_arrays(path, {**arrays, _STATE: np.array(stored)})
 
-
-def _read(path: Path) -> Checkpoint:
-    arrays = files.read_arrays(path, "checkpoint")
-    try:
-        state = json.loads(arrays.pop(_STATE).item())
-    except (ValueError, KeyError):
-        raise files.damaged(path, "the checkpoint is damaged") from None
-    return Checkpoint(path, arrays, state)
+    def _read(self, path: Path) -> Checkpoint:
+        arrays = files.read_arrays(path, "checkpoint")
+        try:
+            state = json.loads(arrays.pop(_STATE).item())
+        except (ValueError, KeyError):
+            raise files.DamagedFile(path, "the checkpoint is damaged") from None
+        lexicon = state.pop("lexicon", None)  # Format 1 has none.
+        if self._lexicon and lexicon and lexicon != self._lexicon:
+            raise files.DamagedFile(path, "it belongs to another vocabulary")
+        return Checkpoint(path, arrays, state, lexicon)

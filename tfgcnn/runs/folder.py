@@ -4,18 +4,22 @@ import contextlib
 import dataclasses
 import datetime
 import itertools
-from collections.abc import Iterator
+import os
+import shutil
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
 
 from tfgcnn.base import files
 from tfgcnn.base.errors import Interrupted, UserError
 from tfgcnn.base.log import logger
+from tfgcnn.runs.checkpoints import Checkpoints
 
 RUNS = Path("runs")
 EXTRA_ASSETS, QUANTIZATION = "assets.extra", "quantization.json"  # Within an export.
-_LOCK = ".lock"
+_LOCK, _PENDING_FLAGS = ".lock", ".flags.json"
 WORKER_FILES = ".worker-"  # Starts the names of those by which workers watch each other.
 
 
@@ -24,8 +28,20 @@ class RunFolder:
     path: Path
 
     @property
+    def name(self) -> str:
+        """A fold's includes its run's."""
+        path = self.path.resolve()
+        is_fold = path.name.startswith("fold-") and RunFolder(path.parent).started
+        return f"{path.parent.name}/{path.name}" if is_fold else path.name
+
+    @property
     def record(self) -> Path:
         return self.path / "run.json"
+
+    @property
+    def pending_flags(self) -> Path:
+        """The flags of a command that has not yet got as far as writing run.json."""
+        return self.path / _PENDING_FLAGS
 
     @property
     def vocabulary(self) -> Path:
@@ -43,6 +59,16 @@ class RunFolder:
     def refit(self) -> "RunFolder":
         """Has only the vocabulary, features and checkpoints of the model trained on all rows."""
         return RunFolder(self.path / "refit")
+
+    @property
+    def previous(self) -> "RunFolder":
+        """While a finished run trains on, this has the model that it had finished with."""
+        return RunFolder(self.path / "previous")
+
+    @property
+    def in_use(self) -> "RunFolder":
+        """Where the run's model is to be read from."""
+        return self.previous if self.previous.started else self
 
     def fold(self, number: int) -> "RunFolder":
         return RunFolder(self.path / f"fold-{number}")
@@ -72,9 +98,41 @@ class RunFolder:
         return _is_file(self.record)
 
     @property
+    def resumable(self) -> bool:
+        return self.started or _is_file(self.pending_flags)
+
+    @property
     def finished(self) -> bool:
-        """metrics.json is written last, and removed when a finished run trains on."""
-        return self.started and _is_file(self.metrics)
+        return self.started and _is_file(self.metrics) and not self.previous.started
+
+    @property
+    def has_work(self) -> bool:
+        """Whether --resume would go on with something that was begun."""
+        return _is_file(self.pending_flags) or (self.started and not self.finished)
+
+    def read_metrics(self) -> dict[str, Any]:
+        metrics = files.read_json(self.metrics)
+        if not (isinstance(metrics, dict) and {"train", "valid", "test"} <= metrics.keys()):
+            raise files.DamagedFile(self.metrics, "it does not hold a run's metrics")
+        return metrics
+
+    def reopen(self) -> None:
+        """Lets a finished run train on. Its model stays in use until `finish`."""
+        needed = [self.record, self.metrics]
+        for fit in (self, self.refit):
+            best = Checkpoints(fit.checkpoints).best_path
+            needed += [fit.vocabulary, fit.target_vocabulary, fit.features, best]
+        with files.staged(self.previous.path) as copy:
+            for path in filter(_is_file, needed):
+                with (
+                    path.open("rb") as old,
+                    files.whole_file(copy / path.relative_to(self.path)) as new,
+                ):
+                    shutil.copyfileobj(old, new)
+
+    def finish(self, metrics: Mapping[str, Any]) -> None:
+        files.write_json(self.metrics, metrics)
+        files.discard(self.previous.path)
 
     def check_free(self) -> None:
         """Raises unless a new run can go here without harming anything."""
@@ -89,7 +147,7 @@ class RunFolder:
             entries = self.path.iterdir() if self.path.exists() else iter(())
             # A newly made volume comes with lost+found.
             if any(
-                entry.name not in (_LOCK, "lost+found")
+                entry.name not in (_LOCK, _PENDING_FLAGS, "lost+found")
                 and not (files.is_partial(entry) or entry.name.startswith(WORKER_FILES))
                 for entry in entries
             ):
@@ -99,10 +157,9 @@ class RunFolder:
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Makes and locks the folder. If no run gets started there, what was made is removed."""
+        """Makes and locks the folder."""
         lock = filelock.FileLock(self.path / _LOCK, blocking=False)
         try:
-            made = [path for path in (self.path, *self.path.parents) if not path.exists()]
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout:
@@ -120,8 +177,17 @@ class RunFolder:
             if not self.started:
                 with contextlib.suppress(OSError):
                     (self.path / _LOCK).unlink(missing_ok=True)
-                    for path in made:
-                        path.rmdir()
+
+    @contextlib.contextmanager
+    def removed_if_unused(self) -> Iterator["RunFolder"]:
+        """At the end, removes those folders of the path that are new and still empty."""
+        new = [path for path in (self.path, *self.path.parents) if not os.path.lexists(path)]
+        try:
+            yield self
+        finally:
+            with contextlib.suppress(OSError):
+                for path in new:
+                    path.rmdir()
 
     def remove_worker_files(self) -> None:
         for path in list(self.path.glob(f"{WORKER_FILES}*")):
@@ -160,24 +226,30 @@ def resumable_on_interrupt(folder: RunFolder | None) -> Iterator[None]:
         yield
     except KeyboardInterrupt as interrupt:
         stop = interrupt if isinstance(interrupt, Interrupted) else Interrupted()
-        run_dir = folder.path if folder and folder.started else stop.run_dir
+        run_dir = folder.path if folder and folder.resumable else stop.run_dir
         raise Interrupted(stop.signal_number, run_dir) from None
 
 
 def newest_run(finished: bool) -> RunFolder:
     """The run under `runs/` that finished last, or the unfinished one that was started last."""
-    folders = [folder for path in sorted(RUNS.glob("*")) if (folder := RunFolder(path)).started]
-    folders.sort(key=lambda run: (run.metrics if run.finished else run.record).stat().st_mtime_ns)
-    fitting = [folder for folder in folders if folder.finished == finished]
+    folders = [folder for path in sorted(RUNS.glob("*")) if (folder := RunFolder(path)).resumable]
+    folders.sort(key=_last_change)
+    fitting = [run for run in folders if (run.in_use.finished if finished else run.has_work)]
     state, other = ("finished", "unfinished") if finished else ("unfinished", "finished")
     passed_over = ""
-    if folders and folders[-1].finished != finished:
+    if folders and folders[-1] not in fitting:
         passed_over = f" The newest run is {other}; to take it, pass --run_dir={folders[-1].path}"
     if not fitting:
         advice = passed_over or " Train one, or pass --run_dir."
         raise UserError(f"There is no {state} run under {RUNS}/.{advice}")
     logger.info(f"Using the newest {state} run, {fitting[-1].path}.{passed_over}")
     return fitting[-1]
+
+
+def _last_change(run: RunFolder) -> int:
+    marks = filter(_is_file, (run.pending_flags, run.record, run.metrics))
+    latest = run.metrics if run.finished else next(marks)
+    return latest.stat().st_mtime_ns
 
 
 def versions_in(parent: Path) -> list[int]:

@@ -59,10 +59,22 @@ class RunRecord:
 
 
 def read_record(folder: RunFolder) -> RunRecord:
+    if folder.resumable and not folder.started:
+        raise UserError(
+            f"{folder.path} stopped before training began. "
+            f"Go on with --resume --run_dir={folder.path}"
+        )
     if not folder.started:
         problem = "has no run.json" if folder.path.is_dir() else "is not a folder"
         raise UserError(f"{folder.path} {problem}. Give --run_dir a folder that training made.")
-    stored = files.read_json(folder.record)
+    try:
+        return _parsed(files.read_json(folder.record), folder)
+    except files.DamagedFile as error:
+        fix = "Restore it from a copy. Nothing can rebuild it, but the exports work without it."
+        raise files.DamagedFile(error.path, error.reason, fix) from None
+
+
+def _parsed(stored: Any, folder: RunFolder) -> RunRecord:
     try:
         if stored["format_version"] > FORMAT_VERSION:
             raise UserError(
@@ -75,12 +87,12 @@ def read_record(folder: RunFolder) -> RunRecord:
         try:
             fields["config"] = from_stored(stored["config"])
             if fields.get("encoder"):
-                fields["encoder"] = ModelConfig(**fields["encoder"])
+                fields["encoder"] = from_stored({"task": "lm", **fields["encoder"]}).model
             return RunRecord(**fields)
         except UserError as error:
-            raise files.damaged(folder.record, str(error).partition(". ")[0]) from None
+            raise files.DamagedFile(folder.record, str(error).partition(". ")[0]) from None
     except (KeyError, TypeError) as error:
-        raise files.damaged(folder.record, f"it is not a run's record ({error!r})") from None
+        raise files.DamagedFile(folder.record, f"it is not a run's record ({error!r})") from None
 
 
 def _version(package: str) -> str:

@@ -36,6 +36,12 @@ COMMAND_FLAGS = {
             }
         },
     ),
+    "escape_formulas": Option(
+        bool,
+        True,
+        "In a .csv or .tsv output, put ' before a cell that a spreadsheet would run as a formula.",
+        commands=_ANSWER,
+    ),
     "top_k": Option(
         int,
         None,

@@ -151,7 +151,8 @@ def resolve(
         raise UserError(
             f"--preset={choice.preset} does not apply to --task={choice.task}. Leave one out."
         )
-    config = from_flat({**preset, **(implied or {}), **typed})
+    stops_early = "monitor" in typed or bool(parse_flag("patience", typed.get("patience", 0)))
+    config = from_flat({"early_stopping": stops_early, **preset, **(implied or {}), **typed})
     if checked:
         refuse_idle_flags(typed, config)
     return config
@@ -185,5 +186,5 @@ def refuse_idle_flags(typed: Mapping[str, Any], config: Config) -> None:
 
 def unknown_flag(name: str, known: list[str]) -> UserError:
     close = difflib.get_close_matches(name, known, n=1)
-    advice = f"Did you mean --{close[0]}?" if close else "--helpfull lists them."
+    advice = f"Did you mean --{close[0]}?" if close else "`tfgcnn COMMAND --helpfull` lists them."
     return UserError(f"There is no flag --{name}. {advice}")

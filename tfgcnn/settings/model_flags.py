@@ -102,6 +102,13 @@ class ModelConfig(Section):
         "A run to start from: a gate_cnn language model, or an earlier classifier.",
         on_resume="weights",
     )
+    drop_labels: bool = _classify_option(
+        bool,
+        False,
+        "Drop the labels of the --init_from run that the training data lacks.",
+        if_missing=True,
+        idle=lambda flags: None if flags.init_from else "a run without --init_from. Leave it out",
+    )
     filter_sizes: tuple[int, ...] = option(
         tuple,
         (1, 2, 3),

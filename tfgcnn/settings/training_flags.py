@@ -138,6 +138,14 @@ class TrainConfig(Section):
         at_least=0,
         idle=lambda flags: flags.patience and without_validation(flags),
     )
+    early_stopping: bool = option(
+        bool,
+        False,
+        "Validate often enough for --patience to act, and give a second fit only as many epochs "
+        "as the best weights had. Giving --monitor or --patience turns this on.",
+        if_missing=False,
+        idle=lambda flags: flags.early_stopping and without_validation(flags),
+    )
     eval_every: int | None = _adjustable(
         int,
         None,
@@ -189,7 +197,7 @@ class DeviceConfig(Section):
         "auto",
         "Where to compute; auto takes GPUs if any.",
         choices=("auto", "cpu", "gpu"),
-        commands=("train", "evaluate", "predict", "score", "generate"),
+        commands=("train", "evaluate", "predict", "score", "generate", "serve"),
     )
     precision: str = _adjustable(
         str,

@@ -1,8 +1,11 @@
 import pytest
+import tensorflow as tf
 
 from tfgcnn import UserError
 from tfgcnn.base import tf_setup
+from tfgcnn.engine.layers.lstm import LSTM
 from tfgcnn.engine.training import devices
+from tfgcnn.engine.training.all_reduce import summed
 from tfgcnn.settings.training_flags import DeviceConfig
 
 
@@ -41,3 +44,47 @@ def test_a_missing_gpu_is_an_error(monkeypatch):
 def test_asking_too_late_for_more_logical_devices_is_explained(run):
     with pytest.raises(UserError, match="new process"):
         devices.choose_devices(DeviceConfig(device="cpu", replicas=9))
+
+
+def test_models_of_one_process_share_no_collective_keys():
+    """On CPUs and GPUs alike, MirroredStrategy sums through collective ops."""
+    for replicas, size in [(2, 3), (2, 5), (3, 4), (2, 6)]:
+        strategy = devices.choose_devices(DeviceConfig(replicas=replicas)).strategy
+        assert "Collective" in type(strategy.extended._get_cross_device_ops(tf.ones(1))).__name__
+        step = tf.function(lambda n=size, on=strategy: on.run(lambda: summed(tf.ones(n))))
+        assert strategy.experimental_local_results(step())[0].numpy().tolist() == [replicas] * size
+
+
+@pytest.mark.parametrize(
+    ("device", "owned", "visible"), [("auto", True, 2), ("cpu", True, 0), ("cpu", False, 2)]
+)
+def test_gpus_grow_their_memory_or_are_hidden_from_a_command_on_the_cpu(
+    monkeypatch, device, owned, visible
+):
+    gpus, growing = ["first", "second"], []
+    monkeypatch.setattr(tf_setup, "_owns_process", owned)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: gpus)
+    monkeypatch.setattr(tf.config, "set_visible_devices", lambda *_: gpus.clear())
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *x: growing.append(x))
+    devices.configure_devices(DeviceConfig(device=device))
+    assert len(gpus) == visible and growing == [(gpu, True) for gpu in gpus]
+
+
+def test_each_replica_gives_the_lstms_loop_its_own_copy_of_the_kernel():
+    strategy = devices.choose_devices(DeviceConfig(replicas=2)).strategy
+    with strategy.scope():
+        layer = LSTM("lstm", 0, 3, 4)
+
+    @tf.autograph.experimental.do_not_convert
+    def read():
+        return layer(tf.ones([5, 2, 3]), goes_on=None, state=tf.zeros([2, 2, 4]))[0]
+
+    graph = tf.function(lambda: strategy.run(read), autograph=False).get_concrete_function().graph
+    loops = [op for op in graph.get_operations() if "While" in op.type]
+    kernels = [
+        (x.device, op.device)
+        for op in loops
+        for x in op.inputs
+        if x.shape == (4, 16) and x.shape.rank
+    ]
+    assert len(kernels) == 2 and all(ours == loop for ours, loop in kernels)

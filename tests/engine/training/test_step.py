@@ -89,7 +89,7 @@ def test_max_norm_bounds_each_labels_weights():
     assert_same(np.linalg.norm(training.weights()["output.kernel"], axis=0), 0.1)
 
 
-@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize("layers", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("precision", "scale"), [("bfloat16", 1.0), ("float16", 1024.0)])
 def test_16_bit_steps_are_near_the_float32_one(precision, scale, layers):
     exact, _ = change(set_up(**PLAIN_SGD, num_layers=layers))

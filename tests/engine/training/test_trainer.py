@@ -49,7 +49,7 @@ def test_the_loss_breaks_a_tie_in_the_monitored_metric():
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(train_csv, bad_step):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Schedule, "learning_rate", lambda _, n: 1e38 if n + 1 == bad_step else 0.01)
-        with pytest.raises(tfgcnn.UserError, match=r"not finite.*step 4, is kept.*--learning_rate"):
+        with pytest.raises(tfgcnn.UserError, match=r"not finite.*step 4, is kept.* learning_rate"):
             train_tiny("run", train_csv, checkpoint_every=4)
     kept = last_checkpoint("run")
     assert kept.state["step"] == 4

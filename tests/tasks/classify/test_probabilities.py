@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tfgcnn
+from flags.result_formats import _rankable
 from tests.helpers import assert_same, make_rows, probabilities, train_tiny
 from tfgcnn.tasks.classify.calibration import fit_path_weights
 from tfgcnn.tasks.classify.metrics import confidence
@@ -103,3 +104,17 @@ def test_balanced_classes_give_a_doubtful_text_to_the_rare_label():
         run = train_tiny(class_weight, rows, class_weight=class_weight, **flags)
         metrics = run.evaluate([("maybe", "rare")])
         assert metrics["accuracy"] == metrics["accuracy_alone"]["network"] == right
+
+
+def test_answers_that_float32_calls_certain_can_be_ranked_and_cut_by_a_typed_threshold(run):
+    task, logits = run._model.task, tf.constant([[gap, 0.0, 0.0] for gap in range(18, 28)])
+    answers = {name: part.numpy() for name, part in task.answers(logits, 0).items()}
+    assert len(set(answers["probabilities"][:, 0])) <= 2
+    chances = np.array([result["probability"] for result in task.results(answers, None, 0)])
+    np.testing.assert_allclose(1 - chances, 2 * np.exp(-np.arange(18, 28)), rtol=1e-3)
+    assert len({_rankable(chance) for chance in chances}) == 10
+    for point in confidence.metrics(chances, np.ones(10), 0)["coverage_curve"]:
+        typed = float(str(point["rounded_threshold"]))
+        exported = task.answers(logits, typed)["label"].numpy() != b""
+        predicted = [result["label"] is not None for result in task.results(answers, None, typed)]
+        assert exported.mean() == np.mean(predicted) == point["coverage"]

@@ -10,12 +10,14 @@ import tfgcnn
 from tests.helpers import (
     assert_same,
     best_arrays,
+    fit_tiny,
     make_rows,
     probabilities,
     slow_but,
     train_tiny,
     untrained,
 )
+from tests.jobs import make_tagged, train_job
 from tfgcnn.api.inherit import new_config
 from tfgcnn.data.loading import scan_splits
 from tfgcnn.engine.layers import weights
@@ -56,7 +58,7 @@ def test_a_run_works_and_can_be_built_on_without_the_run_it_started_from(trained
 def test_old_labels_keep_their_scores_while_labels_and_words_come_and_go(trained, name, capsys):
     earlier = trained(name)
     rows = [row for row in make_rows() if row[1] != "bad"] + NEW
-    setup, config, _ = untrained(rows, init_from=earlier.run_dir)
+    setup, config, _ = untrained(rows, init_from=earlier.run_dir, drop_labels=True)
     assert setup.labels == ["angry", "good", "so-so"]
     assert "New labels: 'angry'. Retired labels: 'bad'." in capsys.readouterr().err
     assert "new0" in setup.lexicon.vocabulary.words
@@ -138,3 +140,28 @@ def test_a_start_that_cannot_work_is_refused(run, trained_lm):
     ]:
         with pytest.raises(tfgcnn.UserError, match=message):
             new_config(flags)
+
+
+def test_labels_that_the_new_data_lacks_are_kept_and_still_given(run, capsys):
+    rows = [row for row in make_rows(seed=1) if row[1] == "good"]
+    fitted = fit_tiny("run", rows + NEW, init_from=run.run_dir, epochs=6, valid_fraction=0)
+    assert "kept without new rows: 'bad', 'so-so'" in capsys.readouterr().err
+    old, new = best_arrays(run.run_dir), best_arrays("run")
+    assert fitted.record.labels == ["angry", "bad", "good", "so-so"]
+    for name in ("output.kernel", "output.bias", "linear.bias"):
+        np.testing.assert_array_equal(new[name][..., [1, 3]], old[name][..., [0, 2]])
+    answers = tfgcnn.load("run").predict(["awful", "great", "okay", "new1 new2"])
+    assert [answer["label"] for answer in answers] == ["bad", "good", "so-so", "angry"]
+
+
+@pytest.mark.slow
+def test_a_kept_label_of_several_keeps_its_threshold_and_one_label_is_enough(trained_job, run):
+    earlier = trained_job("multi_label")
+    rows = [row for row in make_tagged(seed=1) if "bad" not in row[1]]
+    later = train_job("multi_label", "tags", rows, init_from=earlier.run_dir)
+    assert later._model.record.thresholds[0] == earlier._model.record.thresholds[0]
+    assert later.predict(["the awful film"])[0]["labels"] == ["bad"]
+    one = train_tiny("one", [(f"superb {n}", "good") for n in range(20)], init_from=run.run_dir)
+    with pytest.raises(tfgcnn.UserError, match="only one label, 'angry'"):
+        train_tiny("new", NEW, init_from=run.run_dir)
+    assert [answer["label"] for answer in one.predict(["superb", "awful"])] == ["good", "bad"]

@@ -34,7 +34,8 @@ class LSTM(Layer):
         Returns:
             float32 [time, batch, units], and the next state.
         """
-        recurrent = tf.convert_to_tensor(self.recurrent.value)
+        # Read once, here. Otherwise each replica fetches it from the first GPU at every time step.
+        recurrent = tf.identity(self.recurrent.value)
 
         def advance(last: list[tf.Tensor], now: list[tf.Tensor]) -> list[tf.Tensor]:
             output, cell = last if goes_on is None else (part * now[1] for part in last)

@@ -1,14 +1,21 @@
 """Everything that a model can look up: its words, and the keys of its other tables' rows."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tfgcnn.base import files
+from tfgcnn.engine.layers.weights import checksum
 from tfgcnn.engine.text.vocabulary import Vocabulary
+from tfgcnn.runs.checkpoints import Checkpoint
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.runs.vocabulary import keep_words, read_words
+from tfgcnn.runs.vocabulary import checksum_of, read_words
+
+_ARRAYS = ("subwords", "pieces", "ngrams", "shares", "texts")
+# The weight that has a row for each key of an array.
+_TABLES = {"subwords": "embedding.subwords", "pieces": "embedding.pieces", "ngrams": "linear.table"}
 
 
 def _none() -> np.ndarray:
@@ -17,7 +24,7 @@ def _none() -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Lexicon:
-    """A language model has only the vocabulary, and a translator that and `target_vocabulary`.
+    """A language model has only the vocabulary. A translator has two, and `texts`.
 
     Attributes:
         subwords: int64, the keys of the runs of characters that have a vector.
@@ -37,38 +44,54 @@ class Lexicon:
     target_vocabulary: Vocabulary = dataclasses.field(default_factory=lambda: Vocabulary([]))
 
     @classmethod
-    def read(
-        cls, folder: RunFolder, has_features: bool = True, translates: bool = False
-    ) -> "Lexicon":
-        words = Vocabulary(read_words(folder.vocabulary))
+    def read(cls, folder: RunFolder, checkpoint: Checkpoint, translates: bool) -> "Lexicon":
+        """Reads the files that the checkpoint's weights belong to, and names any that is not."""
+        sizes = {name: len(array) for name, array in checkpoint.arrays.items() if array.ndim}
+        fields: dict[str, Any] = {"vocabulary": Vocabulary(read_words(folder.vocabulary))}
         if translates:
-            return cls(words, target_vocabulary=Vocabulary(read_words(folder.target_vocabulary)))
-        arrays: dict[str, Any] = {}
-        if has_features or folder.features.exists():
-            arrays = files.read_arrays(folder.features)
-        try:
-            return cls(words, **arrays)
-        except TypeError:
-            raise files.damaged(folder.features, "it holds other arrays") from None
+            fields["target_vocabulary"] = Vocabulary(read_words(folder.target_vocabulary))
+        if sizes.keys() & _TABLES.values() or folder.features.exists():
+            stored = files.read_arrays(folder.features)
+            fields |= {name: stored[name] for name in _ARRAYS if name in stored}
+        lexicon = cls(**fields)
+        if checkpoint.lexicon:
+            found = lexicon.checksums()
+            wrong = [part for part in found if found[part] != checkpoint.lexicon.get(part)]
+        else:
+            wrong = lexicon._misfits(sizes, translates)
+        if wrong:
+            reason = f"it is not the one that {checkpoint.path.name} was trained with"
+            raise files.DamagedFile(getattr(folder, wrong[0]), reason)
+        return lexicon
+
+    def _misfits(self, sizes: Mapping[str, int], translates: bool) -> list[str]:
+        """For format 1, whose checkpoints have no checksums."""
+        words = "encoder_embedding.table" if translates else "embedding.table"
+        expected = [("vocabulary", words, self.vocabulary.size)]
+        if translates:
+            expected.append(("target_vocabulary", "embedding.table", self.target_vocabulary.size))
+        for name, table in _TABLES.items():
+            expected.append(("features", table, len(getattr(self, name))))
+        return [part for part, table, size in expected if sizes.get(table, size) != size]
+
+    def checksums(self) -> dict[str, int]:
+        """Of each file's content, under that file's name in `RunFolder`."""
+        return {
+            "vocabulary": checksum_of(self.vocabulary.words),
+            "target_vocabulary": checksum_of(self.target_vocabulary.words),
+            "features": checksum(self.arrays()),
+        }
 
     def keep(self, folder: RunFolder) -> None:
-        """Stores a new run's lexicon, or checks that a resumed run still gets the same."""
-        keep_words(folder.vocabulary, self.vocabulary.words)
+        """Writes its files. A resumed run has the same data, so this also mends a damaged one."""
+        files.write_json(folder.vocabulary, list(self.vocabulary.words))
         if self.target_vocabulary.words:
-            keep_words(folder.target_vocabulary, self.target_vocabulary.words)
-        arrays = self.arrays()
-        if not folder.features.exists():
-            if any(len(array) for array in arrays.values()):
-                files.write_arrays(folder.features, arrays)
-            return
-        stored = Lexicon.read(folder).arrays()
-        if not all(np.array_equal(array, stored[name]) for name, array in arrays.items()):
-            raise files.damaged(
-                folder.features, "it does not fit this data, --embeddings and --init_from"
-            )
+            files.write_json(folder.target_vocabulary, list(self.target_vocabulary.words))
+        if any(map(len, self.arrays().values())):
+            files.write_arrays(folder.features, self.arrays())
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return {name: getattr(self, name) for name in _ARRAYS}
 
     @property
     def reads_spellings(self) -> bool:

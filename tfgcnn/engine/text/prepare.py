@@ -56,12 +56,15 @@ def prepare(
     fold: int | None = None,
     known_texts: ArrayLike = (),
     group: WorkerGroup = ALONE,
+    kept_labels: Sequence[str] = (),
 ) -> Prepared:
     """Tokenizes, and cuts the validation split. A `fold` of the training data is the test data.
 
     `known_texts` are those that the first weights were trained on, which can judge nothing.
+    `kept_labels` are those that the model has although the training data does not.
     """
-    labels, seed = list(splits["train"].label_counts), config.training.seed
+    given, seed = list(splits["train"].label_counts), config.training.seed
+    labels = sorted([*given, *kept_labels]) if kept_labels else given
     parts = {
         split: tokenized(
             data, config.text, labels, getattr(config.data, f"{split}_data") != IN_MEMORY, group
@@ -100,13 +103,23 @@ def prepare(
             parts["train"], parts["valid"] = uncut, uncut._replace(rows=rows[:0])
         else:
             _explain_split(
-                held_out, labels if config.target_type in ("label", "soft") else [], fraction
+                held_out, given if config.target_type in ("label", "soft") else [], fraction
             )
+    if "test" in splits:
+        warn_of_trained_rows(parts["test"], np.r_[np.asarray(known_texts, np.int64), store.keys])
     names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
     sizes = ", ".join(f"{len(parts[name].rows):,} {name}" for name in names)
     named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
     logger.info(f"{'Texts' if len(store.sides) == 1 else 'Rows'}: {sizes}.{named}")
     return Prepared(labels, {name: parts[name] for name in names}, uncut)
+
+
+def warn_of_trained_rows(part: Part, trained_texts: np.ndarray) -> None:
+    if seen := int(np.isin(part.store.keys, trained_texts).sum()):
+        logger.warning(
+            f"{part.data.name}: {seen:,} of {counted(part.data.size, 'row')} have a text from the "
+            "training data, so they will score better than new ones."
+        )
 
 
 def _strata(store: TokenStore, target_type: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,13 +37,18 @@ class Devices:
         workers = {"workers": self.group.size} if self.group.size > 1 else {}
         return {"names": self.names, "precision": self.precision, **workers}
 
+    def scope(self) -> contextlib.AbstractContextManager[object]:
+        """Keeps every op off the GPUs, unless those are the devices."""
+        return tf.device("CPU:0") if self.names[0] == "CPU:0" else contextlib.nullcontext()
+
     def first(self) -> "Devices":
         """This process's first device, by itself."""
         return Devices(self.names[:1], self.precision, tf.distribute.get_strategy(), self.settings)
 
 
 def choose_devices(config: DeviceConfig, group: WorkerGroup = ALONE) -> Devices:
-    """Must run before TensorFlow's first op, if it is to make logical CPU devices."""
+    if group is ALONE:
+        configure_devices(config)
     gpus = _gpus(config)
     if config.device == "gpu" and not gpus:
         raise UserError(
@@ -59,13 +65,23 @@ def choose_devices(config: DeviceConfig, group: WorkerGroup = ALONE) -> Devices:
         facts = {"the list of devices": ", ".join(names), "--precision": precision}
         group.assert_equal(facts, "Give them equal devices, and one --device and --precision.")
         return Devices(names, precision, group.strategy, config, group)
-    make_logical_cpus(config)
     names = _gpu_names(config.replicas) if gpus else _cpu_names(config.replicas or 1)
-    # The default on CPUs is collective ops, whose group size is then fixed for the whole process.
-    reduction = None if gpus else tf.distribute.ReductionToOneDevice()
+    return Devices(names, precision, _mirrored(tuple(names)), config)
+
+
+@functools.cache
+def _mirrored(names: tuple[str, ...]) -> tf.distribute.Strategy:
+    """One for a process's life: a new strategy would use the collective keys of the last again.
+
+    So would one over more or fewer devices, but for a base of its own, which only a private
+    attribute can set.
+    """
+
+    class Mirrored(tf.distribute.MirroredStrategy):
+        _collective_key_base = 1000 * (2 * len(names) + names[0].startswith("GPU"))
+
     with tf_setup.tensorflow_hushed():
-        strategy = tf.distribute.MirroredStrategy(names, cross_device_ops=reduction)
-    return Devices(names, precision, strategy, config)
+        return Mirrored(list(names))
 
 
 @contextlib.contextmanager
@@ -93,7 +109,21 @@ def _gpu_names(replicas: int | None) -> list[str]:
     return [f"GPU:{number}" for number in range(replicas or available)]
 
 
-def make_logical_cpus(config: DeviceConfig) -> None:
+def configure_devices(config: DeviceConfig) -> None:
+    """Does what TensorFlow allows only before its first op.
+
+    A process that uses a GPU takes its memory only as needed, and one that does not takes none.
+    Only the command line hides the GPUs: a notebook may want them for its next model.
+    """
+    with contextlib.suppress(RuntimeError, ValueError):  # The application has set them up itself.
+        if config.device == "cpu" and tf_setup.owns_process():
+            tf.config.set_visible_devices([], "GPU")
+        for gpu in tf.config.get_visible_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
+    _make_logical_cpus(config)
+
+
+def _make_logical_cpus(config: DeviceConfig) -> None:
     """Makes as many as the replicas need, if there is no GPU for them."""
     replicas = config.replicas or 1
     cpu = tf.config.list_physical_devices("CPU")[0]

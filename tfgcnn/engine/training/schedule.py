@@ -35,6 +35,9 @@ class Schedule:
             stretch = repeats * steps_per_epoch
             total = config.max_steps or usual_epochs * stretch
         total = min(total, config.max_steps or total)
+        if config.early_stopping and config.patience and total <= (config.patience + 1) * stretch:
+            # The run would be over before its patience was.
+            stretch = max(total // (2 * config.patience + 2), 1)
         scale = replicas ** _POWERS[config.scale_learning_rate]
         warmup = config.warmup_steps
         # A scaled rate is too high for the first steps (Goyal et al. 2017, arXiv 1706.02677).

@@ -13,6 +13,7 @@ from tensorboard.plugins.hparams import api as hparams
 
 from tfgcnn.base import files
 from tfgcnn.base.log import printable
+from tfgcnn.engine.paths import plain_path
 from tfgcnn.settings.options import as_typed
 
 # The histogram op needs 30 doubles for each value, so a large table is sampled.
@@ -25,20 +26,22 @@ class Summaries:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        with self._errors_explained():
-            self._writer = tf.summary.create_file_writer(str(folder), max_queue=100)
+        with contextlib.ExitStack() as stack, self._errors_explained():
+            plain = stack.enter_context(plain_path(folder))
+            self._writer = tf.summary.create_file_writer(plain, max_queue=100)
+            self._cleanup = stack.pop_all()
 
     def close(self) -> None:
-        with self._errors_explained():
+        with self._cleanup, self._errors_explained():
             self._writer.close()
 
-    def hyperparameters(self, settings: Mapping[str, Any]) -> None:
+    def hyperparameters(self, trial: str, settings: Mapping[str, Any]) -> None:
         plain = {
             name: value if isinstance(value, int | float) else printable(as_typed(value))
             for name, value in settings.items()
         }
         with self._writing(0):
-            hparams.hparams(plain, trial_id=printable(self._folder.parent.name))
+            hparams.hparams(plain, trial_id=printable(trial))
 
     def scalars(self, step: int, group: str, values: Mapping[str, float]) -> None:
         with self._writing(step):

@@ -85,8 +85,10 @@ class Trainer:
         """Whether `fit` would change nothing."""
         return self.done and self.state.validated_step == self.state.step
 
-    def fit(self, tensorboard: Path, hyperparameters: Mapping[str, Any]) -> None:
+    def fit(self, tensorboard: Path, name: str, hyperparameters: Mapping[str, Any]) -> None:
         """Runs to the end of the schedule or an early stop, leaving the best weights on disk.
+
+        `name` tells this fit from others in TensorBoard.
 
         Raises:
             Interrupted: after saving, on Ctrl-C or SIGTERM.
@@ -100,7 +102,7 @@ class Trainer:
             self._summaries = None
             if self._group.is_chief:
                 self._summaries = stack.enter_context(contextlib.closing(Summaries(tensorboard)))
-                self._summaries.hyperparameters(hyperparameters)
+                self._summaries.hyperparameters(name, hyperparameters)
             self._progress = stack.enter_context(
                 Progress(self.schedule, state.step, self._task.unit)
             )
@@ -226,12 +228,14 @@ class Trainer:
         try:
             weights.restore(self._variables, checkpoint.arrays)
         except ValueError as error:
-            raise files.damaged(checkpoint.path, error) from None
+            raise files.DamagedFile(
+                checkpoint.path, error, "Delete it, and resume again."
+            ) from None
         state = TrainState.from_stored(checkpoint.state)
-        if state.validated_step and not self._checkpoints.best_path.exists():
+        if state.validated_step and not self._checkpoints.has_best():
             logger.warning(
-                f"{self._checkpoints.best_path} is lost. Choosing the best weights anew, "
-                f"from step {state.step} on."
+                f"{self._checkpoints.best_path} is lost or damaged. "
+                f"Choosing the best weights anew, from step {state.step} on."
             )
             state.validated_step, state.best_score, state.stale_validations = 0, None, 0
         return state

@@ -11,7 +11,6 @@ import jinja2
 import markupsafe
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure, shaded
 from tfgcnn.base.log import counted, printable
 from tfgcnn.base.version import VERSION
@@ -79,15 +78,17 @@ def write_report(
         file.write(page.encode())
 
 
+def has_report(folder: RunFolder) -> bool:
+    """Whether it is there, and not cut short."""
+    return folder.report.is_file() and folder.report.read_bytes().rstrip().endswith(b"</html>")
+
+
 def _weakest_first(scores: Metrics) -> tuple[bool, float]:
     return not scores["support"], scores["f1"]
 
 
 def _learning_curves(folder: RunFolder) -> list[Chart]:
-    try:
-        latest = Checkpoints(folder.checkpoints).latest()
-    except UserError:  # A finished run needs only its best weights.
-        latest = None
+    latest = Checkpoints(folder.checkpoints).latest()
     curves = latest.state.get("curves", {}) if latest else {}
     return [
         chart(

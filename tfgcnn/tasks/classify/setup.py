@@ -39,8 +39,10 @@ def set_up(
     splits: Mapping[str, ScannedData], config: Config, devices: Devices, fold: int | None
 ) -> Setup:
     earlier = WarmStart.of(config.model.init_from)
-    labels, parts, uncut = prepare(splits, config, fold, earlier.lexicon.texts, devices.group)
-    earlier.announce(labels)
+    given, drops = list(splits["train"].label_counts), config.model.drop_labels
+    kept = [] if drops else earlier.labels_missing_from(given)
+    labels, parts, uncut = prepare(splits, config, fold, earlier.lexicon.texts, devices.group, kept)
+    earlier.announce(given, drops)
     pretrained = None
     if config.model.embeddings:
         pretrained = load_pretrained(config, uncut.store.words, uncut.store.word_counts(uncut.rows))
@@ -75,12 +77,14 @@ def _setup(
         task = class_of(TARGETS[config.target.target])(
             config, lexicon, labels, devices.precision, earlier.encoder
         )
+    task.without_rows = np.isin(np.arange(train.outputs), train.label_ids, invert=True)
     task.prepare_for(train)
     earlier.copy_weights_to(task)
     if pretrained:
         task.model.embedding.set_pieces(pretrained.vectors)
     if "naive_bayes" in task.model.path_weights.first:
-        counts = earlier.ngram_counts(task) * earlier.share_missing_from(_texts(parts["train"]))
+        counts = earlier.ngram_counts(task)
+        counts[:, ~task.without_rows] *= earlier.share_missing_from(_texts(parts["train"]))
         _count(counts, task, train)
         task.model.linear.set_counts(counts)
     batches: dict[str, Batches] = {

@@ -27,6 +27,7 @@ Results: TypeAlias = list[dict[str, Any]]
 _MARGINS = Adagrad(rate=0.45, first_square=10.0)
 # Adam would move a subword that one word has as far as one that thousands share.
 _SUBWORDS = Adagrad(rate=0.3, first_square=1e-5)
+_NEVER = -30.0  # A score that adds nothing to any loss.
 _ENCODER_RATE = RateMultiplier(0.3)
 
 
@@ -46,6 +47,8 @@ class ClassifierTask(abc.ABC):
     ) -> None:
         """With no `labels` there is one output."""
         self.config, self.lexicon, self.labels = config, lexicon, list(labels)
+        # The outputs that a warm start has kept, and that training has no rows for.
+        self.without_rows = np.zeros(max(len(labels), 1), bool)
         self.features = WordFeatures(lexicon)
         self.model = Classifier(
             config.model, lexicon, max(len(labels), 1), config.training.seed, training_dtype,
@@ -76,6 +79,9 @@ class ClassifierTask(abc.ABC):
     ) -> tuple[Tensors, Tensors]:
         """In training, the loss and the other figures are those of the network alone."""
         scores = self.model.scores(self.features(batch), dropout_key)
+        if dropout_key is not None and self.without_rows.any():
+            # Every row would count against those labels, until the model never gave them.
+            scores = {name: tf.where(self.without_rows, _NEVER, x) for name, x in scores.items()}
         logits = self.model.path_weights(scores) if dropout_key is None else scores[NETWORK]
         targets = self._targets(batch)
         losses = self._losses(logits, targets)

@@ -14,7 +14,7 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
-from tfgcnn.engine.text.prepare import Part, prepare, tokenized
+from tfgcnn.engine.text.prepare import Part, prepare, tokenized, warn_of_trained_rows
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.runs.report.findings import Findings
@@ -84,6 +84,11 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             logger.info(f"Weights fitted on the validation data: {shown}.")
         if tunes:
             tuned = tuned_thresholds(mix(scores).numpy(), targets)
+            if record.config.model.init_from and not record.config.model.drop_labels:
+                # A label that the data lacks keeps the earlier run's threshold.
+                earlier = self.task.model.thresholds.values.numpy().astype(float).round(3)
+                in_data = np.isin(np.arange(len(tuned)), valid.examples.label_ids)
+                tuned = np.where(in_data, tuned, earlier).tolist()
             self.record = dataclasses.replace(self.record, thresholds=tuned)
             logger.info(f"Thresholds tuned on the validation data: {min(tuned)} to {max(tuned)}.")
         self._as_fitted(self.task)
@@ -114,6 +119,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         self, data: ScannedData, batch_size: int | None = None, **settings: Any
     ) -> Labelled:
         part = tokenized(data, self.record.config.text, self.record.labels, cache=False)
+        warn_of_trained_rows(part, self.lexicon.texts)
         return self._batches(part, batch_size, **settings)
 
     def held_out(self, train: ScannedData, **settings: Any) -> Labelled | None:

@@ -16,6 +16,7 @@ from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.models.linear_path import counts_of
+from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
 from tfgcnn.tasks.classify.task import ClassifierTask
 
 _BY_LABEL = (
@@ -38,31 +39,37 @@ class WarmStart:
     arrays: Mapping[str, np.ndarray]
     encoder: ModelConfig | None
     path_weights: Mapping[str, float] | None = None
+    thresholds: Sequence[float] | None = None
 
     @classmethod
     def of(cls, path: str | None) -> "WarmStart":
         if path is None:
             return cls(None, Lexicon(Vocabulary([])), [], {}, None)
-        folder = RunFolder(Path(path))
+        folder = RunFolder(Path(path)).in_use
         record = read_record(folder)
         checkpoint, lexicon = best_weights(folder, record)
         encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
-        return cls(path, lexicon, record.labels, checkpoint.arrays, encoder, record.mix)
+        return cls(
+            path, lexicon, record.labels, checkpoint.arrays, encoder, record.mix, record.thresholds
+        )
 
     def checksum(self) -> int | None:
         return checksum(self.arrays) if self.path else None
 
-    def announce(self, labels: Sequence[str]) -> None:
+    def labels_missing_from(self, labels: Sequence[str]) -> list[str]:
+        return _without(self.labels, labels)
+
+    def announce(self, labels: Sequence[str], drops_labels: bool) -> None:
+        """`labels` are those of the new data."""
         if not self.path:
             return
-        notes = [
-            f"Starting from the {'classifier' if len(self.lexicon.texts) else 'language model'} in"
-        ]
-        notes.append(f"{self.path}.")
-        for kind, these, those in (("New", labels, self.labels), ("Retired", self.labels, labels)):
-            keys = set(map(label_key, those))
-            if self.labels and (missing := [repr(n) for n in these if label_key(n) not in keys]):
-                notes.append(f"{kind} labels: {listed(missing)}.")
+        kind = "classifier" if len(self.lexicon.texts) else "language model"
+        notes = [f"Starting from the {kind} in {self.path}."]
+        if self.labels and (new := _without(labels, self.labels)):
+            notes.append(f"New labels: {listed(list(map(repr, new)))}.")
+        if missing := listed(list(map(repr, self.labels_missing_from(labels)))):
+            kept = f"Labels kept without new rows: {missing}. --drop_labels drops them."
+            notes.append(f"Retired labels: {missing}." if drops_labels else kept)
         logger.info(" ".join(notes))
 
     def share_missing_from(self, texts: np.ndarray) -> float:
@@ -79,6 +86,9 @@ class WarmStart:
                     # A new word starts as what the earlier model took it for.
                     value[:] = self.arrays[name][UNKNOWN_ID]
                 variable.assign(self._over(value, name, task))
+        if self.thresholds and isinstance(task, MultiLabel) and task.without_rows.any():
+            earlier = dict(zip(map(label_key, self.labels), self.thresholds, strict=True))
+            task.set_thresholds([earlier.get(label_key(label), 0.5) for label in task.labels])
         # It stands until a new one is fitted, for which there may be no rows.
         if self.path_weights and self.path_weights.keys() == task.model.path_weights.first.keys():
             task.model.path_weights.set(self.path_weights)
@@ -100,6 +110,11 @@ class WarmStart:
             ours[-1], theirs[-1] = _shared(*keys)
         value[np.ix_(*ours)] = old[np.ix_(*theirs)]
         return value
+
+
+def _without(labels: Sequence[str], others: Sequence[str]) -> list[str]:
+    keys = set(map(label_key, others))
+    return [label for label in labels if label_key(label) not in keys]
 
 
 def _shared(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

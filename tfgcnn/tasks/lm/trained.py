@@ -90,6 +90,8 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         return traced_once(generator.begin), traced_once(generator.advance)
 
     def batches_of(self, data: Corpus, batch_size: int | None = None, **settings: Any) -> Batches:
+        if data.fingerprint == self.record.data["train"]["fingerprint"]:
+            logger.warning(f"{data.name} is the training text, which scores better than new text.")
         ids = ids_of(data, self.task.tokens, self.lexicon.vocabulary)
         return self.task.evaluation_batches(ids, batch_size, settings.get("seq_len"))
 

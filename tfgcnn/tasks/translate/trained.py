@@ -14,7 +14,7 @@ from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.engine.task import Batches
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.prepare import Part, prepare, tokenized
+from tfgcnn.engine.text.prepare import Part, prepare, tokenized, warn_of_trained_rows
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, Setup, TrainedModel
 from tfgcnn.engine.training.devices import Devices
@@ -32,7 +32,9 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
         parts = prepare(splits, config, group=devices.group).parts
         train = parts.pop("train")
         lexicon = Lexicon(
-            train.vocabulary(config.text, 0), target_vocabulary=train.vocabulary(config.text, 1)
+            train.vocabulary(config.text, 0),
+            texts=np.unique(train.store.keys[train.rows]),
+            target_vocabulary=train.vocabulary(config.text, 1),
         )
         longest = min(int(train.store.sides[1].lengths(train.rows).max()), config.text.max_length)
         decoding = Decoding(config.target.beam_size, config.target.max_new_tokens or 2 * longest)
@@ -80,6 +82,7 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
         self, data: ScannedData, batch_size: int | None = None, **settings: Any
     ) -> Batches:
         part = tokenized(data, self.record.config.text, [], cache=False)
+        warn_of_trained_rows(part, self.lexicon.texts)
         return self._batches(part, batch_size, self.decoding(**settings))
 
     def held_out(self, train: ScannedData, **settings: Any) -> Batches | None:

@@ -69,8 +69,9 @@ class SingleLabel(ClassifierTask):
         """A text whose likeliest label is below `threshold` gets an empty `label`."""
         probabilities, names = tf.nn.softmax(logits), tf.constant(self.labels)
         label = tf.gather(names, tf.argmax(probabilities, axis=1))
+        unsure = _confidence(probabilities) < tf.constant(threshold, tf.float64)
         return {
-            "label": tf.where(tf.reduce_max(probabilities, axis=1) < threshold, "", label),
+            "label": tf.where(unsure, "", label),
             "probabilities": probabilities,
             "classes": for_each_row(names, logits),
         }
@@ -78,7 +79,8 @@ class SingleLabel(ClassifierTask):
     def results(
         self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
     ) -> Results:
-        probabilities = answers["probabilities"]
+        probabilities = answers["probabilities"].astype(np.float64)
+        probabilities /= probabilities.sum(axis=1, keepdims=True)  # As in `_confidence`.
         unsure = confidence.abstains(probabilities.max(axis=1), least).tolist()
         return [
             {
@@ -115,7 +117,7 @@ class SingleLabel(ClassifierTask):
         if scores is None:
             return totals
         totals[EACH + "right"] = right
-        totals[EACH + "confidence"] = tf.reduce_max(tf.nn.softmax(logits), axis=1)
+        totals[EACH + "confidence"] = _confidence(tf.nn.softmax(logits))
         if linear := {name: part for name, part in scores.items() if name != NETWORK}:
             alone = scores[NETWORK], self.model.path_weights(linear)
             totals["correct_alone"] = tf.stack([total(_is_right(part, labels)) for part in alone])
@@ -134,6 +136,16 @@ class SingleLabel(ClassifierTask):
 def balancing_weights(counts: np.ndarray) -> np.ndarray:
     """Gives each label that has rows the same total weight, and the mean row a weight of 1."""
     return (counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
+
+
+def _confidence(probabilities: tf.Tensor) -> tf.Tensor:
+    """The likeliest label's probability, float64 [batch].
+
+    In float32 it is often exactly 1. The small ones are still exact, so dividing by the sum of all
+    tells such answers apart again.
+    """
+    wide = tf.cast(probabilities, tf.float64)
+    return tf.reduce_max(wide, axis=1) / tf.reduce_sum(wide, axis=1)
 
 
 def _is_right(scores: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
