@@ -68,6 +68,7 @@ COLUMNS = {"outputs": {"same": ["a", "é"], "size": [1, 2]}}
         ({"instances": ["a", "é"]}, ROWS),
         ({"instances": [{"text": "a"}, {"text": {"b64": "w6k="}}], "signature_name": ""}, ROWS),
         ({"instances": ["a", {"b64": "w6k="}]}, ROWS),
+        ({"instances": [{"b64": "YQ"}, {"b64": "w6\nk"}]}, ROWS),
         ({"inputs": ["a", "é"]}, COLUMNS),
         ({"inputs": {"text": ["a", "é"], "ignored": 1}}, COLUMNS),
         pytest.param(gzip.compress('{"inputs": ["a", "é"]}'.encode()), COLUMNS, id="gzip"),
@@ -111,6 +112,7 @@ def test_the_status_is_that_of_tensorflow_serving():
         (({"instances": []},), 400, "one or more texts"),
         (({"instances": ["a", 7]},), 400, "Item 1 of text is 7"),
         (({"instances": [{"b64": "?"}]},), 400, "Item 0 of text"),
+        (({"instances": [{"b64": "YWJjZ"}]},), 400, "Item 0 of text"),
         (
             ({"instances": [{"txt": "a"}]},),
             400,

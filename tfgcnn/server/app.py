@@ -1,14 +1,13 @@
 """The ASGI application: its routes, limits and errors."""
 
 import asyncio
-import json
 import re
 import zlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from tfgcnn.base.log import logger
-from tfgcnn.server import protocol
+from tfgcnn.server import connections, protocol
 from tfgcnn.server.batcher import Batcher
 from tfgcnn.server.protocol import Columns, Inputs, Refusal, Request
 
@@ -28,29 +27,38 @@ class App:
         version: int,
         signatures: Mapping[str, Inputs],
         model: Callable[[Request], Columns],
+        labels: Sequence[str] = (),
     ) -> None:
         self._name, self._version, self._signatures = name, str(version), signatures
-        self._answer = Batcher(model)
+        self._most_texts = protocol.most_texts(labels)
+        self._answer = Batcher(model, self._most_texts)
         self._waiting = 0
 
     async def __call__(
         self, scope: Mapping[str, Any], receive: Receive, send: Callable[[Any], Awaitable[None]]
     ) -> None:
+        connection = scope.get("state", {}).get("connection")
+        allow = connection.allow if connection else lambda seconds: None
+        allow(SECONDS_FOR_A_BODY + 1)  # The 408 comes first.
         try:
-            status, content = 200, await self._route(scope, receive)
+            status, body = 200, await self._route(scope, receive, allow)
         except Refusal as refusal:
-            status, content = refusal.status, {"error": str(refusal)}
+            status, body = refusal.status, _error(str(refusal))
         except asyncio.CancelledError:
-            status, content = 503, {"error": "The server is stopping. Try again later."}
+            status, body = 503, _error("The server is stopping. Try again later.")
         except Exception as error:
             logger.error(f"A request failed: {error!r:.500}")
-            status, content = 500, {"error": "The model failed. The server's log says why."}
-        body = json.dumps(content, default=_decoded).encode()
+            status, body = 500, _error("The model failed. The server's log says why.")
+        allow(connections.SECONDS_TO_READ)
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
+        if connection:
+            connection.answered()
 
-    async def _route(self, scope: Mapping[str, Any], receive: Receive) -> Any:
+    async def _route(
+        self, scope: Mapping[str, Any], receive: Receive, allow: Callable[[float | None], None]
+    ) -> bytes:
         base = f"/v1/models/{self._name}"
         if not (route := _ROUTE.fullmatch(scope["path"])):
             raise Refusal(404, f"There is no such route. Use GET {base}, or POST {base}:predict.")
@@ -63,12 +71,14 @@ class App:
         if not route["verb"]:
             status = {"error_code": "OK", "error_message": ""}
             version = {"version": self._version, "state": "AVAILABLE", "status": status}
-            return {"model_version_status": [version]}
+            return protocol.encoded({"model_version_status": [version]})
+        body = await _body(receive)
         if self._waiting >= MOST_WAITING:
             raise Refusal(503, f"{MOST_WAITING:,} requests are already waiting. Try again later.")
         self._waiting += 1
         try:
-            request = protocol.parse(await _body(receive), self._signatures)
+            request = protocol.parse(body, self._signatures, self._most_texts)
+            allow(None)
             # After the body, all that can be received is that the client has left.
             answer = self._answer(request)
             left: asyncio.Future[Any] = asyncio.ensure_future(receive())
@@ -79,7 +89,7 @@ class App:
                 unanswered = answer.cancel()
             if unanswered:
                 raise Refusal(400, "The client has left.")
-            return protocol.response(request, answer.result())
+            return answer.result()
         finally:
             self._waiting -= 1
 
@@ -104,5 +114,5 @@ async def _body(receive: Receive) -> bytes:
     return body
 
 
-def _decoded(value: bytes) -> str:
-    return value.decode(errors="replace")
+def _error(message: str) -> bytes:
+    return protocol.encoded({"error": message})

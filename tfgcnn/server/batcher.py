@@ -2,23 +2,23 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from tfgcnn.server.protocol import Columns, Request
+from tfgcnn.server.protocol import Columns, Request, response
 
 _MOST_TEXTS_TOGETHER, _MOST_BYTES_TOGETHER = 256, 1 << 20
-Waiting = tuple[Request, "asyncio.Future[Columns]"]
+Waiting = tuple[Request, "asyncio.Future[bytes]"]
 
 
 class Batcher:
-    def __init__(self, model: Callable[[Request], Columns]) -> None:
-        self._model = model
-        self._waiting: dict[asyncio.Future[Columns], Request] = {}
+    def __init__(self, model: Callable[[Request], Columns], most_texts: int) -> None:
+        self._model, self._most_texts = model, min(most_texts, _MOST_TEXTS_TOGETHER)
+        self._waiting: dict[asyncio.Future[bytes], Request] = {}
         self._working: asyncio.Task[None] | None = None
 
-    def __call__(self, request: Request) -> "asyncio.Future[Columns]":
+    def __call__(self, request: Request) -> "asyncio.Future[bytes]":
         """Cancel the answer if it is no longer wanted."""
-        answer: asyncio.Future[Columns] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self._waiting[answer] = request
         answer.add_done_callback(lambda done: self._waiting.pop(done, None))
         if self._working is None or self._working.done():
@@ -28,21 +28,29 @@ class Batcher:
     async def _work(self) -> None:
         while batch := self._next_batch():
             requests, answers = zip(*batch, strict=True)
-            texts = {
-                name: [text for request in requests for text in request.texts[name]]
-                for name in requests[0].texts
-            }
             try:
-                outputs = await asyncio.to_thread(self._model, requests[0]._replace(texts=texts))
+                bodies = await asyncio.to_thread(self._bodies, requests)
             except Exception as error:
                 for answer in answers:
                     if not answer.done():
                         answer.set_exception(error)
                 continue
-            bounds = itertools.pairwise([0, *itertools.accumulate(one.size for one in requests)])
-            for answer, (start, end) in zip(answers, bounds, strict=True):
+            for answer, body in zip(answers, bodies, strict=True):
                 if not answer.done():  # Its request may have been cancelled.
-                    answer.set_result({name: rows[start:end] for name, rows in outputs.items()})
+                    answer.set_result(body)
+
+    def _bodies(self, requests: Sequence[Request]) -> list[bytes]:
+        """Also encodes the answers, which for many labels takes longer than the model does."""
+        texts = {
+            name: [text for request in requests for text in request.texts[name]]
+            for name in requests[0].texts
+        }
+        outputs = self._model(requests[0]._replace(texts=texts))
+        bounds = itertools.pairwise([0, *itertools.accumulate(one.size for one in requests)])
+        return [
+            response(request, {name: rows[start:end] for name, rows in outputs.items()})
+            for request, (start, end) in zip(requests, bounds, strict=True)
+        ]
 
     def _next_batch(self) -> list[Waiting]:
         """Takes requests in their order, while they are plain texts for one signature.
@@ -55,7 +63,7 @@ class Batcher:
             if answer.done():
                 continue
             size, length = size + request.size, length + request.length
-            fits = size <= _MOST_TEXTS_TOGETHER and length <= _MOST_BYTES_TOGETHER
+            fits = size <= self._most_texts and length <= _MOST_BYTES_TOGETHER
             is_plain = "text" in request.texts and not request.numbers
             if batch and not (fits and is_plain and request.signature == batch[0][0].signature):
                 break

@@ -3,19 +3,23 @@
 import base64
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
-from tfgcnn.base.log import listed
+from tfgcnn.base.log import counted, listed
 from tfgcnn.settings.config import GENERATION, flags_of
 
 MOST_TEXTS = 4096
 MOST_NEW_TOKENS = 4096
 MOST_GENERATED = 16_384  # A language model continues a request's prompts one after the other.
 MOST_SEARCHED = 1 << 20
+# Each text's answer has every label's name and probability.
+MOST_SCORES, MOST_NAME_BYTES = 1 << 19, 1 << 26
+_VALUES_AT_ONCE = 1 << 12
 _NUMBERS = {**flags_of("predict"), **GENERATION}
+_ENCODER = json.JSONEncoder(default=lambda text: text.decode(errors="replace"))
 
 # A signature's inputs: `str` for a string of each row; `int` or `float` for a number for all rows.
 Inputs = Mapping[str, type]
@@ -55,7 +59,7 @@ class Request(NamedTuple):
         return sum(len(text) for texts in self.texts.values() for text in texts)
 
 
-def parse(body: bytes, signatures: Mapping[str, Inputs]) -> Request:
+def parse(body: bytes, signatures: Mapping[str, Inputs], most: int = MOST_TEXTS) -> Request:
     try:
         found = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -67,7 +71,7 @@ def parse(body: bytes, signatures: Mapping[str, Inputs]) -> Request:
         raise _bad(f"There is no signature {name!r:.60}. Give one of {listed(list(signatures))}")
     inputs, by_row = signatures[name], "instances" in found
     given = _of_rows(found["instances"], inputs) if by_row else _of_columns(found["inputs"], inputs)
-    texts = {key: _texts(key, given[key]) for key in inputs if inputs[key] is str}
+    texts = {key: _texts(key, given[key], most) for key in inputs if inputs[key] is str}
     if len(set(map(len, texts.values()))) > 1:
         raise _bad(f"{' and '.join(texts)} have different numbers of texts")
     numbers = {
@@ -83,16 +87,37 @@ def parse(body: bytes, signatures: Mapping[str, Inputs]) -> Request:
     return Request(name, texts, numbers, by_row)
 
 
-def response(request: Request, outputs: Columns) -> dict[str, Any]:
+def most_texts(labels: Sequence[str]) -> int:
+    """How many texts one call of the model may answer."""
+    by_count = MOST_SCORES // max(len(labels), 1)
+    return max(1, min(MOST_TEXTS, by_count, MOST_NAME_BYTES // len(json.dumps(labels))))
+
+
+def response(request: Request, outputs: Columns) -> bytes:
     """A lone output has no name."""
-    key = "predictions" if request.by_row else "outputs"
     if len(outputs) == 1:
-        return {key: next(iter(outputs.values()))}
-    if not request.by_row:
-        return {key: outputs}
-    return {
-        key: [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
-    }
+        rows = next(iter(outputs.values()))
+    elif request.by_row:
+        rows = [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
+    width = sum(len(one[0]) if isinstance(one[0], list) else 1 for one in outputs.values())
+    step = max(1, _VALUES_AT_ONCE // width)
+    if len(outputs) == 1 or request.by_row:
+        content = _in_steps(rows, step)
+    else:
+        content = b"{%b}" % b", ".join(
+            b"%b: %b" % (encoded(name), _in_steps(column, step)) for name, column in outputs.items()
+        )
+    return b'{"%b": %b}' % (b"predictions" if request.by_row else b"outputs", content)
+
+
+def encoded(value: Any) -> bytes:
+    return _ENCODER.encode(value).encode()
+
+
+def _in_steps(rows: list[Any], step: int) -> bytes:
+    """No other thread runs during a call of the encoder, so each call is kept short."""
+    parts = (encoded(rows[start : start + step])[1:-1] for start in range(0, len(rows), step))
+    return b"[%b]" % b", ".join(parts)
 
 
 def _of_rows(instances: Any, inputs: Inputs) -> dict[str, Any]:
@@ -121,12 +146,13 @@ def _named(value: Any, inputs: Inputs, what: str) -> dict[str, Any]:
     return value
 
 
-def _texts(name: str, values: Any) -> list[bytes]:
+def _texts(name: str, values: Any, most: int) -> list[bytes]:
     if not isinstance(values, list) or not values:
         raise _bad(f"{name} needs a list of one or more texts")
-    if len(values) > MOST_TEXTS:
+    if len(values) > most:
+        why = " The answer for each text lists all of this model's labels." * (most < MOST_TEXTS)
         raise Refusal(
-            413, f"A request may have {MOST_TEXTS:,} texts, and this has {len(values):,}."
+            413, f"A request may have {counted(most, 'text')}, and this has {len(values):,}.{why}"
         )
     return [_text(name, number, value) for number, value in enumerate(values)]
 
@@ -136,7 +162,8 @@ def _text(name: str, number: int, value: Any) -> bytes:
         return utf8([value])[0]
     try:
         if value.keys() == {"b64"}:
-            return base64.b64decode(value["b64"], validate=True)
+            code = "".join(value["b64"].split())
+            return base64.b64decode(code + "=" * (-len(code) % 4), validate=True)
     except (AttributeError, TypeError, ValueError):
         pass
     raise _bad(f'Item {number} of {name} is {value!r:.60}. Give a string, or {{"b64": BASE64}}')

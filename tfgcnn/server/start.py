@@ -4,6 +4,7 @@ import gc
 import ipaddress
 import re
 import socket
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,8 +17,6 @@ from tfgcnn.server.app import App
 from tfgcnn.server.protocol import Model
 from tfgcnn.settings.config import FLAGS
 
-_SECONDS_TO_FINISH = 30
-
 
 def serve_export(
     folder: RunFolder,
@@ -28,22 +27,24 @@ def serve_export(
 ) -> None:
     """Returns, or raises the signal again, once the requests in flight have their answers."""
     try:
-        import uvicorn
+        from tfgcnn.server.http_server import HttpServer
     except ImportError:
         raise UserError(
             "serve needs its extra: install tfgcnn[serve], or pip install uvicorn."
         ) from None
     if not re.fullmatch(r"[\w.-]+", model_name, re.ASCII):
         raise UserError(f"--model_name={model_name} is not valid. Use letters, digits, ., _ and -.")
-    config = read_record(folder).config
+    record = read_record(folder)
     if not (version := max(versions_in(folder.export), default=0)):
         raise UserError(
             f"{folder.export} has no version. Run export --run_dir={folder.path} first."
         )
     with _bound(host, port) as listener:
-        tf_setup.share_cores(config.parallel_branches(training=False))
+        tf_setup.share_cores(record.config.parallel_branches(training=False))
         model = load(folder.export / str(version))
-        app = App(model_name, version, model.signatures, lambda one: one.answered_by(model))
+        app = App(
+            model_name, version, model.signatures, lambda one: one.answered_by(model), record.labels
+        )
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning(f"Anyone who can reach {address} can use the model, with no password.")
@@ -55,13 +56,9 @@ def serve_export(
             f"http://{f'[{address}]' if ':' in address else address}:{port}/v1/models/{model_name}"
         )
         logger.info(f"Serving {folder.export / str(version)} at {url}:predict")
-        settings = uvicorn.Config(
-            app, lifespan="off", ws="none", log_level="error", access_log=False,
-            proxy_headers=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH,
-        )  # fmt: skip
         # Otherwise a full collection walks all of TensorFlow's objects while requests wait.
         gc.freeze()
-        uvicorn.Server(settings).run([listener])
+        HttpServer(app).run([listener])
 
 
 def _bound(host: str, port: int) -> socket.socket:
@@ -72,7 +69,8 @@ def _bound(host: str, port: int) -> socket.socket:
         )[0]
         listener = socket.socket(family, kind, protocol)
         try:
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if sys.platform != "win32":  # There it would let two servers share the port.
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(address)
         except OSError:
             listener.close()
