@@ -91,6 +91,47 @@ def test_a_models_folder_gives_the_pieces_of_its_own_tokenizer(kind, pieces):
             loaded("model", ["undo", "Undo"], tokens="whitespace")
 
 
+def model_folder(size, **files):
+    Path("model").mkdir()
+    save_file({"tokens_embed.weight": np.eye(size, dtype="f")}, "model/model.safetensors")
+    for name, content in files.items():
+        Path(f"model/{name}.json").write_text(json.dumps(content))
+
+
+@pytest.mark.parametrize("whole_tokenizer", [False, True])
+@pytest.mark.parametrize("lowers", [False, True])
+def test_do_lower_case_says_whether_a_model_knows_capitals(lowers, whole_tokenizer):
+    model_folder(5, tokenizer_config={"do_lower_case": lowers})
+    Path("model/vocab.txt").write_text("[UNK]\na\nA\nun\nUn")
+    if whole_tokenizer:
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece("model/vocab.txt"))
+        tokenizer.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=not lowers)
+        tokenizer.save("model/tokenizer.json")
+    if lowers:
+        with pytest.raises(UserError, match="knows no capital letters"):
+            loaded("model", ["un", "Un"], tokens="whitespace")
+    else:
+        result = loaded("model", ["un", "Un"], tokens="whitespace", extra_words=0)
+        assert result.vectors.argmax(axis=1).tolist() == [3, 4]
+        assert result.facts == {"coverage": 1, "tokenizer_agreement": 1}
+
+
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_a_piece_with_the_end_of_word_suffix_ends_a_word(in_bytes):
+    pieces = ["u", "n", "d", "o", "n</w>", "o</w>", "un", "un</w>", "do", "do</w>"]
+    model = {
+        "type": "BPE",
+        "end_of_word_suffix": "</w>",
+        "vocab": {piece: number for number, piece in enumerate(pieces)},
+        "merges": [["u", "n"], ["u", "n</w>"], ["d", "o"], ["d", "o</w>"]],
+    }
+    steps = {"pre_tokenizer": BYTES, "decoder": BYTES} if in_bytes else {}
+    model_folder(10, tokenizer={"model": model, **steps})
+    result = loaded("model", ["undo", "do", "doun"], extra_words=0)
+    assert result.vectors.argmax(axis=1).tolist() == [6, 7, 8, 9]
+    assert result.facts == {"coverage": 1, "tokenizer_agreement": 1}
+
+
 @pytest.mark.slow
 def test_a_model_is_downloaded_by_name():
     words = ["the", "unfathomably", "cafe\u0301", "!"]

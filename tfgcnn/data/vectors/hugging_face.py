@@ -1,5 +1,6 @@
 """The token vectors of a Hugging Face model, read from safetensors with no PyTorch."""
 
+import contextlib
 import json
 import re
 import unicodedata
@@ -25,11 +26,18 @@ except ImportError as error:
 
 _TABLE = re.compile(
     r"(.*\.)?(word_embeddings|embed_tokens|tok_embeddings|wte|shared)\.weight"
+    r"|(.*\.)?(token_embedding|tokens_embed)\.weight|(transformer\.)?embeddings\.weight"
     r"|embeddings|embedding\.weight"
 )
 _SPACE_MARK = "▁"
 # A byte-level vocabulary spells the bytes that cannot be seen as the characters from 256 on.
 _BYTES = dict(enumerate([*range(33), *range(127, 161), 173], 256))
+# The names in tokenizer_config.json of the settings of BERT's normalizer.
+_BERT_SETTINGS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
 
 Fetch = Callable[[str], Path | None]
 
@@ -61,6 +69,7 @@ class ModelVectors:
         try:
             self._spec = self._tokenizer_spec(fetch)
             self._model = self._spec["model"]
+            self._lowers = self._apply_settings(fetch)
             self._weights, self._key = self._find_table(fetch)
             with safetensors.safe_open(self._weights, "numpy") as file:
                 self._size, self.channels = file.get_slice(self._key).get_shape()
@@ -68,7 +77,10 @@ class ModelVectors:
             raise
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise self._unreadable(error) from None
-        self._in_bytes = '"ByteLevel"' in json.dumps(self._spec.get("decoder"))
+        self._in_bytes = '"ByteLevel"' in json.dumps(
+            [self._spec.get(step) for step in ("pre_tokenizer", "decoder")]
+        )
+        self._suffix = self._model.get("end_of_word_suffix") or ""
 
     def entries(self) -> Iterator[Entry]:
         special = {token["id"] for token in self._spec.get("added_tokens", ())}
@@ -78,15 +90,19 @@ class ModelVectors:
                 continue
             if self._model.get("type") == "WordLevel":
                 yield Entry(row, piece, True, True)
-            elif continues:
-                text = piece.removeprefix(continues)
-                yield Entry(row, text, text == piece, False)
-            else:
-                if self._in_bytes:
-                    piece = piece.translate(_BYTES).encode("latin-1").decode(errors="replace")
-                if "\ufffd" not in piece:  # It is only a part of a character.
-                    starts = piece.startswith((_SPACE_MARK, " "))
-                    yield Entry(row, piece[starts:], starts, False)
+                continue
+            text = piece.removeprefix(continues or "")
+            starts = bool(continues) and text == piece
+            ends = bool(self._suffix) and text.endswith(self._suffix)
+            text = text.removesuffix(self._suffix)
+            if self._in_bytes:
+                text = text.translate(_BYTES).encode("latin-1", "replace").decode(errors="replace")
+            if not continues:
+                if "\ufffd" in text:  # It is only a part of a character.
+                    continue
+                starts = text.startswith((_SPACE_MARK, " "))
+                text = text[starts:]
+            yield Entry(row, text, starts, ends)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         with safetensors.safe_open(self._weights, "numpy") as file:
@@ -101,7 +117,9 @@ class ModelVectors:
             tokenizer = tokenizers.Tokenizer.from_str(spec).compile()
         except ValueError as error:
             raise self._unreadable(error) from None
-        texts = [" " * self._in_bytes + unicodedata.normalize("NFC", word) for word in words]
+        space = " " * (self._in_bytes and not self._suffix)
+        cased = map(str.lower, words) if self._lowers else words
+        texts = [space + unicodedata.normalize("NFC", word) for word in cased]
         spaces = {row for row, piece in self._pieces().items() if piece == _SPACE_MARK}
         cuts = (tokenizer.encode(text, add_special_tokens=False).ids for text in texts)
         return [[row for row in cut if row not in spaces] for cut in cuts]
@@ -124,6 +142,17 @@ class ModelVectors:
             return json.loads(tokenizer.to_str())
         raise UserError(f"{self.name} has no tokenizer.json or vocab.txt. Give a model with one.")
 
+    def _apply_settings(self, fetch: Fetch) -> bool:
+        """The model's settings outrank its tokenizer's file. Returns whether text is lowered."""
+        settings = _settings(fetch, "tokenizer_config.json")
+        normalizer = self._spec.get("normalizer") or {}
+        if normalizer.get("type") == "BertNormalizer":
+            for theirs, ours in _BERT_SETTINGS.items():
+                if isinstance(settings.get(theirs), bool):
+                    normalizer[ours] = settings[theirs]
+        both = (settings, _settings(fetch, "sentence_bert_config.json"))
+        return any(one.get("do_lower_case") is True for one in both)
+
     def _find_table(self, fetch: Fetch) -> tuple[Path, str]:
         if path := fetch("model.safetensors"):
             with safetensors.safe_open(path, "numpy") as file:
@@ -138,3 +167,10 @@ class ModelVectors:
             if path := fetch(Path(homes[key]).name):
                 return path, key
         raise UserError(f"{self.name} has no table of token vectors. Give a model of text.")
+
+
+def _settings(fetch: Fetch, name: str) -> dict[str, Any]:
+    with contextlib.suppress(UserError):  # Offline, the hub's cache may hold only the other files.
+        if (path := fetch(name)) and isinstance(found := json.loads(path.read_bytes()), dict):
+            return found
+    return {}
