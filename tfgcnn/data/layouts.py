@@ -21,7 +21,7 @@ from tfgcnn.data.table import Cells, ReadOptions, Table
 
 def tables_at(path: str, options: ReadOptions) -> list[Table]:
     if tfds.is_tfds(path):
-        return [tfds.read(path, options.data_dir)]
+        return [tfds.read(path, options.data_dir, options.target_type)]
     names = shard_names(path)
     if names == [path]:
         return [file_table(path, options)]

@@ -13,13 +13,17 @@ from typing import Any
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed, logger
-from tfgcnn.data.table import Cells, Table, as_cell, first_rows
+from tfgcnn.data.formats.tfds_features import Features
+from tfgcnn.data.table import Cells, Table, first_rows
 
 PREFIX = "tfds:"
 _SPEC = re.compile(r"tfds:([^:]*(?::\d+\.[\d*]+\.[\d*]+(?=:|$))?)(?::(.*))?", re.DOTALL)
-_STANDARD_SPLITS = {"train": ("train",), "valid": ("validation", "valid", "dev"), "test": ("test",)}
+_STANDARD_SPLITS = {
+    "train": ("train", "training"),
+    "valid": ("validation", "valid", "dev", "val"),
+    "test": ("test", "testing"),
+}
 _SECONDS_TO_CONNECT = 5
-_BATCH = 512
 
 
 def is_tfds(path: Any) -> bool:
@@ -31,58 +35,49 @@ def with_split(path: str, split: str, data_dir: str | None) -> str | None:
     name, asked = _parsed(path)
     if asked:
         return path
-    splits = _prepared(name, data_dir).info.splits
-    return next(
-        (f"{PREFIX}{name}:{known}" for known in _STANDARD_SPLITS[split] if known in splits), None
-    )
+    splits, usual = _prepared(name, data_dir).info.splits, _STANDARD_SPLITS[split]
+    # Of MultiNLI's two, the matched split is the one that is like the training data.
+    found = [known + end for end in ("", "_matched") for known in usual if known + end in splits][
+        :1
+    ]
+    found = found or [known for known in splits if re.split(r"[\W_\d]", known)[0] in usual]
+    if len(found) > 1:
+        logger.info(
+            f"{path} has the splits {listed(found)}. To use one, give "
+            f"--{split}_data={PREFIX}{name}:{found[0]}."
+        )
+    return f"{PREFIX}{name}:{found[0]}" if len(found) == 1 else None
 
 
 def names_a_split(path: str) -> bool:
     return bool(_parsed(path)[1])
 
 
-def read(path: str, data_dir: str | None) -> Table:
-    """Has a column for each feature that is one text, class or number. Label -1 is no label."""
+def read(path: str, data_dir: str | None, target_type: str = "none") -> Table:
+    """Has a column for each text, class, number or language. A hidden label is no label."""
     name, split = _parsed(path)
-    builder, features = _prepared(name, data_dir), _library().features
-    described = builder.info.features
-    scalars = {
-        key: feature
-        for key, feature in sorted(described.items() if hasattr(described, "items") else [])
-        if isinstance(feature, features.Tensor) and feature.shape == ()
-    }
-    if not scalars:
+    builder, split = _prepared(name, data_dir), split or "train"
+    features = Features(_library(), builder)
+    if not features.columns:
         raise UserError(f"{path} has no text feature. Name a data set of texts.")
     try:
-        decoders = _library().decode.PartialDecoding(dict.fromkeys(scalars, True))
-        dataset = builder.as_dataset(split or "train", decoders=decoders).batch(_BATCH)
+        dataset = features.dataset(split)
     except (AssertionError, KeyError, ValueError):
         raise UserError(
-            f"{path}: it has no rows in a split {split or 'train'!r}. "
+            f"{path}: it has no rows in a split {split!r}. "
             f"Give {PREFIX}{name}:SPLIT with one of {listed(list(builder.info.splits))}."
         ) from None
-    classes = {k: f.names for k, f in scalars.items() if isinstance(f, features.ClassLabel)}
-
-    def cell(key: str, value: Any) -> str:
-        if key in classes:
-            return "" if value < 0 else classes[key][value]
-        return value.decode(errors="replace") if isinstance(value, bytes) else as_cell(value)
+    unreadable = (f"Cannot read {path}", "Delete its folder, and prepare it again.")
+    with _explained(*unreadable):
+        hidden = features.hidden_in(split)
 
     def rows() -> Iterator[Cells]:
-        number = 0
-        with _explained(f"Cannot read {path}", "Delete its folder, and prepare it again."):
-            for batch in dataset.as_numpy_iterator():
-                for values in zip(*(batch[key].tolist() for key in scalars), strict=True):
-                    yield (number := number + 1), list(map(cell, scalars, values))
+        with _explained(*unreadable):
+            yield from enumerate(features.cells(dataset, hidden), 1)
 
-    texts = [key for key, feature in scalars.items() if isinstance(feature, features.Text)]
-    supervised = [key for key in builder.info.supervised_keys or () if isinstance(key, str)]
-    given = {}
-    for role, keys in (("text", texts), ("label", list(classes))):
-        if len(keys := [key for key in keys if key in supervised] or keys) == 1:
-            given[role] = keys[0]
     sample = [cells for _, cells in first_rows(rows())]
-    return Table(path, "tfds", None, list(scalars), sample, rows, given=given)
+    given = features.roles(target_type)
+    return Table(path, "tfds", None, list(features.columns), sample, rows, given=given)
 
 
 def _parsed(path: str) -> tuple[str, str | None]:
