@@ -28,6 +28,7 @@ def test_a_rare_label_stays_in_training_and_the_run_says_so(capsys):
     assert "wholly in training: 'rare'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_two_rows_train_without_a_split_and_the_run_says_so(capsys):
     run = train_tiny("run", [("great", "good"), ("awful", "bad")], epochs=None)
     assert run.metrics["valid"] is None

@@ -90,6 +90,7 @@ def test_raising_epochs_is_announced_and_adds_an_export(train_csv, capsys):
     assert_identical_arrays(last_checkpoint("run").arrays, last_checkpoint("whole").arrays)
 
 
+@pytest.mark.slow
 def test_resume_finds_the_unfinished_run_and_can_cut_it_short(cli, monkeypatch, train_csv):
     signal_during_step(monkeypatch, 5)
     stopped = cli(f"--train_data={train_csv}", "--epochs=2", *as_flags(TINY))

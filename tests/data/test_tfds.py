@@ -151,6 +151,7 @@ def test_a_split_is_known_by_its_usual_names(names, valid, test):
     assert with_split(path, "test", ".") == (test and f"{path}:{test}")
 
 
+@pytest.mark.slow
 def test_training_takes_the_standard_splits_and_the_run_remembers_the_folder(cli, data_dir):
     flags = {**TINY, "max_steps": 2, "data_dir": data_dir, "run_dir": "run"}
     status, out, err = cli("--train_data=tfds:tiny_reviews/open", "--json", *as_flags(flags))

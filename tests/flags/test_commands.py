@@ -15,6 +15,7 @@ def predict(cli, run):
     return lambda *flags, **options: cli("predict", f"--run_dir={run.run_dir}", *flags, **options)
 
 
+@pytest.mark.slow
 def test_train_on_polarity_files_with_a_flagfile_prints_only_json(cli):
     for name, wanted in (("pos", "good"), ("neg", "bad")):
         Path(name).write_text("".join(f"{t}\n" for t, label in make_rows() if label == wanted))

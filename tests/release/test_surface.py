@@ -60,7 +60,7 @@ def test_a_run_and_the_exceptions_keep_their_attributes():
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.slow] * (name not in ("classify", "lm", "seq2seq")))
+        pytest.param(name, marks=[pytest.mark.slow] * (name != "classify"))
         for name in surface.OUTPUTS
     ],
 )

@@ -148,6 +148,7 @@ def test_the_command_trains_the_same_weights(cli, marked_up):
     assert_identical_arrays(best_arrays("again"), best_arrays(marked_up.run_dir))
 
 
+@pytest.mark.slow
 def test_a_resume_can_take_the_texts_out_and_writes_a_lost_report(marked_up):
     shutil.copytree(marked_up.run_dir, "run")
     run = tfgcnn.train(run_dir="run", resume=True, report_texts=False)

@@ -86,6 +86,7 @@ def test_one_huge_line_is_split_too_and_the_default_tail_is_bounded(monkeypatch)
     assert (len(store.train), len(store.held_out)) == (199_501, 500)
 
 
+@pytest.mark.slow
 def test_words_seen_once_are_unknown_only_in_a_large_corpus_of_words():
     text = "a b\n" * 4000 + "rare\n"
     assert "rare" not in stored(text, "word").vocabulary.words

@@ -67,6 +67,7 @@ def test_the_gradient_is_clipped_by_its_global_norm():
         assert_same(clipped[name], free[name] / 4)
 
 
+@pytest.mark.slow
 def test_the_embedding_rate_scales_only_the_word_vectors_step():
     plain, fast = (change(set_up(**PLAIN_SGD, embedding_rate=rate))[0] for rate in (1, 3))
     assert np.abs(plain["embedding.table"]).max() > 1e-3
@@ -74,6 +75,7 @@ def test_the_embedding_rate_scales_only_the_word_vectors_step():
         assert_same(fast[name], plain[name] * (3 if name == "embedding.table" else 1))
 
 
+@pytest.mark.slow
 def test_l2_pulls_on_the_output_weights_and_stays_out_of_the_reported_loss():
     plain, plain_result = change(set_up(**PLAIN_SGD))
     training = set_up(**PLAIN_SGD, l2_reg_lambda=0.5)
@@ -89,7 +91,8 @@ def test_max_norm_bounds_each_labels_weights():
     assert_same(np.linalg.norm(training.weights()["output.kernel"], axis=0), 0.1)
 
 
-@pytest.mark.parametrize("layers", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("layers", [1, 2])
 @pytest.mark.parametrize(("precision", "scale"), [("bfloat16", 1.0), ("float16", 1024.0)])
 def test_16_bit_steps_are_near_the_float32_one(precision, scale, layers):
     exact, _ = change(set_up(**PLAIN_SGD, num_layers=layers))
@@ -97,6 +100,7 @@ def test_16_bit_steps_are_near_the_float32_one(precision, scale, layers):
     assert 0 < norm({name: rough[name] - exact[name] for name in exact}) < 0.3 * norm(exact)
 
 
+@pytest.mark.slow
 def test_a_float16_overflow_skips_the_update_on_every_replica():
     training = set_up(precision="float16", replicas=2)
     before = training.weights()
@@ -106,7 +110,8 @@ def test_a_float16_overflow_skips_the_update_on_every_replica():
     assert_identical_arrays(training.weights(), before)
 
 
-@pytest.mark.parametrize("replicas", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("replicas", [1, 2])
 def test_accumulating_parts_takes_the_step_of_the_whole_batch(replicas):
     flags = {"optimizer": "sgd", "clip_norm": 0.01, "batch_size": 5}
     whole, expected = change(set_up(**flags))

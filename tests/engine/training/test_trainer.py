@@ -13,13 +13,13 @@ from tests.helpers import (
     last_checkpoint,
     make_rows,
     signal_during_step,
-    slow_but,
     train_tiny,
 )
 from tfgcnn.engine.training import state
 from tfgcnn.engine.training.schedule import Schedule
 
 
+@pytest.mark.slow
 def test_early_stopping_keeps_the_best_weights_not_the_last(capsys):
     swap = {"good": "bad", "bad": "so-so", "so-so": "good"}
     misleading = [(text, swap[label]) for text, label in make_rows(30, seed=1)]
@@ -45,7 +45,8 @@ def test_the_loss_breaks_a_tie_in_the_monitored_metric():
     assert verdicts == [True, True, False, False, True]
 
 
-@pytest.mark.parametrize("bad_step", slow_but([8], [6, 8]))  # Just before a checkpoint too.
+@pytest.mark.slow
+@pytest.mark.parametrize("bad_step", [6, 8])  # Just before a checkpoint too.
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(train_csv, bad_step):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Schedule, "learning_rate", lambda _, n: 1e38 if n + 1 == bad_step else 0.01)
