@@ -150,7 +150,7 @@ def test_labels_that_the_new_data_lacks_are_kept_and_still_given(run, capsys):
     assert fitted.record.labels == ["angry", "bad", "good", "so-so"]
     for name in ("output.kernel", "output.bias", "linear.bias"):
         np.testing.assert_array_equal(new[name][..., [1, 3]], old[name][..., [0, 2]])
-    answers = tfgcnn.load("run").predict(["awful", "great", "okay", "new1 new2"])
+    answers = tfgcnn.load("run").predict(["awful", "great", "okay", "the new1 plot"])
     assert [answer["label"] for answer in answers] == ["bad", "good", "so-so", "angry"]
 
 

@@ -78,6 +78,8 @@ def _setup(
             config, lexicon, labels, devices.precision, earlier.encoder
         )
     task.without_rows = np.isin(np.arange(train.outputs), train.label_ids, invert=True)
+    if labels:
+        task.added = np.isin(labels, earlier.added_among(labels))
     task.prepare_for(train)
     earlier.copy_weights_to(task)
     if pretrained:

@@ -47,8 +47,8 @@ class ClassifierTask(abc.ABC):
     ) -> None:
         """With no `labels` there is one output."""
         self.config, self.lexicon, self.labels = config, lexicon, list(labels)
-        # The outputs that a warm start has kept, and that training has no rows for.
-        self.without_rows = np.zeros(max(len(labels), 1), bool)
+        # After a warm start: the outputs that it kept with no rows to train on, and the new ones.
+        self.without_rows = self.added = np.zeros(max(len(labels), 1), bool)
         self.features = WordFeatures(lexicon)
         self.model = Classifier(
             config.model, lexicon, max(len(labels), 1), config.training.seed, training_dtype,
@@ -79,11 +79,10 @@ class ClassifierTask(abc.ABC):
     ) -> tuple[Tensors, Tensors]:
         """In training, the loss and the other figures are those of the network alone."""
         scores = self.model.scores(self.features(batch), dropout_key)
-        if dropout_key is not None and self.without_rows.any():
-            # Every row would count against those labels, until the model never gave them.
-            scores = {name: tf.where(self.without_rows, _NEVER, x) for name, x in scores.items()}
-        logits = self.model.path_weights(scores) if dropout_key is None else scores[NETWORK]
         targets = self._targets(batch)
+        if dropout_key is not None and self.without_rows.any():
+            scores = {name: self._spared(part, targets) for name, part in scores.items()}
+        logits = self.model.path_weights(scores) if dropout_key is None else scores[NETWORK]
         losses = self._losses(logits, targets)
         totals = {"count": tf.cast(tf.size(losses), tf.float64), "loss": total(losses)}
         if dropout_key is None:
@@ -138,6 +137,16 @@ class ClassifierTask(abc.ABC):
     @abc.abstractmethod
     def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
         """Those besides `count` and `loss`. The paths' `scores` are given only in evaluation."""
+
+    def _spared(self, scores: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+        """Keeps the labels without rows from learning that they are never right.
+
+        Rows ignore them, but for those of an added label, which must beat them. That too is left
+        out if all rows have added labels: those would then learn to win on any text.
+        """
+        competes = self.added & (~self.added & ~self.without_rows).any()
+        rows = tf.reduce_any((targets > 0) & competes, axis=1, keepdims=True)
+        return tf.where(self.without_rows, tf.where(rows, tf.stop_gradient(scores), _NEVER), scores)
 
     def _targets(self, batch: Tensors) -> tf.Tensor:
         if "targets" in batch:

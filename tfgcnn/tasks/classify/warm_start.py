@@ -59,13 +59,16 @@ class WarmStart:
     def labels_missing_from(self, labels: Sequence[str]) -> list[str]:
         return _without(self.labels, labels)
 
+    def added_among(self, labels: Sequence[str]) -> list[str]:
+        return _without(labels, self.labels) if self.labels else []
+
     def announce(self, labels: Sequence[str], drops_labels: bool) -> None:
         """`labels` are those of the new data."""
         if not self.path:
             return
         kind = "classifier" if len(self.lexicon.texts) else "language model"
         notes = [f"Starting from the {kind} in {self.path}."]
-        if self.labels and (new := _without(labels, self.labels)):
+        if new := self.added_among(labels):
             notes.append(f"New labels: {listed(list(map(repr, new)))}.")
         if missing := listed(list(map(repr, self.labels_missing_from(labels)))):
             kept = f"Labels kept without new rows: {missing}. --drop_labels drops them."
