@@ -54,6 +54,14 @@ def test_a_json_array_as_python_writes_it_or_with_a_comma_left_at_its_end(monkey
         assert read_pairs("a.json", content) == [(text, str(10**30)) for text in texts]
 
 
+@pytest.mark.parametrize("block", [3, 1 << 16])
+@pytest.mark.parametrize("written", ["a\tb\nc", r"cut \ud83d", r"\ude00 cut", r"\ud83d\u0041"])
+def test_a_json_array_keeps_raw_tabs_and_half_an_emoji(monkeypatch, block, written):
+    monkeypatch.setattr(lines, "_BLOCK", block)
+    content = f'[\n\t{{"text": "{written}", "label": "a"}}\n]'
+    assert read_pairs("a.json", content) == [(json.loads(f'"{written}"', strict=False), "a")]
+
+
 def test_a_new_format_is_one_row_of_the_table(monkeypatch):
     def read(source, options):
         rows = [(1, [Path(source.name).read_text()[4:], "a"])]

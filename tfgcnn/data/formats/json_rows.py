@@ -20,10 +20,12 @@ from tfgcnn.data.table import ReadOptions, Table, is_by_label
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 # Not JSON, but Python writes these words, and deleting the last row leaves the comma.
-_NONSTANDARD = re.compile(r"NaN|Infinity|,(?=\s*\])")
+_NONSTANDARD = r"NaN|Infinity|,(?=\s*\])"
 _STANDARD = {"NaN": "null", "Infinity": "1e999", ",": ""}
-_STRING_OR_NONSTANDARD = re.compile(f"{_STRING}|{_NONSTANDARD.pattern}", re.DOTALL)
+_STRING_OR_NONSTANDARD = re.compile(f"{_STRING}|{_NONSTANDARD}", re.DOTALL)
+_CONTROL = re.compile(r"[\0-\x1f]")
 _WHOLE_TOKENS = re.compile(rf'(?:[^"NI,]++|{_STRING}|N..|I.{{7}}|,(?=\s*\S))*+', re.DOTALL)
+_LONG = 1 << 16
 _SHAPE = "Save it as JSON Lines, with one object a line, or as one array of objects."
 
 
@@ -82,7 +84,8 @@ def _lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
 
 def _elements(text: TextInput) -> Iterator[tuple[int, Any]]:
     """Holds one element at a time, so the array may be larger than memory."""
-    events = ijson.basic_parse(ijson.from_iter(_standard_json(text)))
+    # The C backend spoils or refuses half an emoji, as a cut tweet has.
+    events = ijson.get_backend("python").basic_parse(ijson.from_iter(_standard_json(text)))
     number, depth, element = 1, 0, ijson.ObjectBuilder()
     try:
         next(events)  # The array's own bracket.
@@ -95,31 +98,38 @@ def _elements(text: TextInput) -> Iterator[tuple[int, Any]]:
             if depth == 0:
                 yield number, element.value
                 number, element = number + 1, ijson.ObjectBuilder()
-    except (ijson.JSONError, UnicodeError) as error:
+    except (ijson.JSONError, ValueError) as error:
         if depth < 0:
             problem = f"{text.name} goes on after the end of its JSON array. {_SHAPE}"
             raise UserError(problem) from None
-        reason = str(error).partition("\n")[0].replace("premature EOF", "the file is cut off")
+        reason = "the file is cut off" if isinstance(error, ijson.IncompleteJSONError) else error
+        reason = f"{getattr(reason, 'msg', reason)!s:.80}"
         if depth == 0 and number > 1:
             number, reason = number - 1, f"after this row, {reason}"
         raise _not_json(text.name, number, reason) from None
 
 
 def _standard_json(text: TextInput) -> Iterator[bytes]:
-    """The text with what is `_NONSTANDARD` replaced, except inside its strings."""
-    held = ""
+    """The text with what is `_NONSTANDARD` replaced, and raw tabs and line ends escaped."""
+    held, unfinished = "", 0
     for block in text.blocks():
         held += block
+        if _LONG < len(held) < 2 * unfinished:
+            continue  # Looking through a long string after each block would take quadratic time.
         whole = _WHOLE_TOKENS.match(held)
         assert whole is not None
         ready, held = whole[0], held[whole.end() :]
-        if len(held) > limits.LINE_CHARACTERS:
-            break
-        if _NONSTANDARD.search(ready):
-            ready = _STRING_OR_NONSTANDARD.sub(lambda one: _STANDARD.get(one[0], one[0]), ready)
         if ready:
-            yield ready.encode()
-    yield held.encode()
+            yield _STRING_OR_NONSTANDARD.sub(_standard, ready).encode()
+        if (unfinished := len(held)) > limits.LINE_CHARACTERS:
+            break
+    yield _STRING_OR_NONSTANDARD.sub(_standard, held).encode()
+
+
+def _standard(token: re.Match[str]) -> str:
+    if token[0] in _STANDARD:
+        return _STANDARD[token[0]]
+    return _CONTROL.sub(lambda control: json.dumps(control[0])[1:-1], token[0])
 
 
 def _not_json(name: str, number: int, error: object) -> UserError:
