@@ -23,7 +23,7 @@ def table(text, encoding):
         ("café 字", "utf-16-be", "utf-16-be"),
         ("très bien", "utf-16-le", "utf-16-le"),
         ("café 字", "utf-32", "utf-32"),
-        ("café… “good”", "cp1252", "cp1252"),
+        ("crème brûlée… “good”", "cp1252", "cp1252"),
         ("it’s the year’s best — isn’t it", "cp1252", "cp1252"),
         ("Größe über alles; não é ótimo", "cp1252", "cp1252"),
         ("这部电影太无聊了", "gbk", "gb18030"),
@@ -36,6 +36,10 @@ def table(text, encoding):
         ("Отличный фильм и хорошие актёры", "cp866", "cp866"),
         ("退屈な映画でした。音楽もおすすめしません", "euc_jp", "euc_jis_2004"),
         ("πολύ καλή ταινία", "cp1253", "cp1253"),
+        ("it costs £5 a month", "cp1252", "cp1252"),
+        ("świetny film i gorąco polecam każdemu kto się waha", "cp1250", "cp1250"),
+        ("Příliš dlouhý a nudný film a vůbec se mi nelíbil", "cp1250", "cp1250"),
+        ("çok güzel bir film değil ama oyuncular başarılı", "cp1254", "cp1254"),
     ],
 )
 def test_encodings_are_found(text, encoding, found):
@@ -55,6 +59,16 @@ def test_encodings_are_found(text, encoding, found):
 def test_the_flag_settles_what_the_bytes_do_not(text, encoding):
     assert read_pairs("a.csv", table(text, encoding), encoding=encoding)[1] == (text, "b")
     assert scanned("a.csv", encoding=encoding).detected.encoding == encoding
+
+
+def test_a_guessed_code_page_is_called_a_guess():
+    damaged = table("très bien", "utf-8") + b"d\xe9j\xe0,a\n"
+    assert (
+        "is a guess: if letters look wrong, --encoding"
+        in scanned("a.csv", damaged).detected.notes[0]
+    )
+    assert "guess" not in scanned("a.csv", encoding="cp1252").detected.notes[0]
+    assert "guess" not in scanned("a.csv", table("très bien", "utf-8")).detected.notes[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

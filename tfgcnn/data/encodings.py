@@ -6,10 +6,11 @@ import itertools
 from collections.abc import Iterable
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# One Latin code page only: with more, a pound sign or a few accents would pass for another's.
+# Few Latin code pages: with more, a pound sign or a few accents would pass for another's.
 # GBK, Shift-JIS and EUC-KR are read as the supersets that Windows writes.
 _CODE_PAGES = (
-    *("cp1252", "cp1251", "cp866", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("cp1252", "cp1250", "cp1254"),
+    *("cp1251", "cp866", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874"),
     *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
 _START_BYTES, _LINE_BYTES, _SAMPLE_LINES = 32, 4096, 20
@@ -30,6 +31,11 @@ def file_encoding(file: io.BufferedIOBase) -> str:
 def pipe_encoding(pipe: io.BufferedReader) -> str:
     """Judges by the byte order mark alone, since the rest may not have arrived."""
     return _detect(pipe.peek(4)[:4], _UNICODE)
+
+
+def is_code_page(encoding: str) -> bool:
+    """Nearly any bytes are valid in one of these, so finding it is a guess."""
+    return encoding in _CODE_PAGES
 
 
 def _detect(sample: bytes, candidates: Iterable[str]) -> str:

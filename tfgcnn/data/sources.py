@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.columns import Columns
+from tfgcnn.data.encodings import is_code_page
 from tfgcnn.data.formats import plain
 from tfgcnn.data.formats.dialect import Dialect
 from tfgcnn.data.formats.records import record_table
@@ -104,6 +105,8 @@ def choose_columns(
         roles = ", ".join(f"{role} in column {flag!r}" for role, flag in columns.flags.items())
         is_fixed = table.format in ("lines", "fasttext") or table.format.endswith(" per class")
         note = " ".join([f"{kind}." if is_fixed else f"{kind}; {roles}.", *table.notes])
+        if not options.encoding and any(map(is_code_page, (table.encoding or "").split(", "))):
+            note += " The encoding is a guess: if letters look wrong, --encoding sets it."
         if columns.left_out:
             note += f" Not read as labels: {listed(list(map(repr, columns.left_out)))}."
         if PAIR_NAME in table.header and options.roles == ("text", "label"):
