@@ -208,7 +208,7 @@ def test_columns_by_name_and_position(flags, first):
         ('text\tlabel\n"a\t1\nb"\t0\n', "row 2: it is not clear if a quote here"),
         (written(REVIEWS) + "stray line\n", "row 7: 1 field, but most rows have 2"),
         ("text,text,label\na,b,c\n", "2 columns named 'text'"),
-        ("a,b;c\nd,e;f\n", "split by commas or by semicolons.*sep=;"),
+        ("a,b;c\nd,e;f\n", "split by commas or by semicolons.*--delimiter=';'"),
         ("good,a\nbad,b\n", "row 1: it is not clear if this is a header"),
         (
             "title,abstract,label\nOn cats,They purr a lot,a\n",

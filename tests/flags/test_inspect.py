@@ -58,3 +58,9 @@ def test_it_needs_no_tensorflow_and_ignores_the_locale():
         command, env={**os.environ, **locale}, capture_output=True, check=True
     ).stdout
     assert [tuple(json.loads(line).values()) for line in out.splitlines()] == REVIEWS
+
+
+def test_one_label_is_a_warning(cli):
+    Path("a.txt").write_text("text\tlabel\nfine\ta\ngood\ta\n")
+    status, _, err = cli("inspect", "--train_data=a.txt", "--delimiter=\\t")
+    assert status == 0 and "has only one label, 'a'" in err

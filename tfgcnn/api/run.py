@@ -183,6 +183,10 @@ class Run:
         target_file: str | os.PathLike[str] | None = None,
         beam_size: int | None = None,
         max_new_tokens: int | None = None,
+        delimiter: str | None = None,
+        quote: str | None = None,
+        label_prefix: str | None = None,
+        rows_key: str | None = None,
     ) -> dict[str, Any]:
         """Returns the metrics on a path or rows in memory, or on two polarity or parallel files."""
         record = self._model.record
@@ -194,7 +198,8 @@ class Run:
             record, text_column=text_column, pair_column=pair_column, label_column=label_column,
             label_separator=label_separator, encoding=encoding, data_dir=data_dir,
             positive_data_file=positive_data_file, negative_data_file=negative_data_file,
-            source_file=source_file, target_file=target_file,
+            source_file=source_file, target_file=target_file, delimiter=delimiter, quote=quote,
+            label_prefix=label_prefix, rows_key=rows_key,
         )  # fmt: skip
         require_one_source(data, options)
         return self._model.evaluate(self._read(data, "test", options), **settings)

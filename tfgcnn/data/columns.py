@@ -1,5 +1,6 @@
 """Finding the text and label columns: by flag, by what the run remembers, by name or by content."""
 
+import collections
 import functools
 import itertools
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
 from tfgcnn.data import limits
+from tfgcnn.data.best_guess import best_guess
 from tfgcnn.data.label_columns import (
     fields_of,
     has_joined_labels,
@@ -14,8 +16,10 @@ from tfgcnn.data.label_columns import (
     number_columns,
     probability_columns,
 )
-from tfgcnn.data.profile import NEVER_LABELS, Profile, folded, usual_names
-from tfgcnn.data.table import Nested, ReadOptions, Table, is_by_label
+from tfgcnn.data.profile import NEVER_LABELS, Profile, folded, is_id, usual_names
+from tfgcnn.data.table import LeftOut, Nested, ReadOptions, Table, is_by_label
+
+_NULLS = frozenset(("\\N", "NULL"))
 
 
 class Columns:
@@ -75,6 +79,20 @@ class Columns:
         """The one cell with a row's labels. Beside an object's fields, it may be there or not."""
         return cells[self._whole[0]] if self._whole else ""
 
+    def left_out_as(self, cells: list[str]) -> LeftOut | None:
+        """The cell that says why the row is not to be learnt from, if one does."""
+        for column in (self._whole or self._chosen["label"])[0], self._chosen["text"][0]:
+            if isinstance(cell := cells[column], LeftOut):
+                return cell
+        return None
+
+    def without_nulls(self, cells: list[str]) -> list[str]:
+        """Empties the cells in use that a database wrote for no value."""
+        if _NULLS.isdisjoint(cells) or self._table.format not in ("csv", "tsv", "xlsx"):
+            return cells
+        used = {column for columns in self._chosen.values() for column in columns}
+        return ["" if cell in _NULLS and n in used else cell for n, cell in enumerate(cells)]
+
     def cells(self, role: str, cells: list[str]) -> list[str]:
         return [cells[column] for column in self._chosen[role]]
 
@@ -119,7 +137,7 @@ class Columns:
             parts = [find_columns(table.header, table.name, name) for name in remembered.split(",")]
             if by_name and any(parts):
                 raise self._fault(f"the run joined {remembered!r}, and not all are here", role)
-        return [table.header.index(table.given[role])] if role in table.given else None
+        return self._named(role, table.given[role]) if role in table.given else None
 
     def _named(self, role: str, name: str) -> list[int] | None:
         header = self._table.header
@@ -148,7 +166,7 @@ class Columns:
         if target_type == "soft":
             return probability_columns(table, free)
         marked = marked_columns(table, free)
-        rivals = [n for n in free if n not in marked and has_joined_labels(table, n, names)]
+        rivals = [n for n in set(free) - set(marked) if has_joined_labels(table, n, names)]
         return marked if len(marked) > 1 and not rivals else None
 
     def _usual_name(self, role: str) -> list[int] | None:
@@ -178,6 +196,9 @@ class Columns:
     def _by_content(self, role: str) -> list[int] | None:
         if len(self._table.header) == 1 and role == "text" and self._free():
             return [0]
+        if not self._table.sample:  # A pipe has shown only its names.
+            found = [n for n in self._free() if not is_id(self._table.header[n])]
+            return found if len(found) == 1 and role == "text" else None
         profiles = {n: self._profiles[n] for n in self._free()}
         # An index column has no name, or counts the rows.
         useful = {n: one for n, one in profiles.items() if one.keys and not one.counts_rows}
@@ -213,9 +234,10 @@ class Columns:
 
     def _flag(self, columns: list[int]) -> str:
         names = [name.strip() for name in self._table.header]
+        uses = collections.Counter(names)
         return ",".join(
             names[n]
-            if names[n] and names.count(names[n]) == 1 and not (columns[1:] and "," in names[n])
+            if names[n] and uses[names[n]] == 1 and not (columns[1:] and "," in names[n])
             else str(n + 1)
             for n in columns
         )
@@ -243,10 +265,13 @@ class Columns:
                 "a pair's texts, or give a table with a column for each."
             )
         several = role == "label" and is_by_label(self._options)
+        settled = {other: self._flag(x) for other, x in self._chosen.items() if other != role}
+        guess = best_guess(table.header, table.sample, self._options, settled)
         return UserError(
             f"{table.name}: {problem}. Its columns are {listed(shown, 30)}. "
             f"Give --{role}_column a name, or a position from 1"
             + ("; or a,b,c for a column a label." if several else ".")
+            + (f" Try {guess}" if guess else "")
         )
 
 
@@ -272,9 +297,14 @@ def _labels_among(profiles: dict[int, Profile], rows: int, text_is_known: bool) 
 def find_columns(header: Sequence[str], source: str, wanted: str) -> list[int] | None:
     """Takes a name, a position from 1, or several of them joined by commas."""
 
+    places = collections.defaultdict(list)
+    for place, cell in enumerate(header):
+        places["as written", cell].append(place)
+        places["folded", folded(cell)].append(place)
+
     def one(name: str) -> int | None:
-        for fold in (str, folded):  # Case and spaces count only to break a tie.
-            found = [number for number, cell in enumerate(header) if fold(cell) == fold(name)]
+        # Case and spaces count only to break a tie.
+        for found in places["as written", name], places["folded", folded(name)]:
             if len(found) > 1 and name.strip():
                 raise UserError(
                     f"{source} has {len(found)} columns named {name!r}. "

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed
+from tfgcnn.data.best_guess import best_guess
 from tfgcnn.data.labels import label_key
-from tfgcnn.data.profile import NUMBER, Profile, folded, usual_names, words_in
-from tfgcnn.data.table import Cells, ReadOptions, Table, is_blank
+from tfgcnn.data.profile import NAMES, NUMBER, Profile, folded, is_id, usual_names, words_in
+from tfgcnn.data.table import Cells, LeftOut, ReadOptions, Table, is_blank
 
 _MOST_TITLE_ROWS = 20
+_ROLES = {name: role for role, names in NAMES.items() for name in names}
 _PROSE = re.compile(r'[.!?。]\s*$|["\t;|\\]')
 
 
@@ -63,7 +65,9 @@ def named_layout(sample: Sequence[Cells], options: ReadOptions) -> TableLayout |
         ):
             best = TableLayout(cells, number) if titles or len(cells) > len(rows[0][1]) else None
         titles = titles and _filled(cells) == 1
-    return best
+    first = rows[0][1] if rows else []
+    has_id = len(first) == width > 1 and any(map(is_id, first)) and all(map(_is_name, first))
+    return best or (TableLayout(first, rows[0][0]) if has_id and not _recurs(rows) else None)
 
 
 def find_layout(name: str, sample: Sequence[Cells], options: ReadOptions) -> TableLayout:
@@ -93,9 +97,12 @@ def find_layout(name: str, sample: Sequence[Cells], options: ReadOptions) -> Tab
         advice = "If it is one, give the column flags names from it."
         return layout._replace(note=f"Row {number} is read as data: {shown}. {advice}")
     flags = " and ".join(f"--{role}_column" for role in options.roles)
+    under = [row for _, row in rows[1:]]
+    by_name, by_place = (best_guess(names, under, options) for names in (cells, layout.header))
     raise UserError(
         f"{name}, row {number}: it is not clear if this is a header: {shown}. "
         f"If it is, use its names in {flags}. If not, use positions from 1."
+        + (f" Try {by_name} for the first, or {by_place} for the second" if by_name else "")
     )
 
 
@@ -119,7 +126,7 @@ def grid_table(
     width = len(layout.header)
 
     def body(rows: Iterator[Cells]) -> Iterator[Cells]:
-        for number, cells in rows:
+        for number, cells in _in_one_order(rows, layout):
             # An empty line is no row, unless it is how a table of one column holds an empty cell.
             if number > layout.first and (width == 1 or len(cells) > 1 or not is_blank(cells)):
                 yield number, cells if len(cells) == width else (cells + [""] * width)[:width]
@@ -136,6 +143,37 @@ def grid_table(
     return Table(
         name, *kind, layout.header, first, lambda: body(grid()), layout.named, notes=tuple(notes)
     )
+
+
+def _in_one_order(rows: Iterator[Cells], layout: TableLayout) -> Iterator[Cells]:
+    """Files that were joined end to end each have a header, and perhaps another order."""
+    width = len(layout.header)
+    if not layout.named or width == 1:
+        yield from rows
+        return
+    names = list(map(folded, layout.header))
+    known = {*names, *_ROLES}
+    order = same = list(range(width))
+    for number, cells in rows:
+        is_full = number > layout.first and len(cells) >= width
+        starts_alike = is_full and folded(cells[0][:200]) in known
+        if starts_alike and (places := _places(names, list(map(folded, cells[:width])))):
+            order = same if places == same else places
+            reason = "with the header again" + ", in another order" * (order is not same)
+            yield number, [LeftOut(reason, name) for name in layout.header]
+        else:
+            yield number, [cells[n] for n in order] if is_full and order is not same else cells
+
+
+def _places(names: list[str], again: list[str]) -> list[int] | None:
+    """Where each of the names is in a row, if that has them all, or their usual synonyms."""
+    if again == names:
+        return list(range(len(names)))
+    for one, other in (names, again), [[_ROLES.get(x, x) for x in row] for row in (names, again)]:
+        places = {name: place for place, name in enumerate(other)}
+        if len(places) == len(one) and set(places) == set(one):
+            return [places[name] for name in one]
+    return None
 
 
 def usual_width(sample: Sequence[Cells]) -> int:

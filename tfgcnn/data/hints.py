@@ -1,5 +1,6 @@
 """Noticing that a column of labels is meant to be read in another way."""
 
+from tfgcnn.base.log import listed
 from tfgcnn.data.numbers import plain_number
 from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.scanning import ScannedData
@@ -27,11 +28,20 @@ def other_target(data: ScannedData) -> str | None:
     return f"{data.name}: {problem}; or --target=label for {len(labels):,} classes."
 
 
+def one_label(data: ScannedData) -> str | None:
+    if data.target_type not in ("label", "soft") or len(data.label_counts) > 1:
+        return None
+    return (
+        f"{data.name} has only one label, {listed(list(map(repr, data.label_counts)))}. "
+        "A classifier needs two or more: add rows of another class, or check --label_column."
+    )
+
+
 def doubt(data: ScannedData) -> str | None:
     """Says if labels that were split still look joined."""
     labels = list(data.label_counts) if data.target_type == "multi_label" else []
     known = set(labels)
-    for separator in f"{LABEL_SEPARATORS} ":
+    for separator in f"{LABEL_SEPARATORS} #/+&":
         for label in labels:
             parts = [part.strip() for part in label.split(separator)]
             if len(parts) > 1 and known.issuperset(parts):
@@ -46,13 +56,14 @@ def _joined(labels: list[str]) -> str | None:
     """A label that is made of others. A path such as `sport|tennis` is not."""
     if lists := [label for label in labels if len(listed_in(label) or ()) > 1]:
         return lists[0]
-    for separator in LABEL_SEPARATORS:
+    for separator in f"{LABEL_SEPARATORS}#":
         parts = {label: [part.strip() for part in label.split(separator)] for label in labels}
         joined = [label for label in labels if len(parts[label]) > 1]
         alone = {pieces[0] for pieces in parts.values() if len(pieces) == 1}
         made = [label for label in joined if alone.issuperset(parts[label])]
         every = {part for pieces in parts.values() for part in pieces}
         mixed = len(every) < len(labels) and len(set(map(len, parts.values()))) > 1
+        mixed = mixed and separator in LABEL_SEPARATORS
         if joined and (len(made) * 2 >= len(joined) or mixed):
             return (made or joined)[0]
     return None

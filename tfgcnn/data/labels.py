@@ -6,6 +6,27 @@ from collections.abc import Mapping
 
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}", re.ASCII)
 
+FASTTEXT_PREFIX = "__label__"
+# Joiners are part of the spelling inside a Persian word or an emoji.
+_INVISIBLE = re.compile(
+    "[\0-\x08\x7f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
+    "|^[\u200c\u200d]|[\u200c\u200d]$"
+)
+# A list or tuple of one item or none, as Python or JSON prints it.
+_LIST_OF_ONE = re.compile(
+    r"""\[\s*(?:'([^'\\]*)'|"([^"\\]*)"|(-?\d+))?\s*\]|\('([^'\\]*)',\)|b'([^'\\]*)'"""
+)
+
+
+def bare_label(label: str, prefix: str = FASTTEXT_PREFIX) -> str:
+    """Without the marks that a program left on it."""
+    label = _INVISIBLE.sub("", label)
+    if listed := _LIST_OF_ONE.fullmatch(label.strip()):
+        label = "".join(listed.groups(""))
+    # A cell of several marked labels is left whole, for the reader of lists.
+    is_marked = label.lstrip().startswith(prefix) and label.count(prefix) == 1
+    return label.lstrip().removeprefix(prefix) if is_marked else label
+
 
 def plain_form(text: str) -> str:
     """Without its case, spacing and the forms of its letters."""
@@ -13,8 +34,8 @@ def plain_form(text: str) -> str:
 
 
 def label_key(label: str) -> str:
-    """Its plain form, with 1 for 1.0. 007 stays itself."""
-    key = plain_form(label)
+    """Its bare and plain form, with 1 for 1.0. 007 stays itself."""
+    key = plain_form(bare_label(label))
     whole = _WHOLE_WITH_POINT.fullmatch(key)
     return whole[1] if whole else key
 

@@ -11,12 +11,17 @@ from pathlib import Path
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data import limits
-from tfgcnn.data.formats import plain, tfds
+from tfgcnn.data.formats import plain, rasa, tfds
 from tfgcnn.data.formats.readers import file_table, has_table_suffix
 from tfgcnn.data.lines import TextInput
-from tfgcnn.data.profile import NAMES, folded
-from tfgcnn.data.shards import check_one_split, shard_names
-from tfgcnn.data.table import Cells, ReadOptions, Table
+from tfgcnn.data.profile import NAMES, Profile, folded
+from tfgcnn.data.shards import check_one_split, leave_out, shard_names, words_of
+from tfgcnn.data.table import Cells, ReadOptions, Table, first_rows
+
+_UNLABELLED = re.compile(r"(unsup|unsupervised|unlabell?ed)(\.\w+)*", re.IGNORECASE)
+# Words in the names of files that go line for line.
+_LABELS = {"label", "labels", "y", "targets", "classes", "tags"}
+_TEXTS = {"text", "texts", "x", "data", "sentences", "in", "seq", "txt"}
 
 
 def tables_at(path: str, options: ReadOptions) -> list[Table]:
@@ -29,7 +34,16 @@ def tables_at(path: str, options: ReadOptions) -> list[Table]:
     root = path if is_folder else os.path.commonpath([Path(name).parent for name in names])
     parts = {name: Path(name).relative_to(root).parts for name in names}
     if "label" in options.roles:
+        unlabelled = {name for name in names if _UNLABELLED.fullmatch(parts[name][0])}
+        if len(unlabelled) < len(names):
+            names = leave_out(path, names, unlabelled, "not a class")
         check_one_split(path, names)
+        if paired := _line_for_line(path, names, options):
+            return paired
+    if any(rasa.has_examples(name, options) for name in names):
+        stories = {name for name in names if not rasa.has_examples(name, options)}
+        names = leave_out(path, names, set(filter(rasa.is_yaml, stories)), "no Rasa examples")
+    parts = {name: parts[name] for name in names}
     # A text file is a shard only if it is plainly a table, as `predict` would see it.
     sniffing = dataclasses.replace(options, roles=("text",))
     nested = [name for name in names if len(parts[name]) > 1]
@@ -73,6 +87,60 @@ def files_a_class(paths: Mapping[str, str], options: ReadOptions) -> list[Table]
         _with_label(plain.read_lines(TextInput(path, options.encoding)), label)
         for label, path in paths.items()
     ]
+
+
+def side_by_side(sides: Sequence[Table], given: Mapping[str, str], kind: str) -> Table:
+    """Line n of one file belongs to line n of the other."""
+    sizes = [sum(1 for _ in side.rows()) for side in sides]
+    if sizes[0] != sizes[1]:
+        raise UserError(
+            f"{sides[0].name} has {counted(sizes[0], 'line')}, but {sides[1].name} has "
+            f"{sizes[1]:,}. Each line needs its partner: look for a missing or blank line, or a "
+            "line break inside a text."
+        )
+
+    def rows() -> Iterator[Cells]:
+        for (number, first), (_, second) in zip(*(side.rows() for side in sides), strict=False):
+            yield number, first + second
+
+    name = " and ".join(side.name for side in sides)
+    encoding = ", ".join(dict.fromkeys(side.encoding or "" for side in sides))
+    return Table(name, kind, encoding, [*given.values()], [], rows, given=given)
+
+
+def _line_for_line(path: str, names: list[str], options: ReadOptions) -> list[Table]:
+    """Pairs each file of labels, such as train_labels.txt, with its file of texts."""
+    words = {name: words_of(Path(name).name) for name in names}
+    marked = [name for name in names if words[name] & _LABELS]
+    others = [name for name in names if not words[name] & _LABELS]
+    if len({Path(name).parent for name in names}) > 1 or options.target_type == "sequence":
+        return []
+
+    def side(name: str) -> Table:
+        if has_table_suffix(name):
+            return file_table(name, dataclasses.replace(options, roles=("text",), typed={}))
+        return plain.read_lines(TextInput(name, options.encoding))
+
+    tables, used = [], set()
+    for name in marked if others else []:
+        labels = side(name)
+        first = [cells for _, cells in first_rows(labels.rows())]
+        if len(labels.header) > 1 or Profile(first, 0).wordy:
+            continue
+        rest = words[name] - _LABELS - _TEXTS
+        found = [other for other in others if words[other] - _TEXTS == rest] or others
+        if len(found) > 1:
+            raise UserError(
+                f"{path}: {name} seems to hold labels, but it is not clear which file has their "
+                f"texts ({listed(found, 3)}). Give a glob or folder with just those two files."
+            )
+        if len((texts := side(found[0])).header) == 1:
+            given = {"text": "text", "label": "label"}
+            tables.append(side_by_side([texts, labels], given, "line for line"))
+            used |= {name, *found}
+    if tables:
+        leave_out(path, names, set(names) - used, "no labels line for line")
+    return tables
 
 
 def _with_partitions(table: Table, folders: Sequence[str]) -> Table:

@@ -15,6 +15,7 @@ from tfgcnn.data.opening import check_is_text, open_unpacked
 from tfgcnn.data.table import first_few
 
 _BLOCK = 1 << 16
+_MOST_STRAY_CRS = 10
 _BOM = "\ufeff"
 # A strict decoder would fail a whole block ahead of the line being read, so bad bytes are marked
 # instead. The mark is a lone surrogate, which no text in a file holds.
@@ -66,6 +67,29 @@ class TextInput:
         """Each with its end, which is LF, CR or both."""
         return self._read_lines() if self.is_file else itertools.chain(self.head, self._arriving)
 
+    def whole_lines(self) -> Iterator[str]:
+        """Like `lines`, but a few CRs before an LF are inside its line, as `wc -l` counts."""
+        held: list[str] = []
+        ends_in_cr = ends_in_lf = False
+        for line in self.lines():
+            if line.endswith("\n"):
+                yield "".join(held) + line
+                held, ends_in_cr, ends_in_lf = [], False, True
+                continue
+            held.append(line)
+            if ends_in_cr := ends_in_cr or len(held) > _MOST_STRAY_CRS:
+                yield from held
+                held = []
+        yield from ["".join(held)] if held and ends_in_lf else held
+
+    def whole(self, most: int, advice: str) -> str:
+        """All of the text, unless it has over `most` characters."""
+        content = io.StringIO(newline="")
+        for block in self.blocks():
+            if content.write(block) and content.tell() > most:
+                raise UserError(f"{self.name} has over {most:,} characters. {advice}")
+        return content.getvalue()
+
     def blocks(self) -> Iterator[str]:
         """The text in pieces that are never empty. A file's lines may have any length."""
         return self._read_blocks() if self.is_file else self.lines()
@@ -82,7 +106,8 @@ class TextInput:
                         f"{self.name}, line {number}: it has over {most:,} characters. "
                         "Put each text on a line of its own."
                     )
-                if number > 1 or (line := line.removeprefix(_BOM)):
+                # Files that were joined end to end have a mark at the start of each.
+                if line := line.lstrip(_BOM):
                     yield line
 
     def _read_blocks(self) -> Iterator[str]:

@@ -12,7 +12,7 @@ from tfgcnn.base.log import listed, logger
 from tfgcnn.data import corpus, sources
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.formats import tfds
-from tfgcnn.data.hints import doubt, other_target
+from tfgcnn.data.hints import doubt, one_label, other_target
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, read_options
@@ -154,13 +154,10 @@ def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> Non
     if train.target_type == "multi_label":
         if not any(train.label_counts.values()):
             raise UserError(f"{train.name} has no row with a label. Check --label_column.")
-    elif len(labels) < 2 and set(map(label_key, kept)).isdisjoint(
-        map(label_key, train.label_counts)
+    elif set(map(label_key, kept)).isdisjoint(map(label_key, train.label_counts)) and (
+        problem := one_label(train)
     ):
-        raise UserError(
-            f"{train.name} has only one label, {listed(labels)}. A classifier needs two "
-            "or more: add rows of another class, or check --label_column."
-        )
+        raise UserError(problem)
     if train.target_type == "soft" and not train.has_fractions:
         logger.warning(
             f"{train.name}: every row has just one label. If other columns have probabilities "

@@ -43,6 +43,10 @@ def folded(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())
 
 
+def is_id(name: str) -> bool:
+    return folded(name).rpartition(" ")[2] in ("id", "idx", "index")
+
+
 def words_in(cell: str) -> float:
     """A script without spaces has about one word for every two characters."""
     return max(len(cell[:400].split()), len(_UNSPACED.findall(cell[:400])) / 2)

@@ -11,7 +11,8 @@ from tfgcnn.base.log import counted, listed, progress
 from tfgcnn.data import limits
 from tfgcnn.data.label_columns import SLACK
 from tfgcnn.data.labels import label_names, plain_form
-from tfgcnn.data.sources import REPEATED_HEADER, DetectedFormat, Row, Source
+from tfgcnn.data.sources import DetectedFormat, Row, Source
+from tfgcnn.data.table import LeftOut
 from tfgcnn.data.targets import Label
 
 _ROWS_NAMED = 10
@@ -31,7 +32,7 @@ class ScannedData:
             for its likeliest label. Numbers and target texts have none.
         spellings: the label that each spelling in the source stands for.
         fingerprint: a hash of the usable rows, whatever file or encoding held them.
-        warnings: of rows that were skipped, labels that were merged, and a doubtful column.
+        warnings: of skipped or changed rows, merged labels, and a doubtful column.
         has_fractions: whether any row has a probability between 0 and 1.
     """
 
@@ -98,14 +99,18 @@ def scan(source: Source, watch: Callable[[Row], None] | None = None) -> ScannedD
     """Counts the usable rows, showing each to `watch`, and those that lack a text or a label."""
     digest = hashlib.sha256()
     counts: collections.Counter[str] = collections.Counter()
-    skipped: collections.Counter[tuple[str, str]] = collections.Counter()
+    noted: collections.Counter[tuple[str, str]] = collections.Counter()
     numbers = collections.defaultdict(list)
-    size, short, fractions = 0, 0, False
+    size, skipped, short, fractions = 0, 0, 0, False
     for row in progress(source.rows(), "Reading", "row"):
-        if gap := _gap(row, _missing(source.target_type)):
-            skipped[row.origin, gap] += 1
-            if skipped[row.origin, gap] <= _ROWS_NAMED:
-                numbers[row.origin, gap].append(row.number)
+        gap = _gap(row, _missing(source.target_type))
+        if gap or row.change:
+            kind = row.origin, f"skipped {{}} {gap}" if gap else f"{row.change} in {{}}"
+            noted[kind] += 1
+            if noted[kind] <= _ROWS_NAMED:
+                numbers[kind].append(row.number)
+        if gap:
+            skipped += 1
             continue
         digest.update(_framed(row))
         size += 1
@@ -128,10 +133,10 @@ def scan(source: Source, watch: Callable[[Row], None] | None = None) -> ScannedD
             "Add rows, or check --text_column and --label_column."
         )
     warnings = []
-    for (origin, gap), times in skipped.items():
+    for (origin, what), times in noted.items():
         more = f" and {times - _ROWS_NAMED:,} more" if times > _ROWS_NAMED else ""
-        rows = listed(numbers[origin, gap], _ROWS_NAMED)
-        warnings.append(f"{origin}: skipped {counted(times, 'row')} {gap} (row {rows}{more}).")
+        rows = listed(numbers[origin, what], _ROWS_NAMED)
+        warnings.append(f"{origin}: {what.format(counted(times, 'row'))} (row {rows}{more}).")
     if short:
         warnings.append(
             f"{source.name}: scaled up the probabilities of {counted(short, 'row')}, "
@@ -149,7 +154,7 @@ def scan(source: Source, watch: Callable[[Row], None] | None = None) -> ScannedD
             "that is probably the wrong column. --label_column names another."
         )
     return ScannedData(
-        source, size, labels, spellings, digest.hexdigest(), skipped.total(), warnings, fractions
+        source, size, labels, spellings, digest.hexdigest(), skipped, warnings, fractions
     )
 
 
@@ -179,8 +184,8 @@ def _missing(target_type: str) -> str:
 
 
 def _gap(row: Row, label: str = "label") -> str | None:
-    if row.text is REPEATED_HEADER:
-        return "with the header again"
+    if isinstance(row.text, LeftOut):
+        return row.text.reason
     if not row.text.strip():
         return "with no text"
     if row.pair is not None and not row.pair.strip():

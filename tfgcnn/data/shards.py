@@ -13,6 +13,9 @@ _NOT_DATA = re.compile(
     r"\..*|~\$.*|__MACOSX|_SUCCESS|_(committed|started)_\d+|_(common_)?metadata|Thumbs\.db|desktop\.ini"
     r"|((?i:readme)|LICEN[CS]E)(\.md|\.txt)?"
 )
+_BACKUP = re.compile(
+    r".*(~|\.(bak|backup|orig|swp|tmp|crdownload)|\.\w+\.(old|part|save))|#.*#", re.I
+)
 _TRAINING, _HELD_OUT = (
     {"train", "training"},
     {"test", "testing", "valid", "validation", "val", "dev"},
@@ -26,29 +29,39 @@ def shard_names(path: str) -> list[str]:
         found = _matches(f"{glob.escape(path)}/**", include_hidden=True)
         inside = {name: Path(name).relative_to(path) for name in found}
         left_out = {name for name in found if any(map(_NOT_DATA.fullmatch, inside[name].parts))}
-        if left_out:
-            shown = listed(sorted(str(inside[name]) for name in left_out), 3)
-            logger.info(f"{path}: left out {counted(len(left_out), 'file')} ({shown}): not data.")
-        names = [name for name in found if name not in left_out]
+        names = leave_out(path, found, left_out, "not data")
     elif glob.escape(path) == path or _exists(path):
         return [path]
     else:
         names = _matches(path)
     if not names:
         raise UserError(f"{path} holds or matches no file. Check the path.")
-    return names
+    backups = {name for name in names if _BACKUP.fullmatch(Path(name).name)}
+    return leave_out(path, names, backups, "backups") if len(backups) < len(names) else names
+
+
+def leave_out(path: str, names: list[str], left_out: set[str], reason: str) -> list[str]:
+    """The other names, with a note."""
+    if left_out:
+        shown = listed(sorted(name.removeprefix(path).lstrip(os.sep) for name in left_out), 3)
+        logger.info(f"{path}: left out {counted(len(left_out), 'file')} ({shown}): {reason}.")
+    return [name for name in names if name not in left_out]
 
 
 def check_one_split(path: str, names: list[str]) -> None:
     """Refuses a folder that has both training and held-out data. A glob may mean to take both."""
     root = os.path.commonpath(names)
-    entries = sorted({Path(name).relative_to(root).parts[0] for name in names if name != root})
-    words = {word.lower() for entry in entries for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", entry)}
+    entries = sorted({part for name in names for part in Path(name).relative_to(root).parts[:1]})
+    words = {word for entry in entries for word in words_of(entry)}
     if words & _TRAINING and words & _HELD_OUT:
         problem = f"{path} holds training and held-out data together ({listed(entries, 5)})."
         if Path(path).is_dir():
             raise UserError(f"{problem} Give each its own flag, or a glob to read them as one.")
         logger.warning(f"{problem} They are read as one.")
+
+
+def words_of(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name)}
 
 
 def is_there(path: str) -> bool:

@@ -1,6 +1,7 @@
 """Labelled rows from a path, a file for each polarity or side, memory, or the sample."""
 
 import dataclasses
+import functools
 import importlib.metadata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,19 +9,20 @@ from typing import Any, NamedTuple
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
+from tfgcnn.data import limits
 from tfgcnn.data.columns import Columns
 from tfgcnn.data.encodings import is_code_page
 from tfgcnn.data.formats import plain
 from tfgcnn.data.formats.dialect import Dialect
 from tfgcnn.data.formats.records import record_table
-from tfgcnn.data.layouts import files_a_class, tables_at
+from tfgcnn.data.labels import FASTTEXT_PREFIX, bare_label
+from tfgcnn.data.layouts import files_a_class, side_by_side, tables_at
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, usual_names
-from tfgcnn.data.table import Cells, Nested, ReadOptions, Table, as_cell, is_blank
+from tfgcnn.data.table import LeftOut, ReadOptions, Table, as_cell, is_blank
 from tfgcnn.data.targets import Label, TableRow, targets_of
 from tfgcnn.settings.data_flags import DataConfig
 
-REPEATED_HEADER = Nested("the header again")
 Texts = tuple[str, ...]  # What a model reads of a row: one text, or a pair.
 
 
@@ -30,6 +32,7 @@ class Row(NamedTuple):
     text: str
     label: Label
     pair: str | None = None
+    change: str = ""  # What was done to it, for the user.
 
     @property
     def texts(self) -> Texts:
@@ -42,7 +45,7 @@ class DetectedFormat:
 
     Attributes:
         columns: the value of each column flag that would do the same.
-        habits: how its labels are written, as `Targets` found.
+        habits: how its labels are written, as `Targets` found, and its `ReadOptions.syntax`.
     """
 
     format: str
@@ -86,6 +89,10 @@ def read_options(
         roles,
         target_type,
         config.label_separator,
+        config.delimiter,
+        config.quote,
+        config.label_prefix,
+        config.rows_key,
     )
 
 
@@ -124,7 +131,7 @@ def choose_columns(
         lines.append(f"{which}: {note}")
     formats = ", ".join(dict.fromkeys(table.format for table in tables))
     encodings = ", ".join(dict.fromkeys(table.encoding for table in tables if table.encoding))
-    return chosen, DetectedFormat(formats, encodings or None, first.flags, lines)
+    return chosen, DetectedFormat(formats, encodings or None, first.flags, lines, options.syntax)
 
 
 def from_path(path: str, options: ReadOptions) -> Source:
@@ -140,7 +147,8 @@ def from_path(path: str, options: ReadOptions) -> Source:
         raise UserError(
             f"{path} has no column of labels: most of its lines do not split evenly at commas, "
             "semicolons, tabs or pipes. Add labels, give a folder with a file for each class, or "
-            "use --task=lm for a language model."
+            "use --task=lm for a language model. If another mark splits the lines or starts each "
+            "label, give it as --delimiter or --label_prefix."
         )
     return _of_tables(path, tables, options)
 
@@ -158,21 +166,8 @@ def from_polarity_files(positive: str, negative: str, options: ReadOptions) -> S
 def from_parallel_files(source: str, target: str, options: ReadOptions) -> Source:
     """Line n of one file belongs to line n of the other."""
     sides = [plain.read_lines(TextInput(path, options.encoding)) for path in (source, target)]
-    sizes = [sum(1 for _ in side.rows()) for side in sides]
-    if sizes[0] != sizes[1]:
-        raise UserError(
-            f"{source} has {counted(sizes[0], 'line')}, but {target} has {sizes[1]:,}. Each line "
-            "needs its partner: look for a missing or blank line, or a line break inside a text."
-        )
-
-    def rows() -> Iterator[Cells]:
-        for (number, first), (_, second) in zip(*(side.rows() for side in sides), strict=False):
-            yield number, first + second
-
-    name, given = f"{source} and {target}", {"text": "source", "label": "target"}
-    encoding = ", ".join(dict.fromkeys(side.encoding or "" for side in sides))
-    table = Table(name, "lines", encoding, [*given.values()], [], rows, given=given)
-    return _of_tables(name, [table], _without_columns(options))
+    table = side_by_side(sides, {"text": "source", "label": "target"}, "lines")
+    return _of_tables(table.name, [table], _without_columns(options))
 
 
 def from_memory(data: Any, name: str, options: ReadOptions) -> Source:
@@ -236,26 +231,46 @@ def _without_columns(options: ReadOptions) -> ReadOptions:
 def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Source:
     chosen, detected = choose_columns(name, tables, options)
 
-    def places() -> Iterator[tuple[TableRow, bool]]:
-        """Also says if a row is the header again, as in files that were joined end to end."""
+    is_text = options.target_type == "sequence"
+    prefix = options.syntax.get("label_prefix", FASTTEXT_PREFIX)
+    bare = functools.lru_cache(limits.SAMPLE_ROWS)(lambda label: bare_label(label, prefix))
+
+    def places() -> Iterator[tuple[TableRow, LeftOut | None, str]]:
+        """Each row, with why it is left out and what was changed in it."""
         for table, columns in zip(tables, chosen, strict=True):
-            header = table.header if table.named and table.format in ("csv", "tsv") else None
             for number, cells in table.rows():
                 if not (table.format == "fasttext" and is_blank(cells)):
-                    yield TableRow(columns, number, cells), cells == header
+                    plain = cells if is_text else columns.without_nulls(cells)
+                    change = "" if plain == cells else "read NULL or \\N as no value"
+                    yield TableRow(columns, number, plain), columns.left_out_as(cells), change
 
-    targets = targets_of(options, lambda: (place for place, again in places() if not again))
+    targets = targets_of(options, lambda: (place for place, left, _ in places() if left is None))
+
+    def unmarked(label: Label) -> Label:
+        if is_text or detected.format == "memory":
+            return label
+        if isinstance(label, dict):
+            amounts: dict[str, float] = {}
+            for name, amount in label.items():
+                name = bare(name) or name
+                amounts[name] = max(amount, amounts.get(name, 0.0))
+            return amounts
+        return bare(label) if isinstance(label, str) else label
 
     def rows() -> Iterator[Row]:
-        for place, again in places():
+        for place, left_out, change in places():
             columns, number, cells = place
-            if again:
-                yield Row(columns.source, number, REPEATED_HEADER, "")
-            else:
-                text = columns.value("text", number, cells)
-                pair = columns.value("pair", number, cells) if "pair" in options.roles else None
-                yield Row(columns.source, number, text, targets.read(place), pair)
+            if left_out is not None:
+                yield Row(columns.source, number, left_out, "")
+                continue
+            text = columns.value("text", number, cells)
+            pair = columns.value("pair", number, cells) if "pair" in options.roles else None
+            if (label := unmarked(written := targets.read(place))) != written:
+                change = "took a prefix, brackets or invisible characters off the label"
+            yield Row(columns.source, number, text, label, pair, change)
 
     notes = [*detected.notes, *([f"{name}: {targets.note}"] if targets.note else [])]
-    detected = dataclasses.replace(detected, notes=notes, habits=targets.habits)
+    detected = dataclasses.replace(
+        detected, notes=notes, habits={**options.syntax, **targets.habits}
+    )
     return Source(name, rows, detected, options.target_type)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
 
 Cells = tuple[int, list[str]]  # A row's number, from 1, and its cells.
@@ -28,6 +29,8 @@ class ReadOptions:
             "sequence" for a text to write. With "none" there are no labels, and a file is a table
             only when its name or a typed column says so.
         separator: what joins a cell's labels, if that was given.
+        delimiter, quote, label_prefix, rows_key: those flags, if they were given. A run's own are
+            among the `remembered`, and apply only to a file that they fit.
     """
 
     typed: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -37,6 +40,17 @@ class ReadOptions:
     roles: tuple[str, ...] = ("text", "label")
     target_type: str = "label"
     separator: str | None = None
+    delimiter: str | None = None
+    quote: str | None = None
+    label_prefix: str | None = None
+    rows_key: str | None = None
+
+    @property
+    def syntax(self) -> dict[str, str]:
+        """The given or remembered flags that say how a file is written."""
+        names = ("delimiter", "quote", "label_prefix", "rows_key")
+        found = {name: getattr(self, name) or self.remembered.get(name) for name in names}
+        return {name: value for name, value in found.items() if value}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +63,8 @@ class Table:
         rows: reads all the rows, each as wide as the header. A pipe's can be read only once.
         given: the columns that the format itself gives a role.
         notes: for the user, on what was decided in reading it.
+        with_late_columns: opens it again with the fields of all its records, if only the first
+            records named the columns.
     """
 
     name: str
@@ -60,6 +76,17 @@ class Table:
     named: bool = True
     given: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    with_late_columns: Callable[[], "Table"] | None = None
+
+    def __post_init__(self) -> None:
+        check_width(self.name, len(self.header))
+
+
+def check_width(place: str, columns: int) -> None:
+    if columns > limits.COLUMNS:
+        raise UserError(
+            f"{place}: there are over {limits.COLUMNS:,} columns. Keep only those that you need."
+        )
 
 
 def is_by_label(options: ReadOptions) -> bool:
@@ -76,6 +103,17 @@ class Nested(str):
         items = json.loads(self) if self.startswith("[") else [[]]
         is_one_value = len(items) < 2 and not any(isinstance(item, list | dict) for item in items)
         return "".join(map(as_cell, items)) if is_one_value else self
+
+
+class LeftOut(str):
+    """A cell whose row is not to be learnt from. `reason` ends the words "skipped 3 rows"."""
+
+    reason: str
+
+    def __new__(cls, reason: str, cell: str = "") -> "LeftOut":
+        made = super().__new__(cls, cell)
+        made.reason = reason
+        return made
 
 
 class Exact(str):

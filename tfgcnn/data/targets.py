@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.columns import Columns
 from tfgcnn.data.label_columns import SLACK, mark_in
+from tfgcnn.data.labels import FASTTEXT_PREFIX
 from tfgcnn.data.numbers import decimal_marks, is_doubtful, number_in, plain_number
 from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.table import Nested, ReadOptions, as_cell
@@ -81,6 +82,9 @@ def listed_in(cell: str) -> list[str] | None:
     bare = inside.replace(",", " ").split()
     if all(mark_in(item) is not None or NUMBER.fullmatch(item) for item in bare):
         return bare if brackets == "[]" or "," in inside else None
+    # PostgreSQL writes an array as {a,"b c"}.
+    if brackets == "{}" and not {"{", "}", ":"} & set(inside):
+        return [item.strip().strip('"') for item in inside.split(",")]
     return inside.split(",") if brackets == "[]" and not {"[", "]"} & set(inside) else None
 
 
@@ -130,6 +134,8 @@ def _several_labels(options: ReadOptions, rows: Iterable[TableRow]) -> Targets:
         )
     separator = options.separator or options.remembered.get("separator")
     separator = separator or next((mark for mark in LABEL_SEPARATORS if mark in used), None)
+    prefix = options.syntax.get("label_prefix", FASTTEXT_PREFIX)
+    before_prefix = re.compile(rf"\s(?={re.escape(prefix)})")
 
     def read(row: TableRow) -> dict[str, float]:
         if (values := _by_label(row)) is not None:
@@ -138,6 +144,7 @@ def _several_labels(options: ReadOptions, rows: Iterable[TableRow]) -> Targets:
             if isinstance(row.cell, Nested):
                 raise row.fault(f"the labels are {row.cell:.60}. Give a flat list of names.")
             items = _single(row).split(separator) if separator else [_single(row)]
+            items = [part for item in items for part in before_prefix.split(item)]
         return {item.strip(): 1.0 for item in items if item.strip()}
 
     if options.separator and not sizes:

@@ -1,8 +1,10 @@
 """Texts to label or score, streamed from files or a pipe in blocks of bounded size."""
 
+import collections
 import contextlib
 import dataclasses
 import io
+import itertools
 import os
 import stat
 import sys
@@ -10,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from tfgcnn.base.log import logger
+from tfgcnn.base.log import counted, logger
 from tfgcnn.data.encodings import pipe_encoding
 from tfgcnn.data.formats.readers import read_table
 from tfgcnn.data.layouts import tables_at
@@ -18,7 +20,7 @@ from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import is_pipe, open_bytes, unpacked
 from tfgcnn.data.shards import shard_names
 from tfgcnn.data.sources import choose_columns
-from tfgcnn.data.table import Cells, ReadOptions, Table
+from tfgcnn.data.table import Cells, LeftOut, ReadOptions, Table
 
 _BLOCK_RECORDS = 4096
 _BLOCK_CHARACTERS = 1 << 22
@@ -70,13 +72,19 @@ class OpenInput:
         for table, columns in zip(self._tables, self._columns, strict=True):
             positions = {name: place for place, name in enumerate(_numbered(table))}
             places = [positions.get(name) for name in self._names]
+            in_order, headers = places == list(range(len(table.header))), 0
             for number, cells in table.rows():
-                whole = ["" if place is None else cells[place] for place in places]
+                if isinstance(cells[0], LeftOut):
+                    headers += 1
+                    continue
+                whole = cells if in_order else ["" if n is None else cells[n] for n in places]
                 text, *pair = (columns.value(role, number, cells) for role in columns.flags)
                 block.append(InputRow((text, pair[0]) if pair else text, whole))
-                size += sum(map(len, cells))
+                size += len(whole) + len("".join(cells))
                 if len(block) >= _BLOCK_RECORDS or size >= _BLOCK_CHARACTERS:
                     flush()
+            if headers:
+                logger.info(f"{table.name}: left out {counted(headers, 'repeated header')}.")
         flush()
 
 
@@ -86,6 +94,7 @@ def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterat
 
     With `keep_cr`, a carriage return at the end of a plain line is part of its text.
     """
+    path = _redirected_file() or path if path == "-" else path
     if path != "-" and not is_pipe(path):
         tables = tables_at(path, options)
         if keep_cr:
@@ -115,16 +124,28 @@ def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterat
         yield OpenInput(name, [table], options, files, pipe)
 
 
+def _redirected_file() -> str | None:
+    """The path of `< FILE`, where the system tells it, so that it is read as --input would be."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        descriptor = sys.stdin.fileno()
+        path, status = Path(f"/dev/fd/{descriptor}").readlink(), os.fstat(descriptor)
+        is_unread = stat.S_ISREG(status.st_mode) and os.lseek(descriptor, 0, os.SEEK_CUR) == 0
+        if is_unread and os.path.samestat(path.stat(), status) and os.access(path, os.R_OK):
+            return str(path)
+    return None
+
+
 def _with_cr(table: Table, text: TextInput) -> Table:
     if table.format != "lines" or len(table.header) > 1:
         return table
 
     def rows() -> Iterator[Cells]:
-        return enumerate(([line.removesuffix("\n")] for line in text.lines()), 1)
+        return enumerate(([line.removesuffix("\n")] for line in text.whole_lines()), 1)
 
     return dataclasses.replace(table, rows=rows)
 
 
 def _numbered(table: Table) -> list[tuple[str, int]]:
     """Tells apart the columns that share a name."""
-    return [(name, table.header[:place].count(name)) for place, name in enumerate(table.header)]
+    counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+    return [(name, next(counters[name])) for name in table.header]

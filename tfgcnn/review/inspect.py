@@ -5,7 +5,7 @@ from typing import Any
 
 from tfgcnn.base.log import logger
 from tfgcnn.data.corpus import Corpus
-from tfgcnn.data.hints import other_target
+from tfgcnn.data.hints import one_label, other_target
 from tfgcnn.data.loading import announce, scan_corpus, scan_rows
 from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.data.scanning import ScannedData
@@ -25,6 +25,8 @@ def inspection(config: Config, doubts_target: bool) -> dict[str, Any]:
     found = {**_basics(data, data.label_counts, data.skipped), **tally.figures()}
     if doubts_target and (hint := other_target(data)):
         logger.warning(hint)
+    if problem := one_label(data):
+        logger.warning(problem)
     found["shared_with_test"] = None
     if settings.test_data:
         known = data.detected.to_remember

@@ -132,6 +132,43 @@ class DataConfig(Section):
         target_types=("multi_label",),
         on_resume="fixed",
     )
+    label_prefix: str | None = _rows_option(
+        str,
+        None,
+        "What marks a label in a fastText file, or starts each in a column. "
+        "Default: the run's own, or __label__.",
+        commands=_READ_TEXTS,
+        idle=_without_table,
+        if_missing=None,
+    )
+    delimiter: str | None = _rows_option(
+        str,
+        None,
+        "What splits a line into columns; \\t is a tab. "
+        "Default: the run's own, or a comma, tab, semicolon or pipe.",
+        aliases={"\\t": "\t", "tab": "\t"},
+        commands=_READ_TEXTS,
+        idle=_without_table,
+        if_missing=None,
+    )
+    quote: str | None = _rows_option(
+        str,
+        None,
+        "The character that encloses a field, or none. "
+        "Default: the run's own, or a double quote unless that is plainly text.",
+        commands=_READ_TEXTS,
+        idle=_without_table,
+        if_missing=None,
+    )
+    rows_key: str | None = _rows_option(
+        str,
+        None,
+        "The dotted path to the rows in a JSON object, such as data.items. "
+        "Default: the run's own, or the one list that can be meant.",
+        commands=_READ_TEXTS,
+        idle=_without_table,
+        if_missing=None,
+    )
     encoding: str | None = _rows_option(
         str,
         None,
@@ -156,6 +193,14 @@ class DataConfig(Section):
                 raise UserError(
                     f"--train_data and --{first} both name the training data. Give one."
                 )
+        quote = self.quote or '"'
+        if quote != "none" and (len(quote) > 1 or quote.isspace() or quote == "\\"):
+            raise UserError(f"--quote={quote} is not valid. Give one mark, or none.")
+        if {quote, "\r", "\n"} & set(self.delimiter or "") or self.delimiter == "\\":
+            raise UserError(
+                f"--delimiter={self.delimiter} is not valid. Give one with no line end or quote "
+                "in it, and not a backslash."
+            )
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):

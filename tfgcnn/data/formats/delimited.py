@@ -3,15 +3,18 @@
 import dataclasses
 import functools
 import re
+import shlex
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import logger
+from tfgcnn.data.formats import suggestions
 from tfgcnn.data.formats.dialect import DECLARED, SEPARATORS, Dialect, Misfit
-from tfgcnn.data.formats.quoting import settle_quotes
+from tfgcnn.data.formats.quoting import settle_quotes, with_escapes
 from tfgcnn.data.header import find_layout, grid_table, named_layout, usual_width
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import Profile
 from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import Cells, ReadOptions, Table, is_blank
+from tfgcnn.data.table import Cells, ReadOptions, Table, check_width, is_blank
 
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
 
@@ -23,11 +26,13 @@ class _Head:
     Attributes:
         rows: those before any fault.
         unread: how many lines come after a fault, unless that is only where the head is cut.
+        is_given: a flag or the run gave the quote, so it is not to be found from the file.
     """
 
     dialect: Dialect
     rows: list[Cells]
     unread: int = 0
+    is_given: bool = False
 
     @functools.cached_property
     def width(self) -> int:
@@ -44,12 +49,24 @@ class _Head:
 
 def read(text: TextInput, options: ReadOptions) -> Table | None:
     """Returns None if the text is just lines."""
+    is_table = suffix_of(text.name) in SUFFIXES or len(options.roles) > 1
+    if is_table and '"' not in (first := "".join(text.head[:1])):
+        check_width(f"{text.name}, row 1", max(map(first.count, SEPARATORS)))
     head = _best_head(text, options)
+    if is_table and text.is_file and (head is None or head.share < 1):
+        _refuse_if_a_flag_would_help(text, head, options)
     if head is None:
+        if not text.is_file and re.fullmatch(r"\w+([,;\t|]\w+)+\s*", "".join(text.head)[:1000]):
+            logger.warning(f"{text.name}: if line 1 is a header, give --text_column its name.")
         return None
+    check_width(text.name, head.width)
     layout = find_layout(text.name, head.rows, options)
-    dialect = settle_quotes(text, head.dialect, layout)
+    dialect = (with_escapes if head.is_given else settle_quotes)(text, head.dialect, layout)
     notes = ["Its quotes are read as text."] if dialect.quotes == "text" and text.is_file else []
+    if options.delimiter not in (None, dialect.separator):
+        notes.append(f"It is split at {dialect.separator!r}, since --delimiter does not fit it.")
+    if dialect.quote == '"' and _enclosed(text, dialect.separator, "'") * 2 > len(text.head) > 3:
+        notes.append("""If single quotes enclose its fields, add --quote="'".""")
     return grid_table(
         text.name,
         ("tsv" if dialect.separator == "\t" else "csv", text.encoding),
@@ -58,6 +75,38 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
         lambda: dialect.parse(text.lines(), text.name, layout),
         notes,
     )
+
+
+def _refuse_if_a_flag_would_help(text: TextInput, head: _Head | None, options: ReadOptions) -> None:
+    lines = [line.strip() for line in text.head if line.strip()]
+    if len(lines) < 4:
+        return
+    for separator in [options.delimiter] if options.delimiter else SEPARATORS:
+        if options.quote or not _enclosed(text, separator, "'"):
+            continue
+        plain = _parsed(text, Dialect(separator, "text"))
+        quoted = _given_quoting(text, separator, "'")
+        uneven = [n for n, cells in plain.rows if cells and len(cells) != quoted.width]
+        if uneven and quoted.share == 1:
+            raise UserError(
+                f"{text.name}, row {uneven[0]}: a field seems to be in single quotes. "
+                'Add --quote="\'"'
+            )
+    layout = head and named_layout(head.rows, options)
+    if "label" not in options.roles or options.delimiter or (layout and len(layout.header) > 1):
+        return
+    if flag := suggestions.label_prefix(lines) or suggestions.delimiter(lines):
+        raise UserError(
+            f"{text.name} has no column of labels: its lines, such as {lines[0]!r:.80}, do not "
+            f"split evenly at commas, semicolons, tabs or pipes. Try {flag}"
+        )
+
+
+def _enclosed(text: TextInput, separator: str, quote: str) -> int:
+    """How many of the first lines have a field that starts with the quote, and one that ends so."""
+    mark, quote = re.escape(separator), re.escape(quote)
+    starts, ends = re.compile(f"(^|{mark}) ?{quote}"), re.compile(rf"{quote}({mark}|\r?$)")
+    return sum(bool(starts.search(line) and ends.search(line)) for line in text.head)
 
 
 def _parsed(text: TextInput, dialect: Dialect) -> _Head:
@@ -72,13 +121,21 @@ def _parsed(text: TextInput, dialect: Dialect) -> _Head:
 
 def _best_head(text: TextInput, options: ReadOptions) -> _Head | None:
     """Finds the separator, and the quoting under which the first lines make the best table."""
+    typed = _split_at(text, options.delimiter, options) if options.delimiter else None
+    if typed and typed.width > 1:
+        return typed
     if declared := DECLARED.fullmatch("".join(text.head[:1])):
-        return _best_quoting(text, declared[1])
-    heads = [_best_quoting(text, separator) for separator in SEPARATORS]
+        return _split_at(text, declared[1], options)
+    own = options.remembered.get("delimiter", ",")
+    heads = [_split_at(text, separator, options) for separator in dict.fromkeys([own, *SEPARATORS])]
     named = [(head, layout) for head in heads if (layout := named_layout(head.rows, options))]
     named.sort(key=lambda pair: (pair[1].first, -pair[0].share))
     headed = [head for head, layout in named if len(layout.header) > 1]
+    if typed and not headed and len(options.roles) == 1:
+        return typed if suffix_of(text.name) in SUFFIXES else None
     even = [head for head in heads if head.share == 1]
+    if "delimiter" in options.remembered and heads[0].share == 1 and _has_labels(heads[0], 4):
+        even = heads[:1]
     by_suffix = SUFFIXES.get(suffix_of(text.name))
     if not (by_suffix or options.typed or len(options.roles) > 1):
         return _unless_prose(text, [head for head in headed if head.share > 0.8], even)
@@ -119,10 +176,34 @@ def _one_of(text: TextInput, even: list[_Head], by_suffix: str | None, target_ty
         marks = [head.dialect.separator for head in even]
         raise UserError(
             f"{text.name}: it is not clear if its columns are split by "
-            f"{' or by '.join(SEPARATORS[mark] for mark in marks)}. Add a header, "
-            f"or a first line such as sep={marks[-1]}"
+            f"{' or by '.join(SEPARATORS.get(mark, mark) for mark in marks)}. Give "
+            + " or ".join(f"--delimiter={shlex.quote(repr(mark)[1:-1])}" for mark in marks)
         )
     return even[0]
+
+
+def _split_at(text: TextInput, separator: str, options: ReadOptions) -> _Head:
+    """Uses a given quote, unless this file is plainly written with the usual one."""
+    usual, quote = _best_quoting(text, separator), options.syntax.get("quote")
+    if not quote or quote in separator:
+        return usual
+    given = _given_quoting(text, separator, quote)
+    if quote == "none":
+        is_sound_csv = separator == "," and usual.share == 1
+        fits = options.quote or not is_sound_csv
+    else:
+        own, double = (_enclosed(text, separator, mark) for mark in (quote, '"'))
+        fits = own >= double
+    return given if fits and (given.share >= usual.share or usual.share < 1) else usual
+
+
+def _given_quoting(text: TextInput, separator: str, quote: str) -> _Head:
+    padded = _best_quoting(text, separator).dialect.padded
+    ways = [Dialect(separator, "text", padded)]
+    if quote != "none":
+        ways = [Dialect(separator, quotes, padded, quote) for quotes in ("doubled", "escaped")]
+    best = max((_parsed(text, way) for way in ways), key=lambda head: head.share)
+    return dataclasses.replace(best, is_given=True)
 
 
 def _best_quoting(text: TextInput, separator: str) -> _Head:

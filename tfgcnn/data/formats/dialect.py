@@ -13,7 +13,7 @@ from tfgcnn.data.header import TableLayout
 from tfgcnn.data.table import Cells, is_blank
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "pipes"}
-_LONE_BACKSLASH = re.compile(r'(\\["\\])|\\')  # As in C:\new, it escapes nothing.
+_STAND_IN = "\udffe"  # For a separator of several characters. No file holds a lone surrogate.
 DECLARED = re.compile(r'"?sep=([^\r\n"\\\\ ])"?[,;\t]*\s*', re.IGNORECASE)
 
 
@@ -22,19 +22,26 @@ class Dialect:
     """`quotes` is how a quote inside a quoted field is written: "doubled" or "escaped".
 
     With "text", no field is quoted. `padded` says that a space follows each separator.
+    `quote` is the character that encloses a field.
     """
 
     separator: str
     quotes: str = "doubled"
     padded: bool = False
+    quote: str = '"'
 
     def parse(self, lines: Iterable[str], name: str, layout: TableLayout | None) -> Iterator[Cells]:
         """Numbers rows as a spreadsheet does. Those under the header must fit `layout`."""
         if self.quotes == "escaped":
-            lines = (_LONE_BACKSLASH.sub(lambda match: match[1] or "\\\\", line) for line in lines)
+            # A lone backslash, as in C:\new, escapes nothing.
+            lone = re.compile(rf"(\\[{re.escape(self.quote)}\\])|\\")
+            lines = (lone.sub(lambda match: match[1] or "\\\\", line) for line in lines)
+        if is_long := len(self.separator) > 1:
+            lines = (line.replace(self.separator, _STAND_IN) for line in lines)
         reader = csv.reader(
             _without_declaration(lines),
-            delimiter=self.separator,
+            delimiter=_STAND_IN if is_long else self.separator,
+            quotechar=self.quote,
             quoting=csv.QUOTE_NONE if self.quotes == "text" else csv.QUOTE_MINIMAL,
             escapechar="\\" if self.quotes == "escaped" else None,
             skipinitialspace=self.padded,
@@ -52,6 +59,8 @@ class Dialect:
                 csv.field_size_limit(limit)
             if cells is None:
                 return
+            if is_long:
+                cells = [cell.replace(_STAND_IN, self.separator) for cell in cells]
             if layout and number > layout.first and not (layout.fits(cells) or is_blank(cells)):
                 raise Misfit(name, number, line, self._ragged(len(cells), layout))
             yield number, cells
@@ -83,7 +92,8 @@ def _advice(error: csv.Error) -> str:
         )
     return (
         f"a quote is not closed where its field ends ({error}). "
-        'Put quotes round the whole field, and write a quote inside it as "".'
+        'Put quotes round the whole field, and write a quote inside it as "". '
+        "If quotes are only text, add --quote=none."
     )
 
 

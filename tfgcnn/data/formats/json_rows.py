@@ -1,5 +1,6 @@
-"""JSON Lines, and a JSON array of any size."""
+"""JSON Lines, JSON arrays of any size, and JSON objects with the rows inside."""
 
+import dataclasses
 import decimal
 import functools
 import itertools
@@ -12,19 +13,24 @@ import ijson
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
+from tfgcnn.data.formats import json_shapes
 from tfgcnn.data.formats.records import record_table, too_deep
 from tfgcnn.data.lines import TextInput
+from tfgcnn.data.profile import folded, usual_names
 from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import ReadOptions, Table, is_by_label
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 # Not JSON, but Python writes these words, and deleting the last row leaves the comma.
-_NONSTANDARD = r"NaN|Infinity|,(?=\s*\])"
-_STANDARD = {"NaN": "null", "Infinity": "1e999", ",": ""}
+# Joined files may each start with a byte order mark.
+_NONSTANDARD = r"NaN|Infinity|\ufeff|,(?=\s*\])"
+_STANDARD = {"NaN": "null", "Infinity": "1e999", ",": "", "\ufeff": ""}
 _STRING_OR_NONSTANDARD = re.compile(f"{_STRING}|{_NONSTANDARD}", re.DOTALL)
 _CONTROL = re.compile(r"[\0-\x1f]")
 _WHOLE_TOKENS = re.compile(rf'(?:[^"NI,]++|{_STRING}|N..|I.{{7}}|,(?=\s*\S))*+', re.DOTALL)
+_VALUE_START = re.compile(r"[^\s\ufeff]")
+Numbered = Iterator[tuple[int, Any]]
 _LONG = 1 << 16
 _SHAPE = "Save it as JSON Lines, with one object a line, or as one array of objects."
 
@@ -35,47 +41,101 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
     line, _, more = start.partition("\n")
     by_name = suffix_of(text.name) in SUFFIXES
     is_array = re.match(r'\[\s*\{\s*"', start) or (by_name and start.startswith("["))
-    records: Callable[[], Iterator[tuple[int, Any]]]
-    if is_array and not (more.lstrip().startswith("[") and line.rstrip().endswith("]")):
+    is_array = is_array or (not text.is_file and line.strip() == "[")
+    records: Callable[[], Numbered]
+    is_arrays = more.lstrip().startswith("[") and line.rstrip().endswith("]")
+    is_open = re.fullmatch(r'\{\s*("[^"]*"\s*:.*[\[{,]\s*)?', line)
+    if is_array and (not is_arrays or re.match(r"\[\s*\{", start)):
         kind, records = "json", functools.partial(_elements, text)
-    elif by_name and re.fullmatch(r'\{\s*("[^"]*"\s*:\s*[\[{]\s*)?', line):
-        raise _one_object(text.name)
+    elif is_open and (by_name or re.match(r'\{\s*"[^"]*"\s*:', start) or not text.is_file):
+        kind, records = "json", functools.partial(iter, _objects(text))
     elif by_name or re.match(r'\{\s*"[^"]*"\s*:', line):
         kind, records = "jsonl", lambda: _lines(text.lines(), text.name)
     else:
         return None
-    if text.is_file:
-        # An output keeps all of its input's columns, even those that only a late record has.
-        # A label's own field may come late, too.
-        sampled = "label" in options.roles and not is_by_label(options)
-        first = itertools.islice(records(), limits.SAMPLE_ROWS if sampled else None)
-        table = record_table(text.name, (kind, text.encoding), first, records)
-        if len(table.sample) == 1 and kind == "jsonl":
-            _refuse_columns_in_one_object(next(records())[1], text.name)
-        return table
-    arriving = records()
-    peeked = list(itertools.islice(arriving, 1))
-    return record_table(
-        text.name, (kind, text.encoding), peeked, lambda: itertools.chain(peeked, arriving)
+    if not text.is_file:
+        records = _read_once(records())
+    notes = []
+    values = [value for _, value in itertools.islice(records(), 2 if text.is_file else 1)]
+    alone = len(values) == 1 and not is_array and (text.is_file or kind == "json")
+    if values and json_shapes.holds_rows(values[0], options, alone):
+        key = json_shapes.rows_key(values[0], text.name, options)
+        kind, records = "json", functools.partial(_inside, records, key, text.name, options)
+        notes = [f"The rows are those at {key!r}."] if key else []
+    records = functools.partial(_under_header, records, options)
+
+    def table(named_by: int | None) -> Table:
+        first = itertools.islice(records(), named_by)
+        made = record_table(text.name, (kind, text.encoding), first, records)
+        late = functools.partial(table, None) if named_by and text.is_file else None
+        return dataclasses.replace(made, notes=tuple(notes), with_late_columns=late)
+
+    # An output keeps all of its input's columns, even those that only a late record has.
+    # A label's own field may come late, too.
+    sampled = "label" in options.roles and not is_by_label(options)
+    return table(1 if not text.is_file else limits.SAMPLE_ROWS if sampled else None)
+
+
+def _read_once(arriving: Numbered) -> Callable[[], Numbered]:
+    """For a pipe. Its first two records can be read again and again, and the rest once."""
+    kept: list[tuple[int, Any]] = []
+
+    def records() -> Numbered:
+        yield from list(kept)
+        for record in arriving:
+            kept.extend([record] * (len(kept) < 2))
+            yield record
+
+    return records
+
+
+def _inside(values: Callable[[], Numbered], key: str, name: str, options: ReadOptions) -> Numbered:
+    """There may be several values, as a web service gives page after page."""
+    rows = (row for _, value in values() for row in json_shapes.rows_at(value, key, name, options))
+    return enumerate(rows, 1)
+
+
+def _under_header(records: Callable[[], Numbered], options: ReadOptions) -> Numbered:
+    """Rows that are lists may start with one of names, as a spreadsheet's do."""
+    header = None
+    for place, (number, record) in enumerate(records()):
+        is_list = isinstance(record, list)
+        if is_list and place == 0 and _is_header(record, options):
+            header = record
+        elif not (header and record == header):
+            yield number, dict(zip(header, record, strict=False)) if header and is_list else record
+
+
+def _is_header(record: list[Any], options: ReadOptions) -> bool:
+    names = {folded(cell) for cell in record if isinstance(cell, str)}
+    usual = usual_names(options)
+    return all(
+        names.intersection([*usual[role], folded(options.typed.get(role, role))])
+        for role in ("text", "label")
     )
 
 
-def _refuse_columns_in_one_object(record: Any, name: str) -> None:
-    values = record.values() if isinstance(record, dict) else [""]
-    tables = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
-    if tables or all(isinstance(value, dict | list) for value in values):
-        raise _one_object(name)
-
-
-def _one_object(name: str) -> UserError:
-    return UserError(f"{name} is one JSON object, not a list of rows. {_SHAPE}")
+def _objects(text: TextInput) -> list[tuple[int, Any]]:
+    """One or more that are spread over lines."""
+    content = text.whole(limits.JSON_OBJECT_CHARACTERS, _SHAPE)
+    decoder, place = json.JSONDecoder(strict=False), 0
+    values: list[tuple[int, Any]] = []
+    while start := _VALUE_START.search(content, place):
+        try:
+            value, place = decoder.raw_decode(content, start.start())
+        except RecursionError:
+            raise too_deep(text.name, len(values) + 1) from None
+        except ValueError as error:
+            raise _not_json(text.name, getattr(error, "lineno", 1), error) from None
+        values.append((len(values) + 1, value))
+    return values
 
 
 def _lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                yield number, json.loads(line.removeprefix("\ufeff"), strict=False)
+                yield number, json.loads(line, strict=False)
             except RecursionError:
                 raise too_deep(name, number) from None
             except ValueError as error:
@@ -85,11 +145,17 @@ def _lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
 def _elements(text: TextInput) -> Iterator[tuple[int, Any]]:
     """Holds one element at a time, so the array may be larger than memory."""
     # The C backend spoils or refuses half an emoji, as a cut tweet has.
-    events = ijson.get_backend("python").basic_parse(ijson.from_iter(_standard_json(text)))
-    number, depth, element = 1, 0, ijson.ObjectBuilder()
+    events = ijson.get_backend("python").basic_parse(
+        ijson.from_iter(_standard_json(text)), multiple_values=True
+    )
+    number, depth, element = 1, -1, ijson.ObjectBuilder()
     try:
-        next(events)  # The array's own bracket.
         for event, value in events:
+            if depth < 0:  # An array's own bracket. Joined files have several arrays.
+                if event != "start_array":
+                    raise ijson.JSONError
+                depth = 0
+                continue
             depth += event.startswith("start_") - event.startswith("end_")
             if depth > limits.JSON_DEPTH:
                 raise too_deep(text.name, number)

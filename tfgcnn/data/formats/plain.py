@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted
+from tfgcnn.data.labels import FASTTEXT_PREFIX
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, folded
 from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import Cells, ReadOptions, Table, as_cell
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s?")
 _PAIR_HEADING = re.compile(r"id|premise|hypothesis|answer|(text|sentence|question) ?[12ab]?")
 
 
@@ -21,7 +21,7 @@ def read_lines(text: TextInput) -> Table:
 def read_pairs(text: TextInput, options: ReadOptions) -> Table | None:
     """Two texts a line, with a tab between and no header. Returns None for anything else."""
     lines = [line.rstrip("\r\n") for line in text.head if line.strip()]
-    if options.roles != ("text", "pair") or options.typed or not lines:
+    if options.roles != ("text", "pair") or options.typed or options.delimiter or not lines:
         return None
     if suffix_of(text.name) == ".tsv" or any(line.count("\t") != 1 for line in lines):
         return None
@@ -31,7 +31,7 @@ def read_pairs(text: TextInput, options: ReadOptions) -> Table | None:
         return None
 
     def rows() -> Iterator[Cells]:
-        for number, line in enumerate(text.lines(), 1):
+        for number, line in enumerate(text.whole_lines(), 1):
             cells = line.rstrip("\r\n").split("\t")
             if len(cells) != 2 and line.strip():
                 raise UserError(
@@ -46,9 +46,20 @@ def read_pairs(text: TextInput, options: ReadOptions) -> Table | None:
 
 def read_fasttext(text: TextInput, options: ReadOptions) -> Table | None:
     """Returns None unless most of the first lines have a label, or many if rows may have none."""
-    found = [_LABEL.search(line) for line in text.head if line.strip()]
+    if options.delimiter and options.delimiter in "".join(text.head[:1]):
+        return None
+    prefixes = dict.fromkeys([options.syntax.get("label_prefix", FASTTEXT_PREFIX), FASTTEXT_PREFIX])
+    return next(filter(None, (_marked(text, prefix, options) for prefix in prefixes)), None)
+
+
+def _marked(text: TextInput, prefix: str, options: ReadOptions) -> Table | None:
+    word = re.compile(rf"(?<!\S){re.escape(prefix)}(\S+)\s?")
+    between = re.compile(f"[,;|]{re.escape(prefix)}")
+    found = [word.search(line) for line in text.head if line.strip()]
     # In `__label__a,some text` the mark is a cell of a CSV file.
-    marked = [mark for mark in found if mark and not re.search(r'[,;|"].', mark[1])]
+    marked = [
+        mark for mark in found if mark and not re.search(r'[,;|"].', between.sub("", mark[1]))
+    ]
     if options.target_type == "multi_label":
         is_table = suffix_of(text.name) in (".csv", ".tsv") and not (found and found[0])
         starts = sum(not mark.start() for mark in marked)
@@ -58,9 +69,11 @@ def read_fasttext(text: TextInput, options: ReadOptions) -> Table | None:
         return None
 
     def cells(line: str) -> list[str]:
-        labels = _LABEL.findall(line)
+        labels = [
+            one.rstrip(",;") or one for marks in word.findall(line) for one in between.split(marks)
+        ]
         label = as_cell(labels) if len(labels) > 1 else "".join(labels)
-        return [label, _LABEL.sub("", line).strip()]
+        return [label, word.sub("", line).strip()]
 
     return _table(text, "fasttext", ["label", "text"], cells)
 
@@ -69,6 +82,6 @@ def _table(
     text: TextInput, kind: str, header: list[str], cells: Callable[[str], list[str]]
 ) -> Table:
     def rows() -> Iterator[Cells]:
-        return enumerate((cells(line.rstrip("\r\n")) for line in text.lines()), 1)
+        return enumerate((cells(line.rstrip("\r\n")) for line in text.whole_lines()), 1)
 
     return Table(text.name, kind, text.encoding, header, [], rows, given={x: x for x in header})

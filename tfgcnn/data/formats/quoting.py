@@ -59,11 +59,19 @@ def settle_quotes(text: TextInput, dialect: Dialect, layout: TableLayout) -> Dia
     if often_plain and as_quoted.joined_at and not (as_quoted.loose or as_quoted.proper > 1):
         raise UserError(
             f"{text.name}, row {as_quoted.joined_at}: it is not clear if a quote here starts a "
-            "text that spans lines, or if each line is a row. Save the data with commas between "
-            "its columns, or as JSON Lines."
+            "text that spans lines, or if each line is a row. Add --quote='\"' for the first, "
+            "or --quote=none for the second."
         )
     stray_quotes = as_quoted.loose and (as_quoted.joined_at or (often_plain and looks_plain))
     return plain if stray_quotes else quoted
+
+
+def with_escapes(text: TextInput, dialect: Dialect, layout: TableLayout) -> Dialect:
+    """For a quote that is given: finds only how one is written inside a field."""
+    if dialect.quotes == "text" or not text.is_file:
+        return dialect
+    ways = [dataclasses.replace(dialect, quotes=quotes) for quotes in ("doubled", "escaped")]
+    return next((way for way in ways if not _trial(text, way, layout).fault), dialect)
 
 
 def _trial(text: TextInput, dialect: Dialect, layout: TableLayout) -> _Trial:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from tfgcnn.data.formats import delimited, excel, json_rows, parquet, plain
+from tfgcnn.data.formats import arff, delimited, excel, json_rows, markdown, parquet, plain, rasa
+from tfgcnn.data.formats.exports import doccano, label_studio, prodigy, spacy
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import first_bytes
 from tfgcnn.data.shards import suffix_of
@@ -29,10 +30,15 @@ READERS = (
     Reader((".xlsx",), b"PK\x03\x04", excel.read),
     Reader((".parquet",), b"PAR1\x15", parquet.read),
     Reader(json_rows.SUFFIXES, b"", json_rows.read),
+    Reader((), b"", rasa.read),
+    Reader((), b"", arff.read),
+    Reader((), b"", markdown.read),
     Reader((), b"", plain.read_fasttext),
     Reader((), b"", plain.read_pairs),
     Reader(delimited.SUFFIXES, b"", delimited.read),
 )
+# A labelling tool writes any of those formats. The first of these that knows a table rewrites it.
+EXPORTS = (label_studio.read_tasks, label_studio.read_flat, prodigy.read, spacy.read, doccano.read)
 
 
 def file_table(path: str, options: ReadOptions) -> Table:
@@ -45,7 +51,7 @@ def read_table(source: TextInput, options: ReadOptions) -> Table:
     for reader in READERS:
         applies = start.startswith(reader.magic) if reader.magic else not running_text
         if applies and (table := reader.read(source, options)):
-            return table
+            return next(filter(None, (read(table, options) for read in EXPORTS)), table)
     return plain.read_lines(source)
 
 
@@ -54,4 +60,5 @@ def has_table_suffix(name: str) -> bool:
 
 
 def is_running_text(name: str, options: ReadOptions) -> bool:
-    return options.target_type == "none" and not options.typed and not has_table_suffix(name)
+    is_said = options.typed or options.delimiter or options.rows_key or options.label_prefix
+    return options.target_type == "none" and not is_said and not has_table_suffix(name)

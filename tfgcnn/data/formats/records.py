@@ -6,7 +6,7 @@ from typing import Any
 from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
 from tfgcnn.data.profile import folded
-from tfgcnn.data.table import Cells, Table, as_cell
+from tfgcnn.data.table import Cells, Table, as_cell, check_width
 
 Records = Iterable[tuple[int, Any]]  # Each with its row number.
 
@@ -18,33 +18,44 @@ def record_table(
 
     A field of a field is the column `outer.inner`, and a record that is a string is its `text`.
     """
-    header: list[str] = []
-    places: dict[str, int] = {}
-    first: list[dict[str, str]] = []
-    for number, record in named_by:
-        fields = _fields(name, number, record)
-        for key in [key for key in fields if key not in places]:
-            # One record's `Text` is another's `text`.
-            alike = (
-                n for n, x in enumerate(header) if folded(x) == folded(key) and x not in fields
-            )
-            places[key] = next(alike, len(header))
-            header += [key] * (places[key] == len(header))
-        first += [fields] * (len(first) < limits.SAMPLE_ROWS)
+    header, places, first = _columns(name, named_by)
     if not header:
         raise UserError(f"{name} is empty. It needs a record for each text.")
+    by_fold = {folded(key): place for key, place in places.items()}
 
     def cells(fields: dict[str, str]) -> list[str]:
         row = [""] * len(header)
         for key, cell in fields.items():
             if key in places:
                 row[places[key]] = cell
+            elif (place := by_fold.get(folded(key))) is not None:
+                row[place] = row[place] or cell
         return row
 
     def rows() -> Iterator[Cells]:
         return ((number, cells(_fields(name, number, record))) for number, record in records())
 
     return Table(name, *kind, header, list(map(cells, first)), rows)
+
+
+def _columns(name: str, records: Records) -> tuple[list[str], dict[str, int], list[dict[str, str]]]:
+    """The header, each field's place in it, and the fields of the first records."""
+    header: list[str] = []
+    places: dict[str, int] = {}
+    by_fold: dict[str, int] = {}
+    first: list[dict[str, str]] = []
+    for number, record in records:
+        fields = _fields(name, number, record)
+        for key in [key for key in fields if key not in places]:
+            # One record's `Text` is another's `text`.
+            alike = by_fold.setdefault(folded(key), len(header))
+            places[key] = (
+                alike if alike < len(header) and header[alike] not in fields else len(header)
+            )
+            header += [key] * (places[key] == len(header))
+        check_width(f"{name}, row {number}", len(header))
+        first += [fields] * (len(first) < limits.SAMPLE_ROWS)
+    return header, places, first
 
 
 def _fields(name: str, number: int, record: Any) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Labelling tools' exports. Each `read` knows one by its columns, or else returns None."""

@@ -1,0 +1,34 @@
+"""For a text that is no even table: finding the flag that would read it, to name in the refusal."""
+
+import os
+import re
+import shlex
+
+from tfgcnn.data.profile import Profile
+
+_MARK = re.compile(r"[^\w\s'\"]+|_{2,}")
+_MOST_MARKS = 20
+
+
+def label_prefix(lines: list[str]) -> str | None:
+    """What each line's first or last word starts with, if the rest of that word recurs."""
+    for end in (0, -1):
+        words = [line.split()[end] for line in lines]
+        prefix = re.match(r".*[\W_]", os.path.commonprefix(words)[:40])  # noqa: RUF071
+        is_ending = end and prefix and not any(map(str.isalpha, prefix[0]))  # As in "fine .@pos".
+        if prefix and not is_ending and 1 < len(set(words)) <= 0.67 * len(words):
+            return f"--label_prefix={shlex.quote(prefix[0])}"
+    return None
+
+
+def delimiter(lines: list[str]) -> str | None:
+    """A mark that splits each line evenly, and leaves a column of labels."""
+    runs = list(dict.fromkeys(_MARK.findall(lines[0][:10_000])))
+    marks = dict.fromkeys([*"".join(runs), *runs, *(run[1:] for run in runs if run[1:])])
+    for mark in list(marks)[:_MOST_MARKS]:
+        if len({line.count(mark) for line in lines}) == 1 and lines[0].count(mark) < 100:
+            rows = [line.split(mark) for line in lines]
+            columns = [Profile(rows, column) for column in range(len(rows[0]))]
+            if all(one.keys for one in columns) and any(one.repeats for one in columns):
+                return f"--delimiter={shlex.quote(mark)}"
+    return None
