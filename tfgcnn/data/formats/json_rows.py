@@ -188,7 +188,7 @@ def _standard_json(text: TextInput) -> Iterator[bytes]:
         if ready:
             yield _STRING_OR_NONSTANDARD.sub(_standard, ready).encode()
         if (unfinished := len(held)) > limits.LINE_CHARACTERS:
-            break
+            raise ValueError(f"a string has over {limits.LINE_CHARACTERS:,} characters")
     yield _STRING_OR_NONSTANDARD.sub(_standard, held).encode()
 
 
