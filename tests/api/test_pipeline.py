@@ -43,6 +43,12 @@ def test_notes_reach_the_applications_handlers_and_show_once(caplog, capsys, mon
     assert capsys.readouterr().err == "Another.\n"
 
 
+def test_an_export_does_not_configure_the_applications_logging(run, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    run.export("models")
+    assert not logging.root.handlers
+
+
 def test_an_unknown_export_format_is_refused(run):
     with pytest.raises(tfgcnn.UserError, match=r"format=gguf is not valid\. Give one of saved_m"):
         run.export("models", format="gguf")

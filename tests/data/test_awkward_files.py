@@ -11,6 +11,7 @@ import pytest
 from tests.helpers import REVIEWS, read_pairs, scanned
 from tfgcnn import UserError
 from tfgcnn.data import limits
+from tfgcnn.data.hints import doubts
 from tfgcnn.data.loading import scan_corpus, scan_rows
 from tfgcnn.data.sources import read_options
 from tfgcnn.data.unlabelled import open_texts
@@ -56,7 +57,9 @@ def test_joined_files(first, second):
     assert texts("a.txt") == [text for text, _ in ROWS] * 3
 
 
-@pytest.mark.parametrize("form", ["__label__{1}", "['{1}']", "\u200e{1}\u200b", "b'{1}'"])
+@pytest.mark.parametrize(
+    "form", ["__label__{1}", "['{1}']", "{{{1}}}", "\u200e{1}\u200b", "b'{1}'"]
+)
 def test_marks_are_taken_off_labels_and_reported(form):
     assert read_pairs("a.csv", "text,label\n" + each('"{0}",' + form)) == ROWS
     assert "off the label in 12 rows" in scanned("a.csv").warnings[0]
@@ -67,6 +70,14 @@ def test_nulls_are_no_labels_and_real_names_stay():
     content = "text,label\n" + each("a text,{}", [[x] for x in ["\\N", "NULL", "[]", *kept]])
     assert [label for _, label in read_pairs("a.csv", content)] == kept
     assert scanned("a.csv").skipped == 3
+    assert "'None' is read as a label, in 1 row" in doubts(scanned("a.csv"))[0]
+
+
+@pytest.mark.parametrize("label", ["[pos]", "pos;", "'pos'"])
+def test_labels_that_differ_only_by_marks_get_a_warning(label):
+    assert not doubts(scanned("a.csv", CSV + "a text,pos+\n"))
+    [warning] = doubts(scanned("a.csv", CSV + f"a text,{label}\n"))
+    assert f"{label!r} and 'pos' are read as two labels" in warning
 
 
 @pytest.mark.parametrize(
@@ -98,6 +109,11 @@ def test_a_refusal_gives_the_flag_that_reads_the_file_and_the_run_remembers_it(n
         assert [(row.text, row.label) for row in rows] == ROWS
     write({"c.txt": "write to me@home\nor to you@work\n"})
     assert texts("c.txt", remembered) == ["write to me@home", "or to you@work"]
+
+
+def test_a_sentences_full_stop_is_not_offered_as_the_delimiter():
+    with pytest.raises(UserError, match=r"Try --delimiter=@$"):
+        scanned("a.txt", each("{} .@{}"))
 
 
 def test_a_typed_tab_and_no_quotes():
@@ -136,6 +152,13 @@ def test_texts_and_labels_line_for_line():
     write({"d/train_labels.txt": "pos\n"})
     with pytest.raises(UserError, match=r"12 lines, but d/train_labels\.txt has 1"):
         scanned("d")
+
+
+def test_a_file_of_labels_with_an_unusual_name_is_no_class(capsys):
+    write({"d/data.txt": each("{0}"), "d/data.out": each("{1}")})
+    assert read_pairs("d") == ROWS
+    write({"d/data.out": "hi\n" * 5})
+    assert scanned("d").label_counts == {"out": 5, "txt": 12}
 
 
 def test_backups_and_unlabelled_texts_are_left_out(capsys):

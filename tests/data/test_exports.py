@@ -93,6 +93,8 @@ def test_spacy():
     assert (data.label_counts, data.skipped) == ({"a": 1000, "b": 1}, 1)
     rows = [[text, {"cats": {"pos": label == "pos"}}] for text, label in REVIEWS]
     assert scanned("a.json", json.dumps(rows)).label_counts == {"not pos": 3, "pos": 3}
+    rows = [[text, {"cats": {x: x == label for x in ("neg", "pos")}}] for text, label in REVIEWS]
+    assert read_pairs("a.json", json.dumps(rows)) == REVIEWS
 
 
 def test_doccano():

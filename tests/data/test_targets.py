@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import write_csv
 from tfgcnn import UserError
-from tfgcnn.data.hints import doubt, other_target
+from tfgcnn.data.hints import doubts, other_target
 from tfgcnn.data.loading import scan_rows
 from tfgcnn.data.numbers import decimal_marks, number_in
 from tfgcnn.data.sources import read_options
@@ -102,7 +102,7 @@ def test_a_mention_of_fasttext_is_text_and_labels_that_stay_joined_are_pointed_o
     content = "text,labels\nwhy __label__x here,joy fear\nfine,joy\nbad,fear\n"
     data = read("multi_label", content)
     assert list(data.label_counts) == ["fear", "joy", "joy fear"]
-    assert "--label_separator=' '" in doubt(data)
+    assert "--label_separator=' '" in doubts(data)[0]
 
 
 @pytest.mark.parametrize(

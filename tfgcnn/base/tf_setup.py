@@ -123,8 +123,15 @@ def _check_backend(backend: str) -> None:
         )
 
 
-def tensorflow_hushed() -> contextlib.AbstractContextManager[None]:
-    return hushed(logging.getLogger("tensorflow"))
+@contextlib.contextmanager
+def tensorflow_hushed() -> Iterator[None]:
+    """TensorFlow also logs through absl, which configures a root logger that has no handler."""
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        with hushed(logging.getLogger("tensorflow")):
+            yield
+    finally:
+        logging.root.removeHandler(placeholder)
 
 
 @contextlib.contextmanager

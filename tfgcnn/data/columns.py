@@ -19,7 +19,7 @@ from tfgcnn.data.label_columns import (
 from tfgcnn.data.profile import NEVER_LABELS, Profile, folded, is_id, usual_names
 from tfgcnn.data.table import LeftOut, Nested, ReadOptions, Table, is_by_label
 
-_NULLS = frozenset(("\\N", "NULL"))
+_NULLS = frozenset(("\\N", "NULL", "[NULL]", "(null)", "<null>", "<NA>"))
 
 
 class Columns:

@@ -1,12 +1,15 @@
 """Noticing that a column of labels is meant to be read in another way."""
 
-from tfgcnn.base.log import listed
+from tfgcnn.base.log import counted, listed
 from tfgcnn.data.numbers import plain_number
 from tfgcnn.data.profile import NUMBER
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.targets import LABEL_SEPARATORS, listed_in
 
 _MOST_NUMBERED_CLASSES = 20
+_MARKS = "[](){}'\" " + LABEL_SEPARATORS
+# Programs write these for no value, but each is also some data set's real label.
+_PERHAPS_MISSING = ("null", "None", "NaN", "nan", "NA", "N/A", "#N/A")
 
 
 def other_target(data: ScannedData) -> str | None:
@@ -37,8 +40,32 @@ def one_label(data: ScannedData) -> str | None:
     )
 
 
-def doubt(data: ScannedData) -> str | None:
-    """Says if labels that were split still look joined."""
+def doubts(data: ScannedData) -> list[str]:
+    """Warnings of labels that are read as they stand, but may be meant otherwise."""
+    return list(filter(None, (doubt(data) for doubt in (_still_joined, _marked, _missing))))
+
+
+def _marked(data: ScannedData) -> str | None:
+    for label in data.label_counts:
+        if (bare := label.strip(_MARKS)) != label and bare in data.label_counts:
+            return (
+                f"{data.name}: {label!r:.60} and {bare!r:.60} are read as two labels. "
+                "If they are one, write it in one way."
+            )
+    return None
+
+
+def _missing(data: ScannedData) -> str | None:
+    for label in _PERHAPS_MISSING:
+        if rows := data.label_counts.get(label):
+            return (
+                f"{data.name}: {label!r} is read as a label, in {counted(rows, 'row')}. "
+                "If it means no label, empty those cells."
+            )
+    return None
+
+
+def _still_joined(data: ScannedData) -> str | None:
     labels = list(data.label_counts) if data.target_type == "multi_label" else []
     known = set(labels)
     for separator in f"{LABEL_SEPARATORS} #/+&":

@@ -12,9 +12,10 @@ _INVISIBLE = re.compile(
     "[\0-\x08\x7f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
     "|^[\u200c\u200d]|[\u200c\u200d]$"
 )
-# A list or tuple of one item or none, as Python or JSON prints it.
+# A list or tuple of one item or none, as Python, JSON or PostgreSQL prints it.
 _LIST_OF_ONE = re.compile(
     r"""\[\s*(?:'([^'\\]*)'|"([^"\\]*)"|(-?\d+))?\s*\]|\('([^'\\]*)',\)|b'([^'\\]*)'"""
+    r"""|\{([\w-]+)\}|\{"([^"\\]*)"\}"""
 )
 
 

@@ -111,10 +111,10 @@ def side_by_side(sides: Sequence[Table], given: Mapping[str, str], kind: str) ->
 def _line_for_line(path: str, names: list[str], options: ReadOptions) -> list[Table]:
     """Pairs each file of labels, such as train_labels.txt, with its file of texts."""
     words = {name: words_of(Path(name).name) for name in names}
-    marked = [name for name in names if words[name] & _LABELS]
-    others = [name for name in names if not words[name] & _LABELS]
     if len({Path(name).parent for name in names}) > 1 or options.target_type == "sequence":
         return []
+    marked = [name for name in names if words[name] & _LABELS] or _labels_of_two(names, options)
+    others = [name for name in names if name not in marked]
 
     def side(name: str) -> Table:
         if has_table_suffix(name):
@@ -141,6 +141,18 @@ def _line_for_line(path: str, names: list[str], options: ReadOptions) -> list[Ta
     if tables:
         leave_out(path, names, set(names) - used, "no labels line for line")
     return tables
+
+
+def _labels_of_two(names: list[str], options: ReadOptions) -> list[str]:
+    """Of two text files with as many lines, the one that has labels where the other has texts."""
+    if len(names) != 2 or any(map(has_table_suffix, names)):
+        return []
+    sides = [plain.read_lines(TextInput(name, options.encoding)) for name in names]
+    profiles = [Profile([cells for _, cells in first_rows(side.rows())], 0) for side in sides]
+    found = [name for name, one in zip(names, profiles, strict=True) if one.repeats]
+    if not (found and any(one.wordy for one in profiles)):
+        return []
+    return found if len({sum(1 for _ in side.rows()) for side in sides}) == 1 else []
 
 
 def _with_partitions(table: Table, folders: Sequence[str]) -> Table:

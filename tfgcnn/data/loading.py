@@ -12,7 +12,7 @@ from tfgcnn.base.log import listed, logger
 from tfgcnn.data import corpus, sources
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.formats import tfds
-from tfgcnn.data.hints import doubt, one_label, other_target
+from tfgcnn.data.hints import doubts, one_label, other_target
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, read_options
@@ -127,9 +127,7 @@ def announce(data: ScannedData | Corpus) -> None:
     """Says how the data was read."""
     for note in data.detected.notes:
         logger.info(note)
-    for warning in (
-        filter(None, [*data.warnings, doubt(data)]) if isinstance(data, ScannedData) else ()
-    ):
+    for warning in [*data.warnings, *doubts(data)] if isinstance(data, ScannedData) else ():
         logger.warning(warning)
 
 

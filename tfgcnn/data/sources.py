@@ -241,7 +241,7 @@ def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Sour
             for number, cells in table.rows():
                 if not (table.format == "fasttext" and is_blank(cells)):
                     plain = cells if is_text else columns.without_nulls(cells)
-                    change = "" if plain == cells else "read NULL or \\N as no value"
+                    change = "" if plain == cells else "read a mark such as NULL or \\N as no value"
                     yield TableRow(columns, number, plain), columns.left_out_as(cells), change
 
     targets = targets_of(options, lambda: (place for place, left, _ in places() if left is None))

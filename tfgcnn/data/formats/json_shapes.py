@@ -125,7 +125,7 @@ def _is_by_column(value: dict[str, Any], options: ReadOptions) -> bool:
     plain = [name for name, cell in cells.items() if not isinstance(cell, dict | list)]
     if any(folded(name) in known for name in plain):
         return True
-    if not plain or len(columns) < len(value):
+    if not plain or not 1 < len(columns) == len(value):
         return False
     if all(isinstance(part, dict) for part in columns.values()):
         return not _is_by_row(value, options) and not all(map(str.isdecimal, value))

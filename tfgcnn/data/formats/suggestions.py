@@ -25,7 +25,8 @@ def delimiter(lines: list[str]) -> str | None:
     """A mark that splits each line evenly, and leaves a column of labels."""
     runs = list(dict.fromkeys(_MARK.findall(lines[0][:10_000])))
     marks = dict.fromkeys([*"".join(runs), *runs, *(run[1:] for run in runs if run[1:])])
-    for mark in list(marks)[:_MOST_MARKS]:
+    # In "fine .@pos", the full stop ends the sentence.
+    for mark in sorted(marks, key=lambda mark: mark[0] in ".!?")[:_MOST_MARKS]:
         if len({line.count(mark) for line in lines}) == 1 and lines[0].count(mark) < 100:
             rows = [line.split(mark) for line in lines]
             columns = [Profile(rows, column) for column in range(len(rows[0]))]

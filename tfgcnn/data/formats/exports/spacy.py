@@ -26,7 +26,7 @@ def read(table: Table, options: ReadOptions) -> Table | None:
             return {name: LeftOut("with no cats")}
         if is_by_label(options):
             return {}
-        scores = {label: mark_in(cell) or plain_number(cell) for label, cell in cells.items()}
+        scores = {label: _score(cell) for label, cell in cells.items()}
         if len(labels) == 1:
             [(label, score)] = scores.items()
             return {name: label if score >= 0.5 else f"not {label}"}
@@ -34,3 +34,8 @@ def read(table: Table, options: ReadOptions) -> Table | None:
         return {name: as_cell([label for label, score in scores.items() if score == best > 0])}
 
     return rewritten(table, with_column(table, name), rewrite, "It has spaCy's cats.", label=name)
+
+
+def _score(cell: str) -> float:
+    mark = mark_in(cell)
+    return plain_number(cell) if mark is None else mark
