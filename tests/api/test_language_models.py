@@ -134,7 +134,7 @@ def test_each_task_refuses_the_others_methods_and_settings(run, trained_lm):
         (lambda: lm.evaluate([("a", "good")]), "row 1.*Give a string"),
         (lambda: lm.score("one text"), r"write score\(\[text\]\)"),
         (lambda: lm.generate(["a"]), "Give one string"),
-        (lambda: lm.generate(temperature=-1), "--temperature=-1"),
+        (lambda: lm.generate(temperature=-1), "^temperature=-1"),
     ]:
         with pytest.raises(UserError, match=message):
             call()

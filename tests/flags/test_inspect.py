@@ -10,7 +10,7 @@ ROWS = [*REVIEWS, (REVIEWS[0][0].upper(), "Pos"), (REVIEWS[1][0], "pos"), ("", "
 
 
 def test_findings(cli):
-    write_csv(Path("a.csv"), ROWS, ("Body", "Topic"), "cp1252")
+    write_csv(Path("a.csv"), ROWS, ("Body", "Topic"), "utf-16")
     write_csv(Path("b.csv"), [REVIEWS[2], ("Not seen before", "pos")])
     flags = "inspect", "--train_data=a.csv", "--test_data=b.csv"
     status, out, err = cli(*flags, "--json")
@@ -20,7 +20,7 @@ def test_findings(cli):
         "labels": {"neg": 3, "pos": 5},
         "skipped": 1,
         "format": "csv",
-        "encoding": "cp1252",
+        "encoding": "utf-16",
         "columns": {"text": "Body", "label": "Topic"},
         "lengths": {
             "characters": {"min": 25, "median": 30, "p95": 31, "max": 31},
@@ -30,7 +30,7 @@ def test_findings(cli):
         "conflicting_duplicates": 1,
         "shared_with_test": 1,
     }
-    assert "a.csv: csv, cp1252; text in column 'Body', label in column 'Topic'." in err
+    assert "a.csv: csv, utf-16; text in column 'Body', label in column 'Topic'." in err
     assert "1 test row with a training text" in cli(*flags).out
 
 

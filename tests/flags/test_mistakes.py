@@ -11,7 +11,7 @@ FILES = {
     "one.csv": "text,label\ngreat,good\nfine,good\n",
     "numbers.csv": "text,label\ngreat,1\n",
     "empty.csv": "",
-    "escape.csv": "\x1b[2Jtext,label\n",
+    "escape.csv": "\x1b[2Jtext,other,label\n",
     "busy/notes.txt": "mine",
     "old/run.json": "{}",
 }

@@ -32,7 +32,7 @@ from tfgcnn.runs.report import charts
 NAMES = {
     "bad": "<script>document.title='run'</script>",
     "good": '"><img src=x onerror=alert(1)>',
-    "so-so": "{{ 7 * 7 }} &amp; \u202ecba",
+    "so-so": "{{ 7 * 7 }} &amp; \x1b[2J",
 }
 MISLABELLED = "great </td></table><b>lovely</b> <!-- & zebra"
 
@@ -86,7 +86,7 @@ def command(run):
 def test_texts_and_labels_that_hold_html_stay_text(opened, marked_up):
     page = opened(marked_up)
     assert page.title() == "<b>run · tfgcnn"
-    shown = {name.replace("\u202e", "\\u202e") for name in NAMES.values()}
+    shown = {name.replace("\x1b", "\\x1b") for name in NAMES.values()}
     assert {row[0] for row in cells(page, "#labels tr")[1:]} == shown
     assert set(cells(page, ".matrix tr")[0][1:]) == shown
     row, label, answer, _, text = cells(page, "#mistakes tr")[1]
