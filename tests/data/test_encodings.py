@@ -61,6 +61,11 @@ def test_the_flag_settles_what_the_bytes_do_not(text, encoding):
     assert scanned("a.csv", encoding=encoding).detected.encoding == encoding
 
 
+def test_stray_zero_bytes_do_not_make_a_file_utf_16():
+    content = "text,label\n" + "a good film,a\n" * 30 + "é" + "\0" * 6 + ",b\n"
+    assert read_pairs("a.csv", content.encode())[-1] == ("é" + "\0" * 6, "b")
+
+
 def test_a_guessed_code_page_is_called_a_guess():
     damaged = table("très bien", "utf-8") + b"d\xe9j\xe0,a\n"
     assert (

@@ -5,7 +5,8 @@ import io
 import itertools
 from collections.abc import Iterable
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
+_UNMARKED = ("utf-16-le", "utf-16-be")
 # Few Latin code pages: with more, a pound sign or a few accents would pass for another's.
 # GBK, Shift-JIS and EUC-KR are read as the supersets that Windows writes.
 _CODE_PAGES = (
@@ -25,7 +26,9 @@ def file_encoding(file: io.BufferedIOBase) -> str:
     # Without a line end, an accent in the file's last byte would pass for the start of a character.
     telling = itertools.chain(itertools.filterfalse(bytes.isascii, lines), [b"\n"])
     sample = start + b"".join(itertools.islice(telling, _SAMPLE_LINES))
-    return _detect(sample.translate(_NO_MARKUP), (*_UNICODE, *_CODE_PAGES))
+    # chardet would take a few stray zero bytes for UTF-16, in which they come from the start.
+    unmarked = _UNMARKED if start.count(0) * 5 > len(start) else ()
+    return _detect(sample.translate(_NO_MARKUP), (*_UNICODE, *unmarked, *_CODE_PAGES))
 
 
 def pipe_encoding(pipe: io.BufferedReader) -> str:

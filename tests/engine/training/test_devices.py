@@ -55,6 +55,20 @@ def test_models_of_one_process_share_no_collective_keys():
         assert strategy.experimental_local_results(step())[0].numpy().tolist() == [replicas] * size
 
 
+@pytest.mark.parametrize("counts", [(0, 0), (0, 2), (1, 2)])
+def test_rows_are_gathered_even_if_no_replica_has_any(counts):
+    strategy = devices.choose_devices(DeviceConfig(replicas=2)).strategy
+
+    def rows(counts):
+        count = counts[tf.distribute.get_replica_context().replica_id_in_sync_group]
+        return summed(tf.IndexedSlices(tf.ones([count, 3]), tf.range(count), tf.constant([5, 3])))
+
+    step = tf.function(lambda counts: strategy.run(rows, [counts]))
+    total = strategy.experimental_local_results(step(tf.constant(counts)))[0]
+    assert total.indices.numpy().tolist() == [*range(counts[0]), *range(counts[1])]
+    assert total.values.numpy().tolist() == [[1, 1, 1]] * sum(counts)
+
+
 @pytest.mark.parametrize(
     ("device", "owned", "visible"), [("auto", True, 2), ("cpu", True, 0), ("cpu", False, 2)]
 )

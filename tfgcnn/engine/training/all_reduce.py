@@ -15,7 +15,7 @@ def summed(values: Any) -> Any:
     replicas = tf.distribute.get_replica_context()
     if replicas.num_replicas_in_sync == 1:
         return values
-    flat, sums = dict(enumerate(tf.nest.flatten(values))), {}
+    flat, sums = dict(enumerate(map(_never_empty, tf.nest.flatten(values)))), {}
     # TensorFlow packs the tensors of one call into one message, so they must be of one dtype.
     for dtype in dict.fromkeys(value.dtype for value in flat.values()):
         alike = {place: value for place, value in flat.items() if value.dtype == dtype}
@@ -23,11 +23,31 @@ def summed(values: Any) -> Any:
     return tf.nest.pack_sequence_as(values, [_like(flat[n], sums[n]) for n in flat])
 
 
+def _never_empty(value: Gradient) -> Gradient:
+    """Adds a row numbered -1 if there is none: a collective gather of no rows at all crashes."""
+    if not isinstance(value, tf.IndexedSlices):
+        return value
+    row = (
+        tf.zeros([1, *value.values.shape[1:]], value.dtype),
+        tf.constant([-1], value.indices.dtype),
+    )
+    rows = tf.cond(tf.size(value.indices) > 0, lambda: (value.values, value.indices), lambda: row)
+    return tf.IndexedSlices(*rows, value.dense_shape)
+
+
 def _like(value: Gradient, total: Gradient) -> Gradient:
-    """Gives back the static shape, which unpacking loses."""
-    if isinstance(value, tf.IndexedSlices):
-        return with_values(total, tf.ensure_shape(total.values, [None, *value.values.shape[1:]]))
-    return tf.ensure_shape(total, value.shape)
+    """Gives back the static shape, which unpacking loses, and drops any rows numbered -1."""
+    if not isinstance(value, tf.IndexedSlices):
+        return tf.ensure_shape(total, value.shape)
+    rows = total.values, total.indices
+    real = tf.where(total.indices >= 0)[:, 0]
+    values, indices = tf.cond(
+        tf.size(real) < tf.size(total.indices),
+        lambda: tuple(tf.gather(part, real) for part in rows),
+        lambda: rows,
+    )
+    values = tf.ensure_shape(values, [None, *value.values.shape[1:]])
+    return tf.IndexedSlices(values, indices, total.dense_shape)
 
 
 def largest(gradients: Sequence[Gradient]) -> tf.Tensor:
