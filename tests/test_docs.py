@@ -56,6 +56,7 @@ def write_data():
     files = {
         "taught.jsonl": [json.dumps({"text": x, "probabilities": y}) for x, y in jobs.make_soft()],
         "texts.jsonl": [json.dumps({"text": text}) for text, _ in rows],
+        "answer.json": [json.dumps({"result": {"items": [{"text": "fine", "label": "good"}]}})],
         "train.de": [source for source, _ in words],
         "train.en": [target for _, target in words],
         "rt-polarity.pos": [text for text, label in rows if label == "good"],

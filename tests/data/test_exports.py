@@ -167,6 +167,17 @@ def test_joined_values(value, indent):
     assert read_pairs("a.json", f"\ufeff{json.dumps(value, indent=indent)}\n" * 2) == REVIEWS * 2
 
 
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_an_object_with_any_line_ends(end):
+    content = json.dumps({"data": RECORDS}, indent=1).replace("\n", end)
+    assert read_pairs("a.json", content.encode()) == REVIEWS
+
+
+def test_what_is_not_json_is_shown():
+    with pytest.raises(UserError, match=r"row 1: not valid JSON \(Expecting value at '```json'\)"):
+        scanned("a.jsonl", f"```json\n{lines(RECORDS)}```\n")
+
+
 def test_rows_key():
     content = json.dumps({"all": {"train": RECORDS, "test": RECORDS[:2]}})
     with pytest.raises(UserError, match=r"which list has the rows.*Try --rows_key=all.train"):

@@ -9,7 +9,7 @@ from tfgcnn.data.targets import LABEL_SEPARATORS, listed_in
 _MOST_NUMBERED_CLASSES = 20
 _MARKS = "[](){}'\" " + LABEL_SEPARATORS
 # Programs write these for no value, but each is also some data set's real label.
-_PERHAPS_MISSING = ("null", "None", "NaN", "nan", "NA", "N/A", "#N/A")
+_PERHAPS_MISSING = ("null", "None", "NaN", "nan", "NA", "N/A", "#N/A", "---")
 
 
 def other_target(data: ScannedData) -> str | None:

@@ -38,7 +38,7 @@ _SHAPE = "Save it as JSON Lines, with one object a line, or as one array of obje
 def read(text: TextInput, options: ReadOptions) -> Table | None:
     """Returns None if neither the name nor the start of the text says that it is JSON."""
     start = (next(text.blocks(), "") if text.is_file else "".join(text.head)).lstrip()
-    line, _, more = start.partition("\n")
+    line, _, more = start.replace("\r\n", "\n").replace("\r", "\n").partition("\n")
     by_name = suffix_of(text.name) in SUFFIXES
     is_array = re.match(r'\[\s*\{\s*"', start) or (by_name and start.startswith("["))
     is_array = is_array or (not text.is_file and line.strip() == "[")
@@ -199,6 +199,7 @@ def _standard(token: re.Match[str]) -> str:
 
 
 def _not_json(name: str, number: int, error: object) -> UserError:
-    return UserError(
-        f"{name}, row {number}: not valid JSON ({getattr(error, 'msg', error)}). {_SHAPE}"
-    )
+    if isinstance(error, json.JSONDecodeError):
+        rest = error.doc[error.pos : error.pos + 20].strip()
+        error = f"{error.msg.removesuffix(' at')} at {repr(rest) if rest else 'its end'}"
+    return UserError(f"{name}, row {number}: not valid JSON ({error}). {_SHAPE}")
