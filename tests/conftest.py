@@ -35,9 +35,11 @@ hypothesis.settings.load_profile("seeded")
 OPEN_RUNS = {}  # The shared runs that this process has open, by folder.
 
 
-def pytest_pycollect_makemodule(module_path):
+def pytest_collectstart(collector):
     """The tests of the data readers run without TensorFlow, but for those of its data sets."""
-    if module_path.parent != Path(__file__).parent / "data" or module_path.stem == "test_tfds":
+    path = collector.path
+    is_of_data = path.parent == Path(__file__).parent / "data" and path.stem != "test_tfds"
+    if isinstance(collector, pytest.Module) and not is_of_data:
         start_tensorflow()
 
 
