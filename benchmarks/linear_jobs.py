@@ -76,7 +76,8 @@ def several_labels() -> Callable[..., Figures]:
         known, wanted = np.split(MultiLabelBinarizer().fit_transform(cells), [len(train)])
         model = OneVsRestClassifier(LogisticRegression(C=strength, solver="liblinear", dual=True))
         logits = model.fit(inputs[0], known).decision_function(inputs[1])
-        least = thresholds.setdefault((strength, kind), tuned_thresholds(logits, wanted))
+        tuned = tuned_thresholds(logits, wanted, np.ones(len(test)))
+        least = thresholds.setdefault((strength, kind), tuned)
         given = 1 / (1 + np.exp(-logits)) >= least
         return {f"{way}_f1": f1_score(wanted, given, average=way) for way in ("macro", "micro")}
 

@@ -49,6 +49,8 @@ def write_data():
         write_csv(Path(f"{name}.csv"), make_rows(seed=len(name)))
     write_csv(Path("pairs.csv"), jobs.make_pairs(), ("text", "text_pair", "label"))
     write_csv(Path("tags.csv"), [(text, "|".join(own)) for text, own in jobs.make_tagged()])
+    extended = [(*row, f"customer {n % 30}", 1 + n % 3) for n, row in enumerate(rows)]
+    write_csv(Path("customers.csv"), extended, ("text", "label", "customer", "weight"))
     write_csv(Path("scores.csv"), jobs.make_numbers(), ("text", "score"))
     write_csv(Path("words.csv"), words, ("source", "target"))
     pd.DataFrame(rows, columns=["text", "label"]).to_excel("tickets.xlsx", index=False)
@@ -88,6 +90,8 @@ class Reader:
             return None
         if request.command == "train" and "resume" not in request.typed:
             arguments.append("--max_steps=3")
+        if "tune_seconds" in request.typed:
+            arguments.append("--tune_seconds=1")
         stdin = self._shell(before.replace("tail -f", "tail")) if before else b""
         done = self._cli(*arguments, stdin=stdin)
         assert done.status == 0 and (done.out or "--output" in line), f"{line}\n{done.err}"

@@ -76,15 +76,20 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     @_as_value_errors()
-    def fit(self, X: Any, y: Any) -> Self:
-        """`X` is a list, array or pandas column of strings."""
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
+        """`X` is a list, array or pandas column of strings. `sample_weight` has one for each."""
         _check(flags := self.get_params())
         texts, y = _texts(X), column_or_1d(y, warn=True)
         check_consistent_length(texts, y)
         check_classification_targets(y)
         classes, numbers = np.unique(y, return_inverse=True)
         names = _names(classes)
-        rows = [(text, names[number]) for text, number in zip(texts, numbers, strict=True)]
+        columns = {"text": texts, "label": [names[number] for number in numbers]}
+        if sample_weight is not None:
+            columns["weight"] = column_or_1d(sample_weight, dtype=float).tolist()
+            check_consistent_length(texts, columns["weight"])
+            flags["weight_column"] = "weight"
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         with _scratch() as folder, tf_setup.hushed(logger, logging.WARNING):
             request = Request.of(folder, train_data=rows, target="label", **flags)
             model = stop_after(Calibrated, request).model

@@ -12,7 +12,7 @@ def examples(count):
     offsets = np.cumsum([0, *np.random.default_rng(0).integers(1, 61, count)])
     labels = np.arange(count) * 4 // count
     texts = Ragged(np.zeros(offsets[-1], np.int32), offsets)
-    store = TokenStore(["w"], (texts,), labels, None, None, np.arange(len(labels)), 0)
+    store = TokenStore(["w"], (texts,), labels, None, None, np.arange(len(labels)), None, None, 0)
     return Examples(store, np.arange(count), np.array([2, 0]), None, np.arange(4), {}, 4)
 
 

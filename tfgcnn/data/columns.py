@@ -43,8 +43,9 @@ class Columns:
             self._other_name,
             self._by_content,
         )
+        roles = (*options.roles, *options.extra_roles)
         for way in ways:
-            for role in options.roles:
+            for role in roles:
                 if role not in self._chosen and (found := way(role)):
                     self._chosen[role] = found
         for role in options.roles:
@@ -56,14 +57,18 @@ class Columns:
                 "--label_column names several columns, as only --target=multi_label and soft may",
                 "label",
             )
-        for one, other in itertools.combinations(options.roles, 2):
-            if both := set(self._chosen[one]) & set(self._chosen[other]):
+        if len(self._chosen.get("weight", ())) > 1:
+            raise self._fault("--weight_column names several columns", "weight")
+        for one, other in itertools.combinations(roles, 2):
+            both = set(self._chosen[one]) & set(self._chosen[other])
+            # The pairs that share a text, such as a question, may be a group.
+            if both and not (other == "group" and one in ("text", "pair")):
                 raise UserError(
                     f"{table.name}: column {table.header[min(both)]!r} would be both the "
                     f"{self._noun(one)} and the {self._noun(other)}. "
                     f"Name two columns with --{one}_column and --{other}_column."
                 )
-        self.flags = {role: self._flag(self._chosen[role]) for role in options.roles}
+        self.flags = {role: self._flag(self._chosen[role]) for role in roles}
         marked = marked_columns(table, label) if options.target_type == "multi_label" else []
         lone = marked and table.named and folded(table.header[label[0]]) not in self._names["label"]
         self.labels = self._label_names(label) if len(label) > 1 or self._object or lone else []
@@ -250,7 +255,7 @@ class Columns:
         return names
 
     def _noun(self, role: str) -> str:
-        if self._options.target_type == "sequence":
+        if self._options.target_type == "sequence" and role in self._names:
             return self._names[role][0]
         return "second text" if role == "pair" else role
 
@@ -266,7 +271,9 @@ class Columns:
             )
         several = role == "label" and is_by_label(self._options)
         settled = {other: self._flag(x) for other, x in self._chosen.items() if other != role}
-        guess = best_guess(table.header, table.sample, self._options, settled)
+        guess = role in self._options.roles and best_guess(
+            table.header, table.sample, self._options, settled
+        )
         return UserError(
             f"{table.name}: {problem}. Its columns are {listed(shown, 30)}. "
             f"Give --{role}_column a name, or a position from 1"

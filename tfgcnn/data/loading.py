@@ -1,5 +1,6 @@
 """From a run's data settings to its scanned training, validation and test data."""
 
+import dataclasses
 import functools
 import itertools
 import os
@@ -89,6 +90,8 @@ def scan_rows(
     target_type: str = "label",
 ) -> ScannedData:
     """Reads a path or rows in memory; or, for None, two files or else the sample."""
+    if split != "train":
+        config = dataclasses.replace(config, weight_column=None, group_column=None)
     options = read_options(config, remembered, target_type)
     positive, negative = config.positive_data_file, config.negative_data_file
     if is_path(data):

@@ -67,7 +67,7 @@ class ScannedData:
                     label = self.tidied(row.label)
                 except KeyError:
                     break
-                yield Row(row.origin, row.number, row.text, label, row.pair)
+                yield row._replace(label=label)
         if digest.hexdigest() != self.fingerprint:
             raise UserError(f"{self.name} changed while it was being read. Try again.")
 
@@ -131,6 +131,8 @@ def scan(source: Source, watch: Callable[[Row], None] | None = None) -> ScannedD
         raise NoUsableRows(
             f"{source.name} has no row with both a text and a {_missing(source.target_type)}. "
             "Add rows, or check --text_column and --label_column."
+            + " A row with a weight of 0 does not count."
+            * ("weight" in source.detected.columns)
         )
     warnings = []
     for (origin, what), times in noted.items():
@@ -167,6 +169,11 @@ def row_key(row: Row) -> int:
     return text_key(row.text if row.pair is None else f"{row.text} \0 {row.pair}")
 
 
+def group_key(row: Row) -> int:
+    """A row with an empty group is grouped with the other such copies of its text."""
+    return text_key(f"\0 {row.group}") if row.group and row.group.strip() else row_key(row)
+
+
 def text_key(text: str) -> int:
     """A 64-bit hash, equal for texts that differ only in case, spacing or the form of a letter."""
     digest = hashlib.blake2b(*utf8([plain_form(text)]), digest_size=8).digest()
@@ -190,6 +197,8 @@ def _gap(row: Row, label: str = "label") -> str | None:
         return "with no text"
     if row.pair is not None and not row.pair.strip():
         return "with no second text"
+    if row.weight == 0:
+        return "with a weight of 0"
     return f"with no {label}" if isinstance(row.label, str) and not row.label.strip() else None
 
 
@@ -197,5 +206,7 @@ def _framed(row: Row) -> bytes:
     written = sorted(row.label.items()) if isinstance(row.label, dict) else row.label
     text, label = utf8((row.text, str(written)))
     framed = b"%d,%d:%b%b" % (len(text), len(label), text, label)
-    # UTF-8 never holds the byte 0xff.
+    # UTF-8 never holds the bytes 0xfe and 0xff.
+    if row.weight is not None or row.group is not None:
+        framed += b"\xfe%b\xfe" % ascii((row.weight, row.group)).encode()
     return framed if row.pair is None else b"%b\xff%b\xff" % (framed, *utf8([row.pair]))

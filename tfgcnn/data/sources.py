@@ -21,6 +21,7 @@ from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, usual_names
 from tfgcnn.data.table import LeftOut, ReadOptions, Table, as_cell, is_blank
 from tfgcnn.data.targets import Label, TableRow, targets_of
+from tfgcnn.data.weights import weight_reader
 from tfgcnn.settings.data_flags import DataConfig
 
 Texts = tuple[str, ...]  # What a model reads of a row: one text, or a pair.
@@ -33,6 +34,8 @@ class Row(NamedTuple):
     label: Label
     pair: str | None = None
     change: str = ""  # What was done to it, for the user.
+    weight: float | None = None
+    group: str | None = None
 
     @property
     def texts(self) -> Texts:
@@ -77,6 +80,7 @@ def read_options(
 ) -> ReadOptions:
     """Rows are pairs if a pair column is given or remembered."""
     flags = {"text": config.text_column, "pair": config.pair_column, "label": config.label_column}
+    flags |= {"weight": config.weight_column, "group": config.group_column}
     typed, remembered = {role: flag for role, flag in flags.items() if flag}, remembered or {}
     needed = {"text": True, "pair": "pair" in {**typed, **remembered}}
     needed["label"] = labelled and target_type != "none"
@@ -183,6 +187,11 @@ def from_memory(data: Any, name: str, options: ReadOptions) -> Source:
     records = []
     for number, item in enumerate(data, 1):
         if not isinstance(item, Mapping):
+            for role in options.extra_roles:
+                raise UserError(
+                    f"{name}, row {number} has no column names for --{role}_column to choose "
+                    "from. Give mappings or a DataFrame."
+                )
             size = len(item) if isinstance(item, tuple | list) else 0
             if size != len(fields) or any(as_cell(x) and not isinstance(x, str) for x in item[:-1]):
                 hint = f' For two texts, add pair_column="{PAIR_NAME}".' * (size == 3 > len(fields))
@@ -244,7 +253,12 @@ def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Sour
                     change = "" if plain == cells else "read a mark such as NULL or \\N as no value"
                     yield TableRow(columns, number, plain), columns.left_out_as(cells), change
 
-    targets = targets_of(options, lambda: (place for place, left, _ in places() if left is None))
+    def kept() -> Iterator[TableRow]:
+        return (place for place, left_out, _ in places() if left_out is None)
+
+    targets = targets_of(options, kept)
+    weight_of = weight_reader(kept()) if "weight" in options.extra_roles else None
+    has_groups = "group" in options.extra_roles
 
     def unmarked(label: Label) -> Label:
         if is_text or detected.format == "memory":
@@ -267,7 +281,10 @@ def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Sour
             pair = columns.value("pair", number, cells) if "pair" in options.roles else None
             if (label := unmarked(written := targets.read(place))) != written:
                 change = "took a prefix, brackets or invisible characters off the label"
-            yield Row(columns.source, number, text, label, pair, change)
+            # A row that will be skipped need not have a weight.
+            weight = weight_of(place) if weight_of and text.strip() and label != "" else None
+            group = columns.value("group", number, cells) if has_groups else None
+            yield Row(columns.source, number, text, label, pair, change, weight, group)
 
     notes = [*detected.notes, *([f"{name}: {targets.note}"] if targets.note else [])]
     detected = dataclasses.replace(

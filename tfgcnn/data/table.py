@@ -22,7 +22,8 @@ class ReadOptions:
     """What the caller knows and wants of a file.
 
     Attributes:
-        typed: the column flags that were given, by role: `text`, `pair` and `label`.
+        typed: the column flags that were given, by role: `text`, `pair`, `label`, `weight` and
+            `group`.
         remembered: the same for the columns that a run trained on. They are tried next.
         roles: the columns that are needed.
         target_type: what a row's label cells hold: "label", "multi_label", "soft", "number", or
@@ -44,6 +45,11 @@ class ReadOptions:
     quote: str | None = None
     label_prefix: str | None = None
     rows_key: str | None = None
+
+    @property
+    def extra_roles(self) -> tuple[str, ...]:
+        """The columns that are read only if a flag names them."""
+        return tuple(role for role in ("weight", "group") if role in self.typed)
 
     @property
     def syntax(self) -> dict[str, str]:

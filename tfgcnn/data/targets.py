@@ -21,7 +21,7 @@ from tfgcnn.data.table import Nested, ReadOptions, as_cell
 Label: TypeAlias = str | dict[str, float] | float
 
 LABEL_SEPARATORS = "|;,"
-_LARGEST = 1e30  # Leaves float32 room for the spread.
+LARGEST = 1e30  # Leaves float32 room for the spread.
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(((?:'[^']*'|[^()])*)\)")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
@@ -200,6 +200,17 @@ def _probabilities(row: TableRow) -> Label:
     return chances or ""
 
 
+def number_of(row: TableRow, cell: str, marks: str) -> float:
+    """`marks` are the column's decimal marks. What is not a number is NaN."""
+    if not marks and is_doubtful(cell):
+        digits = re.split("[.,]", cell.strip())
+        raise row.fault(
+            f"it is not clear if {cell!r} is {''.join(digits)} or {'.'.join(digits)}. Write "
+            "the numbers with no grouping of thousands, or add a 0 after a fraction."
+        )
+    return number_in(cell, marks)
+
+
 def _numbers(options: ReadOptions, rows: Iterable[TableRow]) -> Targets:
     marks = decimal_marks(map(_single, rows), options.remembered.get("decimal", ""))
 
@@ -207,16 +218,10 @@ def _numbers(options: ReadOptions, rows: Iterable[TableRow]) -> Targets:
         cell = _single(row)
         if not cell.strip():
             return ""
-        if not marks and is_doubtful(cell):
-            digits = re.split("[.,]", cell.strip())
+        value = number_of(row, cell, marks)
+        if not abs(value) <= LARGEST:
             raise row.fault(
-                f"it is not clear if {cell!r} is {''.join(digits)} or {'.'.join(digits)}. Write "
-                "the numbers with no grouping of thousands, or add a 0 after a fraction."
-            )
-        value = number_in(cell, marks)
-        if not abs(value) <= _LARGEST:
-            raise row.fault(
-                f"{cell!r:.60} is not a number of at most {_LARGEST:g}. Change it, empty it to "
+                f"{cell!r:.60} is not a number of at most {LARGEST:g}. Change it, empty it to "
                 "skip the row, or name another --label_column."
             )
         return value

@@ -52,7 +52,9 @@ def usable_rows(config: Config) -> Iterator[dict[str, Any]]:
             pair = {} if row.pair is None else {PAIR_NAME: row.pair}
             several = config.target_type == "multi_label" and isinstance(row.label, dict)
             label: Any = row.label
-            yield {"text": row.text, **pair, "label": list(label) if several else label}
+            extra = {"weight": row.weight, "group": row.group}
+            extra = {name: value for name, value in extra.items() if value is not None}
+            yield {"text": row.text, **pair, "label": list(label) if several else label, **extra}
 
 
 def _basics(data: ScannedData | Corpus, labels: dict[str, int], skipped: int) -> dict[str, Any]:

@@ -31,6 +31,16 @@ def _without_table(flags: Any) -> str | None:
     return "a run that reads no table. Give --train_data, or leave it out"
 
 
+def _without_training_table(flags: Any) -> str | None:
+    return None if flags.train_data else "a run without --train_data. Give that, or leave it out"
+
+
+def _without_cut(flags: Any) -> str | None:
+    if (flags.valid_data or flags.valid_fraction == 0) and not flags.folds:
+        return "a run that holds out no training rows. Leave it out"
+    return _without_training_table(flags)
+
+
 def _without_file(flags: Any) -> str | None:
     if _splits(flags) or flags.positive_data_file or flags.source_file:
         return None
@@ -122,6 +132,25 @@ class DataConfig(Section):
         "soft, a,b,c is a column for each label.",
         tasks=("classify", "seq2seq"),
         idle=_without_table,
+    )
+    weight_column: str | None = _rows_option(
+        str,
+        None,
+        "The column that says how much each training row counts. A row of weight 0 is skipped.",
+        commands=("train", "inspect"),
+        tasks=("classify",),
+        idle=_without_training_table,
+        if_missing=None,
+    )
+    group_column: str | None = _rows_option(
+        str,
+        None,
+        "A column, such as the customer's, whose rows stay on one side of the validation split "
+        "and in one fold.",
+        commands=("train", "inspect"),
+        tasks=("classify", "seq2seq"),
+        idle=_without_cut,
+        if_missing=None,
     )
     label_separator: str | None = _rows_option(
         str,

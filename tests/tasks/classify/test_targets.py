@@ -29,7 +29,7 @@ def test_edit_distance_is_the_fewest_edits(first, second):
 def test_a_threshold_falls_between_a_labels_rows_and_the_others():
     targets = np.tile(np.arange(400)[:, None] < 200, [1, 2]).astype(float)
     logits = np.where(targets, [-0.5, 3], [-2.5, 1])
-    low, high = tuned_thresholds(logits, targets)
+    low, high = tuned_thresholds(logits, targets, np.ones(len(logits)))
     assert 0.1 < low < 0.35 and 0.75 < high < 0.94
 
 

@@ -52,7 +52,7 @@ def _saved_rows(table: Table, options: ReadOptions) -> Iterator[Cells]:
     for number, cells in table.rows():
         if Unsaved in map(type, cells):
             columns = columns or Columns(table, options)
-            if _first_unsaved((number, columns.cells(role, cells)) for role in options.roles):
+            if _first_unsaved((number, columns.cells(role, cells)) for role in columns.flags):
                 raise UserError(_no_value(table.name, number))
         yield number, cells
 

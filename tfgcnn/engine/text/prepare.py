@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, cut_note, listed, logger
+from tfgcnn.data.group_split import grouped_folds, grouped_split
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.split import (
@@ -73,12 +74,16 @@ def prepare(
     }
     uncut, store = parts["train"], parts["train"].store
     strata = _strata(store, config.target_type)
+    is_known, unit = np.isin(store.keys, known_texts), "text" if store.groups is None else "group"
     if folds := config.training.folds:
-        numbers = stratified_folds(strata, store.keys, folds, seed, known_texts)
+        if store.groups is None:
+            numbers = stratified_folds(strata, store.keys, folds, seed, known_texts)
+        else:
+            numbers = grouped_folds(strata, store.groups, folds, seed, is_known)
         if numbers.max() < folds:
             raise UserError(
-                f"{uncut.data.name} has {counted(numbers.max(), 'different text')} to hold out, "
-                f"too few for --folds={folds}. Lower it, or add rows."
+                f"{uncut.data.name} has {counted(numbers.max(), f'different {unit}')} to hold "
+                f"out, too few for --folds={folds}. Lower it, or add rows."
             )
         if fold:
             parts["test"] = uncut._replace(rows=np.flatnonzero(numbers == fold))
@@ -90,9 +95,12 @@ def prepare(
         fraction = VALID_FRACTION if asked is None else asked
         if asked is None and config.target_type == "sequence":
             fraction = min(fraction, MOST_VALID_TRANSLATIONS / len(rows))
-        split = stratified_split(strata[rows], store.keys[rows], fraction, seed, known_texts)
+        if store.groups is None:
+            split = stratified_split(strata[rows], store.keys[rows], fraction, seed, known_texts)
+        else:
+            split = grouped_split(strata[rows], store.groups[rows], fraction, seed, is_known[rows])
         parts["train"], parts["valid"] = (uncut._replace(rows=rows[chosen]) for chosen in split)
-        known = np.isin(store.keys[rows], known_texts).sum()
+        known = is_known[rows].sum()
         if fraction and known:
             logger.info(f"{counted(known, 'row')} trained the earlier run, so cannot validate.")
         held_out = strata[parts["valid"].rows]
@@ -102,9 +110,8 @@ def prepare(
             )
             parts["train"], parts["valid"] = uncut, uncut._replace(rows=rows[:0])
         else:
-            _explain_split(
-                held_out, given if config.target_type in ("label", "soft") else [], fraction
-            )
+            classes = given if config.target_type in ("label", "soft") else []
+            _explain_split(held_out, classes, fraction, unit)
     if "test" in splits:
         warn_of_trained_rows(parts["test"], np.r_[np.asarray(known_texts, np.int64), store.keys])
     names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
@@ -185,18 +192,20 @@ def tokenized(
     return Part(data, store, np.arange(data.size))
 
 
-def _explain_split(held_out_labels: np.ndarray, labels: Sequence[str], fraction: float) -> None:
+def _explain_split(
+    held_out_labels: np.ndarray, labels: Sequence[str], fraction: float, unit: str
+) -> None:
     if not fraction:
         logger.info(_NO_VALIDATION)
     elif not len(held_out_labels):
         logger.warning(
             f"The data is too small for a validation split of {FEWEST_VALID_ROWS} rows, or "
-            "has too few texts to choose from. "
+            f"has too few {unit}s to choose from. "
             "Training without one, so the last weights are kept."
         )
     elif rare := np.setdiff1d(np.arange(len(labels)), held_out_labels).tolist():
         logger.info(
-            "Too few different texts to split, so kept wholly in training: "
+            f"Too few different {unit}s to split, so kept wholly in training: "
             f"{listed([repr(labels[number]) for number in rare])}."
         )
 

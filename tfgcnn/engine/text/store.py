@@ -15,19 +15,20 @@ from numpy.typing import ArrayLike
 
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import progress
-from tfgcnn.data.scanning import ScannedData, likeliest, row_key
+from tfgcnn.data.scanning import ScannedData, group_key, likeliest, row_key
 from tfgcnn.data.sources import Row
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import cache, tokenizer
 from tfgcnn.settings.task_flags import TextConfig
 
-_LAYOUT = 3
+_LAYOUT = 4
 _CHUNK_CHARACTERS = 1 << 18
 _CHUNK_ROWS = 1 << 12
 _ARRAYS = {
     **dict.fromkeys(("tokens", "second", "labels", "amount_labels"), "<i4"),
     **dict.fromkeys(("tokens_offsets", "second_offsets", "amounts_offsets", "keys"), "<i8"),
-    "amounts": "<f8",
+    "groups": "<i8",
+    **dict.fromkeys(("amounts", "weights"), "<f8"),
 }
 
 
@@ -67,6 +68,8 @@ class TokenStore:
             label. Zeros for the other targets.
         amounts: float64, each row's number, or the amounts of its `amount_labels`.
         keys: int64 [rows], equal for rows with the same texts.
+        groups: int64 [rows], equal within a group of --group_column, if that is given.
+        weights: float64 [rows], those of --weight_column, if that is given.
         cut: how many texts were longer than the maximum length.
     """
 
@@ -76,6 +79,8 @@ class TokenStore:
     amounts: Ragged | None
     amount_labels: Ragged | None
     keys: np.ndarray
+    groups: np.ndarray | None
+    weights: np.ndarray | None
     cut: int
 
     def lengths(self, rows: np.ndarray) -> np.ndarray:
@@ -132,7 +137,7 @@ def _build(folder: Path, data: ScannedData, config: TextConfig) -> None:
                 add_rows(name, numbers[indices], lengths)
                 cut += int(over)
             add_rows("amounts", chunk["amounts"], chunk["amount_counts"])
-            for name in ("amount_labels", "labels", "keys"):
+            for name in ("amount_labels", "labels", "keys", "groups", "weights"):
                 add(name, chunk[name])
         for file in opened.values():
             file.flush()
@@ -161,7 +166,8 @@ def _tokenized(data: ScannedData, config: TextConfig) -> Iterator[Any]:
         second = _split(chunk["second"], config, whole=data.target_type == "sequence")
         return {**chunk, "tokens": first, "second": second}
 
-    types = {"tokens": tf.string, "second": tf.string, "amounts": tf.float64, "keys": tf.int64}
+    types = {"tokens": tf.string, "second": tf.string, "keys": tf.int64, "groups": tf.int64}
+    types |= dict.fromkeys(("amounts", "weights"), tf.float64)
     types |= dict.fromkeys(("labels", "amount_labels", "amount_counts"), tf.int32)
     signature = {name: tf.TensorSpec([None], dtype) for name, dtype in types.items()}
     return cache.piped(chunks(), signature, split)
@@ -184,6 +190,8 @@ def _columns(rows: list[Row], target_type: str, label_ids: Mapping[str, int]) ->
         "second": np.array(utf8(text for text in seconds if text is not None), object),
         "labels": labels,
         "keys": [row_key(row) for row in rows],
+        "groups": [group_key(row) for row in rows if row.group is not None],
+        "weights": [row.weight for row in rows if row.weight is not None],
         "amounts": [amount for by_label in amounts for amount in by_label.values()],
         "amount_labels": [label for by_label in amounts for label in by_label],
         "amount_counts": [len(by_label) for by_label in amounts],
@@ -213,5 +221,7 @@ def _read(folder: Path) -> TokenStore:
         amounts=rows("amounts", "amounts_offsets"),
         amount_labels=rows("amount_labels", "amounts_offsets"),
         keys=arrays["keys"],
+        groups=arrays["groups"] if len(arrays["groups"]) else None,
+        weights=arrays["weights"] if len(arrays["weights"]) else None,
         cut=index["cut"],
     )

@@ -1,6 +1,7 @@
 """A store's rows as a classifier takes them: tokens, and a label or the amounts of several."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -55,6 +56,8 @@ class Examples:
         spec = {"ids": tf.TensorSpec(shape, tf.int32), "label": tf.TensorSpec([None], tf.int32)}
         if self.spellings is not None:
             spec["spellings"] = tf.TensorSpec(shape, tf.string)
+        if self.store.weights is not None:
+            spec["weight"] = tf.TensorSpec([None], tf.float32)
         if self.store.amounts:
             spec["targets"] = tf.TensorSpec([None, self.outputs], tf.float64)
             spec["threshold"] = tf.TensorSpec([None], tf.float32)
@@ -67,6 +70,8 @@ class Examples:
         batch = {"ids": self.word_ids[words], "label": self.labels(rows)}
         if self.spellings is not None:
             batch["spellings"] = self.spellings[words]
+        if self.store.weights is not None:
+            batch["weight"] = self.weights(rows)
         if self.store.amounts:
             batch["targets"] = self.targets(rows)
             batch["threshold"] = np.full(len(rows), self.threshold, np.float32)
@@ -75,10 +80,24 @@ class Examples:
     def labels(self, rows: np.ndarray) -> np.ndarray:
         return self.label_ids[self.store.labels[rows]]
 
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        """Returns float32 [rows]. Their mean over all of these examples is 1."""
+        if self.store.weights is None:
+            return np.ones(len(rows), np.float32)
+        return (self.store.weights[rows] / self._mean_weight).astype(np.float32)
+
+    @functools.cached_property
+    def _mean_weight(self) -> float:
+        assert self.store.weights is not None
+        return float(self.store.weights[self.rows].mean())
+
+    def weighted_targets(self, rows: np.ndarray) -> np.ndarray:
+        return self.targets(rows) * self.weights(rows)[:, None]
+
     def target_sums(self) -> np.ndarray:
-        """Each output's targets, summed over the rows."""
+        """Each output's weighted targets, summed over the rows."""
         chunks = np.array_split(self.rows, 1 + len(self.rows) * self.outputs // _CHUNK_CELLS)
-        return np.sum([self.targets(chunk).sum(axis=0) for chunk in chunks], axis=0)
+        return np.sum([self.weighted_targets(chunk).sum(axis=0) for chunk in chunks], axis=0)
 
     def targets(self, rows: np.ndarray) -> np.ndarray:
         """Returns float64 [rows, outputs], without the amounts of unseen labels."""

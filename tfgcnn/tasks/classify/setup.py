@@ -136,5 +136,5 @@ def _count(counts: np.ndarray, task: ClassifierTask, train: Examples) -> None:
     batches = OrderedBatches(train, _COUNTING_BATCH)
     for number in range(batches.per_epoch):
         batch = {name: tf.constant(array) for name, array in batches(number).items()}
-        targets = train.targets(batches.rows(number))
+        targets = train.weighted_targets(batches.rows(number))
         add_counts(counts, task.features(batch), tf.constant(targets, tf.float32))

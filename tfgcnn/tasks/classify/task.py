@@ -94,6 +94,8 @@ class ClassifierTask(abc.ABC):
                 tf.cast(dropout_key.global_rows, tf.float32) / self.config.training.batch_size
             )
             losses += fullness * self._margin_losses(scores["margins"], targets)
+        if "weight" in batch:
+            losses *= batch["weight"]
         objective = total(self._row_weights(targets) * losses + self.model.penalty())
         return {**totals, **self._totals(logits, batch, None), "objective": objective}, state
 
@@ -109,9 +111,9 @@ class ClassifierTask(abc.ABC):
 
     @abc.abstractmethod
     def fit_path_weights(
-        self, scores: Mapping[str, np.ndarray], targets: np.ndarray
+        self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
     ) -> dict[str, float]:
-        """Weighs the paths, by their float [rows, outputs] on validation rows."""
+        """Weighs the paths, by their float [rows, outputs] on validation rows of those weights."""
 
     @abc.abstractmethod
     def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:

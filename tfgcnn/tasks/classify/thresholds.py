@@ -9,14 +9,14 @@ _BLUR = 0.25
 _TRUSTED_ROWS = 10
 
 
-def tuned_thresholds(logits: np.ndarray, targets: np.ndarray) -> list[float]:
-    """Takes two float [rows, labels]."""
+def tuned_thresholds(logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> list[float]:
+    """Takes two float [rows, labels], and float [rows]."""
     trust = targets.sum(axis=0) / (targets.sum(axis=0) + _TRUSTED_ROWS)
     truth = trust * targets + (1 - trust) * _sigmoid(logits)
     scores = []
     for candidate in _CANDIDATES:
         given = _sigmoid((logits - candidate) / _BLUR)
-        scores.append((given * truth).sum(axis=0) / (given.sum(axis=0) + truth.sum(axis=0) + 1e-9))
+        scores.append(weights @ (given * truth) / (weights @ (given + truth) + 1e-9))
     return _sigmoid(_CANDIDATES[np.argmax(scores, axis=0)]).round(3).tolist()
 
 

@@ -74,16 +74,16 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         tunes = isinstance(self.task, MultiLabel) and not record.thresholds
         if not (mixes or tunes):
             return
-        scores, targets = self._scores(valid.examples)
+        scores, targets, weights = self._scores(valid.examples)
         if mixes:
-            fitted = self.task.fit_path_weights(scores, targets)
+            fitted = self.task.fit_path_weights(scores, targets, weights)
             self.record = dataclasses.replace(record, mix=fitted)
             mix.set(fitted)
-            weights = (f"{name.replace('_', ' ')} {weight:.2f}" for name, weight in fitted.items())
-            shown = ", ".join(weights).replace(NETWORK, record.config.model.model)
+            named = (f"{name.replace('_', ' ')} {weight:.2f}" for name, weight in fitted.items())
+            shown = ", ".join(named).replace(NETWORK, record.config.model.model)
             logger.info(f"Weights fitted on the validation data: {shown}.")
         if tunes:
-            tuned = tuned_thresholds(mix(scores).numpy(), targets)
+            tuned = tuned_thresholds(mix(scores).numpy(), targets, weights)
             if record.config.model.init_from and not record.config.model.drop_labels:
                 # A label that the data lacks keeps the earlier run's threshold.
                 earlier = self.task.model.thresholds.values.numpy().astype(float).round(3)
@@ -93,19 +93,20 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             logger.info(f"Thresholds tuned on the validation data: {min(tuned)} to {max(tuned)}.")
         self._as_fitted(self.task)
 
-    def _scores(self, examples: Examples) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Each path's scores and the targets, for as many of the rows as memory allows."""
+    def _scores(self, examples: Examples) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+        """Each path's scores, the targets and the weights, for as many rows as memory allows."""
         most = min(_CALIBRATION_ROWS, _CALIBRATION_SCORES // examples.outputs)
         rows = np.random.RandomState(0).permutation(examples.rows)[:most]
         batches = OrderedBatches(dataclasses.replace(examples, rows=rows), EVALUATION_BATCH)
-        parts, targets = [], []
+        parts, order = [], []
         with tf.device(self._devices.names[0]):
             for number in range(batches.per_epoch):
                 batch = {name: tf.constant(array) for name, array in batches(number).items()}
                 parts.append(self.task.model.scores(self.task.features(batch)))
-                targets.append(examples.targets(batches.rows(number)))
+                order.append(batches.rows(number))
         scores = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return scores, np.concatenate(targets)
+        rows = np.concatenate(order)
+        return scores, examples.targets(rows), batches.examples.weights(rows).astype(np.float64)
 
     def word_vectors(self, most: int) -> np.ndarray:
         words = self.lexicon.vocabulary.words[:most]

@@ -52,14 +52,13 @@ class MultiLabel(ClassifierTask):
         return {"micro_f1": float(2 * totals["hits"].sum() / max(everything, 1)), **metrics}
 
     def fit_path_weights(
-        self, scores: Mapping[str, np.ndarray], targets: np.ndarray
+        self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
     ) -> dict[str, float]:
         """Each label of each row is a choice between two classes."""
         against = {name: np.outer(part.ravel(), [0, 1]) for name, part in scores.items()}
         choices = np.stack([1 - targets.ravel(), targets.ravel()], axis=1)
-        return calibration.fit_path_weights(
-            against, choices, np.ones(targets.size), self.model.path_weights.first
-        )
+        each = np.repeat(weights, targets.shape[1])
+        return calibration.fit_path_weights(against, choices, each, self.model.path_weights.first)
 
     def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
         """`labels` has the given ones, the likeliest first, and then empty strings."""

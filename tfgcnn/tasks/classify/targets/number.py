@@ -50,15 +50,15 @@ class Number(ClassifierTask):
         }
 
     def fit_path_weights(
-        self, scores: Mapping[str, np.ndarray], targets: np.ndarray
+        self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
     ) -> dict[str, float]:
         """Least squares, drawn towards the first weights."""
         first = self.model.path_weights.first
         parts = np.concatenate([scores[name] for name in first], axis=1).astype(np.float64)
         wanted = self._targets({"targets": targets}).numpy()[:, 0]
         fitted = np.linalg.solve(
-            parts.T @ parts + _PRIOR_ROWS * np.eye(len(first)),
-            parts.T @ wanted + _PRIOR_ROWS * np.array(list(first.values())),
+            parts.T * weights @ parts + _PRIOR_ROWS * np.eye(len(first)),
+            parts.T * weights @ wanted + _PRIOR_ROWS * np.array(list(first.values())),
         )
         return dict(zip(first, fitted.tolist(), strict=True))
 

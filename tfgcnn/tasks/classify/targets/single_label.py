@@ -53,13 +53,13 @@ class SingleLabel(ClassifierTask):
         }
 
     def fit_path_weights(
-        self, scores: Mapping[str, np.ndarray], targets: np.ndarray
+        self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
     ) -> dict[str, float]:
         seen = targets.any(axis=1)
         targets = targets[seen] / targets[seen].sum(axis=1, keepdims=True)
-        row_weights = np.ones(len(targets))
+        row_weights = weights[seen]
         if self.config.target.class_weight == "balanced":
-            row_weights = targets @ balancing_weights(targets.sum(axis=0))
+            row_weights *= targets @ balancing_weights(row_weights @ targets)
         scores = {name: part[seen] for name, part in scores.items()}
         return calibration.fit_path_weights(
             scores, targets, row_weights, self.model.path_weights.first
