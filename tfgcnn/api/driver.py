@@ -1,18 +1,21 @@
-"""Taking a run through the pipeline's stages, with resuming, workers and folds round them."""
+"""Taking a run through the pipeline's stages, with resuming, workers, folds and tuning."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Generator
 from typing import TYPE_CHECKING, TypeVar
 
 from tfgcnn.api import pipeline, resume
 from tfgcnn.api.folds import cross_validate
-from tfgcnn.api.pipeline import Prepared, Read, Reported
+from tfgcnn.api.pipeline import Calibrated, Prepared, Read, Reported
 from tfgcnn.api.request import Plan, Request
 from tfgcnn.api.run import open_model
+from tfgcnn.api.tuning import tune
 from tfgcnn.base import files, tf_setup
+from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.loading import PATH_FLAGS, describe
@@ -31,9 +34,12 @@ Result = TypeVar("Result", bound=Read)
 def stop_after(stage: type[Result], request: Request) -> Result:
     """Trains in this process alone, as far as the stage that gives that kind of result."""
     with request.new_or_named_folder() as folder, request.claim(folder):
-        data = _read(folder, request.plan(), ALONE)
-        with contextlib.closing(_stages(data, ALONE)) as results:
-            return next(result for result in results if isinstance(result, stage))
+        return _until(stage, _read(folder, request.plan(), ALONE))
+
+
+def _until(stage: type[Result], data: Read) -> Result:
+    with contextlib.closing(_stages(data, ALONE)) as results:
+        return next(result for result in results if isinstance(result, stage))
 
 
 def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
@@ -43,7 +49,12 @@ def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
         resume.remove_what_must_be_rewritten(folder, plan.earlier, plan.config)
     if plan.earlier and resume.needs_no_data(folder, plan.earlier, plan.config, plan.in_memory):
         return _complete_without_data(folder, plan, group)
-    *_, last = _stages(_read(folder, plan, group), group)
+    data = _read(folder, plan, group)
+    if plan.config.training.tune_seconds and not plan.earlier:
+        if group is not ALONE:
+            raise UserError("--tune_seconds does not run on a cluster. Tune on one machine first.")
+        data = tune(data, functools.partial(_until, Calibrated))
+    *_, last = _stages(data, group)
     if isinstance(last, Reported):
         return last.model
     assert isinstance(last, Prepared)  # This worker is not the chief.

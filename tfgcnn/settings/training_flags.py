@@ -35,6 +35,12 @@ def _without_cut_rows(flags: Any) -> str | None:
     return without_validation(flags)
 
 
+def _cannot_tune(flags: Any) -> str | None:
+    if (flags.workers or 1) > 1:
+        return "a run with --workers. Tune without them first"
+    return without_validation(flags)
+
+
 @dataclasses.dataclass(frozen=True)
 class TrainConfig(Section):
     batch_size: int = option(
@@ -171,6 +177,16 @@ class TrainConfig(Section):
         "Also cross-validate, on this many parts of the training data.",
         at_least=2,
         tasks=("classify",),
+        estimator=False,
+    )
+    tune_seconds: int | None = option(
+        int,
+        None,
+        "First search this long for better values of a few flags, on the validation data.",
+        at_least=1,
+        if_missing=None,
+        tasks=("classify",),
+        idle=_cannot_tune,
         estimator=False,
     )
     seed: int = option(

@@ -25,6 +25,13 @@ _STORED_AS = {
 }
 
 
+def score_of(metrics: Metrics, monitor: str) -> float:
+    """The monitored metric, signed so that more is better."""
+    # A correlation is undefined while every answer is the same.
+    value = -1.0 if metrics[monitor] is None else metrics[monitor]
+    return -value if monitor in _BETTER_WHEN_LOWER else value
+
+
 @dataclasses.dataclass
 class TrainState:
     """The step number alone says where training stands in the data, the noise and the schedule.
@@ -71,10 +78,7 @@ class TrainState:
     def record_validation(self, metrics: Metrics, monitor: str) -> bool:
         """Records a validation, and returns whether it is the best so far."""
         # The loss breaks ties, which are common when the validation split is small.
-        sign = -1 if monitor in _BETTER_WHEN_LOWER else 1
-        # A correlation is undefined while every answer is the same.
-        value = -1.0 if metrics[monitor] is None else metrics[monitor]
-        score = [sign * value, -metrics["loss"]]
+        score = [score_of(metrics, monitor), -metrics["loss"]]
         if self.best_score is not None and score <= self.best_score:
             self.stale_validations += 1
             return False

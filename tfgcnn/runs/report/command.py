@@ -15,6 +15,7 @@ def command_of(record: RunRecord) -> str:
     """For a shell, or for Python if any rows were in memory."""
     settings = record.config.flat()
     names = _changed(settings) if record.typed is None else record.typed
+    names = [name for name in names if name != "tune_seconds"]  # What it found counts as typed.
     if not record.config.report.report_texts:
         names = [*names, "report_texts"]
     given = {name: x for name, x in settings.items() if name in names and x is not None}

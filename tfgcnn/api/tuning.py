@@ -1,0 +1,152 @@
+"""--tune_seconds: searching a few flags with Optuna, on the validation rows."""
+
+import dataclasses
+import logging
+import math
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tfgcnn.api.pipeline import Calibrated, Read
+from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, logger
+from tfgcnn.engine.training.state import score_of
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.settings.config import OPTIONS, Config, from_flat, refuse_idle_flags
+from tfgcnn.settings.options import as_typed
+
+# The least and the greatest multiple of the value that the run would have without a search.
+_MULTIPLES = {"learning_rate": (0.25, 2.0), "embedding_rate": (0.125, 2.0), "epochs": (0.5, 2.0)}
+_DROPOUTS = 0.0, 0.7
+_FILTER_SIZES = ("1,2,3", "2,3,4", "3,4,5")
+_RANDOM_TRIALS = 5
+# The share by which the loss must fall. The best of several equal trials gains a little by luck.
+_LEAST_GAIN = 0.01
+
+
+class Trial(NamedTuple):
+    """`score` is the validation figure of --monitor, signed so that more is better."""
+
+    flags: dict[str, Any]
+    loss: float
+    score: float
+    epochs: float
+    seconds: float
+
+
+def tune(data: Read, calibrated: Callable[[Read], Calibrated]) -> Read:
+    """Returns the same data, with a plan that has the winner's flags as if they had been typed."""
+    optuna, plan, started = _optuna(), data.plan, time.monotonic()
+    limit = plan.config.training.tune_seconds or 0
+    logger.info(f"Tuning for {counted(limit, 'second')}, starting from the run's own flags.")
+    first = _try(data, {}, calibrated)
+    if first is None:
+        logger.warning("There are no validation rows to tune on. Keeping the run's own flags.")
+        return data
+    space, start = _space(optuna.distributions, plan.config, plan.typed or [], first.epochs)
+    trials, count = [first], 1
+    with tf_setup.hushed(logging.getLogger("optuna")):
+        seed = plan.config.training.seed
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+        study = optuna.create_study(sampler=sampler)
+    study.add_trial(optuna.trial.create_trial(params=start, distributions=space, value=first.loss))
+    while space and time.monotonic() - started + max(x.seconds for x in trials) < limit:
+        asked, count = study.ask(space), count + 1
+        flags = {name: _rounded(name, value) for name, value in asked.params.items()}
+        try:
+            trials.append(_try(data, flags, calibrated) or first)
+        except UserError as error:  # Such as a loss that is not finite.
+            logger.warning(f"{_shown(flags)} failed: {str(error).partition('. ')[0]}.")
+            study.tell(asked, state=optuna.trial.TrialState.FAIL)
+        else:
+            study.tell(asked, trials[-1].loss)
+    winner = winner_of(trials)
+    best = f"The best flags are {_shown(winner.flags)}" if winner.flags else "None beat the first."
+    logger.info(f"Tuning made {counted(count, 'trial')}. {best}")
+    config = from_flat({**plan.config.flat(), **winner.flags})
+    typed = sorted({*(plan.typed or ()), *winner.flags})
+    return dataclasses.replace(data, plan=plan._replace(config=config, typed=typed))
+
+
+def winner_of(trials: list[Trial]) -> Trial:
+    """The loss decides, being steadier than an accuracy. The first wins unless clearly beaten."""
+    first = trials[0]
+    better = [
+        trial
+        for trial in trials
+        if trial.loss < (1 - _LEAST_GAIN) * first.loss and trial.score >= first.score
+    ]
+    return min(better, key=lambda trial: trial.loss, default=first)
+
+
+def _optuna() -> Any:
+    try:
+        import optuna
+    except ImportError:
+        raise UserError("--tune_seconds needs Optuna. Install it: pip install optuna") from None
+    return optuna
+
+
+def _try(
+    data: Read, flags: dict[str, Any], calibrated: Callable[[Read], Calibrated]
+) -> Trial | None:
+    """One fit in a scratch folder, which never sees the test data. None without validation."""
+    started, once = time.monotonic(), {"refit": False, "folds": None, "test_data": None}
+    config = from_flat({**data.plan.config.flat(), **flags, **once})
+    splits: Any = {split: rows for split, rows in data.splits.items() if split != "test"}
+    with tempfile.TemporaryDirectory(prefix="tfgcnn-") as scratch, tf_setup.hushed(logger):
+        run = calibrated(Read(RunFolder(Path(scratch)), data.plan._replace(config=config), splits))
+    if "valid" not in run.first_fit.setup.batches:
+        return None
+    with run.model.device_scope():
+        metrics = run.model.measure(run.first_fit.setup.batches["valid"])
+    schedule, monitor = run.first_fit.trainer.schedule, config.training.monitor
+    del run
+    tf_setup.give_back_memory()
+    figures = (f"{name} {metrics[name] or 0:.4f}" for name in dict.fromkeys(("loss", monitor)))
+    logger.info(f"Validation {', '.join(figures)}: {_shown(flags) or 'the first trial'}")
+    epochs = schedule.total_steps / schedule.steps_per_epoch
+    seconds = time.monotonic() - started
+    return Trial(flags, metrics["loss"], score_of(metrics, monitor), epochs, seconds)
+
+
+def _space(
+    kinds: Any, config: Config, typed: list[str], epochs: float
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Optuna's distribution for each flag that is free to change, and the first trial's value."""
+    start = config.flat() | {"epochs": math.ceil(epochs)}
+    start["filter_sizes"] = as_typed(start["filter_sizes"])
+    space = {
+        name: kinds.FloatDistribution(low * start[name], high * start[name], log=True)
+        for name, (low, high) in _MULTIPLES.items()
+    }
+    space["epochs"] = kinds.IntDistribution(
+        math.ceil(space["epochs"].low), int(space["epochs"].high), log=True
+    )
+    space["dropout"] = kinds.FloatDistribution(_DROPOUTS[0], max(_DROPOUTS[1], start["dropout"]))
+    sizes = dict.fromkeys((start["filter_sizes"], *_FILTER_SIZES))
+    space["filter_sizes"] = kinds.CategoricalDistribution(list(sizes))
+    fixed = {*typed, *(["epochs"] if config.training.max_steps else [])}
+    free = [name for name in space if name not in fixed and _can_change(name, config)]
+    return {name: space[name] for name in free}, {name: start[name] for name in free}
+
+
+def _can_change(name: str, config: Config) -> bool:
+    try:
+        refuse_idle_flags({name: None}, config)
+    except UserError:
+        return False
+    return not (config.model.init_from and OPTIONS[name].inherited == "exact")
+
+
+def _rounded(name: str, value: Any) -> Any:
+    if not isinstance(value, float):
+        return value
+    return float(f"{value:.2g}") if name in _MULTIPLES else min(round(value, 2), 0.99)
+
+
+def _shown(flags: dict[str, Any]) -> str:
+    return " ".join(f"--{name}={value}" for name, value in flags.items())
