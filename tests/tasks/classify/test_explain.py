@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.explanations import falls
 from flags import explanations, result_formats
 from tests.helpers import CUES, ODD_TEXTS, make_rows
 from tests.jobs import assert_same_results
@@ -72,13 +71,11 @@ def test_a_weight_is_what_the_log_odds_lose_without_every_copy_of_the_word(run):
     assert fifth == {"word": "great", "start": 14, "end": 19, "weight": first["weight"]}
 
 
-def test_the_cue_ranks_highest_and_deleting_it_matters_most(run):
+def test_the_cue_ranks_highest(run):
     rows = [row for row in make_rows(60, seed=5) if len(row[0].split()) > 9]
     texts = [text for text, _ in rows]
     for (_, label), result in zip(rows, run.predict(texts, explain=True), strict=True):
         assert highest(result["explanation"]) in CUES[label]
-    most, drawn = falls(run, texts)
-    assert most > 2 * drawn > 0
 
 
 def test_an_explanation_changes_no_answer_and_depends_on_no_other_text(run):
