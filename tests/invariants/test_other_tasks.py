@@ -39,6 +39,10 @@ from tests.jobs import (
     make_translations,
     train_job,
 )
+from tfgcnn.api.driver import stop_after
+from tfgcnn.api.pipeline import Prepared
+from tfgcnn.api.request import Request
+from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.training.step import TrainStep
 
 slow = pytest.mark.slow
@@ -88,6 +92,27 @@ def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, job, optimi
     assert min(result.gradient_norm for result in results) > 0.01, "clipping must be active"
     for name in one.arrays:
         assert_same(three.arrays[name], one.arrays[name])
+
+
+@slow
+def test_3_a_gradient_has_the_same_bits_every_time(tmp_path, job):
+    def prepare(data, **flags):
+        return stop_after(Prepared, Request.of(train_data=data, **flags)).first_fit.setup
+
+    setup = train_job(job, tmp_path / "run", train=prepare)
+    task, batches = setup.task, setup.batches["train"]
+    variables = [weight.value for weight in task.model.trainable_weights]
+
+    @tf.function(input_signature=[dict(batches.spec)], autograph=False)
+    def gradients(batch):
+        zero = tf.constant(0, tf.int64)
+        with tf.GradientTape() as tape:
+            tape.watch(variables)
+            totals, _ = task.step(batch, {}, DropoutKey(zero, zero, tf.constant(0), rows))
+        return list(map(tf.convert_to_tensor, tape.gradient(totals["objective"], variables)))
+
+    rows, batch = tf.constant(batches.size(0)), batches(0)
+    assert len({b"".join(x.numpy().tobytes() for x in gradients(batch)) for _ in range(200)}) == 1
 
 
 @slow

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.helpers import assert_identical_arrays, assert_same, untrained
+from tests.helpers import assert_identical_arrays, assert_same, make_rows, untrained
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.training.feed import iterate
 from tfgcnn.engine.training.step import TrainStep
@@ -49,7 +49,8 @@ def test_one_trace_serves_every_length_and_batch_size(model_name, monkeypatch):
 
 @pytest.mark.parametrize("sparse", [True, False])
 def test_only_dense_updates_visit_the_whole_table(sparse):
-    training = set_up(sparse_updates=sparse, replicas=2, weight_decay=0.1)
+    rows = [(f"{text} {label}ish {label}ly", label) for text, label in make_rows()]  # For subwords.
+    training = set_up(rows=rows, sparse_updates=sparse, replicas=2, weight_decay=0.1)
     names = "embedding.table", "embedding.subwords", "linear.table", "linear.log_counts"
     tables = [training.weights()[name].shape for name in names]
     outputs = (tensor for op in training.graph().get_operations() for tensor in op.outputs)

@@ -42,5 +42,7 @@ class Comparison(Layer):
         pooled = tf.reshape(tf.cast(pooled, tf.float32), [-1, 2, pooled.shape[-1]])
         first, second = tf.unstack(pooled, axis=1)
         gap = first - second
-        joined = tf.concat([first + second, _DIRECTION * gap, tf.abs(gap), first * second], axis=1)
+        # Unstacked anew, or three gradients would meet in a sum whose order the threads decide.
+        product = tf.multiply(*tf.unstack(pooled, axis=1))
+        joined = tf.concat([first + second, _DIRECTION * gap, tf.abs(gap), product], axis=1)
         return tf.nn.gelu(self.encoded(joined) + self.overlap(overlap), approximate=True)
