@@ -1,10 +1,11 @@
-"""Compares tfgcnn with fastText, a TF-IDF SVM and a frozen MiniLM on the same splits.
+"""Compares tfgcnn with tuned peers on the same splits.
 
     python -m benchmarks.accuracy FOLDER ...
 
 Each folder holds train.csv and test.csv, with `text` and `label` columns. Every contender runs in
-its own process on one thread, and times are CPU seconds, so --jobs can run several at once.
-Results that the output file already has are not measured again.
+its own process, and times are CPU seconds. All but fastText have one thread, so --jobs can run
+several at once. A result is kept under the commit of the code that gave it, and is measured again
+only when that code has changed.
 """
 
 import argparse
@@ -17,13 +18,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import turns
-from benchmarks.contenders import PEERS
+from benchmarks.peers import MORE_PEERS, PEERS
 
 MINILM_VECTORS = "--embeddings=hf:sentence-transformers/all-MiniLM-L6-v2"
 _ONE_THREAD = dict.fromkeys(
     ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"),
     "1",
 )
+_OUR_CODE, _PEERS_CODE = ("main.py", "flags", "tfgcnn"), ("benchmarks/peers.py",)
 # Field: its heading, scale and format.
 _TABLES = {
     "accuracy": ("accuracy, %", 100, ".1f"),
@@ -65,7 +67,7 @@ def main() -> None:
         "--contenders",
         nargs="+",
         default=[*PEERS, "tfgcnn", f"tfgcnn {MINILM_VECTORS}"],
-        help="each is 'tfgcnn' and any flags, or one of: balanced_svm, " + ", ".join(PEERS),
+        help="each is 'tfgcnn' and any flags, or one of: " + ", ".join(PEERS | MORE_PEERS),
     )
     parser.add_argument("--seeds", type=int, default=3, help="for tfgcnn; a peer runs once")
     parser.add_argument("--jobs", type=int, default=1)
@@ -75,12 +77,18 @@ def main() -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     output.touch()
 
+    commits = {
+        name: turns.commit_of(_OUR_CODE if name.startswith("tfgcnn") else _PEERS_CODE)
+        for name in names
+    }
+
     def saved() -> list[turns.Result]:
-        return [json.loads(line) for line in output.read_text().splitlines()]
+        results = map(json.loads, output.read_text().splitlines())
+        return [one for one in results if one.get("commit") == commits.get(one["name"], "")]
 
     def run(name: str, folder: Path, seed: int) -> None:
         if (name, folder.name, seed) not in {(r["name"], r["set"], r["seed"]) for r in saved()}:
-            line = json.dumps(measure(name, folder, seed))
+            line = json.dumps({**measure(name, folder, seed), "commit": commits[name]})
             with output.open("a") as file:
                 file.write(line + "\n")
             print(line, file=sys.stderr, flush=True)

@@ -27,7 +27,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_union
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from benchmarks.contenders import spaced
+from benchmarks.peers import spaced
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
 
 Rows = list[dict[str, str]]

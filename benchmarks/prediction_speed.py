@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import tfgcnn
-from benchmarks import contenders, keras_text_cnn, peer, turns
+from benchmarks import contenders, keras_text_cnn, peer, peers, turns
 from tfgcnn.base import tf_setup
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION
 
@@ -26,8 +26,9 @@ Predict = Callable[[list[str]], Sequence[str]]
 _ONE_AT_A_TIME = 200
 _SMALL_BATCH = 256
 _ROWS_FOR_A_HEAD = 400  # MiniLM's speed does not depend on how well its head is trained.
+_ON_TOKENS = "fastText, given tokens"
 _RATIOS = (
-    *(("export", peer) for peer in ("MiniLM", "SVM", "fastText")),
+    *(("export", peer) for peer in ("MiniLM", "SVM", "fastText", _ON_TOKENS)),
     *(("predict", peer) for peer in ("MiniLM", "SVM")),
     ("export, --preset=benchmark", "stock Keras"),
 )
@@ -60,7 +61,7 @@ def probabilities(version: Path, texts: list[str]) -> np.ndarray:
     return loaded.signatures["serving_default"](text=tf.constant(texts))["probabilities"].numpy()
 
 
-def stock_keras(train: contenders.Rows) -> Predict:
+def stock_keras(train: peers.Rows) -> Predict:
     """The sizes of --preset=benchmark. It is not trained, which does not change its speed."""
     import keras
     import tensorflow as tf
@@ -133,14 +134,16 @@ def main() -> None:
         change = abs(probabilities(whole, list(unseen)) - probabilities(small, list(unseen)))
         facts["largest_probability_change"] = float(change.max())
         few = train[0][::every], train[1][::every]
+        tokenized = {text: peers.spaced(text) for text in (*train[0], *unseen)}
         models: dict[str, Any] = {
             "export": exported(whole),
             f"export, {_SMALL_BATCH} texts a call": exported(whole, _SMALL_BATCH),
             "predict": lambda texts: [one["label"] for one in run.predict(texts, top_k=1)],
             "export, --quantize": exported(small),
-            "MiniLM": contenders.minilm(few, scratch, tf_setup.cores()).predict,
-            "SVM": contenders.svm(train, scratch).predict,
-            "fastText": contenders.fasttext(train, scratch).predict,
+            "MiniLM": peers.minilm(few, scratch, tf_setup.cores(), search=False).predict,
+            "SVM": peers.svm(train, scratch, search=False).predict,
+            "fastText": peers.fasttext(train, scratch, 0).predict,
+            _ON_TOKENS: peers.fasttext(train, scratch, 0, tokenized.__getitem__).predict,
             "export, --preset=benchmark": exported(plain.export(scratch)),
             "stock Keras": stock_keras(train),
         }

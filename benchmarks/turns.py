@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,15 @@ def json_from(arguments: Sequence[object], environment: Mapping[str, str] | None
     if done.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     return json.loads(done.stdout)
+
+
+def commit_of(paths: Sequence[str]) -> str:
+    """The last commit that changed those files, and a checksum of any changes since."""
+    commit, changes = (
+        subprocess.check_output(["git", *command, "--", *paths], cwd=ROOT)
+        for command in (("log", "-1", "--format=%h"), ("diff", "HEAD"))
+    )
+    return commit.decode().strip() + (f"+{zlib.crc32(changes):08x}" if changes else "")
 
 
 def take_turns(
