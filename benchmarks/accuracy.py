@@ -25,7 +25,7 @@ _ONE_THREAD = dict.fromkeys(
     ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"),
     "1",
 )
-_OUR_CODE, _PEERS_CODE = ("main.py", "flags", "tfgcnn"), ("benchmarks/peers.py",)
+_PEERS_CODE = ("benchmarks/peers.py",)
 # Field: its heading, scale and format.
 _TABLES = {
     "accuracy": ("accuracy, %", 100, ".1f"),
@@ -78,7 +78,7 @@ def main() -> None:
     output.touch()
 
     commits = {
-        name: turns.commit_of(_OUR_CODE if name.startswith("tfgcnn") else _PEERS_CODE)
+        name: turns.commit_of(turns.OUR_CODE if name.startswith("tfgcnn") else _PEERS_CODE)
         for name in names
     }
 

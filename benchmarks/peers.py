@@ -30,7 +30,7 @@ def spaced(text: str) -> str:
 def fasttext(
     train: Rows,
     scratch: Path,
-    autotune_seconds: int = 120,
+    autotune_seconds: int | str = 90,
     tokenize: Callable[[str], str] = spaced,
     **fixed: Any,
 ) -> Trained:
@@ -46,11 +46,9 @@ def fasttext(
         path.write_text("".join(some), encoding="utf-8")
     fit = functools.partial(fasttext.train_supervised, thread=2, verbose=0)
     settings = _FASTTEXT_START | fixed
-    if autotune_seconds:
+    if seconds := int(autotune_seconds):
         usual = fit(str(part), **settings).test(str(valid))[1]
-        tuned = fit(
-            str(part), autotuneValidationFile=str(valid), autotuneDuration=autotune_seconds, **fixed
-        )
+        tuned = fit(str(part), autotuneValidationFile=str(valid), autotuneDuration=seconds, **fixed)
         if tuned.test(str(valid))[1] > usual:
             settings |= {name: getattr(tuned, name) for name in _FASTTEXT_TUNES}
         del tuned

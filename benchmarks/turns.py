@@ -12,6 +12,7 @@ from typing import Any
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks/results"
+OUR_CODE = "main.py", "flags", "tfgcnn"
 Result = dict[str, Any]
 
 

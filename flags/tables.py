@@ -15,7 +15,7 @@ def summary(metrics: dict[str, Any], unit: str) -> list[str]:
     speed, refitted = train["examples_per_second"], "refit_steps" in train
     lines = [
         f"Trained {counted(train['steps'], 'step')}"
-        + (f", then {train['refit_steps']:,} anew on all rows," if refitted else "")
+        + (f", then {train['refit_steps']:,} with the validation rows too," if refitted else "")
         + f" in {train['seconds']:.0f} s"
         + (f" at {speed:,.0f} {unit}s/s" if speed else "")
         + ("." if refitted else f", and kept the weights of step {train['best_step']:,}.")

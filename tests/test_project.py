@@ -106,10 +106,12 @@ def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
         write_csv(tmp_path / f"{split}.csv", make_rows(300, seed))
     output = tmp_path / "accuracy.jsonl"
     command = [sys.executable, "-m", "benchmarks.accuracy", tmp_path, f"--output={output}"]
+    names = ["fasttext 0", "svm", "nb_svm", "minilm", "tfgcnn"]
     for _ in range(2):
-        subprocess.run([*command, "--seeds=1"], cwd=ROOT, check=True)
+        subprocess.run([*command, "--seeds=1", "--contenders", *names], cwd=ROOT, check=True)
     results = [json.loads(line) for line in output.read_text().splitlines()]
-    assert len(results) == 5
+    assert [result["name"] for result in results] == names
+    assert all(result["commit"] for result in results)
     assert min(result["accuracy"] for result in results) > 0.8
 
 

@@ -1,6 +1,7 @@
 import json
 import statistics
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,16 +13,19 @@ from tests.helpers import (
     TINY,
     as_flags,
     assert_identical_arrays,
+    assert_same,
     best_arrays,
     make_rows,
     signal_during_step,
     train_tiny,
+    untrained,
     write_csv,
 )
 from tfgcnn.data.split import stratified_folds
 from tfgcnn.engine.training.schedule import Schedule
+from tfgcnn.engine.training.step import TrainStep
 from tfgcnn.engine.training.trainer import Trainer
-from tfgcnn.settings.config import resolve
+from tfgcnn.settings.config import from_stored, resolve
 
 # Only its own word tells a row's label, so a model that gets it right has trained on it.
 NOISE = [(f"w{number}", "ab"[number % 7 % 2]) for number in range(200)]
@@ -135,3 +139,62 @@ def test_a_typed_monitor_decides_the_length_of_the_second_fit():
         for x in ("run/tensorboard", "run/tensorboard/refit")
     )
     assert [b"run/refit" in one for one in events] == [False, True]  # The ids in HParams.
+
+
+GO_ON = {**MEMORISE, "refit": True, "refit_from_scratch": False}
+
+
+def test_only_a_typed_refit_or_an_old_run_trains_anew():
+    configs = resolve({}), resolve({"refit": True}), from_stored({"refit": True})
+    assert [config.training.refit_from_scratch for config in configs] == [False, True, True]
+
+
+def test_until_the_second_fit_validation_rows_read_as_unseen_texts():
+    setup = untrained(NOISE, **GO_ON)[0]
+    alone = untrained(NOISE, **{**MEMORISE, "refit": False})[0]
+    assert set(setup.lexicon.ngrams[setup.lexicon.shares > 0]) == set(alone.lexicon.ngrams)
+    assert setup.lexicon.texts.tolist() == alone.lexicon.texts.tolist()
+    held_out = set(setup.lexicon.vocabulary.words) - set(alone.lexicon.vocabulary.words)
+    ids = setup.lexicon.vocabulary.ids(sorted(held_out))
+    assert len(ids) == 60 and not setup.task.model.embedding.table.numpy()[ids].any()
+    second = setup.refit()
+    whole = untrained(NOISE, **{**MEMORISE, "valid_fraction": 0})[0]
+    assert second.task is setup.task and second.lexicon.shares.all()
+    assert_same(*(one.task.model.linear.log_counts.numpy() for one in (second, whole)))
+
+
+@pytest.mark.slow
+def test_going_on_learns_the_validation_rows_with_one_trace_and_keeps_little(monkeypatch):
+    traces, traced = [], TrainStep._step
+    monkeypatch.setattr(TrainStep, "_step", lambda *given: traces.append(1) or traced(*given))
+    flags = {**GO_ON, "calibrate": False, "epochs": 3, "valid_fraction": 0.4, "batch_size": 8}
+    whole = train_tiny("whole", NOISE, **flags)
+    assert whole.metrics["valid"]["accuracy"] < 0.75 and whole.evaluate(NOISE)["accuracy"] > 0.97
+    assert [whole.metrics["train"][name] for name in ("steps", "refit_steps")] == [45, 60]
+    assert len(traces) == 1
+    kept = sorted(path.as_posix() for path in Path("whole").rglob("checkpoints/*"))
+    first = ["whole/checkpoints/best.npz", "whole/checkpoints/step-00000045.npz"]
+    assert kept == [*first, "whole/refit/checkpoints/best.npz"]
+
+    signal_during_step(monkeypatch, 50)  # Only the second fit gets that far.
+    with pytest.raises(tfgcnn.Interrupted):
+        train_tiny("parts", NOISE, **flags)
+    train_tiny("parts", NOISE, resume=True, **flags)
+    assert_identical_arrays(best_arrays("parts/refit"), best_arrays("whole/refit"))
+
+    traces.clear()
+    Path("whole/metrics.json").unlink()
+    again = train_tiny("whole", NOISE, resume=True, **flags)
+    assert not traces and again.metrics["train"]["refit_steps"] == 60
+    Path("whole/refit/checkpoints/best.npz").write_bytes(b"")
+    train_tiny("whole", NOISE, resume=True, **flags)
+    assert_identical_arrays(best_arrays("whole/refit"), best_arrays("parts/refit"))
+
+
+@pytest.mark.slow
+def test_after_an_early_stop_it_goes_on_from_the_best_weights():
+    flags = {**GO_ON, "linear_path": False, "patience": 2, "monitor": "loss", "epochs": 20}
+    with mock.patch("tfgcnn.engine.fit._RATE_TO_GO_ON", 1e-9):
+        effort = train_tiny("run", NOISE, **flags).metrics["train"]
+    assert effort["best_step"] < effort["steps"]
+    assert_same(*(best_arrays(name)["output.kernel"] for name in ("run/refit", "run")))

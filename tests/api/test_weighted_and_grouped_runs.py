@@ -45,7 +45,7 @@ def test_a_rows_weight_multiplies_its_whole_loss(target):
     def objective(numbers, with_weights):
         batch = setup.batches["train"].examples.batch(np.array(numbers), slice(None))
         batch = {n: tf.constant(x) for n, x in batch.items() if with_weights or n != "weight"}
-        return setup.task.step(batch, {}, key)[0]["objective"].numpy()
+        return setup.task.step(setup.task.inputs(batch), {}, key)[0]["objective"].numpy()
 
     # Rows 0, 13 and 29 have the weights 1, 2 and 3, and the mean weight is 2.
     assert_same(2 * objective([0, 13, 29], True), objective([0, 13, 13, 29, 29, 29], False))

@@ -64,9 +64,9 @@ def _obey(order):
 
         return mock.patch.object(owner, name, counted)
 
-    def own_rows(share, *arguments):
-        own = part(share, *arguments)
-        seen["rows"] += own.end - own.first if isinstance(own.end, int) else 0
+    def own_rows(share, number, parts):
+        own = part(share, number, parts)
+        seen["rows"] += own.end - own.first if parts == 1 else 0  # Of the replica's own share.
         return own
 
     def sleep(_, step):

@@ -108,7 +108,9 @@ def test_3_a_gradient_has_the_same_bits_every_time(tmp_path, job):
         zero = tf.constant(0, tf.int64)
         with tf.GradientTape() as tape:
             tape.watch(variables)
-            totals, _ = task.step(batch, {}, DropoutKey(zero, zero, tf.constant(0), rows))
+            totals, _ = task.step(
+                task.inputs(batch), {}, DropoutKey(zero, zero, tf.constant(0), rows)
+            )
         return list(map(tf.convert_to_tensor, tape.gradient(totals["objective"], variables)))
 
     rows, batch = tf.constant(batches.size(0)), batches(0)

@@ -12,6 +12,8 @@ from tests.helpers import MAIN
 from tests.release import surface
 
 RELEASES = {path.stem: json.loads(path.read_text()) for path in surface.FOLDER.glob("*.json")}
+# A classifier's default recipe may get better. No preset, and no other task, changes with it.
+RECIPE = {"embedding_dim", "filter_sizes", "num_filters", "dropout", "learning_rate"}
 
 
 @pytest.fixture(params=sorted(RELEASES))
@@ -34,8 +36,10 @@ def test_every_command_takes_its_flags_and_their_values(release):
 
 def test_a_flag_that_is_not_typed_means_what_it_did(release):
     for choice, others in {"": {}, **release["other_defaults"]}.items():
-        expected = {**release["defaults"], **others}
-        assert expected.items() <= as_json(surface.settings(choice)).items(), choice
+        expected, now = {**release["defaults"], **others}, as_json(surface.settings(choice))
+        changed = {name for name in expected if now[name] != expected[name]}
+        may_change = now["task"] == "classify" and not now["preset"]
+        assert changed <= (RECIPE if may_change else set()), choice
 
 
 def test_a_flag_that_a_run_does_not_record_means_what_it_did(release):

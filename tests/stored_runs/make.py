@@ -33,6 +33,10 @@ RUNS = {
     "soft": (jobs.make_soft(120), tiny(target="soft", model="gate_cnn_nopadding")),
     "embeddings": (make_rows(120), tiny()),
     "from_lm": (make_rows(120), tiny()),
+    "sparse_bigrams": (
+        [(f"{text} 很好看的电影", label) for text, label in make_rows(120)],
+        tiny(labels_per_ngram=2, refit=True, refit_from_scratch=False),
+    ),
     "from_classifier": ([*make_rows(120, seed=1), *[("a new word", "new")] * 4], tiny()),
 }
 # What a run starts from, as a path in its format's folder.

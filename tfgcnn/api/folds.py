@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,9 +18,8 @@ def cross_validate(
     data: Read, stages: Callable[[Read, WorkerGroup], Iterator[Read]], group: WorkerGroup
 ) -> dict[str, Any]:
     """Trains or resumes each fold. Its held-out rows are its test data, and choose nothing."""
+    data = data.without_test_data()
     config, folds = data.plan.config, data.plan.config.training.folds or 0
-    config = dataclasses.replace(config, data=dataclasses.replace(config.data, test_data=None))
-    shared: Any = {split: rows for split, rows in data.splits.items() if split != "test"}
     results = []
     for number in range(1, folds + 1):
         logger.info(f"Fold {number} of {folds}.")
@@ -30,8 +28,8 @@ def cross_validate(
             earlier = read_record(folder) if folder.started else None
             if earlier and group.is_chief:
                 remove_what_must_be_rewritten(folder, earlier, config)
-            plan = data.plan._replace(config=config, earlier=earlier, fold=number)
-            collections.deque(stages(Read(folder, plan, shared), group), maxlen=0)
+            plan = data.plan._replace(earlier=earlier, fold=number)
+            collections.deque(stages(Read(folder, plan, data.splits), group), maxlen=0)
         tf_setup.give_back_memory()
         results.append(folder.read_metrics()["test"])
     figures = {

@@ -28,7 +28,8 @@ def new_config(typed: Mapping[str, Any]) -> Config:
         channels = open_vectors(config.model.embeddings).channels
         if not config.choice.preset:
             size = min(channels, WIDEST_PRETRAINED)
-            return resolve(typed, {**_defaults_after("vectors"), "embedding_dim": size})
+            implied = {"embedding_dim": size, "learning_rate": None}  # The optimizer's usual rate.
+            return resolve(typed, {**_defaults_after("vectors"), **implied})
     return config
 
 

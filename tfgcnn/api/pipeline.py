@@ -7,7 +7,7 @@ imported only once the data has been read, so that a mistake in the data is foun
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfgcnn.api.inherit import kept_labels
 from tfgcnn.api.request import Plan
@@ -33,6 +33,12 @@ class Read:
     folder: RunFolder
     plan: Plan
     splits: Splits
+
+    def without_test_data(self) -> Read:
+        config = self.plan.config
+        config = dataclasses.replace(config, data=dataclasses.replace(config.data, test_data=None))
+        splits: Any = {split: rows for split, rows in self.splits.items() if split != "test"}
+        return Read(self.folder, self.plan._replace(config=config), splits)
 
 
 def read(folder: RunFolder, plan: Plan) -> Read:
@@ -80,9 +86,11 @@ class Fitted(Prepared):
 
 
 def fit(prepared: Prepared) -> Fitted:
-    """Trains. A classifier may then train anew, on its validation rows too."""
-    prepared.first_fit.run(prepared.plan.config)
-    return Fitted(**vars(prepared), second_fit=prepared.first_fit.refit(prepared.record.config))
+    """Trains. A classifier may then train on its validation rows too."""
+    first, plan = prepared.first_fit, prepared.plan
+    first.run(plan.config)
+    second = None if plan.first_fit_only else first.refit(prepared.record.config)
+    return Fitted(**vars(prepared), second_fit=second)
 
 
 @dataclasses.dataclass(frozen=True)

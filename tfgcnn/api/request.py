@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     earlier: RunRecord | None
     typed: list[str] | None
     fold: int | None = None
+    first_fit_only: bool = False  # For a trial, which is judged on the validation rows.
 
 
 @dataclasses.dataclass

@@ -57,12 +57,14 @@ def tune(data: Read, calibrated: Callable[[Read], Calibrated]) -> Read:
         asked, count = study.ask(space), count + 1
         flags = {name: _rounded(name, value) for name, value in asked.params.items()}
         try:
-            trials.append(_try(data, flags, calibrated) or first)
+            trial = _try(data, flags, calibrated)
         except UserError as error:  # Such as a loss that is not finite.
             logger.warning(f"{_shown(flags)} failed: {str(error).partition('. ')[0]}.")
             study.tell(asked, state=optuna.trial.TrialState.FAIL)
         else:
-            study.tell(asked, trials[-1].loss)
+            assert trial  # It has the first's validation rows.
+            trials.append(trial)
+            study.tell(asked, trial.loss)
     winner = winner_of(trials)
     best = f"The best flags are {_shown(winner.flags)}" if winner.flags else "None beat the first."
     logger.info(f"Tuning made {counted(count, 'trial')}. {best}")
@@ -94,11 +96,11 @@ def _try(
     data: Read, flags: dict[str, Any], calibrated: Callable[[Read], Calibrated]
 ) -> Trial | None:
     """One fit in a scratch folder, which never sees the test data. None without validation."""
-    started, once = time.monotonic(), {"refit": False, "folds": None, "test_data": None}
-    config = from_flat({**data.plan.config.flat(), **flags, **once})
-    splits: Any = {split: rows for split, rows in data.splits.items() if split != "test"}
+    started, data = time.monotonic(), data.without_test_data()
+    config = from_flat({**data.plan.config.flat(), **flags, "folds": None})
+    plan = data.plan._replace(config=config, first_fit_only=True)
     with tempfile.TemporaryDirectory(prefix="tfgcnn-") as scratch, tf_setup.hushed(logger):
-        run = calibrated(Read(RunFolder(Path(scratch)), data.plan._replace(config=config), splits))
+        run = calibrated(Read(RunFolder(Path(scratch)), plan, data.splits))
     if "valid" not in run.first_fit.setup.batches:
         return None
     with run.model.device_scope():

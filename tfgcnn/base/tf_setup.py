@@ -10,6 +10,7 @@ import platform
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tfgcnn.base.errors import UserError
 
@@ -19,6 +20,9 @@ _MALLOC_SETTINGS = {
     "MALLOC_TOP_PAD_": (-2, 1 << 26),
     "MALLOC_MMAP_THRESHOLD_": (-3, 1 << 25),
 }
+
+# Keras imports these if they are installed, for parts of it that tfgcnn does not use.
+_KERAS_EXTRAS = ("scipy", "sklearn", "pandas", "matplotlib", "jax")
 
 _owns_process = False
 
@@ -107,12 +111,29 @@ def load_tensorflow() -> None:
     try:
         _check_backend(os.environ["KERAS_BACKEND"])
         # oneDNN's banner ignores the log level.
-        with _stderr_muted() if "TF_CPP_MIN_LOG_LEVEL" in ours else contextlib.nullcontext():
+        muted = _stderr_muted() if "TF_CPP_MIN_LOG_LEVEL" in ours else contextlib.nullcontext()
+        first = _owns_process and "keras" not in sys.modules
+        with muted, _quick_imports() if first else contextlib.nullcontext():
             import keras
         _check_backend(keras.backend.backend())
     finally:
         for name in ours:
             del os.environ[name]
+
+
+@contextlib.contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Hides Keras's extras, and keeps the garbage collector off what the imports make."""
+    hidden: dict[str, Any] = {name: None for name in _KERAS_EXTRAS if name not in sys.modules}
+    sys.modules.update(hidden)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _check_backend(backend: str) -> None:

@@ -187,7 +187,8 @@ def from_memory(data: Any, name: str, options: ReadOptions) -> Source:
     records = []
     for number, item in enumerate(data, 1):
         if not isinstance(item, Mapping):
-            for role in options.extra_roles:
+            if options.extra_roles:
+                role = next(iter(options.extra_roles))
                 raise UserError(
                     f"{name}, row {number} has no column names for --{role}_column to choose "
                     "from. Give mappings or a DataFrame."

@@ -4,27 +4,37 @@ import dataclasses
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import counted, logger
+from tfgcnn.engine.layers import weights
 from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.schedule import Schedule
+from tfgcnn.engine.training.step import TrainStep
 from tfgcnn.engine.training.trainer import Trainer
 from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.training_flags import TrainConfig
 
+_RATE_TO_GO_ON = 0.5  # Of the first fit's peak.
+
 
 class Fit:
     """It starts from the folder's latest checkpoint, if there is one."""
 
     def __init__(
-        self, folder: RunFolder, setup: Setup, config: TrainConfig, devices: Devices
+        self,
+        folder: RunFolder,
+        setup: Setup,
+        config: TrainConfig,
+        devices: Devices,
+        step: TrainStep | None = None,
     ) -> None:
+        """Another fit's `step` brings its trace and its optimizer's state."""
         self.setup, self.devices = setup, devices
         self._folder = folder
         self._checkpoints = Checkpoints(folder.checkpoints, setup.lexicon.checksums())
         train, valid = setup.batches["train"], setup.batches.get("valid")
-        self.trainer = Trainer(setup.task, train, valid, config, devices, self._checkpoints)
+        self.trainer = Trainer(setup.task, train, valid, config, devices, self._checkpoints, step)
 
     def run(self, config: Config) -> None:
         trainer, training = self.trainer, config.training
@@ -45,29 +55,34 @@ class Fit:
             )
 
     def refit(self, config: Config) -> "Fit | None":
-        """Trains anew on the validation rows too, for as many epochs as this fit's weights had."""
+        """Trains on the validation rows too, for as many epochs as this fit's weights had."""
         if self.setup.refit is None:
             return None
         group, training = self.devices.group, config.training
         step = group.from_chief(lambda: self._step_in_use(training))
+        anew, best = training.refit_from_scratch, step != self.trainer.state.step
+        if not anew and best and (checkpoint := self._checkpoints.best()):
+            weights.restore(weights.variables_of(self.setup.task.model), checkpoint.arrays)
         setup, epochs = self.setup.refit(), step / self.trainer.schedule.steps_per_epoch
-        steps = round(epochs * setup.batches["train"].per_epoch)
+        steps = max(round(epochs * setup.batches["train"].per_epoch), 1)
         steps = min(steps, training.max_steps or steps)
         training = dataclasses.replace(training, epochs=None, max_steps=steps, eval_every=steps)
+        if not anew:
+            rate = _RATE_TO_GO_ON * training.peak_learning_rate
+            training = dataclasses.replace(training, learning_rate=rate, warmup_steps=None)
         if group.is_chief:
             setup.lexicon.keep(self._folder.refit)
-        second = Fit(self._folder.refit, setup, training, self.devices)
+        reused = None if anew else self.trainer.step
+        second = Fit(self._folder.refit, setup, training, self.devices, reused)
         if not second.trainer.done:
-            logger.info(
-                f"Training {steps:,} steps anew, with the validation rows too. "
-                "--norefit skips this."
-            )
+            how = f"{steps:,} steps anew" if anew else f"{counted(steps, 'step')} more"
+            logger.info(f"Training {how}, with the validation rows too. --norefit skips this.")
         tensorboard, name = self._folder.tensorboard / "refit", f"{self._folder.name}/refit"
         second.trainer.fit(tensorboard, name, config.flat())
         return second
 
     def uses_last_weights(self, config: TrainConfig) -> bool:
-        """A second fit repeats all of a first that ran to its end, so the last stand for it."""
+        """A second fit repeats, or goes on from, all of a first that ran to its end."""
         if config.early_stopping:
             return False
         per_epoch = self.trainer.schedule.steps_per_epoch

@@ -56,12 +56,14 @@ class Task(Protocol):
         unit: what its totals count, as a noun.
         speed_name: of the number of those a second, in TensorBoard.
         usual_length: unless the flags say, its epochs, and its fewest steps on small data.
+        most_eager_batches: up to so many are evaluated sooner op by op than by tracing a graph.
         updates: by name, the weights that do not learn simply as the flags say.
     """
 
     unit: str
     speed_name: str
     usual_length: tuple[int, int]
+    most_eager_batches: int
 
     @property
     def updates(self) -> Mapping[str, RateMultiplier | Adagrad]: ...
@@ -72,10 +74,13 @@ class Task(Protocol):
     def first_state(self, batches: Any) -> Tensors:
         """What goes on from one of the task's own `batches` to the next, row by row."""
 
+    def inputs(self, batch: Tensors) -> Any:
+        """The work on some rows that needs no weights. The input pipeline does it, on the CPU."""
+
     def step(
-        self, batch: Tensors, state: Tensors, dropout_key: DropoutKey | None
+        self, batch: Any, state: Tensors, dropout_key: DropoutKey | None
     ) -> tuple[Tensors, Tensors]:
-        """Turns one replica's rows, perhaps none, into float64 sums and their next state.
+        """Turns the `inputs` of some rows, perhaps none, into float64 sums and their next state.
 
         `count` and `loss` are always there. In training, when `dropout_key` is given, so is
         `objective`: the trainer minimises its sum divided by that of `count`.

@@ -32,7 +32,7 @@ from tfgcnn.settings.model_flags import ModelConfig
 
 TaskType = TypeVar("TaskType", bound=Task)
 Item = TypeVar("Item")
-_PREDICTION_BATCH = 4096  # The graph groups them by length.
+PREDICTION_BATCH = 4096  # The graph groups them by length.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Setup:
         encoder, start, output_limit: for the run's record.
         facts: for metrics.json.
         refit: makes the setup that also trains on the validation rows, if the run ends with one.
+            It may have this very task, which then goes on from its weights.
     """
 
     task: Task
@@ -171,7 +172,7 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
     def _in_batches(
         self, answer: Callable[..., list[Item]], rows: Sequence[Texts], batch_size: int | None
     ) -> list[Item]:
-        size = batch_size or _PREDICTION_BATCH
+        size = batch_size or PREDICTION_BATCH
         batches = (rows[start : start + size] for start in range(0, len(rows), size))
         return [result for batch in batches for result in self._answered(answer, batch)]
 
@@ -188,7 +189,9 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
 
     @functools.cached_property
     def _evaluator(self) -> Evaluator:
-        """Has a mirrored copy of the weights: prediction and the export use plain ones."""
+        """Replicas need a mirrored copy of the weights. The export uses plain ones."""
+        if self._devices.replicas == 1:
+            return Evaluator(self.task, self._devices.first())
         arrays = self._arrays()
         with self._devices.strategy.scope():
             return Evaluator(self._copy(arrays), self._devices)

@@ -38,8 +38,12 @@ class Checkpoints:
         for number in paths.keys() - kept:
             paths[number].unlink()
 
-    def save_best(self, step: int, weights: Mapping[str, np.ndarray]) -> None:
-        self._write(self.best_path, weights, {"step": step})
+    def save_best(self, step: int, weights: Mapping[str, np.ndarray], seconds: float = 0) -> None:
+        self._write(self.best_path, weights, {"step": step, "seconds": seconds})
+
+    def keep_latest(self, count: int) -> None:
+        for path in list(self.by_step().values())[::-1][count:]:
+            files.remove(path)
 
     def by_step(self) -> dict[int, Path]:
         found = (re.fullmatch(r"step-(\d+)\.npz", path.name) for path in self._folder.glob("*"))

@@ -131,8 +131,11 @@ class RunFolder:
                     shutil.copyfileobj(old, new)
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
+        """Drops the checkpoints that neither using the run nor training it on needs."""
         files.write_json(self.metrics, metrics)
         files.discard(self.previous.path)
+        Checkpoints(self.checkpoints).keep_latest(1)
+        Checkpoints(self.refit.checkpoints).keep_latest(0)
 
     def check_free(self) -> None:
         """Raises unless a new run can go here without harming anything."""

@@ -72,7 +72,7 @@ TASKS = {
         "tfgcnn.tasks.classify.trained:TrainedClassifier",
         _CLASSIFIERS,
         ("predict",),
-        epochs=4,
+        epochs=3,
         fewest_steps=100,
     ),
     "lm": Task(

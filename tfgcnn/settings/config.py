@@ -82,8 +82,9 @@ class Config:
     def parallel_branches(self, training: bool) -> int:
         """How many of the model's ops are better run side by side than split over the cores."""
         if self.choice.task == "classify":
+            # Any has two: an LSTM its directions, and one convolution the work on text beside it.
             convolutional = self.task.models[self.model.model].convolutional
-            return len(self.model.filter_sizes) if convolutional else 2  # An LSTM's directions.
+            return max(len(self.model.filter_sizes) * convolutional, 2)
         if not training:
             return 1
         if self.choice.task == "seq2seq":
@@ -120,11 +121,12 @@ def parse_flag(name: str, value: Any) -> Any:
 def from_flat(values: Mapping[str, Any]) -> Config:
     """The inverse of `Config.flat`. Settings left out take their defaults."""
     values = {name: parse_flag(name, value) for name, value in values.items()}
-    weighting, target, task, model = (
+    weighting, target, task, model, optimizer = (
         values.get(choice, OPTIONS[choice].default)
-        for choice in ("class_weight", "target", "task", "model")
+        for choice in ("class_weight", "target", "task", "model", "optimizer")
     )
-    for chosen in (f"{task} with {model}", task, target, weighting):  # The earlier one wins.
+    # The earlier one wins.
+    for chosen in (f"{task} with {model}", f"{task} with {optimizer}", task, target, weighting):
         for name, declared in OPTIONS.items():
             if chosen in declared.defaults:
                 values.setdefault(name, declared.defaults[chosen])
@@ -152,7 +154,12 @@ def resolve(
             f"--preset={choice.preset} does not apply to --task={choice.task}. Leave one out."
         )
     stops_early = "monitor" in typed or bool(parse_flag("patience", typed.get("patience", 0)))
-    config = from_flat({"early_stopping": stops_early, **preset, **(implied or {}), **typed})
+    anew = {"refit_from_scratch": True} if parse_flag("refit", typed.get("refit", False)) else {}
+    if preset:  # It keeps the optimizer's usual rate, whatever the default recipe does.
+        preset = {"learning_rate": None, **preset}
+    config = from_flat(
+        {"early_stopping": stops_early, **preset, **(implied or {}), **anew, **typed}
+    )
     if checked:
         refuse_idle_flags(typed, config)
     return config

@@ -10,6 +10,7 @@ from tfgcnn.settings.catalog import MODELS
 from tfgcnn.settings.options import Section, as_typed, option
 
 WIDEST_PRETRAINED = 256
+MOST_DENSE_LABELS, LABELS_PER_NGRAM = 256, 32
 
 _classify_option = functools.partial(option, tasks=("classify",))
 _writer_option = functools.partial(option, tasks=("lm", "seq2seq"))
@@ -20,6 +21,12 @@ def _without_linear_path(flags: Any) -> str | None:
     if flags.linear_path:
         return None
     return "a run with no linear path. Add --linear_path, or leave it out"
+
+
+def _without_sparse_form(flags: Any) -> str | None:
+    if flags.labels_per_ngram and flags.pair_column:
+        return "pairs, whose n-grams have weights for all labels. Leave it out"
+    return _without_linear_path(flags)
 
 
 def _without_vectors(flags: Any) -> str | None:
@@ -44,9 +51,11 @@ class ModelConfig(Section):
     )
     embedding_dim: int = option(
         int,
-        128,
+        32,
         f"The size of a token's vector. --embeddings brings its own, up to {WIDEST_PRETRAINED}.",
         at_least=1,
+        defaults={"lm": 128, "seq2seq": 128},
+        if_missing=128,
         inherited="exact",
         inherited_from_lm=True,
     )
@@ -58,6 +67,15 @@ class ModelConfig(Section):
         defaults_after={"vectors": False, "lm": False},
         if_missing=False,
         idle=lambda flags: flags.subwords and with_frozen_vectors(flags),
+        inherited="part",
+    )
+    character_bigrams: bool = _classify_option(
+        bool,
+        True,
+        "In text such as Chinese, give pairs of neighbouring characters vectors too.",
+        defaults_after={"vectors": False, "lm": False},
+        if_missing=False,
+        idle=lambda flags: flags.character_bigrams and with_frozen_vectors(flags),
         inherited="part",
     )
     linear_path: bool = _classify_option(
@@ -74,6 +92,17 @@ class ModelConfig(Section):
         at_least=1,
         idle=_without_linear_path,
         inherited="default",
+    )
+    labels_per_ngram: int | None = _classify_option(
+        int,
+        None,
+        "The most labels that an n-gram has weights for; 0 for all. Default: all of up to "
+        f"{MOST_DENSE_LABELS} labels, and {LABELS_PER_NGRAM} of more.",
+        at_least=0,
+        if_missing=0,
+        target_types=("label", "soft", "multi_label"),
+        idle=_without_sparse_form,
+        inherited="exact",
     )
     embeddings: str | None = _classify_option(
         Path,
@@ -114,7 +143,9 @@ class ModelConfig(Section):
         (1, 2, 3),
         "The widths of the parallel convolutions; for lm and seq2seq, of the layers in turn.",
         at_least=1,
-        defaults={"lm": (3,), "seq2seq": (3,)},
+        defaults=dict.fromkeys(("classify with gate_cnn", "lm", "seq2seq"), (3,)),
+        defaults_after={"vectors": (1, 2, 3), "lm": (1, 2, 3)},
+        if_missing=(1, 2, 3),
         models=tuple(name for name, model in MODELS.items() if model.convolutional),
         inherited="exact",
     )
@@ -123,6 +154,9 @@ class ModelConfig(Section):
         128,
         "Channels for each width or layer, or LSTM units in each direction.",
         at_least=1,
+        defaults={"classify with gate_cnn": 192},
+        defaults_after={"vectors": 128, "lm": 128},
+        if_missing=128,
         inherited="exact",
     )
     num_layers: int = option(
@@ -135,11 +169,13 @@ class ModelConfig(Section):
     )
     dropout: float = option(
         float,
-        0.5,
+        0.15,
         "Dropout on the pooled features; for lm and seq2seq, on token vectors and layers' outputs.",
         at_least=0,
         below=1,
-        defaults={"lm": 0.15, "seq2seq": 0.1},
+        defaults={"seq2seq": 0.1},
+        defaults_after={"vectors": 0.5, "lm": 0.5},
+        if_missing=0.5,
         inherited="default",
     )
     l2_reg_lambda: float = _classify_option(

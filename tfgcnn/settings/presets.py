@@ -5,6 +5,9 @@ from typing import Any
 # Spelled out rather than taken from the defaults, so that it stays put when they move.
 _PLAIN: dict[str, Any] = {
     "subwords": False,
+    "character_bigrams": False,
+    "label_smoothing": 0.0,
+    "base_epochs": 4,
     "linear_path": False,
     "embedding_rate": 1.0,
     "calibrate": False,

@@ -55,6 +55,19 @@ class TargetConfig(Section):
         target_types=("label", "soft"),
         inherited="default",
     )
+    label_smoothing: float = option(
+        float,
+        0.15,
+        "The share of each target that the network's training spreads over all labels.",
+        at_least=0,
+        below=1,
+        defaults=dict.fromkeys(("soft", "multi_label", "number"), 0.0),
+        defaults_after={"vectors": 0.0, "lm": 0.0},
+        if_missing=0.0,
+        tasks=("classify",),
+        target_types=("label", "soft"),
+        inherited="default",
+    )
     calibrate: bool = option(
         bool,
         True,

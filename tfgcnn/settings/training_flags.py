@@ -35,6 +35,12 @@ def _without_cut_rows(flags: Any) -> str | None:
     return without_validation(flags)
 
 
+def _without_refit(flags: Any) -> str | None:
+    if not flags.refit_from_scratch:
+        return None
+    return _without_cut_rows(flags) if flags.refit else "a run with --norefit. Leave one out"
+
+
 def _cannot_tune(flags: Any) -> str | None:
     if (flags.workers or 1) > 1:
         return "a run with --workers. Tune without them first"
@@ -67,6 +73,16 @@ class TrainConfig(Section):
         + ".",
         at_least=1,
     )
+    base_epochs: int = option(
+        int,
+        TASKS["classify"].epochs,
+        "What --epochs defaults to. Small data gets a multiple of it.",
+        at_least=1,
+        defaults_after={"vectors": 4, "lm": 4},
+        if_missing=4,
+        tasks=("classify",),
+        idle=lambda flags: flags.epochs and "a run with --epochs. Leave one out",
+    )
     max_steps: int | None = _adjustable(int, None, "Train for at most this many steps.", at_least=1)
     optimizer: str = option(str, "adam", "The update rule.", choices=tuple(LEARNING_RATES))
     learning_rate: float | None = _adjustable(
@@ -74,8 +90,10 @@ class TrainConfig(Section):
         None,
         "The peak learning rate. Default: "
         + ", ".join(f"{rate:g} for {name}" for name, rate in LEARNING_RATES.items())
-        + ".",
+        + ". With no preset and nothing pretrained, a classifier has 0.01 for adam.",
         above=0,
+        defaults={"classify with adam": 0.01},
+        if_missing=None,
     )
     scale_learning_rate: str = _adjustable(
         str,
@@ -165,10 +183,20 @@ class TrainConfig(Section):
     refit: bool = option(
         bool,
         True,
-        "When validation rows were cut from the training data, end by training anew on all rows.",
+        "When validation rows were cut from the training data, end by training on them too.",
         if_missing=False,
         tasks=("classify",),
         idle=lambda flags: flags.refit and _without_cut_rows(flags),
+        inherited="default",
+    )
+    refit_from_scratch: bool = option(
+        bool,
+        False,
+        "Do that by training anew on all rows, which takes twice as long. Giving --refit turns "
+        "this on.",
+        if_missing=True,
+        tasks=("classify",),
+        idle=_without_refit,
         inherited="default",
     )
     folds: int | None = option(

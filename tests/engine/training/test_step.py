@@ -6,8 +6,13 @@ import tensorflow as tf
 
 from tests.helpers import assert_identical_arrays, assert_same, make_rows, untrained
 from tfgcnn.engine.layers import weights
+from tfgcnn.engine.layers.dropout import DropoutKey
+from tfgcnn.engine.training import all_reduce
 from tfgcnn.engine.training.feed import iterate
 from tfgcnn.engine.training.step import TrainStep
+from tfgcnn.tasks.classify.features import bags
+from tfgcnn.tasks.classify.features.sparse import Compressed
+from tfgcnn.tasks.classify.models import classifier
 from tfgcnn.tasks.classify.targets.single_label import SingleLabel
 
 PLAIN_SGD = {"optimizer": "sgd", "momentum": 0, "clip_norm": 0, "linear_path": False}
@@ -16,7 +21,8 @@ PLAIN_SGD = {"optimizer": "sgd", "momentum": 0, "clip_norm": 0, "linear_path": F
 def set_up(**flags):
     setup, config, devices = untrained(**flags)
     task, batches = setup.task, setup.batches["train"]
-    step, iterator = TrainStep(task, {}, config.training, devices), iterate(batches, 0, 100)
+    step = TrainStep(task, {}, config.training, devices)
+    iterator = iterate(task, batches, devices, 0, 100, config.devices.accumulate_steps)
     return types.SimpleNamespace(
         batches=batches,
         take=lambda rate=1.0, scale=1.0: step(iterator, rate, scale),
@@ -130,3 +136,37 @@ def test_compressed_gradients_are_near_the_exact_ones_however_large_or_small():
         training = set_up(**PLAIN_SGD, subwords=False, replicas=2, compress_gradients=True)
         rough, _ = change(training, scale=scale)
         assert 0 < norm({name: rough[name] - exact[name] for name in exact}) < 2e-3 * norm(exact)
+
+
+def test_the_step_does_no_work_on_text():
+    operations = set_up().graph().get_operations()
+    assert not [op.name for op in operations if any(x.dtype == tf.string for x in op.outputs)]
+
+
+def test_the_gpus_plain_ops_take_the_same_step(monkeypatch):
+    flags = {"optimizer": "sgd", "accumulate_steps": 2}
+    expected, _ = change(set_up(**flags))
+    for module in (classifier, bags, all_reduce):
+        monkeypatch.setattr(module, "on_gpu", lambda: True)
+    monkeypatch.setattr(Compressed, "times", None)
+    for name, moved in change(set_up(**flags))[0].items():
+        assert_same(moved, expected[name])
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.3])
+def test_the_objective_is_smoothed_cross_entropy_and_squared_hinge(smoothing):
+    setup, _, _ = untrained(label_smoothing=smoothing, dropout=0)
+    task, zero = setup.task, tf.constant(0, tf.int64)
+    task.model.linear.table.assign(
+        np.random.default_rng(0).normal(size=task.model.linear.table.shape)
+    )
+    batch = task.inputs(tf.nest.map_structure(tf.constant, dict(setup.batches["train"](0))))
+    key = DropoutKey(zero, zero, tf.constant(0), tf.constant(16))
+    scores, true = task.model.scores(batch, key), np.eye(3)[batch["label"]]
+    logs = tf.nn.log_softmax(scores["convolutions"]).numpy()
+    hinge = np.square(np.maximum(1 - (2 * true - 1) * scores["margins"].numpy(), 0)).sum()
+    totals, _ = task.step(batch, {}, key)
+    assert_same(totals["loss"], -(true * logs).sum())
+    assert_same(
+        totals["objective"], hinge - ((true * (1 - smoothing) + smoothing / 3) * logs).sum()
+    )

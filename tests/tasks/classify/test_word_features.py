@@ -14,6 +14,7 @@ from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.tasks.classify.features import keys, ngram_counts
 from tfgcnn.tasks.classify.features.pieces import cut_into_pieces
 from tfgcnn.tasks.classify.models.linear_path import counts_of
+from tfgcnn.tasks.classify.models.words import in_sequence
 
 ROWS = [("the cat sat", "a"), ("the cats sat the mat", "b"), ("鱼 cat", "a"), ("\u200b", "b")]
 words = st.lists(st.text("abé鱼\0", max_size=40), max_size=5)
@@ -114,3 +115,17 @@ def test_a_misspelled_word_is_understood_by_both_paths():
     run = train_tiny("run", known * 8, valid_fraction=0, epochs=8)
     rows = [("deligth", "good"), ("horrrible", "bad"), ("mediocer", "so-so")]
     assert run.evaluate(rows)["accuracy_alone"] == {"network": 1, "linear": 1}
+
+
+def test_only_unspaced_text_gets_bigrams_and_each_moves_its_second_character():
+    assert not len(untrained()[0].lexicon.bigrams)
+    setup, config, _ = untrained([("很好看", "a"), ("很好", "a"), ("不好看", "b"), ("差", "b")])
+    known = [key_of(("很", "好")), key_of(("好", "看"))]
+    assert sorted(setup.lexicon.bigrams) == sorted(known)
+    embedding = setup.task.model.embedding
+    tokens, _ = Featurizer(setup.lexicon, config.text)(tf.constant(["不很好看", "很", "好", ""]))
+    features = setup.task.features.of(tokens)
+    before = in_sequence(embedding.words(features, False), False)
+    embedding.bigrams.assign(np.ones(embedding.bigrams.shape))
+    moved = in_sequence(embedding.words(features, False), False) - before
+    assert_same(moved[..., 0], [[0, 0, 1, 1], *[[0] * 4] * 3])

@@ -5,6 +5,7 @@ bits and evaluate in 32, which a Keras dtype policy does not allow.
 """
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -96,6 +97,11 @@ class Output(Layer):
         return tf.matmul(tf.cast(features, tf.float32), self.kernel.value) + self.bias.value
 
 
+def on_gpu() -> bool:
+    """Whether the ops that are being traced are meant for a GPU."""
+    return "GPU" in tf.zeros([]).device
+
+
 def rows_of(table: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
     """Not tf.gather, which on a mirrored variable first copies the whole table, in every step."""
     if isinstance(table, Quantized):
@@ -127,4 +133,9 @@ def max_over_time(features: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     Returns:
         float [batch, channels].
     """
-    return tf.reduce_max(hide_padding(features, lengths), axis=1)
+    return reduced(tf.reduce_max, hide_padding(features, lengths))
+
+
+def reduced(reduce: Callable[..., tf.Tensor], values: tf.Tensor) -> tf.Tensor:
+    """Over axis 1. Without `keepdims`, a GPU's gradient would fetch the shape from the host."""
+    return tf.squeeze(reduce(values, axis=1, keepdims=True), 1)

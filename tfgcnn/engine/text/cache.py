@@ -19,6 +19,8 @@ from tfgcnn.engine.text import tokenizer
 
 Store = TypeVar("Store")
 
+_CHUNKS_BEFORE_TRACING = 24  # Building the pipeline costs as much as it saves on about so many.
+
 
 def cache_folder() -> Path:
     parent = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
@@ -97,8 +99,15 @@ def mapped(path: Path, dtype: str, size: int) -> np.ndarray:
 
 
 def piped(chunks: Iterable[Any], signature: Any, split: Callable[..., Any]) -> Iterator[Any]:
-    """Streams chunks of text through the graph function `split`, in order, on tf.data."""
-    faults = []
+    """Streams chunks of text through `split`, in order. A long stream goes on through tf.data."""
+    chunks, faults = iter(chunks), []
+    for number, chunk in enumerate(chunks):
+        tensors = tf.constant(chunk) if isinstance(chunk, bytes) else _tensors(chunk, signature)
+        yield tf.nest.map_structure(lambda tensor: tensor.numpy(), split(tensors))
+        if number == _CHUNKS_BEFORE_TRACING:
+            break
+    else:
+        return
 
     def guarded() -> Iterator[Any]:
         try:
@@ -111,3 +120,7 @@ def piped(chunks: Iterable[Any], signature: Any, split: Callable[..., Any]) -> I
     yield from dataset.map(split, num_parallel_calls=2).as_numpy_iterator()
     if faults:
         raise faults[0]
+
+
+def _tensors(chunk: dict[str, Any], specs: dict[str, tf.TensorSpec]) -> dict[str, tf.Tensor]:
+    return {name: tf.constant(chunk[name], spec.dtype) for name, spec in specs.items()}

@@ -13,7 +13,7 @@ from tfgcnn.runs.checkpoints import Checkpoint
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.vocabulary import checksum_of, read_words
 
-_ARRAYS = ("subwords", "pieces", "ngrams", "shares", "texts")
+_ARRAYS = ("subwords", "pieces", "ngrams", "shares", "texts", "bigrams", "bounds", "labels")
 # The weight that has a row for each key of an array.
 _TABLES = {"subwords": "embedding.subwords", "pieces": "embedding.pieces", "ngrams": "linear.table"}
 
@@ -29,8 +29,13 @@ class Lexicon:
     Attributes:
         subwords: int64, the keys of the runs of characters that have a vector.
         pieces: int64, those of the words or word pieces that have a pretrained vector.
+        bigrams: int64, those of the pairs of neighbouring characters that have a vector.
         ngrams: int64, those of the linear path's words, pairs of words and runs of characters.
-        shares: float32, the share of the training texts that hold each of `ngrams`.
+        shares: float32, the share of the training texts that hold each of `ngrams`. One that only
+            the validation rows hold has 0, and is passed over until a second fit adds those.
+        labels: int32, if an n-gram has weights for only a few labels: the label of each weight, or
+            -1 for one that is passed over.
+        bounds: int32 [ngrams + 1], where each n-gram's `labels` start.
         texts: int64, the sorted `text_key`s of the rows that it, or its warm start, trained on.
         target_vocabulary: the vocabulary of a translator's targets.
     """
@@ -42,6 +47,9 @@ class Lexicon:
     shares: np.ndarray = dataclasses.field(default_factory=_none)
     texts: np.ndarray = dataclasses.field(default_factory=_none)
     target_vocabulary: Vocabulary = dataclasses.field(default_factory=lambda: Vocabulary([]))
+    bigrams: np.ndarray = dataclasses.field(default_factory=_none)
+    labels: np.ndarray = dataclasses.field(default_factory=_none)
+    bounds: np.ndarray = dataclasses.field(default_factory=_none)
 
     @classmethod
     def read(cls, folder: RunFolder, checkpoint: Checkpoint, translates: bool) -> "Lexicon":
@@ -96,4 +104,4 @@ class Lexicon:
     @property
     def reads_spellings(self) -> bool:
         """Whether a word outside the vocabulary is more than the unknown word."""
-        return bool(len(self.subwords) or len(self.pieces) or len(self.ngrams))
+        return any(map(len, (self.subwords, self.pieces, self.bigrams, self.ngrams)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfgcnn.engine.layers.core import on_gpu
 from tfgcnn.engine.training.optimizers import Gradient
 
 _FLOAT16_ROOM = 2.0**15  # Half of the largest float16, which leaves room for rounding.
@@ -73,12 +74,16 @@ def merged(gradient: Gradient) -> Gradient:
     """Sums repeated rows, without which a norm is wrong."""
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
-    rows, places = tf.unique(gradient.indices)
-    values = tf.cond(
-        tf.size(rows) < tf.size(places),
-        lambda: tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)),
-        lambda: gradient.values,
-    )
+    if on_gpu():  # There int32 numbers, and any condition, would have to go to the host and back.
+        rows, places = tf.unique(tf.cast(gradient.indices, tf.int64))
+        values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+    else:
+        rows, places = tf.unique(gradient.indices)
+        values = tf.cond(
+            tf.size(rows) < tf.size(places),
+            lambda: tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)),
+            lambda: gradient.values,
+        )
     return tf.IndexedSlices(values, rows, gradient.dense_shape)
 
 

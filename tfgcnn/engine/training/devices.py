@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,11 @@ class Devices:
     settings: DeviceConfig
     group: WorkerGroup = ALONE
 
+    @property
+    def replicas(self) -> int:
+        """Those of all workers."""
+        return self.strategy.num_replicas_in_sync
+
     def __str__(self) -> str:
         workers = f" on each of {self.group.size} workers" if self.group.size > 1 else ""
         return f"Devices: {', '.join(self.names)}{workers}. Precision: {self.precision}."
@@ -40,6 +45,11 @@ class Devices:
     def scope(self) -> contextlib.AbstractContextManager[object]:
         """Keeps every op off the GPUs, unless those are the devices."""
         return tf.device("CPU:0") if self.names[0] == "CPU:0" else contextlib.nullcontext()
+
+    def run(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs a step on every replica. Their results are alike, so one is returned."""
+        with tf.device(self.names[0]) if self.replicas == 1 else contextlib.nullcontext():
+            return self.strategy.experimental_local_results(self.strategy.run(step, arguments))[0]
 
     def first(self) -> "Devices":
         """This process's first device, by itself."""
@@ -66,7 +76,8 @@ def choose_devices(config: DeviceConfig, group: WorkerGroup = ALONE) -> Devices:
         group.assert_equal(facts, "Give them equal devices, and one --device and --precision.")
         return Devices(names, precision, group.strategy, config, group)
     names = _gpu_names(config.replicas) if gpus else _cpu_names(config.replicas or 1)
-    return Devices(names, precision, _mirrored(tuple(names)), config)
+    strategy = _mirrored(tuple(names)) if len(names) > 1 else tf.distribute.get_strategy()
+    return Devices(names, precision, strategy, config)
 
 
 @functools.cache

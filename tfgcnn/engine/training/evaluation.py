@@ -1,6 +1,7 @@
 """Adding up a task's totals over a data set, each example once."""
 
 import collections
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -8,7 +9,7 @@ import tensorflow as tf
 from tfgcnn.engine.task import EACH, Batches, Task, Tensors, Totals
 from tfgcnn.engine.training.all_reduce import summed
 from tfgcnn.engine.training.devices import Devices
-from tfgcnn.engine.training.feed import Feed, iterate, traced_once
+from tfgcnn.engine.training.feed import iterate, own_iterator, traced_once
 
 
 def add_totals(sums: Totals, more: Totals) -> dict[str, np.ndarray]:
@@ -18,28 +19,39 @@ def add_totals(sums: Totals, more: Totals) -> dict[str, np.ndarray]:
 class Evaluator:
     def __init__(self, task: Task, devices: Devices) -> None:
         @tf.autograph.experimental.do_not_convert
-        def on_replica(feed: Feed, state: Tensors) -> tuple[Tensors, Tensors]:
-            share = feed.replica_share()
-            totals, state = task.step(share.of(feed.batch, feed.start), share.of(state), None)
+        def on_replica(batches: list[tf.data.Iterator], state: Tensors) -> tuple[Tensors, Tensors]:
+            _, share, inputs = next(own_iterator(batches))
+            totals, state = task.step(inputs, share.of(state), None)
             by_row = {name: rows for name, rows in totals.items() if name.startswith(EACH)}
             return summed(({**totals, **share.in_place(by_row)}, share.in_place(state)))
 
-        def step(batches: tf.data.Iterator, state: Tensors) -> tuple[Tensors, Tensors]:
-            results = devices.strategy.run(on_replica, args=(next(batches), state))
-            return devices.strategy.experimental_local_results(results)[0]  # All alike.
+        def step(batches: list[tf.data.Iterator], state: Tensors) -> tuple[Tensors, Tensors]:
+            return devices.run(on_replica, batches, state)
 
-        self._task, self._group = task, devices.group
+        self._task, self._devices = task, devices
         self._step = traced_once(step)
 
     def __call__(self, batches: Batches) -> Totals:
-        iterator = iterate(batches, 0, batches.per_epoch, self._group)
         totals: Totals = {}
         by_row = collections.defaultdict(list)
-        state = self._task.first_state(batches)
-        for _ in range(batches.per_epoch):
-            self._group.enter_exchange()
-            more, state = self._step(iterator, state)
-            for name in [name for name in more if name.startswith(EACH)]:
-                by_row[name].append(more.pop(name).numpy())
-            totals = add_totals(totals, more)
+        for more in self._each(batches):
+            totals = add_totals(totals, {n: x for n, x in more.items() if not n.startswith(EACH)})
+            for name in more.keys() - totals.keys():
+                by_row[name].append(more[name].numpy())
         return {**totals, **{name: np.concatenate(parts) for name, parts in by_row.items()}}
+
+    def _each(self, batches: Batches) -> Iterator[Tensors]:
+        task, devices = self._task, self._devices
+        state = task.first_state(batches)
+        if devices.replicas == 1 and batches.per_epoch <= task.most_eager_batches:
+            for number in range(batches.per_epoch):
+                with tf.device(devices.names[0]):
+                    batch = {name: tf.constant(array) for name, array in batches(number).items()}
+                    totals, state = task.step(task.inputs(batch), state, None)
+                yield totals
+            return
+        iterators = iterate(task, batches, devices, 0, batches.per_epoch)
+        for _ in range(batches.per_epoch):
+            devices.group.enter_exchange()
+            totals, state = self._step(iterators, state)
+            yield totals

@@ -1,13 +1,16 @@
-"""Getting batches to the replicas: prefetched by tf.data, then read and sliced in the graph."""
+"""The input pipeline: each replica's rows are read and made ready on the CPU, ahead of its step."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.group import ALONE, WorkerGroup
-from tfgcnn.engine.task import Batches, Tensors
+from tfgcnn.engine.task import Batches, Task, Tensors
+from tfgcnn.engine.training.devices import Devices
+
+_PREFETCHED = 4
 
 
 class Share(NamedTuple):
@@ -17,16 +20,14 @@ class Share(NamedTuple):
     end: Any
     rows: Any
 
-    def part(self, number: Any, parts: int) -> "Share":
+    def part(self, number: int, parts: int) -> "Share":
         size = self.end - self.first
         first, end = (self.first + size * bound // parts for bound in (number, number + 1))
         return Share(first, end, self.rows)
 
-    def of(self, tensors: Tensors, start: Any = 0) -> Tensors:
-        """Takes these rows from tensors that begin at row `start` of the global batch."""
-        return {
-            name: tensor[self.first - start : self.end - start] for name, tensor in tensors.items()
-        }
+    def of(self, tensors: Tensors) -> Tensors:
+        """Takes these rows from tensors of the global batch."""
+        return {name: tensor[self.first : self.end] for name, tensor in tensors.items()}
 
     def in_place(self, tensors: Tensors) -> Tensors:
         """Puts zeros for the other rows, so that a sum over replicas joins them."""
@@ -38,38 +39,48 @@ class Share(NamedTuple):
 
 
 class Feed(NamedTuple):
-    """One worker's rows of the global batch of `step`, which has `rows`. They begin at `start`."""
+    """What `Task.inputs` makes of a `share` of the global batch of `step`."""
 
     step: tf.Tensor
-    rows: tf.Tensor
-    start: tf.Tensor
-    batch: Tensors
-
-    def replica_share(self) -> Share:
-        context = tf.distribute.get_replica_context()
-        whole = Share(0, self.rows, self.rows)
-        return whole.part(context.replica_id_in_sync_group, context.num_replicas_in_sync)
+    share: Share
+    inputs: Any
 
 
 def iterate(
-    batches: Batches, start: int, stop: int, group: WorkerGroup = ALONE
-) -> tf.data.Iterator:
-    """Yields a `Feed` for each step. Workers have equally many replicas, so their shares align."""
-    spec = batches.spec
+    task: Task, batches: Batches, devices: Devices, start: int, stop: int, parts: int = 1
+) -> list[tf.data.Iterator]:
+    """An iterator for each of this worker's replicas, which yields `parts` feeds a step."""
 
-    def make(step: np.ndarray) -> list[Any]:
-        rows = batches.size(int(step))
-        share = Share(0, rows, rows).part(group.rank, group.size)
-        batch = batches(int(step), slice(share.first, share.end))
-        return [np.int32(rows), np.int32(share.first), *(batch[name] for name in spec)]
+    def load(replica: int, number: tf.Tensor) -> Feed:
+        def make(number: np.ndarray) -> list[np.ndarray]:
+            step, part = divmod(int(number), parts)
+            rows = batches.size(step)
+            share = Share(0, rows, rows).part(replica, devices.replicas).part(part, parts)
+            batch = batches(step, slice(share.first, share.end))
+            return [np.array(share, np.int32), *(batch[name] for name in batches.spec)]
 
-    def load(step: tf.Tensor) -> Feed:
-        parts = [*[tf.TensorSpec([], tf.int32)] * 2, *spec.values()]
-        arrays = tf.numpy_function(make, [step], [part.dtype for part in parts])
-        rows, first, *tensors = map(tf.ensure_shape, arrays, (part.shape for part in parts))
-        return Feed(step, rows, first, dict(zip(spec, tensors, strict=True)))
+        specs = [tf.TensorSpec([3], tf.int32), *batches.spec.values()]
+        arrays = tf.numpy_function(make, [number], [spec.dtype for spec in specs])
+        share, *tensors = map(tf.ensure_shape, arrays, (spec.shape for spec in specs))
+        batch = dict(zip(batches.spec, tensors, strict=True))
+        return Feed(number // parts, Share(*tf.unstack(share)), task.inputs(batch))
 
-    return iter(tf.data.Dataset.range(start, stop).map(load).prefetch(4))
+    # Tuning and rewriting so plain a pipeline would cost more than they save.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    first, iterators = devices.group.rank * len(devices.names), []
+    for replica in range(first, first + len(devices.names)):
+        numbers = tf.data.Dataset.range(start * parts, stop * parts).with_options(options)
+        own = tf.autograph.experimental.do_not_convert(functools.partial(load, replica))
+        iterators.append(iter(numbers.map(own).prefetch(_PREFETCHED)))
+    return iterators
+
+
+def own_iterator(iterators: list[tf.data.Iterator]) -> tf.data.Iterator:
+    """Call this inside a replica."""
+    replica = tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group)
+    return iterators[replica % len(iterators)]
 
 
 def traced_once(step: Callable[..., Any]) -> Callable[..., Any]:

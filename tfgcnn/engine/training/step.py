@@ -9,7 +9,7 @@ from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import Task, Tensors, Totals
 from tfgcnn.engine.training import all_reduce
 from tfgcnn.engine.training.devices import Devices
-from tfgcnn.engine.training.feed import Feed, Share, traced_once
+from tfgcnn.engine.training.feed import Feed, own_iterator, traced_once
 from tfgcnn.engine.training.optimizers import Gradient, Optimizer
 from tfgcnn.settings.training_flags import TrainConfig
 
@@ -48,7 +48,7 @@ class TrainStep:
         self._traced = traced_once(self._step)
 
     def __call__(
-        self, batches: tf.data.Iterator, rate: float, loss_scale: float, stop: bool = False
+        self, batches: list[tf.data.Iterator], rate: float, loss_scale: float, stop: bool = False
     ) -> StepResult:
         self._devices.group.enter_exchange()
         scalars = tf.constant([rate, loss_scale, float(stop)], tf.float32)
@@ -56,22 +56,24 @@ class TrainStep:
         totals = {name: total.numpy() for name, total in totals.items()}
         return StepResult(totals, float(norm), bool(stops.numpy()))
 
-    def _step(self, batches: tf.data.Iterator, scalars: tf.Tensor) -> tuple[Any, ...]:
-        strategy = self._devices.strategy
+    def _step(self, batches: list[tf.data.Iterator], scalars: tf.Tensor) -> tuple[Any, ...]:
         state = {name: variable.read_value() for name, variable in self.carried.items()}
-        results = strategy.run(self._on_replica, args=(next(batches), state, scalars))
-        state, *results = strategy.experimental_local_results(results)[0]  # All alike.
+        state, *results = self._devices.run(self._on_replica, batches, state, scalars)
         for name, variable in self.carried.items():
             variable.assign(state[name])
         return tuple(results)
 
     @tf.autograph.experimental.do_not_convert
-    def _on_replica(self, feed: Feed, state: Tensors, scalars: tf.Tensor) -> tuple[Any, ...]:
+    def _on_replica(
+        self, batches: list[tf.data.Iterator], state: Tensors, scalars: tf.Tensor
+    ) -> tuple[Any, ...]:
+        feeds = own_iterator(batches)
+        feed = next(feeds)
         rate, loss_scale, stop = tf.unstack(scalars)
         # The true count is known only after the exchange, so the rows stand in for it until then.
-        weight = tf.cast(loss_scale, tf.float64) / tf.cast(feed.rows, tf.float64)
-        totals, state, gradients = self._accumulated(feed, state, weight)
-        shared = self._devices.strategy.num_replicas_in_sync > 1
+        weight = tf.cast(loss_scale, tf.float64) / tf.cast(feed.share.rows, tf.float64)
+        totals, state, gradients = self._accumulated(feed, feeds, state, weight)
+        shared = self._devices.replicas > 1
         gradients = list(map(all_reduce.merged, gradients)) if shared else gradients
         small = totals, state, tf.cast(stop, tf.float64)
         if shared and self._devices.settings.compress_gradients:
@@ -100,15 +102,16 @@ class TrainStep:
             apply()
         return state, totals, norm, stop
 
-    def _accumulated(self, feed: Feed, state: Tensors, weight: tf.Tensor) -> _Sums:
+    def _accumulated(
+        self, feed: Feed, more_feeds: tf.data.Iterator, state: Tensors, weight: tf.Tensor
+    ) -> _Sums:
         """Takes the replica's rows in parts, one after the other, so only one is in memory."""
-        share, parts = feed.replica_share(), self._devices.settings.accumulate_steps
-        first = self._sums(feed, share.part(0, parts), state, weight)
+        first, parts = self._sums(feed, state, weight), self._devices.settings.accumulate_steps
         if parts == 1:
             return first
 
         def add(number: tf.Tensor, sums: _Sums) -> tuple[tf.Tensor, _Sums]:
-            more = self._sums(feed, share.part(number, parts), state, weight)
+            more = self._sums(next(more_feeds), state, weight)
             return number + 1, tf.nest.map_structure(_added, sums, more)
 
         # A loop may begin before all of its inputs are ready.
@@ -119,16 +122,15 @@ class TrainStep:
             lambda number, _: number < parts, add, (start, first), shapes, parallel_iterations=1
         )[1]
 
-    def _sums(self, feed: Feed, share: Share, state: Tensors, weight: tf.Tensor) -> _Sums:
+    def _sums(self, feed: Feed, state: Tensors, weight: tf.Tensor) -> _Sums:
+        share = feed.share
         dropout_key = DropoutKey(
             tf.constant(self._config.seed, tf.int64), feed.step, share.first, share.rows
         )
         variables = [trained.value for trained in self._task.model.trainable_weights]
         with tf.GradientTape() as tape:
             tape.watch(variables)  # A tape misses a variable that is read through its handle.
-            totals, state = self._task.step(
-                share.of(feed.batch, feed.start), share.of(state), dropout_key
-            )
+            totals, state = self._task.step(feed.inputs, share.of(state), dropout_key)
         gradients = tape.gradient(totals["objective"], variables, output_gradients=weight)
         gradients = list(map(_shaped, gradients, variables))
         return _Sums(totals, share.in_place(state), gradients)
@@ -147,7 +149,8 @@ def _added(first: Gradient, second: Gradient) -> Gradient:
         return first + second
     values = tf.concat([first.values, second.values], 0)
     rows = tf.concat([first.indices, second.indices], 0)
-    return all_reduce.merged(tf.IndexedSlices(values, rows, first.dense_shape))
+    both = all_reduce.merged(tf.IndexedSlices(values, rows, first.dense_shape))
+    return tf.IndexedSlices(both.values, tf.cast(both.indices, rows.dtype), both.dense_shape)
 
 
 def _with_any_rows(value: Gradient) -> Any:

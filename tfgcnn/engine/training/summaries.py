@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorboard.plugins.histogram import metadata as histogram_metadata
 from tensorboard.plugins.hparams import api as hparams
 
 from tfgcnn.base import files
@@ -16,8 +17,7 @@ from tfgcnn.base.log import printable
 from tfgcnn.engine.paths import plain_path
 from tfgcnn.settings.options import as_typed
 
-# The histogram op needs 30 doubles for each value, so a large table is sampled.
-_HISTOGRAM_VALUES = 20_000
+_BUCKETS, _HISTOGRAM_VALUES = 30, 20_000  # A larger table is sampled.
 PROJECTED_WORDS = 5_000
 
 
@@ -54,7 +54,11 @@ class Summaries:
                 values = array.ravel()
                 if values.size > _HISTOGRAM_VALUES:
                     values = values[np.random.RandomState(0).choice(values.size, _HISTOGRAM_VALUES)]
-                tf.summary.histogram(f"weights/{name}", values)
+                # tf.summary.histogram takes some twenty times as long.
+                counts, edges = np.histogram(values.astype(np.float64), _BUCKETS)
+                about = histogram_metadata.create_summary_metadata(None, None)
+                buckets = np.stack([edges[:-1], edges[1:], counts], axis=1)
+                tf.summary.write(f"weights/{name}", buckets, metadata=about)
 
     def tables_and_pictures(self, step: int, group: str, items: Mapping[str, np.ndarray]) -> None:
         with self._writing(step):

@@ -55,13 +55,13 @@ class Trainer:
         config: TrainConfig,
         devices: Devices,
         checkpoints: Checkpoints,
+        step: TrainStep | None = None,
     ) -> None:
         self._task, self._train, self._valid = task, train, valid
-        self._config, self._group = config, devices.group
+        self._config, self._devices, self._group = config, devices, devices.group
         self._checkpoints = checkpoints
-        replicas = devices.strategy.num_replicas_in_sync
-        self.schedule = Schedule.of(config, train.per_epoch, *task.usual_length, replicas)
-        self.step = TrainStep(task, task.first_state(train), config, devices)
+        self.schedule = Schedule.of(config, train.per_epoch, *task.usual_length, devices.replicas)
+        self.step = step or TrainStep(task, task.first_state(train), config, devices)
         self.evaluate = Evaluator(task, devices)
         self._weights = weights.variables_of(task.model)
         self._learned = {weight.name: weight.value for weight in task.model.trainable_weights}
@@ -119,7 +119,8 @@ class Trainer:
 
     def _loop(self) -> None:
         state, schedule = self.state, self.schedule
-        batches = iterate(self._train, state.step, schedule.total_steps, self._group)
+        steps, parts = (state.step, schedule.total_steps), self._devices.settings.accumulate_steps
+        batches = iterate(self._task, self._train, self._devices, *steps, parts)
         first_step = state.step
         window = _Window()
         while not self.done:
@@ -137,7 +138,7 @@ class Trainer:
             if stopping:
                 return
 
-    def _take_step(self, batches: tf.data.Iterator, window: _Window, timed: bool) -> bool:
+    def _take_step(self, batches: list[tf.data.Iterator], window: _Window, timed: bool) -> bool:
         """Returns whether any worker had been told to stop."""
         state, scaled = self.state, self.step.scales_loss
         started = time.perf_counter()
@@ -203,7 +204,7 @@ class Trainer:
             self._summaries.histograms(step, {name: arrays[name] for name in self._learned})
             # The best goes first: a run killed between the two repeats this validation on resuming.
             if best:
-                self._checkpoints.save_best(step, arrays)
+                self._checkpoints.save_best(step, arrays, time.perf_counter() - self._clock)
         self.state.validated_step = step
         self._save()
 
@@ -224,7 +225,7 @@ class Trainer:
     def _restore(self) -> TrainState:
         checkpoint = self._checkpoints.latest()
         if checkpoint is None:
-            return TrainState()
+            return self._from_best() or TrainState()
         try:
             weights.restore(self._variables, checkpoint.arrays)
         except ValueError as error:
@@ -239,6 +240,18 @@ class Trainer:
             )
             state.validated_step, state.best_score, state.stale_validations = 0, None, 0
         return state
+
+    def _from_best(self) -> TrainState | None:
+        """A second fit never trains on, so a finished run keeps only the weights it ended with."""
+        best = self._valid is None and self._checkpoints.has_best() and self._checkpoints.best()
+        if (
+            not best
+            or self._checkpoints.by_step()
+            or best.state["step"] != self.schedule.total_steps
+        ):
+            return None
+        weights.restore(self._weights, best.arrays)
+        return TrainState.from_stored({**best.state, "reviewed_step": best.state["step"]})
 
     def _diverged(self, what: str) -> UserError:
         saved = self._checkpoints.by_step()

@@ -12,7 +12,6 @@ from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.layers.core import rows_of
 from tfgcnn.engine.text.featurizer import Tokens
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
-from tfgcnn.tasks.classify.features.word_features import WordFeatures
 from tfgcnn.tasks.classify.models.classifier import NETWORK, PathWeights
 from tfgcnn.tasks.classify.models.linear_path import LinearPath
 from tfgcnn.tasks.classify.task import ClassifierTask
@@ -24,7 +23,8 @@ _MOST_WORDS, _MOST_CELLS = 1 << 16, 1 << 20
 
 def make_compact(task: ClassifierTask) -> None:
     model, lexicon = task.model, task.lexicon
-    if not lexicon.reads_spellings:
+    # A word's sums would be dense, which many labels have no room for.
+    if not lexicon.reads_spellings or len(lexicon.bounds):
         return
     if "naive_bayes" in model.path_weights.first:
         _fold_naive_bayes(task)
@@ -51,9 +51,7 @@ def make_compact(task: ClassifierTask) -> None:
         model.embedding.table.value[: len(spellings)].assign(np.concatenate(vectors))
     if model.linear is not None:
         model.linear.add_table("known", np.concatenate(sums))
-    task.features = WordFeatures(
-        lexicon, np.concatenate(squares or [np.zeros(len(spellings), np.float32)])
-    )
+    task.read_with(lexicon, np.concatenate(squares or [np.zeros(len(spellings), np.float32)]))
 
 
 def _fold_naive_bayes(task: ClassifierTask) -> None:

@@ -10,11 +10,9 @@ import tensorflow as tf
 from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.batches import bucket_length
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.prepare import Part, match_labels
+from tfgcnn.engine.text.prepare import UNSEEN_LABEL, Part, match_labels
 from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import PADDING_ID
-
-_CHUNK_CELLS = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,13 +61,16 @@ class Examples:
             spec["threshold"] = tf.TensorSpec([None], tf.float32)
         return spec
 
-    def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
+    def tokens(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
         time, rows = bucket_length(int(self.store.lengths(rows).max())), rows[shard]
         first, *second = (side.padded(rows, time) for side in self.store.sides)
         words = np.stack([first, *second], axis=1) if second else first
-        batch = {"ids": self.word_ids[words], "label": self.labels(rows)}
-        if self.spellings is not None:
-            batch["spellings"] = self.spellings[words]
+        spelled = {} if self.spellings is None else {"spellings": self.spellings[words]}
+        return {"ids": self.word_ids[words], **spelled}
+
+    def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
+        batch, rows = self.tokens(rows, shard), rows[shard]
+        batch["label"] = self.labels(rows)
         if self.store.weights is not None:
             batch["weight"] = self.weights(rows)
         if self.store.amounts:
@@ -96,16 +97,24 @@ class Examples:
 
     def target_sums(self) -> np.ndarray:
         """Each output's weighted targets, summed over the rows."""
-        chunks = np.array_split(self.rows, 1 + len(self.rows) * self.outputs // _CHUNK_CELLS)
-        return np.sum([self.weighted_targets(chunk).sum(axis=0) for chunk in chunks], axis=0)
+        owners, labels, amounts = self.sparse_targets(self.rows)
+        return np.bincount(labels, amounts * self.weights(self.rows)[owners], self.outputs)
 
     def targets(self, rows: np.ndarray) -> np.ndarray:
-        """Returns float64 [rows, outputs], without the amounts of unseen labels."""
-        amounts, labels = self.store.amounts, self.store.amount_labels
-        targets = np.zeros((len(rows), self.outputs + 1))  # The last is for UNSEEN_LABEL.
-        if amounts and labels:
-            owners = np.repeat(np.arange(len(rows)), labels.lengths(rows))
-            targets[owners, self.label_ids[labels.take(rows)]] = amounts.take(rows)
+        """Returns float64 [rows, outputs]."""
+        owners, labels, amounts = self.sparse_targets(rows)
+        targets = np.zeros((len(rows), self.outputs))
+        targets[owners, labels] = amounts
+        return targets
+
+    def sparse_targets(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each amount's place in `rows`, its output and its size. Unseen labels are left out."""
+        store, owners = self.store, np.arange(len(rows))
+        if store.amounts and store.amount_labels:
+            owners = np.repeat(owners, store.amount_labels.lengths(rows))
+            labels = self.label_ids[store.amount_labels.take(rows)]
+            amounts = store.amounts.take(rows)
         else:
-            targets[np.arange(len(rows)), self.labels(rows)] = 1
-        return targets[:, :-1]
+            labels, amounts = self.labels(rows), np.ones(len(rows))
+        seen = labels != UNSEEN_LABEL
+        return owners[seen], labels[seen], amounts[seen]

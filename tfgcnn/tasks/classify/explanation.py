@@ -13,22 +13,22 @@ from tfgcnn.data.sources import Texts
 from tfgcnn.tasks.classify.task import ClassifierTask, Results
 from tfgcnn.tasks.classify.word_spans import Span, word_spans
 
-_TRIALS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1 << 22
+_CHARACTERS_AT_ONCE = 1 << 22
 
 Answer = Callable[[Sequence[Texts]], Mapping[str, np.ndarray]]
 
 
 def add_explanations(
-    task: ClassifierTask, answer: Answer, rows: Sequence[Texts], results: Results
+    task: ClassifierTask, answer: Answer, rows: Sequence[Texts], results: Results, most: int
 ) -> None:
-    """Adds the `EXPLANATIONS` to each row's result. `answer` gives the export's outputs."""
+    """Adds the `EXPLANATIONS` to each result. `answer` gives the outputs of up to `most` rows."""
     sides = (word_spans(texts, task.config.text) for texts in zip(*rows, strict=True))
     spans = list(zip(*sides, strict=True))
     kind = task.config.text.tokens
     trials = (
         one for row_spans in zip(rows, spans, strict=True) for one in _trials(*row_spans, kind)
     )
-    evidence = (one for block in _blocks(trials) for one in task.evidence(answer(block)))
+    evidence = (one for block in _blocks(trials, most) for one in task.evidence(answer(block)))
     places = {label: number for number, label in enumerate(task.labels)}
     for texts, row_spans, result in zip(rows, spans, results, strict=True):
         whole = next(evidence)
@@ -71,12 +71,12 @@ def _trials(texts: Texts, spans: Sequence[Sequence[Span]], kind: str) -> Iterato
             yield *read[:side], rest, *read[side + 1 :]
 
 
-def _blocks(trials: Iterator[Texts]) -> Iterator[list[Texts]]:
+def _blocks(trials: Iterator[Texts], most: int) -> Iterator[list[Texts]]:
     block, size = [], 0
     for trial in trials:
         block.append(trial)
         size += sum(map(len, trial))
-        if len(block) == _TRIALS_AT_ONCE or size > _CHARACTERS_AT_ONCE:
+        if len(block) == most or size > _CHARACTERS_AT_ONCE:
             yield block
             block, size = [], 0
     if block:

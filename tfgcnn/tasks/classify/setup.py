@@ -2,11 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
@@ -14,25 +12,33 @@ from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatc
 from tfgcnn.engine.task import Batches
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.prepare import Part, prepare
-from tfgcnn.engine.text.vocabulary import Vocabulary
+from tfgcnn.engine.text.vocabulary import UNKNOWN_ID
 from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.settings.config import Config
 from tfgcnn.tasks.classify.examples import Examples
-from tfgcnn.tasks.classify.features.ngram_counts import Counts, added, count_ngrams, count_subwords
-from tfgcnn.tasks.classify.features.overlap import VIEWS
+from tfgcnn.tasks.classify.features.ngram_counts import Counts
 from tfgcnn.tasks.classify.features.pretrained import Pretrained, load_pretrained
-from tfgcnn.tasks.classify.models.linear_path import add_counts
+from tfgcnn.tasks.classify.features.word_features import WordFeatures
+from tfgcnn.tasks.classify.label_counts import count_densely, count_sparsely, truncated
+from tfgcnn.tasks.classify.lexicons import build_lexicon, labels_per_ngram, narrowed, texts_of
+from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.task import ClassifierTask
 from tfgcnn.tasks.classify.warm_start import WarmStart
 
-# Limits on a table's numbers, which keep a usual export under 50 MB.
-_SUBWORD_CELLS = 4_000_000
-_NGRAM_CELLS, _MOST_NGRAMS = 4_000_000, 1_000_000
-# Hundreds of labels would leave too few n-grams, so those may take more room.
-_FEWEST_NGRAMS, _MOST_NGRAM_CELLS = 30_000, 30_000_000
-_COUNTING_BATCH = 2048
+# Training rows for each validation row, when a model goes on with those. They keep it from
+# forgetting the others.
+_REPLAYED = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stage:
+    """The rows that a fit adds, its lexicon, and the `counts` of a sparse linear path."""
+
+    examples: Examples
+    lexicon: Lexicon
+    counts: np.ndarray | None = None
 
 
 def set_up(
@@ -47,11 +53,12 @@ def set_up(
     if config.model.embeddings:
         pretrained = load_pretrained(config, uncut.store.words, uncut.store.word_counts(uncut.rows))
     build = functools.partial(_setup, labels, config, devices, earlier, pretrained)
-    setup = build(parts)
     if not config.training.refit or len(uncut.rows) == len(parts["train"].rows):
-        return setup
+        return build(parts)
+    if not config.training.refit_from_scratch:
+        return build(parts, uncut)
     whole = {name: part for name, part in {**parts, "train": uncut}.items() if name != "valid"}
-    return dataclasses.replace(setup, refit=functools.partial(build, whole))
+    return dataclasses.replace(build(parts), refit=functools.partial(build, whole))
 
 
 def _setup(
@@ -61,80 +68,105 @@ def _setup(
     earlier: WarmStart,
     pretrained: Pretrained | None,
     parts: Mapping[str, Part],
+    uncut: Part | None = None,
 ) -> Setup:
-    lexicon = _lexicon(parts["train"], config, max(len(labels), 1), earlier)
+    """With `uncut`, the model has room for the validation rows, to go on with at the end."""
+    outputs = max(len(labels), 1)
+    lexicon = build_lexicon(uncut or parts["train"], config, outputs, earlier)
     if pretrained:
         lexicon = dataclasses.replace(lexicon, pieces=pretrained.keys)
-    sizes = {"Words": len(lexicon.vocabulary.words), "Subwords": len(lexicon.subwords)}
-    sizes.update({"N-grams": len(lexicon.ngrams), "Pretrained vectors": len(lexicon.pieces)})
-    logger.info(" ".join(f"{name}: {size:,}." for name, size in sizes.items() if size))
+    _announce(lexicon)
     threshold = config.target.threshold
     examples = {
         split: Examples.of(part, lexicon, labels, threshold) for split, part in parts.items()
     }
     train = examples.pop("train")
+    stages = [_Stage(train, narrowed(lexicon, parts["train"], earlier) if uncut else lexicon)]
+    stages += [_Stage(examples["valid"], lexicon)] if uncut else []
+    without_rows = np.isin(np.arange(outputs), train.label_ids, invert=True)
+    # How much of each label's earlier counts to keep.
+    kept = np.where(without_rows, 1, earlier.share_missing_from(texts_of(parts["train"])))
+    if most := labels_per_ngram(config, outputs, earlier.lexicon):
+        keys, counts = earlier.sparse_counts(lexicon.ngrams, labels)
+        stages = _with_sparse_weights(stages, Counts(keys, counts * kept[keys % outputs]), most)
     with devices.strategy.scope():
         task = class_of(TARGETS[config.target.target])(
-            config, lexicon, labels, devices.precision, earlier.encoder
+            config, stages[0].lexicon, labels, devices.precision, earlier.encoder
         )
-    task.without_rows = np.isin(np.arange(train.outputs), train.label_ids, invert=True)
+    task.without_rows = without_rows
     if labels:
         task.added = np.isin(labels, earlier.added_among(labels))
     task.prepare_for(train)
+    if uncut:
+        _blank_unseen_words(task, train)
     earlier.copy_weights_to(task)
     if pretrained:
         task.model.embedding.set_pieces(pretrained.vectors)
-    if "naive_bayes" in task.model.path_weights.first:
-        counts = earlier.ngram_counts(task)
-        counts[:, ~task.without_rows] *= earlier.share_missing_from(_texts(parts["train"]))
-        _count(counts, task, train)
-        task.model.linear.set_counts(counts)
+    _count(task, stages[0], lambda: (earlier.ngram_counts(task) * kept).astype(np.float32))
     batches: dict[str, Batches] = {
         split: OrderedBatches(held_out, EVALUATION_BATCH) for split, held_out in examples.items()
     }
     batches["train"] = ShuffledBatches(train, config.training.batch_size, config.training.seed)
     facts = {"embeddings": pretrained.facts} if pretrained else {}
     start = pretrained.checksum if pretrained else earlier.checksum()
-    return Setup(task, lexicon, labels, batches, earlier.encoder, start, facts)
+    setup = Setup(task, task.lexicon, labels, batches, earlier.encoder, start, facts)
+    go_on = functools.partial(_going_on, setup, task, *stages) if uncut else None
+    return dataclasses.replace(setup, refit=go_on)
 
 
-def _texts(part: Part) -> np.ndarray:
-    return np.unique(part.store.keys[part.rows])
+def _going_on(first: Setup, task: ClassifierTask, train: _Stage, valid: _Stage) -> Setup:
+    """Turns the task to the validation rows, mixed with some of the training rows."""
+    task.read_with(valid.lexicon)
+    _count(task, valid, lambda: counts_of(task.model.linear.log_counts.numpy()))
+    training, new = task.config.training, valid.examples.rows
+    old = np.random.RandomState(training.seed).permutation(train.examples.rows)
+    mixed = dataclasses.replace(train.examples, rows=np.r_[new, old[: _REPLAYED * len(new)]])
+    batches = {name: own for name, own in first.batches.items() if name != "valid"}
+    batches["train"] = ShuffledBatches(mixed, training.batch_size, training.seed)
+    return dataclasses.replace(first, lexicon=valid.lexicon, batches=batches)
 
 
-def _lexicon(train: Part, config: Config, outputs: int, earlier: WarmStart) -> Lexicon:
-    """Has all of the earlier run's words and subwords, and then the new ones."""
-    _, store, rows = train
-    model, old = config.model, earlier.lexicon
-    counts = store.word_counts(rows)
-    new_words = train.vocabulary(config.text).words
-    words = list(dict.fromkeys([*old.vocabulary.words, *new_words]))
-    texts = _texts(train)
-    tables: dict[str, Any] = {"pieces": old.pieces, "texts": np.union1d(old.texts, texts)}
-    if model.subwords and model.tune_embeddings:
-        seen = [store.words[word] for word in np.flatnonzero(counts)]
-        keys = count_subwords(seen, _SUBWORD_CELLS // model.embedding_dim).keys
-        tables["subwords"] = np.concatenate([old.subwords, keys[~np.isin(keys, old.subwords)]])
-    if model.linear_path:
-        most = model.max_ngrams or _most_ngrams(outputs * (VIEWS if config.pairs else 1))
-        gone = earlier.share_missing_from(texts) * len(old.texts) if len(old.ngrams) else 0
-        remembered = Counts(old.ngrams, old.shares * gone)
-        keys, holders = added([count_ngrams(store, rows, most), remembered], most)
-        shares = np.minimum((1 + holders) / (1 + len(store.sides) * len(rows) + gone), 1).astype(
-            np.float32
-        )
-        tables.update(ngrams=keys, shares=shares)
-    return Lexicon(Vocabulary(words), **tables)
+def _announce(lexicon: Lexicon) -> None:
+    sizes = {"Words": len(lexicon.vocabulary.words), "Subwords": len(lexicon.subwords)}
+    sizes.update({"Character bigrams": len(lexicon.bigrams), "N-grams": len(lexicon.ngrams)})
+    sizes.update({"Pretrained vectors": len(lexicon.pieces)})
+    logger.info(" ".join(f"{name}: {size:,}." for name, size in sizes.items() if size))
 
 
-def _most_ngrams(outputs: int) -> int:
-    fewest = min(_FEWEST_NGRAMS, _MOST_NGRAM_CELLS // outputs)
-    return min(max(_NGRAM_CELLS // outputs, fewest), _MOST_NGRAMS)
+def _blank_unseen_words(task: ClassifierTask, train: Examples) -> None:
+    """A word that only the validation rows hold starts as the unknown word."""
+    if (table := task.model.embedding.table) is not None:
+        vectors, seen = table.numpy(), train.word_ids[:-1][train.store.word_counts(train.rows) > 0]
+        vectors[np.isin(np.arange(len(vectors)), seen, invert=True)] = vectors[UNKNOWN_ID]
+        table.assign(vectors)
 
 
-def _count(counts: np.ndarray, task: ClassifierTask, train: Examples) -> None:
-    batches = OrderedBatches(train, _COUNTING_BATCH)
-    for number in range(batches.per_epoch):
-        batch = {name: tf.constant(array) for name, array in batches(number).items()}
-        targets = train.weighted_targets(batches.rows(number))
-        add_counts(counts, task.features(batch), tf.constant(targets, tf.float32))
+def _with_sparse_weights(stages: Sequence[_Stage], total: Counts, most: int) -> list[_Stage]:
+    """All stages get the same table of weights. Each uses those that its rows so far call for."""
+    whole, outputs = stages[-1].lexicon, stages[0].examples.outputs
+    features, chosen = WordFeatures(whole), []
+    for stage in stages:
+        total = count_sparsely(total, features, stage.examples, most)
+        chosen.append(truncated(total, outputs, most))
+    keys = np.unique(np.concatenate([own.keys for own in chosen]))
+    bounds = np.searchsorted(keys // outputs, np.arange(len(whole.ngrams) + 1)).astype(np.int32)
+    result = []
+    for stage, own in zip(stages, chosen, strict=True):
+        labels, counts = np.full(len(keys), -1, np.int32), np.zeros(len(keys), np.float32)
+        places = np.searchsorted(keys, own.keys)
+        labels[places], counts[places] = own.keys % outputs, own.counts
+        lexicon = dataclasses.replace(stage.lexicon, labels=labels, bounds=bounds)
+        result.append(_Stage(stage.examples, lexicon, counts))
+    return result
+
+
+def _count(task: ClassifierTask, stage: _Stage, so_far: Callable[[], np.ndarray]) -> None:
+    """Sets naive Bayes, if the model has it. `so_far` gives the dense counts before this stage."""
+    if "naive_bayes" not in task.model.path_weights.first:
+        return
+    if stage.counts is None:
+        count_densely(counts := so_far(), task.features, stage.examples)
+        task.model.linear.set_counts(counts)
+    else:
+        totals = np.bincount(stage.lexicon.labels + 1, stage.counts, len(task.labels) + 1)[1:]
+        task.model.linear.set_counts(stage.counts, totals, len(stage.lexicon.ngrams))

@@ -9,14 +9,16 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.batches import RowBatches
+from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import Adagrad, RateMultiplier, Tensors, Totals
 from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.training.feed import traced_once
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.examples import Examples
-from tfgcnn.tasks.classify.features.word_features import WordFeatures
+from tfgcnn.tasks.classify.features.word_features import Features, WordFeatures
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Classifier
 
 Labelled: TypeAlias = RowBatches[Examples]
@@ -25,6 +27,7 @@ Results: TypeAlias = list[dict[str, Any]]
 # For gradients summed over a batch. The large start makes the steps of a rare n-gram plain gradient
 # descent, which tends to the small weights that a support vector machine has.
 _MARGINS = Adagrad(rate=0.45, first_square=10.0)
+_RATE_IN_A_SHORT_FIT = 0.65
 # Adam would move a subword that one word has as far as one that thousands share.
 _SUBWORDS = Adagrad(rate=0.3, first_square=1e-5)
 _NEVER = -30.0  # A score that adds nothing to any loss.
@@ -35,7 +38,7 @@ class ClassifierTask(abc.ABC):
     """The `Task` of a classifier. A subclass says what its outputs mean."""
 
     unit, speed_name = "text", "examples_per_second"
-    usual_length = TASKS["classify"].usual_length
+    most_eager_batches = 16
 
     def __init__(
         self,
@@ -46,14 +49,20 @@ class ClassifierTask(abc.ABC):
         encoder: ModelConfig | None = None,
     ) -> None:
         """With no `labels` there is one output."""
-        self.config, self.lexicon, self.labels = config, lexicon, list(labels)
+        self.config, self.labels = config, list(labels)
+        self.usual_length = config.training.base_epochs, TASKS["classify"].fewest_steps
         # After a warm start: the outputs that it kept with no rows to train on, and the new ones.
         self.without_rows = self.added = np.zeros(max(len(labels), 1), bool)
-        self.features = WordFeatures(lexicon)
+        self.read_with(lexicon)
         self.model = Classifier(
             config.model, lexicon, max(len(labels), 1), config.training.seed, training_dtype,
             encoder, config.pairs, self._first_path_weights(),
         )  # fmt: skip
+
+    def read_with(self, lexicon: Lexicon, known_squares: np.ndarray | None = None) -> None:
+        """A later lexicon must have the sizes of the first."""
+        self.lexicon, self.features = lexicon, WordFeatures(lexicon, known_squares)
+        self._traced_features = traced_once(self.features.__call__)
 
     @property
     def updates(self) -> Mapping[str, RateMultiplier | Adagrad]:
@@ -61,43 +70,56 @@ class ClassifierTask(abc.ABC):
         embedding = self.model.embedding
         if embedding.table is not None:
             updates[embedding.table.name] = RateMultiplier(self.config.training.embedding_rate)
-        if embedding.subwords is not None:
-            updates[embedding.subwords.name] = _SUBWORDS
+        for table in (embedding.subwords, embedding.bigrams):
+            if table is not None:
+                updates[table.name] = _SUBWORDS
         if self.model.encoder is not None:
             updates.update({weight.name: _ENCODER_RATE for weight in self.model.encoder.weights})
         if self.model.linear is not None:
             square = _MARGINS.first_square / self.config.training.batch_size**2
-            rule = _MARGINS._replace(first_square=square)
+            rate = _MARGINS.rate if self.config.training.base_epochs > 3 else _RATE_IN_A_SHORT_FIT
+            rule = Adagrad(rate, square)
             updates.update({weight.name: rule for weight in self.model.linear.trainable_weights})
         return updates
 
     def first_state(self, batches: Labelled) -> Tensors:
         return {}
 
+    def inputs(self, batch: Tensors) -> Features:
+        """The tokens' features, in place of the tokens."""
+        tokens = {name: batch[name] for name in ("ids", "spellings") if name in batch}
+        others = {name: tensor for name, tensor in batch.items() if name not in tokens}
+        features = self.features if tf.executing_eagerly() else self._traced_features
+        return {**features(tokens), **others}
+
     def step(
-        self, batch: Tensors, state: Tensors, dropout_key: DropoutKey | None
+        self, batch: Features, state: Tensors, dropout_key: DropoutKey | None
     ) -> tuple[Tensors, Tensors]:
         """In training, the loss and the other figures are those of the network alone."""
-        scores = self.model.scores(self.features(batch), dropout_key)
+        scores = self.model.scores(batch, dropout_key)
         targets = self._targets(batch)
         if dropout_key is not None and self.without_rows.any():
             scores = {name: self._spared(part, targets) for name, part in scores.items()}
-        logits = self.model.path_weights(scores) if dropout_key is None else scores[NETWORK]
-        losses = self._losses(logits, targets)
-        totals = {"count": tf.cast(tf.size(losses), tf.float64), "loss": total(losses)}
         if dropout_key is None:
-            return {**totals, **self._totals(logits, batch, scores)}, state
+            logits = self.model.path_weights(scores)
+            return self._sums(self._losses(logits, targets), logits, batch, scores), state
         # Each path has a loss of its own: trained together, the quicker would starve the other.
+        losses, objective = self._network_losses(scores[NETWORK], targets, batch)
         if "margins" in scores:
             # So that a row counts the same in a short batch, although the trainer takes a mean.
             fullness = (
                 tf.cast(dropout_key.global_rows, tf.float32) / self.config.training.batch_size
             )
-            losses += fullness * self._margin_losses(scores["margins"], targets)
-        if "weight" in batch:
-            losses *= batch["weight"]
-        objective = total(self._row_weights(targets) * losses + self.model.penalty())
-        return {**totals, **self._totals(logits, batch, None), "objective": objective}, state
+            objective += fullness * self._margin_losses(scores["margins"], targets, batch)
+        weights = self._row_weights(targets) * batch.get("weight", 1.0)
+        objective = total(weights * objective + self.model.penalty())
+        return {**self._sums(losses, scores[NETWORK], batch, None), "objective": objective}, state
+
+    def _sums(
+        self, losses: tf.Tensor, logits: tf.Tensor, batch: Tensors, scores: Tensors | None
+    ) -> Tensors:
+        count = tf.cast(tf.size(losses), tf.float64)
+        return {"count": count, "loss": total(losses), **self._totals(logits, batch, scores)}
 
     @abc.abstractmethod
     def metrics(self, totals: Totals, batches: Labelled) -> Metrics: ...
@@ -155,10 +177,17 @@ class ClassifierTask(abc.ABC):
             return tf.cast(batch["targets"], tf.float32)
         return tf.one_hot(batch["label"], len(self.labels))
 
-    def _margin_losses(self, margins: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    def _network_losses(
+        self, logits: tf.Tensor, targets: tf.Tensor, batch: Tensors
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The `_losses` to report, and those to train on."""
+        losses = self._losses(logits, targets)
+        return losses, losses
+
+    def _margin_losses(self, margins: tf.Tensor, targets: tf.Tensor, batch: Tensors) -> tf.Tensor:
         """The squared hinge loss of each label against the rest, as expected under `targets`."""
         short, over = tf.square(tf.nn.relu(1 - margins)), tf.square(tf.nn.relu(1 + margins))
-        return tf.reduce_sum(targets * short + (1 - targets) * over, axis=1)
+        return reduced(tf.reduce_sum, targets * short + (1 - targets) * over)
 
     def _row_weights(self, targets: tf.Tensor) -> tf.Tensor | float:
         return 1.0
@@ -166,14 +195,14 @@ class ClassifierTask(abc.ABC):
 
 def total(values: tf.Tensor) -> tf.Tensor:
     """Sums over the batch, in float64."""
-    return tf.reduce_sum(tf.cast(values, tf.float64), axis=0)
+    return tf.squeeze(tf.reduce_sum(tf.cast(values, tf.float64), axis=0, keepdims=True), 0)
 
 
 def ranked(
     probabilities: np.ndarray, labels: Sequence[str], top_k: int | None
 ) -> list[dict[str, float]]:
     """Each row's probabilities by label, the likeliest first."""
-    order = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
+    order = tf.math.top_k(probabilities, min(top_k or len(labels), len(labels))).indices.numpy()
     chances = np.take_along_axis(probabilities, order, axis=1).tolist()
     return [
         {labels[number]: chance for number, chance in zip(numbers, values, strict=True)}

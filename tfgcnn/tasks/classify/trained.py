@@ -16,7 +16,7 @@ from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.engine.text.prepare import Part, prepare, tokenized, warn_of_trained_rows
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
-from tfgcnn.engine.trained import Servable, TrainedModel
+from tfgcnn.engine.trained import PREDICTION_BATCH, Servable, TrainedModel
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.tasks.classify.compact import make_compact
@@ -33,12 +33,17 @@ from tfgcnn.tasks.classify.warm_start import WarmStart
 
 # The most rows, and scores of one path, to fit the mix on.
 _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
+_ANSWER_CELLS = 4_000_000  # The most probabilities to ask for at once.
 # Explaining a text costs about the square of its length. The report stops at this sum of those.
 _EXPLAINED_SQUARES = 10_000**2
 
 
 class TrainedClassifier(TrainedModel[ClassifierTask]):
     set_up = staticmethod(set_up)
+
+    @property
+    def _most_at_once(self) -> int:
+        return min(max(_ANSWER_CELLS // max(len(self.record.labels), 1), 1), PREDICTION_BATCH)
 
     def _new_task(self) -> ClassifierTask:
         record = self.record
@@ -150,7 +155,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
                 result["truncated"] = cut
             return results
 
-        results = self._in_batches(answer, rows, batch_size)
+        results = self._in_batches(answer, rows, batch_size or self._most_at_once)
         if explain:
             self._explain(rows, results)
         return results
@@ -183,7 +188,8 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         return tally.findings
 
     def _explain(self, rows: Sequence[Texts], results: Results) -> None:
-        add_explanations(self.task, functools.partial(self._answered, self._outputs), rows, results)
+        answer = functools.partial(self._answered, self._outputs)
+        add_explanations(self.task, answer, rows, results, self._most_at_once)
 
     def servable(self, task: ClassifierTask, **settings: Any) -> Servable:
         usual = task is self._exported and not settings

@@ -15,6 +15,7 @@ from tfgcnn.engine.trained import best_weights
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.settings.model_flags import ModelConfig
+from tfgcnn.tasks.classify.features.ngram_counts import Counts
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
 from tfgcnn.tasks.classify.task import ClassifierTask
@@ -102,17 +103,53 @@ class WarmStart:
         name = "linear.log_counts"
         return counts_of(self._over(logs, name, task)) if name in self.arrays else logs
 
+    def sparse_counts(self, ngrams: np.ndarray, labels: Sequence[str]) -> Counts:
+        """The same for a sparse linear path. Without naive Bayes, each weight counts as one row."""
+        if not len(self.lexicon.bounds):
+            return Counts(np.zeros(0, np.int64), np.zeros(0))
+        keys, rows = self._weight_keys(ngrams, labels)
+        logs = self.arrays.get("linear.log_counts")
+        return Counts(keys, np.ones(len(keys)) if logs is None else counts_of(logs[rows, 0]))
+
+    def _weight_keys(
+        self, ngrams: np.ndarray, labels: Sequence[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The keys that the earlier sparse weights have in a new model, and their earlier rows."""
+        old = self.lexicon
+        new_ngrams, new_labels = np.full(len(old.ngrams), -1), np.full(len(self.labels) + 1, -1)
+        ours, theirs = _shared(ngrams, old.ngrams)
+        new_ngrams[theirs] = ours
+        ours, theirs = self._shared_labels(labels)
+        new_labels[theirs] = ours
+        new_ngrams, new_labels = np.repeat(new_ngrams, np.diff(old.bounds)), new_labels[old.labels]
+        rows = np.flatnonzero((new_ngrams >= 0) & (new_labels >= 0))
+        return (new_ngrams * len(labels) + new_labels)[rows], rows
+
+    def _shared_labels(self, labels: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        return _shared(*(np.array(list(map(label_key, own))) for own in (labels, self.labels)))
+
     def _over(self, value: np.ndarray, name: str, task: ClassifierTask) -> np.ndarray:
         old = self.arrays[name]
-        # Words and subwords keep their places, and the new ones come after them.
+        # Words, subwords and bigrams keep their places, and the new ones come after them.
         ours, theirs = ([np.arange(size) for size in old.shape] for _ in range(2))
-        if name in ("linear.table", "linear.log_counts"):
-            ours[0], theirs[0] = _shared(task.lexicon.ngrams, self.lexicon.ngrams)
-        if name in _BY_LABEL and task.labels:
-            keys = (np.array(list(map(label_key, labels))) for labels in (task.labels, self.labels))
-            ours[-1], theirs[-1] = _shared(*keys)
+        by_ngram = name in ("linear.table", "linear.log_counts")
+        if by_ngram and len(self.lexicon.bounds):
+            keys, rows = self._weight_keys(task.lexicon.ngrams, task.labels)
+            ours[0], places = _shared(weight_keys(task.lexicon, len(task.labels)), keys)
+            theirs[0] = rows[places]
+        else:
+            if by_ngram:
+                ours[0], theirs[0] = _shared(task.lexicon.ngrams, self.lexicon.ngrams)
+            if name in _BY_LABEL and task.labels:
+                ours[-1], theirs[-1] = self._shared_labels(task.labels)
         value[np.ix_(*ours)] = old[np.ix_(*theirs)]
         return value
+
+
+def weight_keys(lexicon: Lexicon, outputs: int) -> np.ndarray:
+    """`ngram * outputs + label` for each weight of a sparse linear path, or -1 if it is unused."""
+    ngrams = np.repeat(np.arange(len(lexicon.ngrams)), np.diff(lexicon.bounds))
+    return np.where(lexicon.labels < 0, -1, ngrams * outputs + lexicon.labels)
 
 
 def _without(labels: Sequence[str], others: Sequence[str]) -> list[str]:

@@ -34,6 +34,7 @@ class LanguageTask:
 
     unit, speed_name = "token", "tokens_per_second"
     usual_length = TASKS["lm"].usual_length
+    most_eager_batches = 0
     updates: Mapping[str, RateMultiplier] = MappingProxyType({})
 
     def __init__(
@@ -74,6 +75,9 @@ class LanguageTask:
 
     def first_state(self, batches: Windows) -> Tensors:
         return self.model.first_state(batches.streams) if batches.streams else {}
+
+    def inputs(self, batch: Tensors) -> Tensors:
+        return batch
 
     def step(
         self, batch: Tensors, state: Tensors, dropout_key: DropoutKey | None

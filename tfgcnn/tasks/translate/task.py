@@ -83,6 +83,7 @@ class TranslatorTask:
 
     unit, speed_name = "token", "tokens_per_second"
     usual_length = TASKS["seq2seq"].usual_length
+    most_eager_batches = 0
     updates: Mapping[str, RateMultiplier] = MappingProxyType({})
 
     def __init__(
@@ -107,6 +108,9 @@ class TranslatorTask:
 
     def first_state(self, batches: RowBatches[Translations]) -> Tensors:
         return {}
+
+    def inputs(self, batch: Tensors) -> Tensors:
+        return batch
 
     def step(
         self, batch: Tensors, state: Tensors, dropout_key: DropoutKey | None

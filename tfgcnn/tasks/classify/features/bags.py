@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfgcnn.engine.layers.core import on_gpu
 from tfgcnn.engine.layers.gradients import custom_gradient
 from tfgcnn.tasks.classify.features.sparse import Compressed
 
@@ -36,7 +37,9 @@ class Bags(NamedTuple):
         return self._times(rows, transposed=False)
 
     def sum_in_training(self, rows: tf.Tensor) -> tf.Tensor:
-        """The same, faster for many wide rows. The entries must be in the order of their bags."""
+        """The same, faster on a CPU for many wide rows. Entries are in the order of their bags."""
+        if on_gpu():
+            return self.sum(rows)
         matrix = Compressed(self.entries, self.weights, self.shape)
 
         @custom_gradient
@@ -48,6 +51,26 @@ class Bags(NamedTuple):
             return matrix.times(dense), gradient
 
         return product(rows)
+
+    def through(self, inner: "Bags") -> "Bags":
+        """Takes `ids` for bags of `inner`, whose entries are in the order of their bags."""
+        owners = tf.cast(inner.entries[:, 0], tf.int32)
+        starts, ends = (tf.searchsorted(owners, self.ids, side) for side in ("left", "right"))
+        bags, places, weights = self.repeated(starts, ends)
+        entries = tf.stack([bags, tf.gather(inner.entries[:, 1], places)], axis=1)
+        shape = tf.stack([self.shape[0], inner.shape[1]])
+        return Bags(inner.ids, entries, weights * tf.gather(inner.weights, places), shape)
+
+    def repeated(self, starts: tf.Tensor, ends: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """Gives each of `ids` a range of numbers, and an entry once for each number in its range.
+
+        Returns:
+            The new entries' bags, numbers and weights.
+        """
+        bags, places = tf.unstack(self.entries, 2, axis=1)
+        numbers = tf.ragged.range(tf.gather(starts, places), tf.gather(ends, places))
+        entries = numbers.value_rowids()
+        return tf.gather(bags, entries), numbers.values, tf.gather(self.weights, entries)
 
     def spread(self, values: tf.Tensor) -> tf.Tensor:
         """The other way: maps float32 [bags, channels] to [used, channels]."""

@@ -90,10 +90,10 @@ def _owners(bounds: tf.Tensor) -> tf.Tensor:
 
 
 class KeyTable(tf.Module):
-    def __init__(self, keys: np.ndarray) -> None:
+    def __init__(self, keys: np.ndarray, findable: np.ndarray | bool = True) -> None:
         super().__init__()
-        # A table cannot be empty.
-        known, rows = (keys, np.arange(len(keys))) if len(keys) else ([0], [MISSING])
+        numbers = np.where(findable, np.arange(len(keys)), MISSING)
+        known, rows = (keys, numbers) if len(keys) else ([0], [MISSING])  # It cannot be empty.
         self._table = hash_table(tf.constant(known, tf.int64), tf.constant(rows, tf.int32), MISSING)
 
     def __call__(self, keys: tf.Tensor) -> tf.Tensor:

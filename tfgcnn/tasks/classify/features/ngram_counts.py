@@ -1,6 +1,7 @@
 """Choosing the n-grams and subwords that get a row, by counting them in the training texts."""
 
 import itertools
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.liveness import report_progress
+from tfgcnn.base.log import progress
 from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.tasks.classify.features.keys import pair_keys, spans, word_keys
 from tfgcnn.tasks.classify.features.word_features import CHARACTER_NGRAMS
 
 _SUBWORDS = 3, 5
+_FEWEST_LETTERS = 0.1  # Of the tokens. Bigrams slow a model down, which a few would not pay for.
 _CHUNK_TOKENS = 1 << 21
 _CHUNK_WORDS = 1 << 16
 # Past this many keys the rarest are forgotten on the way, so their counts are lower bounds.
@@ -47,16 +50,30 @@ def count_subwords(words: Sequence[str], most: int) -> Counts:
     return Counts(keys[counts > 1], counts[counts > 1])
 
 
+def count_bigrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
+    """Counts pairs of neighbours, if many tokens are single caseless letters, as in Chinese."""
+    is_letter = np.array([len(w) == 1 and unicodedata.category(w) == "Lo" for w in store.words])
+    counts = store.word_counts(rows)
+    if counts[is_letter].sum() <= _FEWEST_LETTERS * counts.sum():
+        return added([], most)
+    keys = word_keys(tf.constant(store.words)).numpy()
+
+    def parts() -> Iterator[Counts]:
+        for texts, tokens, _ in _chunks(store, rows):
+            pairs = pair_keys(keys[tokens[:-1]], keys[tokens[1:]])[texts[:-1] == texts[1:]]
+            yield Counts(pairs, np.ones(len(pairs)))
+
+    found, counts = added(parts(), most)
+    return Counts(found[counts > 1], counts[counts > 1])
+
+
 def count_ngrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
     """Counts the texts that hold each word or pair. A run counts once for each word in a text."""
     keys = word_keys(tf.constant([*store.words, ""])).numpy()
     edge, word_counts = len(store.words), np.zeros(len(store.words))
 
     def parts() -> Iterator[Counts]:
-        chunks = np.array_split(rows, 1 + store.lengths(rows).sum() // _CHUNK_TOKENS)
-        for side, chunk in itertools.product(store.sides, chunks):
-            lengths, tokens = side.lengths(chunk), side.take(chunk)
-            texts = np.repeat(np.arange(len(chunk)), lengths)
+        for texts, tokens, lengths in _chunks(store, rows):
             np.add.at(word_counts, _once_a_text(texts, tokens), 1)
             # A text with no token is left out, or padding next to padding would get a row.
             starts = (np.cumsum(lengths) - lengths)[lengths > 0]
@@ -69,6 +86,15 @@ def count_ngrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
         yield from _runs([store.words[word] for word in seen], word_counts[seen], CHARACTER_NGRAMS)
 
     return added(parts(), most)
+
+
+def _chunks(store: TokenStore, rows: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yields each token's text, the tokens and the texts' lengths, for some rows at a time."""
+    chunks = np.array_split(rows, 1 + store.lengths(rows).sum() // _CHUNK_TOKENS)
+    parts = list(itertools.product(store.sides, chunks))
+    for side, chunk in progress(parts, "Counting n-grams", "part", len(parts)):
+        lengths = side.lengths(chunk)
+        yield np.repeat(np.arange(len(chunk)), lengths), side.take(chunk), lengths
 
 
 def _once_a_text(texts: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -19,6 +19,18 @@ class Compressed:
                 indices=entries, values=weights, dense_shape=tf.maximum(shape, 1)
             )
 
+    @classmethod
+    def of_equal_rows(
+        cls, columns: tf.Tensor, weights: tf.Tensor, count: tf.Tensor
+    ) -> "Compressed":
+        """Takes int32 [rows, entries] out of `count` columns, and float32 [rows * entries]."""
+        columns = tf.cast(columns, tf.int64)
+        rows = tf.broadcast_to(
+            tf.range(columns.shape[0], dtype=tf.int64)[:, None], tf.shape(columns)
+        )
+        entries = tf.transpose(tf.reshape(tf.stack([rows, columns]), [2, -1]))
+        return cls(entries, weights, tf.cast([columns.shape[0], count], tf.int64))
+
     def times(self, dense: tf.Tensor, transposed: bool = False) -> tf.Tensor:
         """Multiplies this matrix, or its transpose, with float32 [rows, channels]."""
         matrix, channels = self._matrix, dense.shape[1]

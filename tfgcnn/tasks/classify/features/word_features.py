@@ -1,7 +1,7 @@
 """A batch of tokens to a classifier's features. Work on a word is done once for the batch."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -26,6 +26,24 @@ Features = Mapping[str, Any]
 CHARACTER_NGRAMS = 2, 5
 
 
+class LabelWeights(NamedTuple):
+    """An entry for each label of each n-gram of each text.
+
+    Attributes:
+        ids: int32 [used], the rows of the linear path's table that any entry uses.
+        places, texts, labels: int32 [entries]. A place is one in `ids`. A label may be -1.
+        weights: float32 [entries], the n-gram's in the text.
+        sums: float32 [texts, 1], of the weights of each text's n-grams.
+    """
+
+    ids: tf.Tensor
+    places: tf.Tensor
+    texts: tf.Tensor
+    labels: tf.Tensor
+    weights: tf.Tensor
+    sums: tf.Tensor
+
+
 class WordFeatures(tf.Module):
     def __init__(self, lexicon: Lexicon, known_squares: np.ndarray | None = None) -> None:
         """With `known_squares`, the first words are not spelled out: the model has their sums.
@@ -33,11 +51,17 @@ class WordFeatures(tf.Module):
         They are float32 [ids], the squared length of each word's bag of `character_ngrams`.
         """
         super().__init__()
-        self._subwords, self._pieces, self._ngrams = (
+        self._subwords, self._pieces, self._bigrams = (
             KeyTable(keys) if len(keys) else None
-            for keys in (lexicon.subwords, lexicon.pieces, lexicon.ngrams)
+            for keys in (lexicon.subwords, lexicon.pieces, lexicon.bigrams)
         )
-        self._rarities = tf.constant(1 - np.log(lexicon.shares), tf.float32)
+        held = lexicon.shares > 0
+        self._ngrams = KeyTable(lexicon.ngrams, held) if len(held) else None
+        self._rarities = tf.constant(1 - np.log(np.where(held, lexicon.shares, 1)), tf.float32)
+        self._bounds, self._labels = (
+            tf.constant(numbers, tf.int32) if len(lexicon.bounds) else None
+            for numbers in (lexicon.bounds, lexicon.labels)
+        )
         self._known_squares = None if known_squares is None else tf.constant(known_squares)
 
     def __call__(self, batch: Mapping[str, tf.Tensor]) -> Features:
@@ -64,10 +88,12 @@ class WordFeatures(tf.Module):
             words, places: those of `tokens`.
             lengths: int32 [texts].
             subwords, pieces: a bag for each of `words`.
+            bigrams: a bag for each of `places`, text after text.
             word_ngrams: a bag for each text, of unit length.
             character_ngrams: a bag for each of `words`.
             squares: float32 [distinct], the squared length of each of those.
             text_words: for each text a bag of places in `words`, to sum those bags to unit length.
+            label_weights: if an n-gram has weights for only a few labels, `LabelWeights`.
             known: with `known_squares`, `words` with padding for those that are spelled out.
             shared, overlap: for pairs, what `overlap` gives.
         """
@@ -90,9 +116,24 @@ class WordFeatures(tf.Module):
             features["subwords"] = _evenly(*_found(runs.words, self._subwords(runs.keys)), count)
         if self._pieces:
             features["pieces"] = _evenly(*cut_into_pieces(spelled, self._pieces), count)
+        if self._bigrams:
+            keys = tf.gather(word_keys(spellings), places)
+            before = tf.pad(keys, [[0, 0], [1, 0]])[:, :-1]
+            rows = tf.reshape(self._bigrams(pair_keys(before, keys)), [-1])
+            features["bigrams"] = _evenly(*_found(tf.range(tf.size(rows)), rows), tf.size(rows))
         if self._ngrams:
             features.update(self._linear_features(tokens, runs, features))
+        if self._bounds is not None:
+            features["label_weights"] = self._label_weights(all_ngrams(features))
         return features
+
+    def _label_weights(self, ngrams: Bags) -> LabelWeights:
+        rows = tf.ragged.range(*(tf.gather(self._bounds, ngrams.ids + end) for end in (0, 1)))
+        splits = tf.cast(rows.row_splits, tf.int32)
+        texts, places, weights = ngrams.repeated(splits[:-1], splits[1:])
+        labels = tf.gather(tf.gather(self._labels, rows.values), places)
+        sums = ngrams.sum(tf.ones([tf.size(ngrams.ids), 1]))
+        return LabelWeights(rows.values, places, tf.cast(texts, tf.int32), labels, weights, sums)
 
     def _linear_features(self, tokens: Tokens, runs: Spans, features: Features) -> Features:
         assert self._ngrams
@@ -132,6 +173,21 @@ class WordFeatures(tf.Module):
             "squares": squares,
             "text_words": Bags.of(texts, distinct, shares, batch),
         }
+
+
+def all_ngrams(features: Features) -> Bags:
+    """One bag for each text, of its words, pairs of words and runs of characters."""
+    words, runs = (
+        features["word_ngrams"],
+        features["text_words"].through(features["character_ngrams"]),
+    )
+    shift = words.shape * [0, 1]
+    return Bags(
+        tf.concat([words.ids, runs.ids], 0),
+        tf.concat([words.entries, runs.entries + shift], 0),
+        tf.concat([words.weights, runs.weights], 0),
+        runs.shape + shift,
+    )
 
 
 def _distinct(tokens: tf.Tensor, padding: int | str) -> tuple[tf.Tensor, tf.Tensor]:

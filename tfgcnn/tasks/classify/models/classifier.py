@@ -9,14 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.layers.causal import CausalStack
-from tfgcnn.engine.layers.core import Layer, Output
+from tfgcnn.engine.layers.core import Layer, Output, on_gpu
 from tfgcnn.engine.layers.dropout import DropoutKey, dropout
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.settings.catalog import TASKS, class_of
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.word_features import Features
 from tfgcnn.tasks.classify.models.embedding import Embedding
-from tfgcnn.tasks.classify.models.linear_path import LinearPath, PairLinearPath
+from tfgcnn.tasks.classify.models.linear_path import LinearPath, PairLinearPath, SparseLinearPath
 from tfgcnn.tasks.classify.models.network import Network
 from tfgcnn.tasks.classify.models.pairs import Comparison, Matching
 from tfgcnn.tasks.classify.models.words import Words, as_words, in_sequence
@@ -84,10 +84,13 @@ class Classifier(keras.Model):
             pooled = config.num_filters
         self.head = Output("output", seed, pooled, outputs, config.max_norm)
         self.linear: Any = None
+        counted = "naive_bayes" in first_weights
         if (ngrams := len(lexicon.ngrams)) and pairs:
             self.linear = PairLinearPath(ngrams, outputs)
+        elif len(lexicon.bounds):
+            self.linear = SparseLinearPath(len(lexicon.labels), outputs, counted)
         elif ngrams:
-            self.linear = LinearPath(ngrams, outputs, counted="naive_bayes" in first_weights)
+            self.linear = LinearPath(ngrams, outputs, counted)
         self.path_weights = PathWeights({NETWORK: 1.0} if self.linear is None else first_weights)
         self.built = True
 
@@ -103,7 +106,10 @@ class Classifier(keras.Model):
         `dropout_key` is given in training only. Without it there is no dropout, and all is float32.
         """
         words, training = self._words(features, dropout_key), dropout_key is not None
-        pooled = self.network(words, training=training)
+        if training and on_gpu():  # The shortcuts save arithmetic, of which a GPU has plenty.
+            pooled = self.network.encode(in_sequence(words, training), words.lengths)
+        else:
+            pooled = self.network(words, training=training)
         if self.comparison is not None:
             pooled = self.comparison(pooled, features["overlap"])
         pooled = dropout(pooled, self._config.dropout, dropout_key, "pooled")
@@ -125,9 +131,8 @@ class Classifier(keras.Model):
         return strength * tf.nn.l2_loss(self.head.kernel.value) if strength else 0.0
 
     def _words(self, features: Features, dropout_key: DropoutKey | None) -> Words:
-        places, lengths = features["places"], features["lengths"]
         dtype = "float32" if dropout_key is None else self._training_dtype
-        words = Words(self.embedding(features, training=dropout_key is not None), places, lengths)
+        words = self.embedding.words(features, training=dropout_key is not None)
         if dropout_key is not None and self.matching is not None:
             dropout_key = dropout_key._replace(
                 first_row=2 * dropout_key.first_row, global_rows=2 * dropout_key.global_rows
@@ -140,7 +145,7 @@ class Classifier(keras.Model):
                 dropout_key=dropout_key,
                 dtype=dtype,
             )
-            words = as_words(encoded, lengths)
+            words = as_words(encoded, words.lengths)
         if self.matching is not None:
             words = self.matching(words, features["shared"])
         return words._replace(vectors=tf.cast(words.vectors, dtype))

@@ -11,6 +11,7 @@ from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.bags import Bags
 from tfgcnn.tasks.classify.features.word_features import Features
+from tfgcnn.tasks.classify.models.words import Words, as_words, in_sequence
 
 _SPREAD = 0.05
 
@@ -21,7 +22,7 @@ class Embedding(Layer):
     def __init__(self, seed: int, lexicon: Lexicon, config: ModelConfig) -> None:
         super().__init__("embedding", seed)
         channels = config.embedding_dim
-        self.table = self.subwords = self.pieces = None
+        self.table = self.subwords = self.pieces = self.bigrams = None
         self.known: Any = None  # For prediction with no `table`: the common words' sums.
         if len(lexicon.pieces):
             zeros = np.zeros((len(lexicon.pieces), channels))
@@ -33,6 +34,8 @@ class Embedding(Layer):
             self.table = self._weight("table", table)
         if len(lexicon.subwords):
             self.subwords = self._weight("subwords", np.zeros((len(lexicon.subwords), channels)))
+        if len(lexicon.bigrams):
+            self.bigrams = self._weight("bigrams", np.zeros((len(lexicon.bigrams), channels)))
 
     def set_pieces(self, vectors: np.ndarray) -> None:
         """Channels that the vectors lack are left to the correction."""
@@ -53,3 +56,13 @@ class Embedding(Layer):
         if self.known is not None:
             parts.append(rows_of(self.known.value, features["known"]))
         return tf.add_n(parts)
+
+    def words(self, features: Features, training: bool) -> Words:
+        """A character that ends a known bigram gets that one's vector too."""
+        words = Words(self(features, training=training), features["places"], features["lengths"])
+        if self.bigrams is None:
+            return words
+        vectors, bags = in_sequence(words, training), features["bigrams"]
+        more = bags.sum(rows_of(self.bigrams.value, bags.ids))
+        shape = [*tf.unstack(tf.shape(words.places)), more.shape[1]]
+        return as_words(vectors + tf.reshape(more, shape), words.lengths)

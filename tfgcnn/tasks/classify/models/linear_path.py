@@ -10,10 +10,10 @@ import tensorflow as tf
 from tfgcnn.engine.layers.core import Layer, rows_of
 from tfgcnn.tasks.classify.features.bags import Bags
 from tfgcnn.tasks.classify.features.overlap import OVERLAP_FIGURES, VIEWS, views
-from tfgcnn.tasks.classify.features.word_features import Features
+from tfgcnn.tasks.classify.features.word_features import Features, LabelWeights
 from tfgcnn.tasks.classify.models.words import gather_densely
 
-_SMOOTHING = 0.02  # What naive Bayes adds to the sum of an n-gram's weights under each label.
+SMOOTHING = 0.02  # What naive Bayes adds to the sum of an n-gram's weights under each label.
 
 
 class LinearPath(Layer):
@@ -45,9 +45,43 @@ class LinearPath(Layer):
 
     def set_counts(self, counts: np.ndarray) -> None:
         """Takes [ngrams, outputs]: the sum of each n-gram's weights in each label's texts."""
-        totals = np.log(counts.sum(axis=0, dtype=np.float64) / _SMOOTHING + len(counts))
-        self.log_counts.assign(np.log1p(counts / _SMOOTHING))
+        totals = np.log(counts.sum(axis=0, dtype=np.float64) / SMOOTHING + len(counts))
+        self.log_counts.assign(np.log1p(counts / SMOOTHING))
         self.log_totals.assign(totals - totals.mean())
+
+
+class SparseLinearPath(Layer):
+    """For many labels: an n-gram has weights only for the few that it is commonest under."""
+
+    def __init__(self, weights: int, outputs: int, counted: bool) -> None:
+        super().__init__("linear", seed=0)
+        self.table = self._weight("table", np.zeros((weights, 1)))
+        self.bias = self._weight("bias", np.full(outputs, 2 / outputs - 1))
+        if counted:
+            self.log_counts = self._weight("log_counts", self.table.numpy(), trainable=False)
+            self.log_totals = self._weight("log_totals", np.zeros(outputs), trainable=False)
+
+    def margins(self, features: Features) -> tf.Tensor:
+        return self._summed(self.table, features["label_weights"]) + self.bias.value
+
+    def naive_bayes(self, features: Features) -> tf.Tensor:
+        entries = features["label_weights"]
+        logs = self._summed(self.log_counts, entries) - entries.sums * self.log_totals.value
+        return logs - tf.reduce_mean(logs, axis=1, keepdims=True)
+
+    def set_counts(self, counts: np.ndarray, totals: np.ndarray, ngrams: int) -> None:
+        """Takes a count for each weight, and for each label the sum of its own."""
+        totals = np.log(totals / SMOOTHING + ngrams)
+        self.log_counts.assign(np.log1p(counts / SMOOTHING)[:, None])
+        self.log_totals.assign(totals - totals.mean())
+
+    def _summed(self, table: keras.Variable, entries: LabelWeights) -> tf.Tensor:
+        texts, outputs = tf.shape(entries.sums)[0], self.bias.shape[0]
+        values = gather_densely(tf.reshape(rows_of(table.value, entries.ids), [-1]), entries.places)
+        # A segment sum drops what has a negative number.
+        cells = tf.where(entries.labels < 0, -1, entries.texts * outputs + entries.labels)
+        sums = tf.math.unsorted_segment_sum(values * entries.weights, cells, texts * outputs)
+        return tf.reshape(sums, [texts, outputs])
 
 
 class PairLinearPath(Layer):
@@ -80,7 +114,7 @@ class PairLinearPath(Layer):
 
 def counts_of(log_counts: np.ndarray) -> np.ndarray:
     """What `LinearPath.set_counts` was given."""
-    return np.expm1(log_counts) * _SMOOTHING
+    return np.expm1(log_counts) * SMOOTHING
 
 
 def add_counts(counts: np.ndarray, features: Features, targets: tf.Tensor) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import Tensors, Totals
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
@@ -93,7 +94,7 @@ class MultiLabel(ClassifierTask):
         return {NETWORK: 0.5, "margins": 2.0}
 
     def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.nn.softplus(logits) - targets * logits, axis=1)
+        return reduced(tf.reduce_sum, tf.nn.softplus(logits) - targets * logits)
 
     def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
         if scores is None:

@@ -81,9 +81,9 @@ class Number(ClassifierTask):
         return tf.cast((batch["targets"] - mean) / spread, tf.float32)
 
     def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.square(logits - targets), axis=1)
+        return tf.square(tf.squeeze(logits - targets, 1))
 
-    def _margin_losses(self, margins: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    def _margin_losses(self, margins: tf.Tensor, targets: tf.Tensor, batch: Tensors) -> tf.Tensor:
         return self._losses(margins, targets)
 
     def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:

@@ -6,12 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
+from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import EACH, Tensors, Totals
 from tfgcnn.engine.text.prepare import UNSEEN_LABEL
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.metrics import confidence, confusion, label_metrics
 from tfgcnn.tasks.classify.models.classifier import FIRST_PATH_WEIGHTS, NETWORK
+from tfgcnn.tasks.classify.models.words import gather_densely
 from tfgcnn.tasks.classify.task import (
     ClassifierTask,
     Labelled,
@@ -104,7 +106,27 @@ class SingleLabel(ClassifierTask):
         return _FIRST_PAIR_WEIGHTS if self.config.pairs else FIRST_PATH_WEIGHTS
 
     def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=1)
+        return -reduced(tf.reduce_sum, targets * tf.nn.log_softmax(logits))
+
+    def _network_losses(
+        self, logits: tf.Tensor, targets: tf.Tensor, batch: Tensors
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        logs, smoothing = tf.nn.log_softmax(logits), self.config.target.label_smoothing
+        soft = "targets" in batch
+        losses = -(reduced(tf.reduce_sum, targets * logs) if soft else _at(logs, batch["label"]))
+        if not smoothing:
+            return losses, losses
+        # A label that is spared takes no part in the row, so gets no share of its target.
+        even = np.where(self.without_rows, 0, 1 / np.sum(~self.without_rows)).astype(np.float32)
+        return losses, (1 - smoothing) * losses - smoothing * tf.linalg.matvec(logs, even)
+
+    def _margin_losses(self, margins: tf.Tensor, targets: tf.Tensor, batch: Tensors) -> tf.Tensor:
+        """For one label, the same in a third of the passes over all labels."""
+        if "targets" in batch:
+            return super()._margin_losses(margins, targets, batch)
+        own, over = _at(margins, batch["label"]), tf.square(tf.nn.relu(1 + margins))
+        others = reduced(tf.reduce_sum, over) - _at(over, batch["label"])
+        return others + tf.square(tf.nn.relu(1 - own))
 
     def _row_weights(self, targets: tf.Tensor) -> tf.Tensor | float:
         weights = self._class_weights
@@ -148,5 +170,11 @@ def _confidence(probabilities: tf.Tensor) -> tf.Tensor:
     return tf.reduce_max(wide, axis=1) / tf.reduce_sum(wide, axis=1)
 
 
+def _at(values: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """Takes from float32 [batch, outputs] each row's value for its label."""
+    cells = tf.range(tf.size(labels)) * values.shape[1] + labels
+    return gather_densely(tf.reshape(values, [-1]), cells)
+
+
 def _is_right(scores: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.equal(tf.argmax(scores, axis=1, output_type=tf.int32), labels), tf.float64)
+    return tf.cast(tf.equal(tf.argmax(scores, axis=1), tf.cast(labels, tf.int64)), tf.float64)

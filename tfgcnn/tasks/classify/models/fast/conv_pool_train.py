@@ -1,9 +1,8 @@
 """A faster way to train a convolution that reads word vectors and is max-pooled straight away.
 
-It gives the values and gradients of `Convolution` and `max_over_time` with far less arithmetic,
-because a batch has far fewer distinct words than tokens. Each tap of the kernel is multiplied with
-each distinct word once, and a window's response is the sum of its words' products. On the way
-back only the windows that won the pooling have a gradient, so the products are sparse.
+It gives the values and gradients of `Convolution` and `max_over_time` with less arithmetic. Only
+the window that wins the pooling has a gradient. So the winners are found first, with no gradient,
+and on the way back the products are sparse.
 """
 
 from collections.abc import Callable
@@ -16,72 +15,86 @@ from tfgcnn.engine.text.featurizer import PADDING_PLACE
 from tfgcnn.tasks.classify.features.sparse import Compressed
 from tfgcnn.tasks.classify.models.words import Words
 
+_NARROW = 64  # Up to so many channels, a window's vectors are cheaper to copy than its products.
+
 
 def winning_responses(
-    convolution: Convolution, words: Words, score: Callable[[tf.Tensor], tf.Tensor]
+    convolution: Convolution, words: Words, activate: Callable[..., tf.Tensor], parts: int = 1
 ) -> tf.Tensor:
-    """Keeps the responses of the window where each filter scores highest.
+    """Returns float [batch, outputs / parts]: the maximum over time of `activate`.
 
-    Args:
-        score: maps responses, [batch, windows, outputs], to [batch, windows, filters]. Output
-            number i must belong to filter number i modulo `filters`.
-
-    Returns:
-        float [batch, outputs], without the bias.
+    That is given the responses with their bias, split by channel into so many `parts`.
     """
     width, inputs, outputs = convolution.kernel.shape
-    kernel = tf.cast(convolution.kernel.value, words.vectors.dtype)
+    filters, dtype = outputs // parts, words.vectors.dtype
+    kernel, bias = (tf.cast(own.value, dtype) for own in (convolution.kernel, convolution.bias))
     under = _words_under_taps(convolution, words)
-    products = (tf.matmul(words.vectors, tap) for tap in tf.unstack(kernel))
-    responses = tf.stop_gradient(tf.add_n(list(map(tf.gather, products, under))))
-    winners = _winners(score(responses), convolution.windows(words.lengths), outputs)
-    won = tf.gather(tf.reshape(responses, [-1]), winners * outputs + tf.range(outputs))
+    responses = _responses(words.vectors, kernel, bias, under, parts)
+    responses = list(map(tf.stop_gradient, responses))
+    scores = tf.reshape(activate(*responses), [*tf.unstack(tf.shape(under))[:2], filters])
+    winners = _winners(scores, convolution.windows(words.lengths))
+    cells = winners * filters + tf.range(filters)
+    won = tf.stack([tf.gather(tf.reshape(part, [-1]), cells) for part in responses], axis=2)
 
     @custom_gradient
-    def connect(
-        won: tf.Tensor, vectors: tf.Tensor, kernel: tf.Tensor
-    ) -> tuple[tf.Tensor, Callable]:
-        def gradients(upstream: tf.Tensor) -> tuple[None, tf.Tensor, tf.Tensor]:
-            shares = tf.transpose(tf.cast(upstream, tf.float32))
-            # Dropout and ReLU leave most with none.
-            live = tf.where(tf.not_equal(shares, 0))
-            windows = tf.gather_nd(tf.transpose(winners), live)
-            read = tf.concat([tf.gather(tf.reshape(places, [-1]), windows) for places in under], 0)
-            rows = tf.concat([tap * outputs + live[:, 0] for tap in range(width)], 0)
+    def connect(won: tf.Tensor, *weights: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor | None, ...]:
+            vectors, kernel, _ = (tf.cast(weight, tf.float32) for weight in weights)
+            shares = tf.transpose(tf.cast(upstream, tf.float32))  # [parts, filters, batch]
+            # Each row of the matrix below is a tap of an output, with an entry for each text.
+            read = tf.gather(tf.reshape(under, [-1, width]), tf.transpose(winners))
+            read = tf.tile(tf.transpose(read, [2, 0, 1]), [1, parts, 1])
             # [width * outputs, distinct]: the gradient of each tap's product with each word.
-            matrix = Compressed(
-                tf.stack([rows, tf.cast(read, tf.int64)], axis=1),
-                tf.tile(tf.gather_nd(shares, live), [width]),
-                tf.cast([width * outputs, tf.shape(vectors)[0]], tf.int64),
+            matrix = Compressed.of_equal_rows(
+                tf.reshape(read, [width * outputs, -1]),
+                tf.tile(tf.reshape(shares, [-1]), [width]),
+                tf.shape(vectors)[0],
             )
-            taps = tf.reshape(tf.transpose(tf.cast(kernel, tf.float32), [0, 2, 1]), [-1, inputs])
-            of_vectors = matrix.times(taps, transposed=True)
-            of_taps = tf.reshape(
-                matrix.times(tf.cast(vectors, tf.float32)), [width, outputs, inputs]
+            taps = tf.reshape(tf.transpose(kernel, [0, 2, 1]), [-1, inputs])
+            of_taps = tf.reshape(matrix.times(vectors), [width, outputs, inputs])
+            found = (
+                matrix.times(taps, transposed=True),
+                tf.transpose(of_taps, [0, 2, 1]),
+                tf.reshape(tf.reduce_sum(shares, axis=2), [-1]),
             )
-            of_kernel = tf.transpose(of_taps, [0, 2, 1])
-            return None, tf.cast(of_vectors, vectors.dtype), tf.cast(of_kernel, kernel.dtype)
+            return None, *(tf.cast(gradient, dtype) for gradient in found)
 
         return won, gradients
 
-    return connect(won, words.vectors, kernel)
+    return activate(*tf.unstack(connect(won, words.vectors, kernel, bias), parts, axis=2))
 
 
-def _words_under_taps(convolution: Convolution, words: Words) -> list[tf.Tensor]:
-    """For each tap of the kernel, int32 [batch, windows]: the place of the word that it reads."""
+def _responses(
+    vectors: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, under: tf.Tensor, parts: int
+) -> list[tf.Tensor]:
+    """Each part is float [batch * windows, filters]."""
+    width, inputs, _ = kernel.shape
+    under, kernels = tf.reshape(under, [-1, width]), tf.split(kernel, parts, axis=2)
+    if inputs <= _NARROW:
+        windows = tf.reshape(tf.gather(vectors, under), [-1, width * inputs])
+        sums = [tf.matmul(windows, tf.reshape(own, [width * inputs, -1])) for own in kernels]
+    else:
+        # A batch has far fewer distinct words than tokens, and each meets each tap only once.
+        places = tf.unstack(under, axis=1)
+        products = ([tf.matmul(vectors, tap) for tap in tf.unstack(own)] for own in kernels)
+        sums = [tf.add_n(list(map(tf.gather, own, places))) for own in products]
+    return list(map(tf.nn.bias_add, sums, tf.split(bias, parts)))
+
+
+def _words_under_taps(convolution: Convolution, words: Words) -> tf.Tensor:
+    """Returns int32 [batch, windows, width]: the place of the word that each tap reads."""
     width = convolution.kernel.shape[0]
     before = (width - 1) // 2 if convolution.padded else 0
     places = tf.pad(words.places, [[0, 0], [before, width]], constant_values=PADDING_PLACE)
     windows = convolution.windows(tf.shape(words.places)[1])
-    return [places[:, tap : tap + windows] for tap in range(width)]
+    return tf.stack([places[:, tap : tap + windows] for tap in range(width)], axis=2)
 
 
-def _winners(scores: tf.Tensor, lengths: tf.Tensor, outputs: int) -> tf.Tensor:
-    """Returns int32 [batch, outputs]: each output's best window, counted through the batch."""
+def _winners(scores: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Returns int32 [batch, filters]: each filter's best window, counted through the batch."""
     batch, windows = tf.shape(scores)[0], tf.shape(scores)[1]
     scores = hide_padding(scores, lengths)
     # Three times as fast as tf.argmax, which has no vector kernel for a middle axis.
     is_best = tf.cast(tf.equal(scores, tf.reduce_max(scores, axis=1, keepdims=True)), tf.float32)
     best = tf.reduce_max(is_best * tf.expand_dims(tf.range(windows, dtype=tf.float32), 1), axis=1)
-    best = tf.cast(best, tf.int32) + tf.expand_dims(tf.range(batch) * windows, 1)
-    return tf.tile(best, [1, outputs // scores.shape[2]])
+    return tf.cast(best, tf.int32) + tf.expand_dims(tf.range(batch) * windows, 1)
