@@ -71,8 +71,9 @@ def main() -> None:
     if (kind in ("imdb", "many_labels")) != (arguments.source is None):
         parser.error("every kind but imdb and many_labels needs --source")
     output.mkdir(parents=True, exist_ok=True)
+    test: Pairs = []
     if kind == "imdb":
-        train, test = imdb(), []
+        train = imdb()
         lines = (" ".join(text.split()) + "\n" for text, _ in train)
         (output / "reviews.txt").write_text("".join(lines), encoding="utf-8")
     elif kind == "many_labels":

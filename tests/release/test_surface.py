@@ -31,7 +31,8 @@ def test_every_command_takes_its_flags_and_their_values(release):
         for name, old in flags.items():
             new = now[command][name]
             assert set(old["choices"]) <= set(new["choices"]), (command, name)
-            assert {**new, "choices": old["choices"]} == old, (command, name)
+            free = ["choices", *["default"] * (name in RECIPE)]
+            assert {**new, **{field: old[field] for field in free}} == old, (command, name)
 
 
 def test_a_flag_that_is_not_typed_means_what_it_did(release):

@@ -98,4 +98,5 @@ def test_a_record_that_lacks_the_optional_fields_gets_a_report_and_a_command():
     Path("run/run.json").write_text(json.dumps(record))
     Path("run/report.html").unlink()
     tfgcnn.train(run_dir="run", resume=True)
-    assert "tfgcnn --train_data=gone.csv --embedding_dim=4 " in Path("run/report.html").read_text()
+    page = Path("run/report.html").read_text()
+    assert "tfgcnn --train_data=gone.csv --label_smoothing=0.0 --embedding_dim=4 " in page

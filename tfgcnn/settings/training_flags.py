@@ -81,7 +81,6 @@ class TrainConfig(Section):
         defaults_after={"vectors": 4, "lm": 4},
         if_missing=4,
         tasks=("classify",),
-        idle=lambda flags: flags.epochs and "a run with --epochs. Leave one out",
     )
     max_steps: int | None = _adjustable(int, None, "Train for at most this many steps.", at_least=1)
     optimizer: str = option(str, "adam", "The update rule.", choices=tuple(LEARNING_RATES))
