@@ -3,6 +3,8 @@ import pytest
 from tests.helpers import scanned
 from tfgcnn import UserError
 from tfgcnn.data import limits
+from tfgcnn.data.loading import scan_rows
+from tfgcnn.settings.config import from_flat
 
 
 def test_rows_without_text_or_label_are_reported():
@@ -28,6 +30,7 @@ def test_a_column_of_distinct_values_is_doubted_and_past_the_limit_refused(monke
     rows = [("text", f"id{number}") for number in range(30)]
     assert "probably the wrong column" in scanned(rows).warnings[0]
     assert not scanned(rows * 2).warnings
+    assert not scan_rows(rows, "test", from_flat({}).data).warnings
     monkeypatch.setattr(limits, "LABELS", 9)
     with pytest.raises(UserError, match="row 10: there are over 9 different labels"):
         scanned(rows)

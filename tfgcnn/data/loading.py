@@ -113,7 +113,7 @@ def scan_rows(
         raise UserError(f"--target={target_type} has no sample. Give --train_data.")
     else:
         source = sources.sample()
-    return scan(source, watch)
+    return scan(source, watch, held_out=split != "train")
 
 
 def scan_corpus(

@@ -95,8 +95,13 @@ class ScannedData:
         }
 
 
-def scan(source: Source, watch: Callable[[Row], None] | None = None) -> ScannedData:
-    """Counts the usable rows, showing each to `watch`, and those that lack a text or a label."""
+def scan(
+    source: Source, watch: Callable[[Row], None] | None = None, held_out: bool = False
+) -> ScannedData:
+    """Counts the usable rows, showing each to `watch`, and those that lack a text or a label.
+
+    Rows that are `held_out` may well have a different label each.
+    """
     digest = hashlib.sha256()
     counts: collections.Counter[str] = collections.Counter()
     noted: collections.Counter[tuple[str, str]] = collections.Counter()
@@ -150,7 +155,7 @@ def scan(source: Source, watch: Callable[[Row], None] | None = None) -> ScannedD
         labels[spellings[spelling]] += times
     if merged := [f"{old!r} as {new!r}" for old, new in sorted(spellings.items()) if old != new]:
         warnings.append(f"{source.name}: merged labels, reading {listed(merged, 30)}.")
-    if len(labels) > max(20, 0.9 * size):
+    if not held_out and len(labels) > max(20, 0.9 * size):
         warnings.append(
             f"{source.name} has {len(labels):,} different labels in {size:,} rows, so "
             "that is probably the wrong column. --label_column names another."
