@@ -41,6 +41,13 @@ def test_a_models_defaults_beat_its_tasks_and_a_preset_beats_both():
     assert [resolve(flags).model.num_layers for flags in layers] == [1, 4, 2, 8]
 
 
+def test_pairs_get_the_larger_network():
+    single, pairs = resolve({}), resolve({"pair_column": "b"})
+    assert (single.model.filter_sizes, single.training.peak_learning_rate) == ((3,), 0.01)
+    assert (pairs.model.filter_sizes, pairs.training.peak_learning_rate) == ((1, 2, 3), 0.005)
+    assert resolve({"pair_column": "b", "preset": "kim2014"}).model.filter_sizes == (3, 4, 5)
+
+
 @pytest.mark.parametrize(
     ("preset", "expected"),
     [

@@ -125,8 +125,9 @@ def from_flat(values: Mapping[str, Any]) -> Config:
         values.get(choice, OPTIONS[choice].default)
         for choice in ("class_weight", "target", "task", "model", "optimizer")
     )
-    # The earlier one wins.
-    for chosen in (f"{task} with {model}", f"{task} with {optimizer}", task, target, weighting):
+    pairs = [] if values.get("pair_column") is None else ["pairs"]
+    choices = *pairs, f"{task} with {model}", f"{task} with {optimizer}", task, target, weighting
+    for chosen in choices:  # The earlier one wins.
         for name, declared in OPTIONS.items():
             if chosen in declared.defaults:
                 values.setdefault(name, declared.defaults[chosen])

@@ -25,7 +25,8 @@ class Option:
         default: None means "not given", and `help` then says what happens.
         free_text: any string will do, even an empty one.
 
-        defaults: other defaults, by "TASK with MODEL or OPTIMIZER", task, target or class weight.
+        defaults: other defaults, for "pairs", "TASK with MODEL or OPTIMIZER", a task, a target or a
+            class weight.
         defaults_after: other defaults, after a start from pretrained "vectors" or from an "lm".
         if_missing: its value in a stored run that does not record it.
 

@@ -78,6 +78,7 @@ class TrainConfig(Section):
         TASKS["classify"].epochs,
         "What --epochs defaults to. Small data gets a multiple of it.",
         at_least=1,
+        defaults={"pairs": 4},
         defaults_after={"vectors": 4, "lm": 4},
         if_missing=4,
         tasks=("classify",),
@@ -89,9 +90,9 @@ class TrainConfig(Section):
         None,
         "The peak learning rate. Default: "
         + ", ".join(f"{rate:g} for {name}" for name, rate in LEARNING_RATES.items())
-        + ". With no preset and nothing pretrained, a classifier has 0.01 for adam.",
+        + ". With no preset and nothing pretrained, a classifier of single texts has 0.01 for adam.",
         above=0,
-        defaults={"classify with adam": 0.01},
+        defaults={"classify with adam": 0.01, "pairs": None},
         if_missing=None,
     )
     scale_learning_rate: str = _adjustable(

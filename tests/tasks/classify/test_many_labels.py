@@ -69,6 +69,12 @@ def test_many_labels_get_the_sparse_form_whose_size_follows_the_data():
     assert sizes[1] < 1.2 * sizes[0] < 100
 
 
+def test_the_sparse_form_factorises_a_wide_networks_output():
+    wide = {"filter_sizes": (3,), "num_filters": 100}
+    dense, sparse = (untrained(labels_per_ngram=n, **wide)[0].task.model for n in (0, 2))
+    assert (dense.head.kernel.shape, sparse.head.kernel.shape) == ((100, 3), (64, 3))
+
+
 def test_the_first_fit_knows_nothing_of_the_validation_rows_labels():
     flags = {"refit": True, "refit_from_scratch": False, "valid_fraction": 0.25}
     setup = untrained(named_rows(range(20)), labels_per_ngram=2, **flags)[0]
@@ -84,6 +90,7 @@ def test_the_first_fit_knows_nothing_of_the_validation_rows_labels():
 def test_a_run_resumes_exports_and_hands_its_labels_on(monkeypatch):
     old, new = named_rows(range(300)), named_rows(range(290, 310))
     flags = {"refit": True, "refit_from_scratch": False, "valid_fraction": 0.25, "batch_size": 64}
+    flags["num_filters"] = 80
     run = train_tiny("run", old, **flags)
     texts, labels = zip(*named_rows(range(310), 1), strict=True)
     assert [one["label"] for one in run.predict(texts[:300], top_k=1)] == list(labels[:300])
@@ -95,7 +102,8 @@ def test_a_run_resumes_exports_and_hands_its_labels_on(monkeypatch):
         train_tiny("parts", old, **flags)
     train_tiny("parts", old, resume=True, **flags)
     assert_identical_arrays(best_arrays("parts/refit"), best_arrays("run/refit"))
-    later = train_tiny("later", new, init_from="run", valid_fraction=0, learning_rate=1e-4)
+    flags = {"num_filters": 80, "valid_fraction": 0, "learning_rate": 1e-4}
+    later = train_tiny("later", new, init_from="run", **flags)
     assert later.evaluate(list(zip(texts, labels, strict=True)))["accuracy"] > 0.95
 
 

@@ -25,6 +25,8 @@ NETWORK = "convolutions"  # The path's name in stored runs, whatever its layers.
 # The weight of each of the paths' scores in the logits, until they are fitted on validation data.
 FIRST_PATH_WEIGHTS = {NETWORK: 0.25, "margins": 1.25, "naive_bayes": 0.08}
 _ENCODER_DROPOUT = 0.1
+# Beside a sparse linear path, the network's output is factorised: a label has this many weights.
+_OUTPUT_RANK = 64
 
 
 class PathWeights(Layer):
@@ -82,6 +84,10 @@ class Classifier(keras.Model):
             self.matching = Matching(seed, config.embedding_dim)
             self.comparison = Comparison(seed, pooled, config.num_filters)
             pooled = config.num_filters
+        self.bottleneck = None
+        if len(lexicon.bounds) and pooled > _OUTPUT_RANK:
+            self.bottleneck = Output("bottleneck", seed, pooled, _OUTPUT_RANK, max_norm=0)
+            pooled = _OUTPUT_RANK
         self.head = Output("output", seed, pooled, outputs, config.max_norm)
         self.linear: Any = None
         counted = "naive_bayes" in first_weights
@@ -113,6 +119,8 @@ class Classifier(keras.Model):
         if self.comparison is not None:
             pooled = self.comparison(pooled, features["overlap"])
         pooled = dropout(pooled, self._config.dropout, dropout_key, "pooled")
+        if self.bottleneck is not None:
+            pooled = self.bottleneck(pooled)
         scores = {NETWORK: self.head(pooled)}
         if self.linear is not None:
             scores["margins"] = self.linear.margins(features)

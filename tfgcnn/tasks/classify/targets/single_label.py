@@ -103,7 +103,9 @@ class SingleLabel(ClassifierTask):
         return np.log(chances / rivals)
 
     def _first_path_weights(self) -> Mapping[str, float]:
-        return _FIRST_PAIR_WEIGHTS if self.config.pairs else FIRST_PATH_WEIGHTS
+        first = _FIRST_PAIR_WEIGHTS if self.config.pairs else FIRST_PATH_WEIGHTS
+        # Label smoothing makes the network's logits about half as large.
+        return {**first, NETWORK: first[NETWORK] * (2 if self.config.target.label_smoothing else 1)}
 
     def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         return -reduced(tf.reduce_sum, targets * tf.nn.log_softmax(logits))
