@@ -149,6 +149,14 @@ def test_only_a_typed_refit_or_an_old_run_trains_anew():
     assert [config.training.refit_from_scratch for config in configs] == [False, True, True]
 
 
+def test_the_second_fit_widens_a_numbers_range_and_keeps_its_scale():
+    rows = [(f"w{n}", n) for n in range(20)]
+    setup = untrained(rows, target="number", **{**GO_ON, "valid_fraction": 0.9})[0]
+    first = setup.task.model.scale.values.numpy().tolist()
+    assert first[2:] != [0, 19]
+    assert setup.refit().task.model.scale.values.numpy().tolist() == [*first[:2], 0, 19]
+
+
 def test_until_the_second_fit_validation_rows_read_as_unseen_texts():
     setup = untrained(NOISE, **GO_ON)[0]
     alone = untrained(NOISE, **{**MEMORISE, "refit": False})[0]

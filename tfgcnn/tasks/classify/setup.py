@@ -117,6 +117,7 @@ def _setup(
 def _going_on(first: Setup, task: ClassifierTask, train: _Stage, valid: _Stage) -> Setup:
     """Turns the task to the validation rows, mixed with some of the training rows."""
     task.read_with(valid.lexicon)
+    task.prepare_for_more(valid.examples)
     _count(task, valid, lambda: counts_of(task.model.linear.log_counts.numpy()))
     training, new = task.config.training, valid.examples.rows
     old = np.random.RandomState(training.seed).permutation(train.examples.rows)

@@ -131,6 +131,9 @@ class ClassifierTask(abc.ABC):
     def prepare_for(self, train: Examples) -> None:
         """Sets what training takes from its targets as a whole."""
 
+    def prepare_for_more(self, added: Examples) -> None:  # noqa: B027
+        """The same for the rows that a second fit adds. The weights must keep their meaning."""
+
     @abc.abstractmethod
     def fit_path_weights(
         self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray

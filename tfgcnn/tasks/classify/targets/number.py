@@ -35,6 +35,11 @@ class Number(ClassifierTask):
         if self.model.linear is not None:
             self.model.linear.bias.assign([0.0])
 
+    def prepare_for_more(self, added: Examples) -> None:
+        values, scale = added.targets(added.rows), self.model.scale.values.numpy()
+        scale[2:] = min(scale[2], values.min()), max(scale[3], values.max())
+        self.model.scale.values.assign(scale)
+
     def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
         """The loss is the mean squared error, as a share of the training targets' variance."""
         metrics = {"count": int(totals["count"]), "loss": float(totals["loss"] / totals["count"])}
