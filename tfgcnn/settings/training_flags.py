@@ -90,7 +90,7 @@ class TrainConfig(Section):
         None,
         "The peak learning rate. Default: "
         + ", ".join(f"{rate:g} for {name}" for name, rate in LEARNING_RATES.items())
-        + ". With no preset and nothing pretrained, a classifier of single texts has 0.01 for adam.",
+        + ". A classifier has 0.01 for adam, unless it has pairs, a preset or a pretrained start.",
         above=0,
         defaults={"classify with adam": 0.01, "pairs": None},
         if_missing=None,
