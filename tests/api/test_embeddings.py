@@ -53,7 +53,7 @@ def test_a_warm_start_slows_learning_unless_a_flag_says_otherwise(flags_of):
         flat = new_config(flags).flat()
         return flat["subwords"], flat["embedding_rate"], flat["learning_rate"]
 
-    assert settings() == (True, 3, 0.005)
+    assert settings() == (True, 3, 0.01)
     assert settings(**flags_of("embeddings")) == (False, 0.1, 0.005)
     assert settings(**flags_of("init_from")) == (False, 0.5, 0.002)
     typed = {"subwords": True, "embedding_rate": 2, "learning_rate": 0.1}

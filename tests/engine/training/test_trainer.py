@@ -29,11 +29,8 @@ def test_early_stopping_keeps_the_best_weights_not_the_last(capsys):
     notes = capsys.readouterr().err
     assert "Stopped early at step 30" in notes
     assert f"valid loss {run.evaluate(misleading)['loss']:.4f}" in notes.partition("(best)")[0]
-    assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == [
-        "best.npz",
-        "step-00000020.npz",
-        "step-00000030.npz",
-    ]
+    kept = sorted(path.name for path in Path("run/checkpoints").iterdir())
+    assert kept == ["best.npz", "step-00000030.npz"]
 
 
 def test_the_loss_breaks_a_tie_in_the_monitored_metric():
