@@ -285,7 +285,9 @@ def test_soft_targets_teach_their_probabilities(trained_job):
 
 
 @slow
-@pytest.mark.parametrize("extras", [{}, {"class_weight": "balanced"}])
+@pytest.mark.parametrize(
+    "extras", [{"label_smoothing": 0}, {"label_smoothing": 0.15, "class_weight": "balanced"}]
+)
 def test_one_hot_soft_targets_give_the_weights_of_plain_labels(tmp_path, extras):
     rows = make_rows()[20:]
     plain = train_tiny(tmp_path / "plain", rows, **extras)
