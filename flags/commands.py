@@ -9,13 +9,12 @@ from typing import Any
 import tfgcnn
 from tfgcnn.api.arguments import require_one_source, use_settings, wrong_command
 from tfgcnn.api.request import Request
-from tfgcnn.api.run import find_run
+from tfgcnn.api.run import export_with_report, find_run
 from tfgcnn.api.serve import serve
 from tfgcnn.api.train import fulfil
-from tfgcnn.base import files
 from tfgcnn.base.log import counted, cut_note, limit_note, logger, printable
 from tfgcnn.review.inspect import inspection, usable_rows
-from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, RunFolder
+from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import resolve
 from tfgcnn.settings.data_flags import DataConfig
@@ -159,13 +158,11 @@ def generate(
 def export(
     run_dir: str | None = None, output: str | None = None, json: bool = False, **settings: Any
 ) -> None:
-    version = tfgcnn.load(run_dir, device="cpu").export(output, **settings)
+    path, report = export_with_report(tfgcnn.load(run_dir, device="cpu"), output, **settings)
     if json:
-        report = version / EXTRA_ASSETS / QUANTIZATION
-        more = {"quantization": files.read_json(report)} if report.exists() else {}
-        _print_json({"path": str(version), **more})
+        _print_json({"path": str(path), **report})
     else:
-        show(printable(str(version)))
+        show(printable(str(path)))
 
 
 def _record(folder: RunFolder, command: str) -> RunRecord:

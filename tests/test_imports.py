@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import importlib.util
 import subprocess
 import sys
 
@@ -24,8 +25,10 @@ BELOW = {
     "server": {"runs"},
     "review": {"data"},
     "engine": {"runs", "data"},
-    "runs": {"settings"},
-    "data": {"settings"},
+    "runs": {"settings", "inference"},
+    "data": {"settings", "inference"},
+    "lite": {"inference"},
+    "inference": {"base"},
     "settings": {"base"},
     "base": set(),
     "tasks": set(),
@@ -38,6 +41,11 @@ LIBRARIES = {
     "absl": {"flags"},
     "sklearn": {"sklearn"},
     **dict.fromkeys(("unittest", "tests", "benchmarks"), frozenset()),
+}
+# What tfgcnn-lite ships under another name, besides the parts `lite` and `inference`.
+LITE_BASE = {
+    "tfgcnn.base",
+    *(f"tfgcnn.base.{name}" for name in ("errors", "formatting", "version")),
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -57,14 +65,22 @@ def reach(part):
     return {part}.union(*map(reach, BELOW[part]))
 
 
+def is_lite(module):
+    return module in LITE_BASE or part_of(module) in ("lite", "inference")
+
+
 def imports(module):
     """Also those inside functions, and those only for type checking."""
     for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert not node.level or part_of(module) == "flags", module
-            source = ".".join(filter(None, ["flags" if node.level else "", node.module]))
+            if is_lite(module):
+                assert node.level or not node.module.startswith("tfgcnn"), module
+            else:
+                assert not node.level or part_of(module) == "flags", module
+            package = ".".join(MODULES[module].parent.relative_to(ROOT).parts)
+            source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:
                 yield name if (name := f"{source}.{alias.name}") in MODULES else source
 
@@ -88,6 +104,13 @@ def test_imports_run_one_way(graph):
 
     pairs = ((module, other) for module, others in graph.items() for other in others)
     assert [pair for pair in pairs if not allowed(*pair)] == []
+
+
+def test_the_light_package_needs_only_its_own_files_numpy_and_onnxruntime(graph):
+    needed = set().union(*(graph[module] for module in filter(is_lite, MODULES)))
+    assert all(map(is_lite, needed & MODULES.keys()))
+    libraries = {name.partition(".")[0] for name in needed - MODULES.keys()}
+    assert libraries - sys.stdlib_module_names == {"numpy", "onnxruntime"}
 
 
 def test_there_is_no_circle_even_inside_a_folder(graph):

@@ -14,6 +14,7 @@ from tfgcnn.api.arguments import (
     use_settings,
     wrong_command,
 )
+from tfgcnn.api.export import export
 from tfgcnn.api.messages import naming_arguments
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
@@ -204,7 +205,6 @@ class Run:
         require_one_source(data, options)
         return self._model.evaluate(self._read(data, "test", options), **settings)
 
-    @_public
     def export(
         self,
         output: str | os.PathLike[str] | None = None,
@@ -215,38 +215,53 @@ class Run:
         quantize: bool = False,
         valid_data: Any = None,
         format: str = "saved_model",
+        cascade: bool = False,
     ) -> Path:
         """Adds the model to `output`, or to the run's own export/, as the next numbered version.
 
-        With `quantize` its weights are int8. What that changes is measured on `valid_data`, by
-        default the run's own, and written to its assets.extra/quantization.json.
-        """
-        settings = use_settings(
-            self._model.record, "export", threshold=threshold, beam_size=beam_size,
-            max_new_tokens=max_new_tokens,
-        )  # fmt: skip
-        if valid_data is not None and not quantize:
-            raise UserError("--valid_data applies to export only with --quantize. Add that.")
-        from tfgcnn.export.quantization import quantized
-        from tfgcnn.export.writers import writer_of
+        With `format="onnx"`, `output` is the file to write: by default model.onnx in the run's
+        folder. There `cascade` lets the linear path answer the texts that it is sure of.
 
-        write = writer_of(FLAGS["format"].parse("format", format))
-        parent = Path(_PATH.parse("output", output) or self._folder.export)
-        if not quantize:
-            return write(self._model, parent, settings, None)
-        data = None
-        if valid_data is not None:
-            data = self._read(valid_data, "valid", data_settings(self._model.record))
-        quantization = quantized(self._model, self._folder.in_use, data, settings)
-        written = write(self._model, parent, settings, quantization)
-        quantization.announce()
-        return written
+        With `quantize` its weights are int8. What that changes is measured on `valid_data`, by
+        default the run's own, and written to a SavedModel's assets.extra/quantization.json.
+        """
+        return export_with_report(
+            self, output, threshold=threshold, beam_size=beam_size, max_new_tokens=max_new_tokens,
+            quantize=quantize, valid_data=valid_data, format=format, cascade=cascade,
+        )[0]  # fmt: skip
 
     def _read(self, data: Any, split: str, options: DataConfig) -> Any:
         record = self._model.record
         data = _PATH.parse(f"{split}_data", data) if is_path(data) else data
         announce(found := reader(record.config)(data, split, options, record.columns))
         return found
+
+
+@_public
+def export_with_report(
+    run: Run,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    quantize: bool = False,
+    valid_data: Any = None,
+    format: str = "saved_model",
+    cascade: bool = False,
+    **given: Any,
+) -> tuple[Path, dict[str, Any]]:
+    """`Run.export`, with what the command prints beside the path."""
+    record, valid = run._model.record, None
+    settings = use_settings(record, "export", **given)
+    if valid_data is not None:
+        if not (quantize or cascade):
+            raise UserError(
+                "--valid_data applies to export only with --quantize or --cascade. Add one."
+            )
+        valid = run._read(valid_data, "valid", data_settings(record))
+    path = _PATH.parse("output", output)
+    return export(
+        run._model, run._folder, Path(path) if path else None, settings,
+        format=format, quantize=quantize, cascade=cascade, valid=valid,
+    )  # fmt: skip
 
 
 @naming_arguments()

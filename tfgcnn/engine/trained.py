@@ -23,6 +23,7 @@ from tfgcnn.engine.task import Batches, Task
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.evaluation import Evaluator
+from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.checkpoints import Checkpoint, Checkpoints
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
@@ -135,6 +136,14 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
     def like(self, folder: RunFolder, record: RunRecord) -> Self:
         """Another model, on the same devices."""
         return type(self)(folder, record, self._devices)
+
+    def metadata(self, **settings: Any) -> Metadata:
+        """That of an export with those settings built in."""
+        record, config = self.record, self.record.config
+        return Metadata(
+            record.labels, config.target.target, config.target.threshold, None, config.pairs,
+            config.text.tokens, config.text.max_length, record.columns, task=config.choice.task,
+        )  # fmt: skip
 
     def calibrate(self, valid: Any) -> None:
         """Fits what is left to fit on the validation batches, and notes it in `record`."""

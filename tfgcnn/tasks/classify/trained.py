@@ -17,6 +17,7 @@ from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.engine.text.prepare import Part, prepare, tokenized, warn_of_trained_rows
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import PREDICTION_BATCH, Servable, TrainedModel
+from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.tasks.classify.compact import make_compact
@@ -27,6 +28,7 @@ from tfgcnn.tasks.classify.models.classifier import NETWORK
 from tfgcnn.tasks.classify.serving import Serving
 from tfgcnn.tasks.classify.setup import set_up
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
+from tfgcnn.tasks.classify.targets.number import Number
 from tfgcnn.tasks.classify.task import ClassifierTask, Labelled, Results
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
 from tfgcnn.tasks.classify.warm_start import WarmStart
@@ -79,7 +81,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         tunes = isinstance(self.task, MultiLabel) and not record.thresholds
         if not (mixes or tunes):
             return
-        scores, targets, weights = self._scores(valid.examples)
+        scores, targets, weights = self.path_scores(valid.examples)
         if mixes:
             fitted = self.task.fit_path_weights(scores, targets, weights)
             self.record = dataclasses.replace(record, mix=fitted)
@@ -98,7 +100,9 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             logger.info(f"Thresholds tuned on the validation data: {min(tuned)} to {max(tuned)}.")
         self._as_fitted(self.task)
 
-    def _scores(self, examples: Examples) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    def path_scores(
+        self, examples: Examples
+    ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
         """Each path's scores, the targets and the weights, for as many rows as memory allows."""
         most = min(_CALIBRATION_ROWS, _CALIBRATION_SCORES // examples.outputs)
         rows = np.random.RandomState(0).permutation(examples.rows)[:most]
@@ -197,6 +201,15 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             self._serving if usual else Serving(task, self._threshold(settings.get("threshold")))
         )
         return Servable(serving, {"serving_default": serving.serve}, serving.inputs)
+
+    def metadata(self, **settings: Any) -> Metadata:
+        task, threshold = self.task, self._threshold(settings.get("threshold"))
+        return dataclasses.replace(
+            super().metadata(),
+            threshold=threshold,
+            thresholds=task.thresholds(threshold) if isinstance(task, MultiLabel) else None,
+            spread=task.spread if isinstance(task, Number) else None,
+        )
 
     def _threshold(self, given: float | None) -> float:
         return self.record.config.target.threshold if given is None else given

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -19,7 +19,7 @@ _WORD = re.compile(r"[LM]+(?:'L[LM]*)*|[A']M*")
 
 def word_spans(texts: Sequence[str], config: TextConfig) -> list[list[Span]]:
     """Leaves out the words past --max_length. "don't" is one word, although it has three tokens."""
-    roles = _roles({*itertools.chain(*texts)}, config.tokens)
+    roles = roles_of({*itertools.chain(*texts)}, config.tokens)
     found = (_WORD.finditer(text.translate(roles)) for text in texts)
     spans = [
         [word.span() for word in itertools.islice(words, config.max_length)] for words in found
@@ -37,7 +37,7 @@ def word_spans(texts: Sequence[str], config: TextConfig) -> list[list[Span]]:
     ]
 
 
-def _roles(distinct: set[str], kind: str) -> dict[int, str]:
+def roles_of(distinct: Iterable[str], kind: str) -> dict[int, str]:
     """Asks the tokenizer what each character does between two letters, and after a symbol."""
     characters, kind = list(distinct), "word" if kind == "char" else kind
     trials = [f"a{one}a" for one in characters] + [f"!{one}" for one in characters]

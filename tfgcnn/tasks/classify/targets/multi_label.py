@@ -31,6 +31,10 @@ class MultiLabel(ClassifierTask):
     def set_thresholds(self, thresholds: Sequence[float]) -> None:
         self.model.thresholds.values.assign(np.array(thresholds))
 
+    def thresholds(self, threshold: float) -> list[float]:
+        """Each label's under that --threshold, in the fewest digits that give its float32."""
+        return [float(str(least)) for least in self._least(threshold)]
+
     def prepare_for(self, train: Examples) -> None:
         """Each label starts as common as it is."""
         shares = (train.target_sums() + 0.5) / (len(train.rows) + 1)

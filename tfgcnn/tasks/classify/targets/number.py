@@ -26,6 +26,10 @@ class Number(ClassifierTask):
         # The training targets' mean, standard deviation, least and greatest.
         self.model.scale = Constants("scale", np.array([0.0, 1.0, 0.0, 0.0]), "float64")
 
+    @property
+    def spread(self) -> float:
+        return float(self.model.scale.values.numpy()[1])
+
     def prepare_for(self, train: Examples) -> None:
         values = train.targets(train.rows)
         spread = values.std() if values.std() > 1e-30 else 1.0

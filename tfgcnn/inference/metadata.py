@@ -1,0 +1,57 @@
+"""What an export says about itself, so that it can be used without its run."""
+
+import dataclasses
+import json
+
+from ..base.errors import UserError
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Metadata:
+    """It holds no path and no text of the data, since an export is made to be handed on.
+
+    Attributes:
+        labels: in the order of the `probabilities`.
+        target, tokens, max_length, task, context: the run's flags.
+        threshold: the export's --threshold.
+        thresholds: each label's for multi_label, with any --threshold applied.
+        pairs: whether it takes a `text_pair` too.
+        columns: how the training data was read, which other data is tried with first.
+        spread: for a number, the training targets' standard deviation, which scales the loss.
+        beam_size, max_new_tokens: those that a translator's default signature has built in.
+    """
+
+    labels: list[str]
+    target: str
+    threshold: float
+    thresholds: list[float] | None
+    pairs: bool
+    tokens: str
+    max_length: int
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    spread: float | None = None
+    task: str = "classify"
+    context: str | None = None
+    beam_size: int | None = None
+    max_new_tokens: int | None = None
+    format_version: int = FORMAT_VERSION
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self), allow_nan=False)
+
+    @classmethod
+    def from_json(cls, stored: str | bytes, source: object) -> "Metadata":
+        """Raises ValueError if it is damaged. Keys that a later release added are passed over."""
+        try:
+            fields = json.loads(stored)
+            if fields["format_version"] > FORMAT_VERSION:
+                raise UserError(
+                    f"{source} has format version {fields['format_version']}, but this release "
+                    f"reads up to {FORMAT_VERSION}. Upgrade tfgcnn or tfgcnn-lite."
+                )
+            names = (field.name for field in dataclasses.fields(cls))
+            return cls(**{name: fields[name] for name in names if name in fields})
+        except (KeyError, TypeError, RecursionError) as error:
+            raise ValueError(error) from None

@@ -1,0 +1,154 @@
+"""Running an .onnx file on any number of texts of any length, in bounded memory."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from ..base.errors import UserError
+from .onnx_file import OnnxFile
+
+Outputs = dict[str, np.ndarray]
+
+# The most text, and the most probabilities, in one call of the graph.
+_CHUNK_BYTES, _CHUNK_CELLS = 1 << 15, 1 << 20
+# A text is cut here even if it has not reached max_length tokens.
+MOST_TEXT_BYTES = 1 << 20
+_INPUTS = (("text", "text_lengths"), ("text_pair", "text_pair_lengths"))
+
+
+class OnnxModel:
+    """Safe to share between threads, to use after a fork, and to pickle.
+
+    Args:
+        threads: how many chunks of a large batch run side by side. Default: one for each core.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | OnnxFile, threads: int | None = None) -> None:
+        if threads is not None and (type(threads) is not int or threads < 1):
+            raise UserError(f"threads is {threads!r:.60}. Give a whole number from 1, or None.")
+        self.file = path if isinstance(path, OnnxFile) else OnnxFile(path)
+        self.metadata = self.file.metadata
+        self._threads = threads
+        self._names = ["value" if self.metadata.target == "number" else "probabilities"]
+        self._names.append("truncated")
+        self._most_rows = max(_CHUNK_CELLS // max(len(self.metadata.labels), 64), 1)
+        self._session = _session(self.file)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.file, self._threads)
+
+    def outputs(self, *sides: Sequence[bytes]) -> Outputs:
+        """Takes the texts' UTF-8, and for pairs the second texts'.
+
+        Returns:
+            `probabilities`, float32 [batch, classes], or `value`, float64 [batch]; and
+            `truncated`, bool [batch].
+        """
+        if len(sides[0]) <= 1:
+            return self._chunk(sides, [np.array([*map(len, side)], np.int64) for side in sides])
+        lengths = [np.fromiter(map(len, side), np.int64, len(side)) for side in sides]
+
+        def answer(rows: slice) -> Outputs:
+            return self._chunk([side[rows] for side in sides], [each[rows] for each in lengths])
+
+        chunks = list(_chunks(np.sum(lengths, axis=0), self._most_rows))
+        if len(chunks) == 1:
+            return self._chunk(sides, lengths)
+        if (threads := min(self._threads or _cores(), len(chunks))) == 1:
+            parts = list(map(answer, chunks))
+        else:
+            # The pool ends with the call, so a fork never inherits one whose threads are gone.
+            with ThreadPoolExecutor(threads) as pool:
+                parts = list(pool.map(answer, chunks))
+        return {name: np.concatenate([part[name] for part in parts]) for name in self._names}
+
+    def _chunk(self, sides: Sequence[Sequence[bytes]], lengths: Sequence[np.ndarray]) -> Outputs:
+        inputs = {}
+        for (text, text_lengths), side, sizes in zip(_INPUTS, sides, lengths, strict=False):
+            joined = b"".join(side)
+            if len(joined) > _CHUNK_BYTES:  # Only a text on its own can be.
+                return self._long_row([side[0] for side in sides])
+            inputs[text], inputs[text_lengths] = np.frombuffer(joined, np.uint8), sizes
+        scores, truncated = self._session.run(self._names, inputs)
+        return {self._names[0]: scores, "truncated": truncated}
+
+    def _long_row(self, texts: Sequence[bytes]) -> Outputs:
+        """The graph's memory grows with the bytes that it is given, even those past max_length."""
+        read = [self._enough_of(text, len(texts)) for text in texts]
+        outputs = self._row(read)
+        outputs["truncated"] |= read != texts
+        return outputs
+
+    def _enough_of(self, text: bytes, sides: int) -> bytes:
+        """A start of the text that has over max_length tokens, and so gets the same answer."""
+        size = _CHUNK_BYTES
+        while size < len(text):
+            prefix = _prefix(text, size)
+            if size == MOST_TEXT_BYTES or self._row([prefix, b""][:sides])["truncated"][0]:
+                return prefix
+            size = min(2 * size, MOST_TEXT_BYTES)
+        return text
+
+    def _row(self, texts: Sequence[bytes]) -> Outputs:
+        inputs: dict[str, np.ndarray] = {}
+        for (name, lengths), text in zip(_INPUTS, texts, strict=False):
+            inputs[name] = np.frombuffer(text, np.uint8)
+            inputs[lengths] = np.array([len(text)], np.int64)
+        return dict(zip(self._names, self._session.run(self._names, inputs), strict=True))
+
+
+def _session(file: OnnxFile) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # The graph is many small operators, between which a pool would only spin. Having no threads
+    # of its own also lets the session survive a fork.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # It would keep a plan for every length of input.
+    options.log_severity_level = 4
+
+    def start(source: str | bytes) -> onnxruntime.InferenceSession:
+        providers = ["CPUExecutionProvider"]
+        return onnxruntime.InferenceSession(source, options, providers, enable_fallback=False)
+
+    # From a path it needs half the memory. But it cannot open every name, and by now the path
+    # may lead to a file that nobody has checked.
+    with contextlib.suppress(Exception):
+        if file.is_at_path() and (session := start(str(file.path))) and file.is_at_path():
+            return session
+    content = file.content()
+    try:
+        return start(content)
+    except MemoryError:
+        raise
+    except Exception as error:  # Its errors have no common base.
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"onnxruntime {onnxruntime.__version__} cannot load {file.path}: {reason:.200}. "
+            "Upgrade onnxruntime."
+        ) from None
+
+
+def _chunks(sizes: np.ndarray, most_rows: int) -> Iterator[slice]:
+    """Runs of rows that fit in a chunk. A row that does not is alone."""
+    start, ends = 0, np.cumsum(sizes)
+    while start < len(sizes):
+        fitting = int(ends.searchsorted(ends[start] - sizes[start] + _CHUNK_BYTES, "right"))
+        end = min(max(fitting, start + 1), start + most_rows)
+        yield slice(start, end)
+        start = end
+
+
+def _prefix(text: bytes, size: int) -> bytes:
+    """Cuts at a space if one is near, and otherwise between two characters."""
+    if (space := text.rfind(b" ", size // 2, size)) >= 0:
+        return text[:space]
+    starts = (end for end in range(size, size - 4, -1) if text[end] & 0xC0 != 0x80)
+    return text[: next(starts, size)]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
