@@ -7,25 +7,18 @@ import json
 import socket
 import sys
 import threading
-import time
 from unittest import mock
 
+import numpy as np
 import pytest
 
-from tests.server.test_server import PREDICT, SIGNATURES, ask, echo
+from tests.server.helpers import PREDICT, ask, echo, fake_app, until
 from tfgcnn.server import app, connections, protocol, start
 from tfgcnn.server.http_server import HttpServer
 
 STATUS = "/v1/models/model"
 HEAD = f"POST {PREDICT} HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n".encode()
 BODY = b'{"instances": ["a"]}'
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def huge(request):
@@ -38,7 +31,7 @@ def serve():
     with contextlib.ExitStack() as stack:
 
         def started(model=echo):
-            server = HttpServer(app.App("model", 1, SIGNATURES, model))
+            server = HttpServer(fake_app(model))
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
@@ -126,7 +119,7 @@ def test_connections_stay_under_the_limit_on_open_files(files, most):
     [(0, 0, 4096), (77, 60, 4096), (2000, 9, 262), (100, 10_000, 67), (10**6, 1, 1)],
 )
 def test_more_labels_allow_fewer_texts(labels, length, most):
-    server = app.App("model", 1, SIGNATURES, echo, ["x" * length] * labels)
+    server = fake_app(echo, ["x" * length] * labels)
     assert asyncio.run(ask(server, {"instances": ["a"] * most}))[0] == 200
     status, body = asyncio.run(ask(server, {"instances": ["a"] * (most + 1)}))
     assert status == 413 and f"may have {most:,} text" in body["error"]
@@ -140,7 +133,7 @@ def test_requests_share_a_call_only_within_that_limit():
         return echo(request)
 
     async def crowd():
-        server = app.App("model", 1, SIGNATURES, model, ["x"] * 100_000)
+        server = fake_app(model, ["x"] * 100_000)
         await asyncio.gather(*(ask(server, {"instances": ["a", "b"]}) for _ in range(5)))
 
     asyncio.run(crowd())
@@ -167,9 +160,10 @@ def test_the_status_is_given_while_an_answer_is_encoded(serve):
 def test_an_answer_encoded_in_steps_is_the_same_json():
     outputs = {"scores": [[row / 7] * 1500 for row in range(5)], "label": list("abcde")}
     rows = [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
+    arrays = {name: np.array(column) for name, column in outputs.items()}
     for by_row, expected in ((True, {"predictions": rows}), (False, {"outputs": outputs})):
         request = protocol.Request("", {}, {}, by_row)
-        assert protocol.response(request, outputs) == json.dumps(expected).encode()
+        assert protocol.response(request, arrays) == json.dumps(expected).encode()
 
 
 @pytest.mark.parametrize(("platform", "reuses"), [("linux", True), ("win32", False)])

@@ -14,48 +14,13 @@ import time
 import pytest
 
 from tests.helpers import MAIN, ODD_TEXTS, assert_same, probabilities
+from tests.server.helpers import PREDICT, ask, echo, fake_app
 from tfgcnn.export.loading import LoadedExport
 from tfgcnn.server import app
 
-PREDICT = "/v1/models/model:predict"
-SIGNATURES = {
-    "serving_default": {"text": str},
-    "pairs": {"text": str, "text_pair": str},
-    "search": {"text": str, "beam_size": int},
-    "long": {"text": str, "beam_size": int, "max_new_tokens": int},
-    "sample": {"text": str, "temperature": float},
-}
-
-
-def echo(request):
-    if request.signature == "pairs":
-        return {"joined": list(map(bytes.__add__, *request.texts.values()))}
-    texts = request.texts["text"]
-    return {
-        "same": texts,
-        "size": [len(text) * request.numbers.get("beam_size", 1) for text in texts],
-    }
-
-
-async def ask(server, body, path=PREDICT, method="POST", leaves_after=999):
-    body, sent = body if isinstance(body, bytes) else json.dumps(body).encode(), []
-    parts = iter([{"body": body[:3], "more_body": True}, {"body": body[3:]}])
-
-    async def receive():
-        if part := next(parts, None):
-            return {"type": "http.request", **part}
-        await asyncio.sleep(leaves_after)
-        return {"type": "http.disconnect"}
-
-    async def send(message):
-        sent.append(message)
-
-    await server({"path": path, "method": method}, receive, send)
-    return sent[0]["status"], json.loads(sent[1]["body"])
-
 
 def answer(*arguments, model=echo, **options):
-    return asyncio.run(ask(app.App("model", 3, SIGNATURES, model), *arguments, **options))
+    return asyncio.run(ask(fake_app(model, version=3), *arguments, **options))
 
 
 ROWS = {"predictions": [{"same": "a", "size": 1}, {"same": "é", "size": 2}]}
@@ -152,6 +117,10 @@ def test_the_status_is_that_of_tensorflow_serving():
         ((b"", "/v1/models/model/versions/2:predict"), 404, "Servable not found"),
         ((b"", "/v1/models/model:classify"), 404, "no such route"),
         ((b"", PREDICT, "GET"), 405, "takes POST"),
+        ((b"", "/v1/models/model/metadata"), 405, "takes GET"),
+        ((b"", "/v1/models/model/versions/2/metadata", "GET"), 404, "Servable not found"),
+        ((b"", "/metrics"), 405, "takes GET"),
+        (({"instances": ["a"], "top_k": 1},), 400, "this model has none"),
     ],
     ids=lambda value: "" if isinstance(value, tuple) else None,
 )
@@ -171,7 +140,7 @@ def test_requests_that_wait_share_a_call_and_a_full_queue_refuses_more(monkeypat
         return echo(request)
 
     async def crowd():
-        server = app.App("model", 1, SIGNATURES, slow)
+        server = fake_app(slow)
         bodies = [{"instances": [str(number)] * number} for number in range(1, 8)]
         bodies[5] = {"inputs": {"text": ["6"], "beam_size": 2}, "signature_name": "search"}
         first = asyncio.create_task(ask(server, bodies[0]))
@@ -189,21 +158,22 @@ def test_requests_that_wait_share_a_call_and_a_full_queue_refuses_more(monkeypat
 
 
 def test_the_request_of_a_client_that_has_left_is_not_computed():
-    calls = []
+    calls, free = [], threading.Event()
 
     def slow(request):
         calls.append(request.texts["text"])
-        time.sleep(0.3)
+        assert free.wait(60)
         return echo(request)
 
     async def crowd():
-        server = app.App("model", 1, SIGNATURES, slow)
+        server = fake_app(slow)
         first = asyncio.create_task(ask(server, {"instances": ["first"]}))
         while not calls:
             await asyncio.sleep(0.001)
         await ask(server, {"instances": ["gone"]}, leaves_after=0)
         await asyncio.sleep(0)
-        assert not server._answer._waiting
+        assert not server.servable._batcher._waiting
+        free.set()
         await asyncio.gather(first, ask(server, {"instances": ["last"]}))
 
     asyncio.run(crowd())
@@ -218,8 +188,7 @@ def test_a_model_that_fails_gives_a_500_and_keeps_its_details_in_the_log(capsys)
 @pytest.mark.slow
 def test_every_signature_of_every_kind_of_export_is_served(trained_job, trained_lm):
     def served(run, **body):
-        model = LoadedExport(run.run_dir / "export/1")
-        server = app.App("model", 1, model.signatures, lambda one: one.answered_by(model))
+        server = app.App("model", 1, LoadedExport(run.run_dir / "export/1"))
         status, found = asyncio.run(ask(server, body))
         assert status == 200, found
         return found

@@ -1,22 +1,56 @@
-"""The `serve` command: the server, round a run's SavedModel."""
+"""The `serve` command: the server, round a run's SavedModel, an export's, or an .onnx file."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
 from tfgcnn.api.run import find_run
 from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.runs.exports import find_export
+from tfgcnn.runs.record import read_record
 from tfgcnn.server.protocol import Model
 from tfgcnn.server.start import serve_export
+from tfgcnn.server.versions import NumberedFolders, OneFile, OneFolder, Source
 from tfgcnn.settings.training_flags import DeviceConfig
 
 
 def serve(run_dir: str | None = None, device: str = "auto", **settings: Any) -> None:
-    def load(version: Path) -> Model:
+    folder = find_run(run_dir)
+    export = find_export(folder.path)
+    if export and export.kind == "onnx":
+        if device == "gpu":
+            raise UserError("An .onnx file is served on the CPU. Leave out --device=gpu.")
+        serve_export(OneFile(export.path), _load_onnx, **settings)
+        return
+    source: Source
+    if export:
+        source = (NumberedFolders if export.kind == "versions" else OneFolder)(export.path)
+    else:
+        tf_setup.share_cores(read_record(folder).config.parallel_branches(training=False))
+        source = NumberedFolders(folder.export)
+        if not source.after(None):
+            raise UserError(
+                f"{folder.export} has no version. Run export --run_dir={folder.path} first."
+            )
+
+    @functools.cache  # Not before the port is bound, and not again for a new version.
+    def start_tensorflow() -> None:
         tf_setup.load_tensorflow()
         from tfgcnn.engine.training.devices import choose_devices
-        from tfgcnn.export.loading import LoadedExport
 
         choose_devices(DeviceConfig(device=device, replicas=1))
+
+    def load(version: Path) -> Model:
+        start_tensorflow()
+        from tfgcnn.export.loading import LoadedExport
+
         return LoadedExport(version)
 
-    serve_export(find_run(run_dir), load, **settings)
+    serve_export(source, load, **settings)
+
+
+def _load_onnx(path: Path) -> Model:
+    from tfgcnn.server.onnx_export import OnnxExport
+
+    return OnnxExport(path)

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from google.protobuf import json_format  # type: ignore[import-untyped]
+from tensorflow.core.protobuf import saved_model_pb2
 
 from tfgcnn.base import files
 from tfgcnn.engine.paths import plain_path
@@ -15,12 +18,15 @@ _KINDS = {tf.string: str, tf.int32: int, tf.float32: float}
 
 
 class LoadedExport:
+    """It has answered once, so its first request is not slow."""
+
     def __init__(self, version: Path) -> None:
         try:
             with plain_path(version) as plain:
                 self._loaded = tf.saved_model.load(plain)
                 check_warmup(Path(plain, EXTRA_ASSETS))
             names = self._loaded.signatures["serving_default"].structured_input_signature[1]
+            self.signature_defs = _signature_defs(version)
         except (MemoryError, tf.errors.ResourceExhaustedError):
             raise
         except Exception as error:  # Damage shows as errors of many kinds.
@@ -34,10 +40,31 @@ class LoadedExport:
             }
             for name, signature in self._loaded.signatures.items()
         }
-        warm_up = {name: [b"A short text."] for name in names}
-        self("serving_default", warm_up)
+        warm_up = self._tensors("serving_default", {name: [b"A short text."] for name in names})
+        self._classes = warm_up["classes"].numpy()[0] if "classes" in warm_up else np.array([])
+        self.labels: list[str] = [name.decode(errors="replace") for name in self._classes]
 
     def __call__(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, list[Any]]:
+        return {name: rows.tolist() for name, rows in self.outputs(signature, inputs).items()}
+
+    def outputs(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        # Every row of `classes` is the same, and converting it would make an object of each name.
+        return {
+            name: np.broadcast_to(self._classes, rows.shape) if name == "classes" else rows.numpy()
+            for name, rows in sorted(self._tensors(signature, inputs).items())
+        }
+
+    def _tensors(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         tensors = {name: tf.convert_to_tensor(value) for name, value in inputs.items()}
-        outputs = self._loaded.signatures[signature](**tensors)
-        return {name: outputs[name].numpy().tolist() for name in sorted(outputs)}
+        return self._loaded.signatures[signature](**tensors)
+
+
+def _signature_defs(version: Path) -> dict[str, Any]:
+    """As TensorFlow Serving prints them. The loaded functions have lost their tensors' names."""
+    saved = saved_model_pb2.SavedModel.FromString((version / "saved_model.pb").read_bytes())
+    return {
+        name: json_format.MessageToDict(
+            definition, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+        )
+        for name, definition in sorted(saved.meta_graphs[0].signature_def.items())
+    }

@@ -4,15 +4,19 @@ import asyncio
 import itertools
 from collections.abc import Callable, Sequence
 
-from tfgcnn.server.protocol import Columns, Request, response
+import numpy as np
+
+from tfgcnn.server.protocol import Arrays, Request, response
+from tfgcnn.server.top_k import likeliest
 
 _MOST_TEXTS_TOGETHER, _MOST_BYTES_TOGETHER = 256, 1 << 20
 Waiting = tuple[Request, "asyncio.Future[bytes]"]
 
 
 class Batcher:
-    def __init__(self, model: Callable[[Request], Columns], most_texts: int) -> None:
-        self._model, self._most_texts = model, min(most_texts, _MOST_TEXTS_TOGETHER)
+    def __init__(self, model: Callable[[Request], Arrays], most_texts: int) -> None:
+        """`most_texts` is for one call of the model."""
+        self._model, self._most_texts = model, most_texts
         self._waiting: dict[asyncio.Future[bytes], Request] = {}
         self._working: asyncio.Task[None] | None = None
 
@@ -21,9 +25,13 @@ class Batcher:
         answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self._waiting[answer] = request
         answer.add_done_callback(lambda done: self._waiting.pop(done, None))
-        if self._working is None or self._working.done():
+        if self.is_idle:
             self._working = asyncio.create_task(self._work())
         return answer
+
+    @property
+    def is_idle(self) -> bool:
+        return self._working is None or self._working.done()
 
     async def _work(self) -> None:
         while batch := self._next_batch():
@@ -41,16 +49,27 @@ class Batcher:
 
     def _bodies(self, requests: Sequence[Request]) -> list[bytes]:
         """Also encodes the answers, which for many labels takes longer than the model does."""
+        if requests[0].size > self._most_texts:
+            return [response(requests[0], self._in_parts(requests[0]))]
         texts = {
             name: [text for request in requests for text in request.texts[name]]
             for name in requests[0].texts
         }
         outputs = self._model(requests[0]._replace(texts=texts))
         bounds = itertools.pairwise([0, *itertools.accumulate(one.size for one in requests)])
-        return [
-            response(request, {name: rows[start:end] for name, rows in outputs.items()})
-            for request, (start, end) in zip(requests, bounds, strict=True)
-        ]
+        bodies = []
+        for request, (start, end) in zip(requests, bounds, strict=True):
+            own = {name: rows[start:end] for name, rows in outputs.items()}
+            bodies.append(response(request, likeliest(own, request.top_k)))
+        return bodies
+
+    def _in_parts(self, request: Request) -> Arrays:
+        """With `top_k`, a request may have more texts than there is room to score at once."""
+        parts, step = [], self._most_texts
+        for start in range(0, request.size, step):
+            texts = {name: own[start : start + step] for name, own in request.texts.items()}
+            parts.append(likeliest(self._model(request._replace(texts=texts)), request.top_k))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _next_batch(self) -> list[Waiting]:
         """Takes requests in their order, while they are plain texts for one signature.
@@ -59,11 +78,12 @@ class Batcher:
         """
         batch: list[Waiting] = []
         size = length = 0
+        most_texts = min(self._most_texts, _MOST_TEXTS_TOGETHER)
         for answer, request in self._waiting.items():
             if answer.done():
                 continue
             size, length = size + request.size, length + request.length
-            fits = size <= self._most_texts and length <= _MOST_BYTES_TOGETHER
+            fits = size <= most_texts and length <= _MOST_BYTES_TOGETHER
             is_plain = "text" in request.texts and not request.numbers
             if batch and not (fits and is_plain and request.signature == batch[0][0].signature):
                 break

@@ -1,10 +1,13 @@
 """The JSON of TensorFlow Serving's predict request and response, in their row and column forms."""
 
 import base64
+import itertools
 import json
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
@@ -15,7 +18,7 @@ MOST_TEXTS = 4096
 MOST_NEW_TOKENS = 4096
 MOST_GENERATED = 16_384  # A language model continues a request's prompts one after the other.
 MOST_SEARCHED = 1 << 20
-# Each text's answer has every label's name and probability.
+# Each text's answer has the name and probability of every label, or of the `top_k`.
 MOST_SCORES, MOST_NAME_BYTES = 1 << 19, 1 << 26
 _VALUES_AT_ONCE = 1 << 12
 _NUMBERS = {**flags_of("predict"), **GENERATION}
@@ -23,7 +26,8 @@ _ENCODER = json.JSONEncoder(default=lambda text: text.decode(errors="replace"))
 
 # A signature's inputs: `str` for a string of each row; `int` or `float` for a number for all rows.
 Inputs = Mapping[str, type]
-Columns = Mapping[str, list[Any]]
+# A signature's outputs, each with a row for each text.
+Arrays = Mapping[str, np.ndarray]
 
 
 class Model(Protocol):
@@ -32,7 +36,15 @@ class Model(Protocol):
     @property
     def signatures(self) -> Mapping[str, Inputs]: ...
 
-    def __call__(self, signature: str, inputs: Mapping[str, Any]) -> Columns: ...
+    @property
+    def signature_defs(self) -> Mapping[str, Any]:
+        """Each signature's `SignatureDef` message, as JSON."""
+
+    @property
+    def labels(self) -> Sequence[str]:
+        """Empty unless the outputs have `classes`."""
+
+    def outputs(self, signature: str, inputs: Mapping[str, Any]) -> Arrays: ...
 
 
 class Refusal(Exception):
@@ -46,9 +58,10 @@ class Request(NamedTuple):
     texts: dict[str, list[bytes]]
     numbers: dict[str, float]
     by_row: bool
+    top_k: int | None = None
 
-    def answered_by(self, model: Model) -> Columns:
-        return model(self.signature, {**self.texts, **self.numbers})
+    def answered_by(self, model: Model) -> Arrays:
+        return model.outputs(self.signature, {**self.texts, **self.numbers})
 
     @property
     def size(self) -> int:
@@ -59,7 +72,23 @@ class Request(NamedTuple):
         return sum(len(text) for texts in self.texts.values() for text in texts)
 
 
-def parse(body: bytes, signatures: Mapping[str, Inputs], most: int = MOST_TEXTS) -> Request:
+class TextLimit:
+    """How many texts a request may have, so that its answer is of a bounded size."""
+
+    def __init__(self, labels: Sequence[str] = ()) -> None:
+        self.labels = len(labels)
+        sizes = sorted((len(json.dumps(label) + ", ") for label in labels), reverse=True)
+        self._bytes_of_longest = list(itertools.accumulate(sizes))
+
+    def most(self, top_k: int | None = None) -> int:
+        if not (count := min(top_k or self.labels, self.labels)):
+            return MOST_TEXTS
+        by_size = MOST_NAME_BYTES // self._bytes_of_longest[count - 1]
+        return max(1, min(MOST_TEXTS, MOST_SCORES // count, by_size))
+
+
+def parse(body: bytes, signatures: Mapping[str, Inputs], limit: TextLimit | None = None) -> Request:
+    limit = limit or TextLimit()
     try:
         found = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -71,6 +100,8 @@ def parse(body: bytes, signatures: Mapping[str, Inputs], most: int = MOST_TEXTS)
         raise _bad(f"There is no signature {name!r:.60}. Give one of {listed(list(signatures))}")
     inputs, by_row = signatures[name], "instances" in found
     given = _of_rows(found["instances"], inputs) if by_row else _of_columns(found["inputs"], inputs)
+    top_k = _top_k(found.get("top_k"), limit.labels)
+    most = limit.most(top_k)
     texts = {key: _texts(key, given[key], most) for key in inputs if inputs[key] is str}
     if len(set(map(len, texts.values()))) > 1:
         raise _bad(f"{' and '.join(texts)} have different numbers of texts")
@@ -84,17 +115,12 @@ def parse(body: bytes, signatures: Mapping[str, Inputs], most: int = MOST_TEXTS)
         raise Refusal(
             413, f"The texts times beam_size times max_new_tokens is over {MOST_SEARCHED:,}."
         )
-    return Request(name, texts, numbers, by_row)
+    return Request(name, texts, numbers, by_row, top_k)
 
 
-def most_texts(labels: Sequence[str]) -> int:
-    """How many texts one call of the model may answer."""
-    by_count = MOST_SCORES // max(len(labels), 1)
-    return max(1, min(MOST_TEXTS, by_count, MOST_NAME_BYTES // len(json.dumps(labels))))
-
-
-def response(request: Request, outputs: Columns) -> bytes:
+def response(request: Request, arrays: Arrays) -> bytes:
     """A lone output has no name."""
+    outputs = {name: rows.tolist() for name, rows in arrays.items()}
     if len(outputs) == 1:
         rows = next(iter(outputs.values()))
     elif request.by_row:
@@ -150,7 +176,7 @@ def _texts(name: str, values: Any, most: int) -> list[bytes]:
     if not isinstance(values, list) or not values:
         raise _bad(f"{name} needs a list of one or more texts")
     if len(values) > most:
-        why = " The answer for each text lists all of this model's labels." * (most < MOST_TEXTS)
+        why = ' More fit if "top_k" asks for fewer labels.' * (most < MOST_TEXTS)
         raise Refusal(
             413, f"A request may have {counted(most, 'text')}, and this has {len(values):,}.{why}"
         )
@@ -177,6 +203,14 @@ def _number(name: str, value: Any, kind: type) -> float:
     if name == "max_new_tokens" and number > MOST_NEW_TOKENS:
         raise _bad(f"{name} is {number:,}. Give at most {MOST_NEW_TOKENS:,}")
     return kind(number)
+
+
+def _top_k(value: Any, labels: int) -> int | None:
+    if value is None:
+        return None
+    if not labels:
+        raise _bad("top_k picks the likeliest labels, and this model has none. Leave it out")
+    return int(_number("top_k", value, int))
 
 
 def _bad(message: str) -> Refusal:

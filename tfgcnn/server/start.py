@@ -8,18 +8,15 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
-from tfgcnn.runs.folder import RunFolder, versions_in
-from tfgcnn.runs.record import read_record
-from tfgcnn.server.app import App
 from tfgcnn.server.protocol import Model
+from tfgcnn.server.versions import Source
 from tfgcnn.settings.config import FLAGS
 
 
 def serve_export(
-    folder: RunFolder,
+    source: Source,
     load: Callable[[Path], Model],
     host: str = FLAGS["host"].default,
     port: int = FLAGS["port"].default,
@@ -27,24 +24,20 @@ def serve_export(
 ) -> None:
     """Returns, or raises the signal again, once the requests in flight have their answers."""
     try:
+        from tfgcnn.server.app import App
         from tfgcnn.server.http_server import HttpServer
+        from tfgcnn.server.reloader import Reloader
     except ImportError:
         raise UserError(
-            "serve needs its extra: install tfgcnn[serve], or pip install uvicorn."
+            "serve needs its extra: install tfgcnn[serve], "
+            "or pip install uvicorn prometheus_client."
         ) from None
     if not re.fullmatch(r"[\w.-]+", model_name, re.ASCII):
         raise UserError(f"--model_name={model_name} is not valid. Use letters, digits, ., _ and -.")
-    record = read_record(folder)
-    if not (version := max(versions_in(folder.export), default=0)):
-        raise UserError(
-            f"{folder.export} has no version. Run export --run_dir={folder.path} first."
-        )
+    version = source.after(None)[0]
     with _bound(host, port) as listener:
-        tf_setup.share_cores(record.config.parallel_branches(training=False))
-        model = load(folder.export / str(version))
-        app = App(
-            model_name, version, model.signatures, lambda one: one.answered_by(model), record.labels
-        )
+        # No variable here may hold the model, or a new version could not free it.
+        app = App(model_name, version.number, load(version.path))
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning(f"Anyone who can reach {address} can use the model, with no password.")
@@ -55,10 +48,11 @@ def serve_export(
         url = (
             f"http://{f'[{address}]' if ':' in address else address}:{port}/v1/models/{model_name}"
         )
-        logger.info(f"Serving {folder.export / str(version)} at {url}:predict")
+        logger.info(f"Serving {version.path} at {url}:predict")
         # Otherwise a full collection walks all of TensorFlow's objects while requests wait.
         gc.freeze()
-        HttpServer(app).run([listener])
+        with Reloader(app, source, load, version).polling():
+            HttpServer(app).run([listener])
 
 
 def _bound(host: str, port: int) -> socket.socket:
