@@ -25,6 +25,7 @@ benchmark: .venv/.installed-benchmark
 
 wheel: .venv/.installed-dev
 	$(BIN)/python -m build --wheel
+	$(BIN)/python -m build --wheel --outdir=dist lite
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,7 @@ A row whose text is null is kept, and its prediction is null.
 """
 
 import argparse
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -59,4 +60,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except tfgcnn_lite.UserError as error:
+        sys.exit(str(error))
