@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import tensorflow as tf
 
 from tests.server.helpers import FakeModel, ask, get, metrics_of, post, until
 from tfgcnn.base.errors import UserError
@@ -151,8 +152,11 @@ def test_a_saved_model_gives_way_to_one_with_other_labels(run, trained_job, monk
     monkeypatch.setattr(reloader, "gc", gc)
     other = trained_job("multi_label")
     shutil.copytree(run.run_dir / "export", "models")
+    earlier = weakref.WeakSet(one for one in gc.get_objects() if issubclass(type(one), tf.Graph))
     server, watcher = started(NumberedFolders(Path("models")), LoadedExport)
-    old = weakref.ref(server.servable._model._loaded)
+    graphs = [one for one in gc.get_objects() if issubclass(type(one), tf.Graph)]
+    old = [weakref.ref(graph) for graph in graphs if graph not in earlier]
+    del graphs
     gc.freeze()
     capsys.readouterr()
     shutil.copytree(other.run_dir / "export/1", "models/2")
@@ -163,4 +167,4 @@ def test_a_saved_model_gives_way_to_one_with_other_labels(run, trained_job, monk
     assert len(capsys.readouterr().err.splitlines()) == 1
     weights.write_bytes(whole)
     assert settled(server, watcher)[1]["classes"] == list(other.labels)
-    assert old() is None
+    assert old and not [graph for graph in old if graph()]

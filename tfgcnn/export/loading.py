@@ -1,6 +1,7 @@
 """A SavedModel as the server calls it."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format  # type: ignore[import-untyped]
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.framework import ops
 
 from tfgcnn.base import files
 from tfgcnn.engine.paths import plain_path
@@ -22,7 +24,7 @@ class LoadedExport:
 
     def __init__(self, version: Path) -> None:
         try:
-            with plain_path(version) as plain:
+            with plain_path(version) as plain, _gradients_dropped():
                 self._loaded = tf.saved_model.load(plain)
                 check_warmup(Path(plain, EXTRA_ASSETS))
             names = self._loaded.signatures["serving_default"].structured_input_signature[1]
@@ -57,6 +59,22 @@ class LoadedExport:
     def _tensors(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         tensors = {name: tf.convert_to_tensor(value) for name, value in inputs.items()}
         return self._loaded.signatures[signature](**tensors)
+
+
+@contextlib.contextmanager
+def _gradients_dropped() -> Iterator[None]:
+    """Loading registers the model's custom gradients for good, and they hold all of its graphs.
+
+    Nothing trains an export, and a server would keep tens of MB for every version it has served.
+    """
+    registry = ops.gradient_registry._registry
+    before = set(registry)
+    try:
+        yield
+    finally:
+        for name in set(registry) - before:
+            if registry[name]["type"].__module__.endswith("function_deserialization"):
+                del registry[name]
 
 
 def _signature_defs(version: Path) -> dict[str, Any]:
