@@ -22,7 +22,9 @@ MOST_SEARCHED = 1 << 20
 MOST_SCORES, MOST_NAME_BYTES = 1 << 19, 1 << 26
 _VALUES_AT_ONCE = 1 << 12
 _NUMBERS = {**flags_of("predict"), **GENERATION}
-_ENCODER = json.JSONEncoder(default=lambda text: text.decode(errors="replace"))
+_ENCODER = json.JSONEncoder(
+    check_circular=False, default=lambda text: text.decode(errors="replace")
+)
 
 # A signature's inputs: `str` for a string of each row; `int` or `float` for a number for all rows.
 Inputs = Mapping[str, type]
@@ -69,7 +71,7 @@ class Request(NamedTuple):
 
     @property
     def length(self) -> int:
-        return sum(len(text) for texts in self.texts.values() for text in texts)
+        return sum(map(len, itertools.chain(*self.texts.values())))
 
 
 class TextLimit:
@@ -121,13 +123,12 @@ def parse(body: bytes, signatures: Mapping[str, Inputs], limit: TextLimit | None
 def response(request: Request, arrays: Arrays) -> bytes:
     """A lone output has no name."""
     outputs = {name: rows.tolist() for name, rows in arrays.items()}
+    rows = next(iter(outputs.values()))
+    step = max(1, _VALUES_AT_ONCE * len(rows) // max(sum(one.size for one in arrays.values()), 1))
     if len(outputs) == 1:
-        rows = next(iter(outputs.values()))
+        content = _in_steps(rows, step)
     elif request.by_row:
         rows = [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
-    width = sum(len(one[0]) if isinstance(one[0], list) else 1 for one in outputs.values())
-    step = max(1, _VALUES_AT_ONCE // width)
-    if len(outputs) == 1 or request.by_row:
         content = _in_steps(rows, step)
     else:
         content = b"{%b}" % b", ".join(
@@ -142,6 +143,8 @@ def encoded(value: Any) -> bytes:
 
 def _in_steps(rows: list[Any], step: int) -> bytes:
     """No other thread runs during a call of the encoder, so each call is kept short."""
+    if len(rows) <= step:
+        return encoded(rows)
     parts = (encoded(rows[start : start + step])[1:-1] for start in range(0, len(rows), step))
     return b"[%b]" % b", ".join(parts)
 
@@ -149,8 +152,10 @@ def _in_steps(rows: list[Any], step: int) -> bytes:
 def _of_rows(instances: Any, inputs: Inputs) -> dict[str, Any]:
     if not isinstance(instances, list):
         raise _bad('"instances" must be a list')
-    if any(kind is not str for kind in inputs.values()):
+    if set(inputs.values()) != {str}:
         raise _bad('This signature has inputs that are for all rows. Give them as "inputs"')
+    if len(inputs) == 1 and dict not in map(type, instances):
+        return dict.fromkeys(inputs, instances)
     rows = [_named(row, inputs, f"Instance {number}") for number, row in enumerate(instances)]
     return {name: [row[name] for row in rows] for name in inputs}
 
@@ -180,6 +185,8 @@ def _texts(name: str, values: Any, most: int) -> list[bytes]:
         raise Refusal(
             413, f"A request may have {counted(most, 'text')}, and this has {len(values):,}.{why}"
         )
+    if set(map(type, values)) == {str}:
+        return utf8(values)
     return [_text(name, number, value) for number, value in enumerate(values)]
 
 
