@@ -1,19 +1,16 @@
 """`export --quantize`: int8 weights, and what that changes."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
-from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
-from tfgcnn.data.loading import describe, reader
 from tfgcnn.engine.layers.quantized import stored_bytes
 from tfgcnn.engine.layers.weights import variables_of
-from tfgcnn.engine.task import Batches, Task
+from tfgcnn.engine.task import Task
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.engine.training.progress import scalars
+from tfgcnn.export.validation import own_validation
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.settings.data_flags import IN_MEMORY
 
 _KINDS = {"float32": False, "int8": True}
 _HEADLINES = ("accuracy", "macro_f1", "rmse", "exact_match", "perplexity")
@@ -47,7 +44,13 @@ def quantized(
     """Judges on scanned `data`, or if that is None, on the run's own validation data."""
     judged, batches = model, data and model.batches_of(data, **settings)
     if data is None:
-        judged, batches = _validation(model, folder, settings)
+        try:
+            judged, batches = own_validation(model, folder, settings)
+        except UserError as error:
+            logger.warning(
+                "Cannot measure the change on the run's validation data: "
+                f"{str(error).partition('. ')[0]}. --valid_data names other data."
+            )
     valid = batches and {
         kind: {"count": (found := judged.measure_export(batches, on))["count"], **scalars(found)}
         for kind, on in _KINDS.items()
@@ -56,34 +59,3 @@ def quantized(
     sizes = {kind: stored_bytes(variables_of(task.model).values()) for kind, task in tasks.items()}
     report = {"weight_bytes": sizes, "valid": valid, "of_first_fit": judged is not model}
     return Quantization(tasks["int8"], report)
-
-
-def _validation(
-    model: TrainedModel, folder: RunFolder, settings: dict[str, Any]
-) -> tuple[TrainedModel, Batches | None]:
-    """A second fit has trained on the validation rows, so the first fit stands in for it."""
-    record = model.record
-    config, split = record.config, "valid" if "valid" in record.data else "train"
-    # A data set of TFDS may have brought its own validation split.
-    path = getattr(config.data, f"{split}_data") or config.data.train_data
-    try:
-        if path == IN_MEMORY:
-            raise UserError("they were rows in memory")
-        with tf_setup.hushed(logger):
-            data = reader(config)(path, split, config.data, record.columns)
-            if describe({split: data})[split] != record.data[split]:
-                raise UserError(f"{data.name} has changed")
-            first = model
-            if record.refitted:
-                first = model.like(folder, dataclasses.replace(record, refitted=False))
-            batches = (first.batches_of if split == "valid" else first.held_out)(data, **settings)
-        if batches is None:
-            raise UserError("it had none")
-    except UserError as error:
-        reason = str(error).partition(". ")[0]
-        logger.warning(
-            f"Cannot measure the change on the run's validation data: {reason}. "
-            "--valid_data names other data."
-        )
-        return model, None
-    return first, batches

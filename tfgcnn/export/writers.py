@@ -1,23 +1,50 @@
 """The table of export formats."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.quantization import Quantization
-from tfgcnn.export.saved_model import write_saved_model
+from tfgcnn.settings.catalog import TASKS
 
 # Takes the model, --output, the settings to build in, and any int8 weights. Returns what it wrote.
 Writer = Callable[[TrainedModel, Path, Mapping[str, Any], Quantization | None], Path]
 
-WRITERS: dict[str, Writer] = {
-    "saved_model": write_saved_model,
+
+class Format(NamedTuple):
+    """A kind of export.
+
+    Attributes:
+        code: its `Writer`, as `module:function`.
+        output: the default --output, in the run's folder. With a suffix, the export is one file.
+        cascades: whether its settings may hold a `cascade`.
+    """
+
+    code: str
+    output: str
+    tasks: tuple[str, ...] = tuple(TASKS)
+    cascades: bool = False
+
+    @property
+    def write(self) -> Writer:
+        return pkgutil.resolve_name(self.code)
+
+
+FORMATS = {
+    "saved_model": Format("tfgcnn.export.saved_model:write_saved_model", "export"),
+    "onnx": Format("tfgcnn.export.onnx.writer:write_onnx", "model.onnx", ("classify",), True),
 }
 
 
-def writer_of(format: str) -> Writer:
-    if format not in WRITERS:
-        raise UserError(f"--format={format} is not valid. Give one of {', '.join(WRITERS)}.")
-    return WRITERS[format]
+def format_of(name: str, task: str) -> Format:
+    if name not in FORMATS:
+        raise UserError(f"--format={name} is not valid. Give one of {', '.join(FORMATS)}.")
+    if task not in (tasks := FORMATS[name].tasks):
+        raise UserError(
+            f"--format={name} needs a run trained with --task={' or '.join(tasks)}, and this one "
+            f"has --task={task}. Leave --format out, for a SavedModel."
+        )
+    return FORMATS[name]

@@ -30,6 +30,7 @@ class RunRecord:
         encoder: the flags of the language model whose causal blocks a classifier has.
         start: a checksum of the weights that --embeddings or --init_from brought.
         mix: the weight of each of a classifier's paths in its logits, once that is fitted.
+        cascade: the margin and temperatures for `export --cascade`, and what they change.
         refitted: whether the weights to use are those under refit/.
         thresholds: the tuned one of each label, for --target=multi_label.
         output_limit: the most tokens that a translator writes, unless it is told otherwise.
@@ -50,6 +51,7 @@ class RunRecord:
     thresholds: list[float] | None = None
     output_limit: int | None = None
     typed: list[str] | None = None
+    cascade: dict[str, Any] | None = None
 
     def write(self, folder: RunFolder) -> None:
         versions = {"tfgcnn": VERSION, "python": platform.python_version()}

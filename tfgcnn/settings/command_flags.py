@@ -12,7 +12,8 @@ COMMAND_FLAGS = {
         Path,
         None,
         "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one "
-        "to resume, and the newest finished one for the other commands.",
+        "to resume, and the newest finished one for the other commands. Those but export also take "
+        "an export's folder or an .onnx file.",
         commands=("train", *_USE_A_RUN, "serve"),
         estimator=False,
     ),
@@ -32,7 +33,8 @@ COMMAND_FLAGS = {
         variants={
             ("export",): {
                 "default": None,
-                "help": "The folder of versions. Default: the run's own export/.",
+                "help": "The folder of versions, or the .onnx file. Default: export/ or model.onnx "
+                "in the run's folder.",
             }
         },
     ),
@@ -83,7 +85,21 @@ COMMAND_FLAGS = {
         at_most=1,
         commands=("generate",),
     ),
-    "format": Option(str, "saved_model", "The kind of export to write.", commands=("export",)),
+    "format": Option(
+        str,
+        "saved_model",
+        "The kind of export to write: saved_model, or for a classifier onnx, one file that needs "
+        "no TensorFlow.",
+        commands=("export",),
+    ),
+    "cascade": Option(
+        bool,
+        False,
+        "With --format=onnx, ask the network only about texts that the linear path is unsure of.",
+        commands=("export",),
+        tasks=("classify",),
+        target_types=("label", "soft"),
+    ),
     "quantize": Option(
         bool, False, "Store int8 weights, and say what that changes.", commands=("export",)
     ),

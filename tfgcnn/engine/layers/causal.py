@@ -41,6 +41,13 @@ class GatedConvolution(Layer):
         weight_norm = config.normalisation == "weight"
         self.linear = Linear(name, seed, self._width * self.inputs, 2 * outputs, weight_norm, gain)
 
+    @property
+    def offsets(self) -> list[int]:
+        """Of the positions that it sees, from its own."""
+        return [
+            (tap - self._width + 1 + self._ahead) * self._dilation for tap in range(self._width)
+        ]
+
     def convolve(self, features: tf.Tensor) -> tf.Tensor:
         """The layer as published: maps float32 [batch, time, inputs] to [batch, time, outputs]."""
         ahead = self._ahead * self._dilation
@@ -112,7 +119,7 @@ class CausalStack(Layer):
         """If it `encodes` for a translator, its windows are centred, and so not causal."""
         prefix = ENCODER * encodes
         super().__init__(f"{prefix}causal", seed)
-        self._config, self._prefix = config, prefix
+        self.config, self._prefix = config, prefix
         inputs, channels = config.embedding_dim, config.num_filters
         self.gated = [
             GatedLayer(number, seed, channels if number else inputs, config, encodes)
@@ -127,6 +134,10 @@ class CausalStack(Layer):
         wide = [part for layer in self.gated for part in layer.convolutions if part.reach]
         self.reach: int | None = sum(part.reach for part in wide)
         self.state_shapes = {part.name: (part.reach, part.inputs) for part in wide}
+
+    def ends_block(self, number: int) -> bool:
+        """Whether the residual is added after that layer, counted from 1."""
+        return number % self.config.residual_every == 0 or number == len(self.gated)
 
     def call(
         self,
@@ -151,8 +162,8 @@ class CausalStack(Layer):
             for convolution in layer.convolutions:
                 features, part = convolution(tf.cast(features, dtype), lines=lines, state=state)
                 kept.update(part)
-            features = window_dropout(features, self._config.dropout, dropout_key, layer.name)
-            if number % self._config.residual_every == 0 or number == len(self.gated):
+            features = window_dropout(features, self.config.dropout, dropout_key, layer.name)
+            if self.ends_block(number):
                 features = residual + features
                 features = residual = (
                     attention_hook(number, features) if attention_hook else features
@@ -160,5 +171,5 @@ class CausalStack(Layer):
         if self.norm is not None:
             features = self.norm(features)
         return window_dropout(
-            features, self._config.dropout, dropout_key, f"{self._prefix}last"
+            features, self.config.dropout, dropout_key, f"{self._prefix}last"
         ), kept

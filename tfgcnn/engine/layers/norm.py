@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tfgcnn.engine.layers.core import Layer
 
-_EPSILON = 1e-5
+EPSILON = 1e-5
 
 
 class LayerNorm(Layer):
@@ -17,7 +17,7 @@ class LayerNorm(Layer):
     def call(self, features: tf.Tensor) -> tf.Tensor:
         """Maps float32 [batch, time, channels] to the same."""
         centred = features - _mean(features)
-        standardised = centred * tf.math.rsqrt(_mean(tf.square(centred)) + _EPSILON)
+        standardised = centred * tf.math.rsqrt(_mean(tf.square(centred)) + EPSILON)
         return tf.nn.bias_add(standardised * self.scale.value, self.shift.value)
 
 

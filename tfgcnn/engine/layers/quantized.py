@@ -29,6 +29,10 @@ class Quantized(tf.Module):
         self._steps = tf.Variable(np.rint(array / divisors).astype(np.int8), trainable=False)
         self._scales = tf.Variable(scales.astype(np.float32), trainable=False)
 
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, int]:
+        """The int8 values, their scales, and the number of rows that share one."""
+        return self._steps.numpy(), self._scales.numpy(), self._group
+
     def rows(self, ids: tf.Tensor) -> tf.Tensor:
         steps = tf.cast(tf.gather(self._steps, ids), tf.float32)
         return steps * tf.gather(self._scales, ids // self._group)

@@ -1,7 +1,8 @@
 """Everything that a model can look up: its words, and the keys of its other tables' rows."""
 
 import dataclasses
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ class Lexicon:
         bounds: int32 [ngrams + 1], where each n-gram's `labels` start.
         texts: int64, the sorted `text_key`s of the rows that it, or its warm start, trained on.
         target_vocabulary: the vocabulary of a translator's targets.
+        rare_words: the words outside the vocabulary that are part of `ngrams` or `bigrams`, or None
+            if the run did not store them. No checksum covers them, since no weight needs them.
     """
 
     vocabulary: Vocabulary
@@ -50,6 +53,7 @@ class Lexicon:
     bigrams: np.ndarray = dataclasses.field(default_factory=_none)
     labels: np.ndarray = dataclasses.field(default_factory=_none)
     bounds: np.ndarray = dataclasses.field(default_factory=_none)
+    rare_words: Sequence[str] | None = None
 
     @classmethod
     def read(cls, folder: RunFolder, checkpoint: Checkpoint, translates: bool) -> "Lexicon":
@@ -61,6 +65,8 @@ class Lexicon:
         if sizes.keys() & _TABLES.values() or folder.features.exists():
             stored = files.read_arrays(folder.features)
             fields |= {name: stored[name] for name in _ARRAYS if name in stored}
+            if "rare_words" in stored:
+                fields["rare_words"] = json.loads(stored["rare_words"].tobytes())
         lexicon = cls(**fields)
         if checkpoint.lexicon:
             found = lexicon.checksums()
@@ -96,7 +102,10 @@ class Lexicon:
         if self.target_vocabulary.words:
             files.write_json(folder.target_vocabulary, list(self.target_vocabulary.words))
         if any(map(len, self.arrays().values())):
-            files.write_arrays(folder.features, self.arrays())
+            arrays = self.arrays()
+            if self.rare_words is not None:
+                arrays["rare_words"] = np.frombuffer(json.dumps(self.rare_words).encode(), np.uint8)
+            files.write_arrays(folder.features, arrays)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in _ARRAYS}

@@ -14,7 +14,7 @@ _INVISIBLE = [0xAD, *range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206
 _INVISIBLE += [*range(0xFE00, 0xFE10), 0xFEFF]
 
 
-class _Tables(NamedTuple):
+class Tables(NamedTuple):
     replaced: np.ndarray  # Sorted code points that have a replacement,
     starts: np.ndarray  # and where each replacement starts and ends in `pool`.
     pool: np.ndarray
@@ -23,7 +23,7 @@ class _Tables(NamedTuple):
 
 
 @functools.cache
-def _tables() -> _Tables:
+def tables() -> Tables:
     # Python keeps this Unicode version frozen, so a run tokenizes alike on every Python.
     unicode = ucd_3_2_0
     replacements = dict.fromkeys(_INVISIBLE, "")
@@ -40,7 +40,7 @@ def _tables() -> _Tables:
     codes, texts = zip(*sorted(replacements.items()), strict=True)
     starts = np.cumsum([0, *map(len, texts)])
     columns = (codes, starts, list(map(ord, "".join(texts))), list(marks), list(marks.values()))
-    return _Tables(*(np.array(column, np.int32) for column in columns))
+    return Tables(*(np.array(column, np.int32) for column in columns))
 
 
 def normalise(texts: tf.Tensor) -> tf.Tensor:
@@ -61,16 +61,16 @@ def normalise(texts: tf.Tensor) -> tf.Tensor:
 
 
 def _decompose(texts: tf.Tensor) -> tf.Tensor:
-    tables = _tables()
+    table = tables()
     splits, codes = tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8", Tsplits=tf.int32)
-    index, found = _find(tables.replaced, codes)
+    index, found = _find(table.replaced, codes)
     # A character with no replacement is copied from the input, which goes after the pool.
-    copied = len(tables.pool) + tf.range(tf.size(codes))
-    bounds = tf.constant(tables.starts)
+    copied = len(table.pool) + tf.range(tf.size(codes))
+    bounds = tf.constant(table.starts)
     starts = tf.where(found, tf.gather(bounds, index), copied)
     ends = tf.where(found, tf.gather(bounds, index + 1), copied + 1)
     pieces = tf.ragged.range(starts, ends, row_splits_dtype=tf.int32)
-    codes = tf.gather(tf.concat([tables.pool, codes], 0), pieces.values)
+    codes = tf.gather(tf.concat([table.pool, codes], 0), pieces.values)
     splits = tf.gather(pieces.row_splits, splits)
     return tf.raw_ops.UnicodeEncode(
         input_values=_sort_marks(codes, splits), input_splits=splits, output_encoding="UTF-8"
@@ -79,13 +79,13 @@ def _decompose(texts: tf.Tensor) -> tf.Tensor:
 
 def _sort_marks(codes: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
     """Puts the marks on each letter in canonical order: keyboards type Vietnamese either way."""
-    tables = _tables()
-    index, found = _find(tables.marks, codes)
+    table = tables()
+    index, found = _find(table.marks, codes)
     places = tf.cast(tf.where(found), tf.int32)
     positions = tf.reshape(places, [-1])
     # This number is shared by adjacent marks of one text, and rises from one run to the next.
     run = positions - tf.range(tf.size(positions)) + tf.searchsorted(splits, positions, "right")
-    rank = tf.gather(tables.mark_classes, tf.gather(index, positions))
+    rank = tf.gather(table.mark_classes, tf.gather(index, positions))
     key = tf.cast(run, tf.int64) * 256 + tf.cast(rank, tf.int64)
     order = tf.math.top_k(-key, tf.size(key)).indices  # Ties keep their order.
     return tf.tensor_scatter_nd_update(codes, places, tf.gather(codes, tf.gather(positions, order)))

@@ -8,13 +8,14 @@ from tfgcnn.engine.text.normalise import normalise
 # format version of the run folder, with the old behaviour kept for older runs.
 VERSION = 1
 
-_SPACE = r"[\pZ\p{Cc}\x{200b}]"
+SPACE = r"[\pZ\p{Cc}\x{200b}]"
 UNSPACED = (
     r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
     r"\p{Tai_Le}\p{New_Tai_Lue}\p{Tai_Tham}\p{Tai_Viet}\p{Javanese}\p{Balinese}"
     r"\x{3006}\x{3031}-\x{3035}\x{30fc}"  # Japanese letters that Unicode gives to no one script.
 )
-_STANDS_ALONE = rf"(?:[{UNSPACED}]|[^\pL\pM\pN ])\pM*"
+ALONE, MARK = rf"[{UNSPACED}]|[^\pL\pM\pN ]", r"\pM"
+_STANDS_ALONE = f"(?:{ALONE}){MARK}*"
 
 
 def split(texts: tf.Tensor, kind: str) -> tf.RaggedTensor:
@@ -56,7 +57,7 @@ def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
     """
     texts = normalise(texts)
     # Before `lower`, which cuts a string at its first NUL, and `split`, which knows only ASCII.
-    texts = tf.strings.regex_replace(texts, _SPACE, " ")
+    texts = tf.strings.regex_replace(texts, SPACE, " ")
     texts = tf.strings.lower(texts, encoding="utf-8")
     texts = tf.strings.regex_replace(texts, _STANDS_ALONE, r" \0 ")
     return tf.strings.split(texts)

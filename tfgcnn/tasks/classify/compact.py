@@ -56,7 +56,7 @@ def make_compact(task: ClassifierTask) -> None:
 
 def _fold_naive_bayes(task: ClassifierTask) -> None:
     model, old = task.model, task.model.linear
-    mix = dict(zip(model.path_weights.first, model.path_weights.factors.numpy(), strict=True))
+    mix = model.path_weights.as_dict()
     logs = old.log_counts.numpy() - old.log_totals.numpy()
     logs -= logs.mean(axis=1, keepdims=True)
     new = LinearPath(len(logs), len(task.labels), counted=False)

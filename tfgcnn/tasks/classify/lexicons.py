@@ -18,6 +18,7 @@ from tfgcnn.tasks.classify.features.ngram_counts import (
     count_subwords,
 )
 from tfgcnn.tasks.classify.features.overlap import VIEWS
+from tfgcnn.tasks.classify.rare_words import find_rare_words
 from tfgcnn.tasks.classify.warm_start import WarmStart
 
 # Limits on a table's numbers, which keep a usual export under 50 MB.
@@ -47,7 +48,10 @@ def build_lexicon(train: Part, config: Config, outputs: int, earlier: WarmStart)
         keys, holders = added([count_ngrams(store, rows, most), remembered], most)
         shares = np.minimum((1 + holders) / (1 + len(store.sides) * len(rows) + gone), 1)
         tables.update(ngrams=keys, shares=shares.astype(np.float32))
-    return Lexicon(Vocabulary(words), **tables)
+    lexicon = Lexicon(Vocabulary(words), **tables)
+    if old.rare_words is None:
+        return lexicon
+    return dataclasses.replace(lexicon, rare_words=find_rare_words(lexicon, train, old.rare_words))
 
 
 def narrowed(lexicon: Lexicon, train: Part, earlier: WarmStart) -> Lexicon:

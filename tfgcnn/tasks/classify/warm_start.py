@@ -17,6 +17,7 @@ from tfgcnn.runs.record import read_record
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.ngram_counts import Counts
 from tfgcnn.tasks.classify.models.linear_path import counts_of
+from tfgcnn.tasks.classify.rare_words import stored_rare_words
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
 from tfgcnn.tasks.classify.task import ClassifierTask
 
@@ -45,10 +46,11 @@ class WarmStart:
     @classmethod
     def of(cls, path: str | None) -> "WarmStart":
         if path is None:
-            return cls(None, Lexicon(Vocabulary([])), [], {}, None)
+            return cls(None, Lexicon(Vocabulary([]), rare_words=[]), [], {}, None)
         folder = RunFolder(Path(path)).in_use
         record = read_record(folder)
         checkpoint, lexicon = best_weights(folder, record)
+        lexicon = dataclasses.replace(lexicon, rare_words=stored_rare_words(lexicon, record))
         encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
         return cls(
             path, lexicon, record.labels, checkpoint.arrays, encoder, record.mix, record.thresholds

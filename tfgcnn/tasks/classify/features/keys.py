@@ -18,9 +18,9 @@ WORD_START, WORD_END = "\x02", "\x03"
 LONGEST_WORD = 30
 LONGEST_SPAN = LONGEST_WORD + 2
 
-_BASE = 0x5851F42D4C957F2D  # Odd, so that it has an inverse.
-_POWERS, _INVERSE_POWERS = (
-    np.array([pow(_BASE, sign * n, 2**64) for n in range(LONGEST_SPAN)], np.uint64).view(np.int64)
+BASE = 0x5851F42D4C957F2D  # Odd, so that it has an inverse.
+POWERS, _INVERSE_POWERS = (
+    np.array([pow(BASE, sign * n, 2**64) for n in range(LONGEST_SPAN)], np.uint64).view(np.int64)
     for sign in (1, -1)
 )
 
@@ -50,7 +50,7 @@ def word_keys(words: tf.Tensor) -> tf.Tensor:
 
 def pair_keys(first: Any, second: Any) -> Any:
     """Takes the `word_keys` of neighbours, as tensors or as arrays."""
-    return first * _BASE + second
+    return first * BASE + second
 
 
 def spans(words: tf.Tensor, shortest: int, longest: int) -> Spans:
@@ -79,7 +79,7 @@ def _running_sums(texts: tf.Tensor) -> tuple[tf.Tensor, ...]:
     bounds, codes = tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8", Tsplits=tf.int32)
     owners = _owners(bounds)
     places = tf.range(tf.size(codes)) - tf.gather(bounds, owners)
-    terms = tf.cast(codes + 1, tf.int64) * tf.gather(_POWERS, places)
+    terms = tf.cast(codes + 1, tf.int64) * tf.gather(POWERS, places)
     return bounds, owners, tf.cumsum(tf.pad(terms, [[1, 0]])), places
 
 

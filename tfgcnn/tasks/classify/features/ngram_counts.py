@@ -75,9 +75,8 @@ def count_ngrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
     def parts() -> Iterator[Counts]:
         for texts, tokens, lengths in _chunks(store, rows):
             np.add.at(word_counts, _once_a_text(texts, tokens), 1)
-            # A text with no token is left out, or padding next to padding would get a row.
-            starts = (np.cumsum(lengths) - lengths)[lengths > 0]
-            edged = keys[np.append(np.insert(tokens, starts, edge), edge)]
+            starts, edged = _edged(tokens, lengths, edge)
+            edged = keys[edged]
             texts = np.insert(texts, starts, texts[starts])
             pairs = _once_a_text(texts, pair_keys(edged[:-1], edged[1:]))
             yield Counts(pairs, np.ones(len(pairs)))
@@ -86,6 +85,29 @@ def count_ngrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
         yield from _runs([store.words[word] for word in seen], word_counts[seen], CHARACTER_NGRAMS)
 
     return added(parts(), most)
+
+
+def words_with_keys(store: TokenStore, rows: np.ndarray, table: np.ndarray) -> list[str]:
+    """The words of those rows whose key is in the table, alone or with a neighbour's."""
+    keys, table = word_keys(tf.constant([*store.words, ""])).numpy(), np.sort(table)
+
+    def holds(wanted: np.ndarray) -> np.ndarray:
+        return table.take(table.searchsorted(wanted), mode="clip") == wanted
+
+    found = holds(keys)
+    for _, tokens, lengths in _chunks(store, rows):
+        _, edged = _edged(tokens, lengths, len(store.words))
+        pairs = np.c_[edged[:-1], edged[1:]]
+        pairs = pairs[~found[pairs].all(axis=1)]
+        found[pairs[holds(pair_keys(*keys[pairs].T))]] = True
+    return list(itertools.compress(store.words, found))
+
+
+def _edged(tokens: np.ndarray, lengths: np.ndarray, edge: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns where the texts start, and the tokens with `edge` round each text."""
+    # A text with no token is left out, or padding next to padding would get a row.
+    starts = (np.cumsum(lengths) - lengths)[lengths > 0]
+    return starts, np.append(np.insert(tokens, starts, edge), edge)
 
 
 def _chunks(store: TokenStore, rows: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:

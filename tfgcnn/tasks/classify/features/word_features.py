@@ -57,11 +57,12 @@ class WordFeatures(tf.Module):
         )
         held = lexicon.shares > 0
         self._ngrams = KeyTable(lexicon.ngrams, held) if len(held) else None
-        self._rarities = tf.constant(1 - np.log(np.where(held, lexicon.shares, 1)), tf.float32)
+        self._rarities = tf.constant(rarities(lexicon.shares))
         self._bounds, self._labels = (
             tf.constant(numbers, tf.int32) if len(lexicon.bounds) else None
             for numbers in (lexicon.bounds, lexicon.labels)
         )
+        self.known_squares = known_squares
         self._known_squares = None if known_squares is None else tf.constant(known_squares)
 
     def __call__(self, batch: Mapping[str, tf.Tensor]) -> Features:
@@ -140,8 +141,8 @@ class WordFeatures(tf.Module):
         lengths = features["lengths"]
         count, batch = tf.size(tokens.words), tf.size(lengths)
         owners, rows = _found(runs.words, self._ngrams(runs.keys))
-        rarities = tf.gather(self._rarities, rows)
-        squares = tf.math.unsorted_segment_sum(tf.square(rarities), owners, count)
+        rarity = tf.gather(self._rarities, rows)
+        squares = tf.math.unsorted_segment_sum(tf.square(rarity), owners, count)
         if self._known_squares is not None:
             squares += tf.gather(self._known_squares, features["known"])
         found = tf.where(tf.not_equal(tokens.places, PADDING_PLACE))
@@ -169,10 +170,15 @@ class WordFeatures(tf.Module):
         shares = _inverse_norms(tf.gather(squares, distinct), texts, batch)
         return {
             "word_ngrams": Bags.of(holders, ngrams, weights, batch),
-            "character_ngrams": Bags.of(owners, rows, rarities, count),
+            "character_ngrams": Bags.of(owners, rows, rarity, count),
             "squares": squares,
             "text_words": Bags.of(texts, distinct, shares, batch),
         }
+
+
+def rarities(shares: np.ndarray) -> np.ndarray:
+    """Each n-gram's inverse document frequency, from the share of the texts that hold it."""
+    return (1 - np.log(np.where(shares > 0, shares, 1))).astype(np.float32)
 
 
 def all_ngrams(features: Features) -> Bags:

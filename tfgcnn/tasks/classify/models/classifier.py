@@ -42,6 +42,9 @@ class PathWeights(Layer):
             raise ValueError("its paths are not those of the mix in run.json")
         self.factors.assign([factors[name] for name in self.first])
 
+    def as_dict(self) -> dict[str, float]:
+        return dict(zip(self.first, self.factors.numpy().tolist(), strict=True))
+
     def call(self, scores: Mapping[str, tf.Tensor]) -> tf.Tensor:
         """Sums the given ones of the paths' float32 [batch, outputs]."""
         factors = dict(zip(self.first, tf.unstack(self.factors.value), strict=True))

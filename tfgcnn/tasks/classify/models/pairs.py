@@ -10,7 +10,7 @@ from tfgcnn.tasks.classify.models.words import Words
 
 _MARK_SPREAD = 0.3
 # Most of what pairs teach holds in either order, and is learned sooner if order starts out faint.
-_DIRECTION = 0.25
+DIRECTION = 0.25
 
 
 class Matching(Layer):
@@ -44,5 +44,5 @@ class Comparison(Layer):
         gap = first - second
         # Unstacked anew, or three gradients would meet in a sum whose order the threads decide.
         product = tf.multiply(*tf.unstack(pooled, axis=1))
-        joined = tf.concat([first + second, _DIRECTION * gap, tf.abs(gap), product], axis=1)
+        joined = tf.concat([first + second, DIRECTION * gap, tf.abs(gap), product], axis=1)
         return tf.nn.gelu(self.encoded(joined) + self.overlap(overlap), approximate=True)

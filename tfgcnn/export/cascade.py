@@ -1,0 +1,38 @@
+"""`export --cascade`: finding the run's margin, and saying what it changes."""
+
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import counted, logger
+from tfgcnn.export.validation import own_validation
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade
+
+
+def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
+    """Fits one on scanned `data`, if that is given. Training has usually stored one."""
+    if model.task.model.linear is None:
+        raise UserError("--cascade needs a linear path, and this run has none. Leave it out.")
+    assert can_cascade(model.task)
+    if data is not None:
+        batches = model.batches_of(data)
+    elif model.record.cascade:
+        return Cascade(**model.record.cascade)
+    else:
+        try:
+            model, batches = own_validation(model, folder, {})
+        except UserError as error:
+            raise UserError(
+                "--cascade chooses its margin on validation rows, and cannot use the run's: "
+                f"{str(error).partition('. ')[0]}. Give --valid_data rows that it did not train on."
+            ) from None
+    return fit_cascade(model.task, *model.path_scores(batches.examples))
+
+
+def announce(cascade: Cascade) -> None:
+    valid, rows = cascade.valid, counted(cascade.valid["count"], "validation row")
+    before, after = (valid["accuracy"][name] for name in ("full", "cascade"))
+    logger.info(
+        f"The cascade sends {valid['share_sent']:.1%} of {rows} to the network. Accuracy: "
+        f"{before:.4f} without it, {after:.4f} with it ({after - before:+.4f})."
+    )

@@ -1,0 +1,182 @@
+"""The linear path's share of the logits, as `models/linear_path.py` gives it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfgcnn.export.onnx.arrays import (
+    bounds_of,
+    count,
+    cumsum,
+    full,
+    join,
+    kept,
+    owners,
+    previous,
+    ranges,
+    running_sums,
+    sort,
+    take,
+)
+from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
+from tfgcnn.export.onnx.tables import KeyTable, integers, weight
+from tfgcnn.export.onnx.tokenizer import Tokens
+from tfgcnn.export.onnx.words import Rows, Sides, Spellings, Words, halves
+from tfgcnn.tasks.classify.features.overlap import VIEWS
+from tfgcnn.tasks.classify.features.word_features import CHARACTER_NGRAMS, rarities
+from tfgcnn.tasks.classify.task import ClassifierTask
+
+# From a row's `views` to what it adds if only the first text has it, only the second, or both.
+_CASES = np.array([[1, -0.5, 0], [1, 0.5, 0], [0, 0, 0.5]], np.float32)
+_HASH_BITS = 39
+_WIDE = 8  # From so many outputs on, it pays to drop the rows that were not found.
+
+
+class _Ngrams(NamedTuple):
+    """Each text's rows. The first two are scaled to unit length together, as are the last two."""
+
+    words: Rows
+    neighbours: Rows
+    summed: Rows  # Rows of the known words' sums, which come after the n-grams' rows.
+    runs: Rows
+
+
+def linear_logits(
+    task: ClassifierTask,
+    words: Words,
+    tokens: Tokens,
+    numbers: Value,
+    figures: Value | None,
+    short_keys: bool,
+) -> Value:
+    """Returns float32 [batch, outputs]. Pairs bring the `figures` of their overlap."""
+    linear, mix = task.model.linear, task.model.path_weights.as_dict()
+    ngrams = _ngrams(task, words, tokens, numbers, short_keys)
+    if len(task.lexicon.bounds):
+        return _sparse_logits(task, ngrams)
+    margins = _margins(task, ngrams)
+    if figures is not None:
+        margins = (op.Add(*halves(margins)) + figures @ weight(linear.overlap)) / 2.0
+    return (margins + weight(linear.bias)) * mix["margins"]
+
+
+def _ngrams(
+    task: ClassifierTask, words: Words, tokens: Tokens, numbers: Value, short_keys: bool
+) -> _Ngrams:
+    size, bounds = len(task.lexicon.ngrams), tokens.bounds
+    table = KeyTable(task.lexicon.ngrams, task.lexicon.shares > 0, short_keys)
+    neighbours = table(words.keys_with_next(numbers))
+    # A word, or a pair of them, counts once in a text. One sort puts the copies of both together.
+    bits = max(_HASH_BITS, (words.size * (size + 1)).bit_length())
+    is_stranger = op.Equal(op.Range(0, words.size, 1), 0)
+    masks = op.Where(is_stranger, 2**bits - 1, 0)
+    firsts = op.Where(is_stranger, 0, 2**bits + op.Range(0, words.size, 1) * (size + 1))
+    texts = cumsum(op.Equal(tokens.hashes, 0).cast(INT64) * 2 ** (bits + 1))
+    keys = texts + take(firsts, numbers) + op.BitwiseAnd(tokens.hashes, take(masks, numbers))
+    keys, order = sort(keys + neighbours)
+    neighbours = take(neighbours, order)
+    is_new = _rises(keys - neighbours)
+    # The separator's number has no rows, and is not spelled.
+    numbers = (take(numbers, order) - 1) * is_new + 1
+    neighbours *= _rises(keys)
+    spelled, spelled_bounds = kept(take(words.is_spelled, numbers), bounds)
+    runs, run_bounds = Spellings(tokens, take(order, spelled)).runs(table, *CHARACTER_NGRAMS)
+    singles = take(table(words.keys), numbers)
+    summed = take(words.summed_ids + op.Sign(words.summed_ids) * (size + 1), numbers)
+    if task.config.pairs:
+        sides = Sides.of(tokens)
+        side = (sides.texts > sides.others).cast(INT64)
+        of_word, of_pair = (
+            op.Where(sides.in_both(values), 2, side)
+            for values in (take(tokens.hashes, order), neighbours)
+        )
+        singles, summed = (_case(rows, of_word) for rows in (singles, summed))
+        neighbours = _case(neighbours, of_pair)
+        runs = _case(runs, take(take(of_word, spelled), owners(run_bounds)))
+    of_tokens = (Rows(rows, bounds) for rows in (singles, neighbours, summed))
+    return _Ngrams._make([*of_tokens, Rows(runs, take(run_bounds, spelled_bounds))])
+
+
+def _rises(keys: Value) -> Value:
+    return op.Sign(keys - previous(keys, 0))
+
+
+def _case(rows: Value, cases: Value) -> Value:
+    return (rows * len(_CASES) + cases) * op.Sign(rows)
+
+
+def _rarities(task: ClassifierTask) -> Value:
+    """Returns float32 [1 + ngrams]. The commonest come first, so equal values lie together."""
+    values = np.r_[np.float32(0), rarities(task.lexicon.shares)]
+    bounds = np.flatnonzero(np.diff(values, prepend=-1, append=-1))
+    return take(values[bounds[:-1]], owners(constant(bounds)))
+
+
+def _table(task: ClassifierTask) -> Value:
+    """A row for nothing, for each n-gram and for each known word: its weights, then its square."""
+    linear, known_squares = task.model.linear, task.features.known_squares
+    cases, outputs = VIEWS if task.config.pairs else 1, linear.bias.shape[0]
+    rarity = op.Reshape(_rarities(task), [-1, 1, 1])
+    rows, known = (
+        op.Reshape(weight(one), [-1, cases, outputs]) for one in (linear.table, linear.known)
+    )
+    rows = join(np.zeros((1, cases, outputs), np.float32), rows * rarity[1:], known)
+    squares = op.Expand(join(rarity * rarity, known_squares[:, None, None]), [1, cases, 1])
+    table = op.Concat(_CASES @ rows if task.config.pairs else rows, squares, axis=2)
+    return op.Reshape(table, [-1, outputs + 1])
+
+
+def _margins(task: ClassifierTask, ngrams: _Ngrams) -> Value:
+    """Returns float32 [texts, outputs]."""
+    every = _joined(ngrams)
+    if task.model.linear.bias.shape[0] >= _WIDE:
+        every = every.found()
+    sums = _by_level(op.Gather(_table(task), join([0], every.rows)), every.bounds)
+    # The least square of an n-gram is 1.
+    return op.ReduceSum(sums[:, :, :-1] / op.Sqrt(op.Max(sums[:, :, -1:], 1.0)), [0], keepdims=0)
+
+
+def _joined(ngrams: _Ngrams) -> Rows:
+    """The four kinds end to end. Each keeps its own first and last bound."""
+    size, bounds = count(ngrams.words.rows), ngrams.words.bounds
+    starts = [bounds, second := bounds + size, third := second + size]
+    return Rows(
+        join(*(kind.rows for kind in ngrams)), join(*starts, ngrams.runs.bounds + third[-1:])
+    )
+
+
+def _by_level(rows: Value, bounds: Value) -> Value:
+    """Returns float32 [2, texts, channels]: each text's sums over its words and its characters."""
+    sums = op.ReduceSum(running_sums(rows, op.Reshape(bounds, [2, 2, -1])), [1], keepdims=0)
+    return (sums[:, 1:] - sums[:, :-1]).cast(FLOAT)
+
+
+def _sparse_logits(task: ClassifierTask, ngrams: _Ngrams) -> Value:
+    """Naive Bayes keeps its mean over the labels, which changes no probability."""
+    linear, lexicon, mix = task.model.linear, task.lexicon, task.model.path_weights.as_dict()
+    outputs, (rows, bounds) = linear.bias.shape[0], _joined(ngrams).found()
+    rarity = take(_rarities(task), join([0], rows))
+    sums = _by_level(
+        op.Concat(*(op.Unsqueeze(x, [1]) for x in (rarity, rarity * rarity)), axis=1), bounds
+    )
+    scales = 1.0 / op.Sqrt(op.Max(sums[:, :, 1:], 1.0))
+    # Between two kinds of rows, `bounds` has one more row, which is empty.
+    bags, each = owners(bounds), count(ngrams.words.bounds)
+    texts, batch = bags % each, each - 1
+    shares = rarity[1:] * take(op.Reshape(scales, [-1]), bags / (2 * each) * batch + texts)
+    sizes = integers(np.diff(lexicon.bounds, prepend=0))
+    places, spread = ranges(take(bounds_of(sizes), rows), take(sizes, rows))
+    table = weight(linear.table) * mix["margins"]
+    logits = constant(linear.bias.numpy() * mix["margins"])
+    if "naive_bayes" in mix:
+        table += weight(linear.log_counts) * mix["naive_bayes"]
+        totals = op.ReduceSum(sums[:, :, :1] * scales, [0], keepdims=0)
+        logits -= totals * (linear.log_totals.numpy() * mix["naive_bayes"])
+    labels, entries = integers(lexicon.labels + 1) - 1, owners(spread)
+    table = op.Reshape(table, [-1]) * (labels >= 0).cast(FLOAT)
+    cells = take(texts, entries) * outputs + take(op.Max(labels, 0), places)
+    amounts = take(table, places) * take(shares, entries)
+    added = op.ScatterElements(
+        full(batch * outputs, np.float32(0)), cells, amounts, reduction="add"
+    )
+    return op.Reshape(added, [-1, outputs]) + logits

@@ -1,0 +1,157 @@
+"""Bytes to tokens, as `engine/text/tokenizer.py` splits them.
+
+No standard operator splits a string into characters, so all of it is arithmetic on one stream of
+numbers, in which a separator comes before each text and after the last.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfgcnn.export.onnx.arrays import (
+    bounds_of,
+    count,
+    cumsum,
+    diff,
+    full,
+    inserted,
+    join,
+    previous,
+    ranges,
+    take,
+    where,
+)
+from tfgcnn.export.onnx.characters import CODES, FINAL_SIGMA, SIGMA, characters
+from tfgcnn.export.onnx.graph import BOOL, INT64, Value, cond, op
+from tfgcnn.export.onnx.tables import by_code
+from tfgcnn.export.onnx.unicode import decode
+from tfgcnn.settings.task_flags import TextConfig
+
+_SEPARATOR = -1  # As an index, it picks a table's last entry.
+# A character's role. A mark that is attached to a symbol is part of its token, and starts none.
+_STARTS_NONE, _LETTER, _ALONE = 0, 1, 2
+# A word's hash is the sum of its symbols, each times an odd number for its place, round 2^64.
+_PLACES = 1024
+_FACTORS = np.frombuffer(hashlib.shake_128(b"places").digest(8 * _PLACES), "<i8") | 1
+
+
+class Tokens(NamedTuple):
+    """Texts end to end. Each starts with a separator, which stands for the padding word.
+
+    Attributes:
+        symbols: int64 [characters], each code point plus 1; 0 for a space or a separator.
+        hashes, starts, sizes: int64 [tokens]. A token's symbols lie at its start. A separator's
+            hash is 0.
+        bounds: int64 [texts + 1], of each text's tokens.
+    """
+
+    symbols: Value
+    hashes: Value
+    starts: Value
+    sizes: Value
+    bounds: Value
+
+    @property
+    def lengths(self) -> Value:
+        return diff(self.bounds) - 1
+
+    def at(self, places: Value, bounds: Value) -> "Tokens":
+        columns = (take(column, places) for column in (self.hashes, self.starts, self.sizes))
+        return Tokens(self.symbols, next(columns), next(columns), next(columns), bounds)
+
+
+def hashes_of(words: Sequence[str]) -> np.ndarray:
+    """What `tokenize` gives for each of these tokens."""
+    bounds = np.cumsum([0, *map(len, words)])
+    codes = np.frombuffer("".join(words).encode("utf-32-le", "surrogatepass"), "<u4")
+    places = np.arange(len(codes)) - np.repeat(bounds[:-1], np.diff(bounds))
+    return np.diff(np.r_[0, np.cumsum((codes + 1) * _FACTORS[places % _PLACES])][bounds])
+
+
+def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, Value]:
+    """Takes uint8 [bytes] and int64 [texts]. Also returns bool [texts]: which were cut."""
+    separators = bounds_of(lengths + 1)
+    stream = inserted(text.cast(INT64), separators, full(count(separators), _SEPARATOR))
+    symbols, roles = cond(
+        op.ReduceMax(stream) > 0x7F,
+        lambda: _of_unicode(stream, config.tokens),
+        lambda: _of_ascii(stream, config.tokens),
+    )
+    # A letter starts a token unless it follows a letter.
+    opens = roles > op.BitwiseAnd(previous(roles, _ALONE), _LETTER)
+    edges = where(opens)
+    starts, gaps = edges[:-1], diff(edges)
+    places = cumsum(op.ScatterElements(full(count(symbols), 1), edges, 1 - join([1], gaps)))
+    terms = symbols * take(_FACTORS, op.BitwiseAnd(places, _PLACES - 1))
+    hashes, sizes = (
+        diff(take(op.CumSum(values, 0, exclusive=1), edges)) for values in (terms, op.Sign(symbols))
+    )
+    bounds = where(op.Equal(join(hashes, [0]), 0))
+    tokens, with_separator = Tokens(symbols, hashes, starts, sizes, bounds), diff(bounds)
+    most = config.max_length + 1
+
+    def cut() -> Sequence[Value]:
+        return tokens.at(*ranges(bounds[:-1], op.Min(with_separator, most)))[1:]
+
+    is_cut = op.ReduceMax(join(with_separator, [0])) > most
+    return Tokens(symbols, *cond(is_cut, cut, lambda: tokens[1:])), with_separator > most
+
+
+def _tables(kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each code point's symbol and role under that --tokens, whatever its neighbours."""
+    codes = np.arange(CODES)
+    if kind == "char":
+        return codes + 1, np.full(CODES, _ALONE)
+    if kind == "word":
+        codes, space, alone = characters()[:3]
+    else:
+        space, alone = np.isin(codes, list(b" \t\n\v\f\r")), np.zeros(CODES, bool)
+    return (codes + 1) * ~space, np.select([space, alone], [_STARTS_NONE, _ALONE], _LETTER)
+
+
+def _of_ascii(stream: Value, kind: str) -> list[Value]:
+    symbols, roles = (table[:0x80] for table in _tables(kind))
+    return [take(np.r_[symbols, 0], stream), take(np.r_[roles, _ALONE], stream)]
+
+
+def _of_unicode(stream: Value, kind: str) -> list[Value]:
+    stream, places = decode(stream, normalises=kind == "word")
+    codes, (all_symbols, all_roles) = take(stream, places), _tables(kind)
+    symbols, roles = _of_ascii(op.Min(stream, 0x7F), kind)
+    # As a difference from the code, most pages of symbols are the same.
+    changes = np.where(all_symbols, all_symbols - np.arange(CODES), -CODES)
+    symbols = op.ScatterElements(symbols, places, op.Max(codes + by_code(changes, codes), 0))
+    roles = op.ScatterElements(roles, places, by_code(all_roles, codes))
+    if kind != "word":
+        return [symbols, roles]
+    marks, sigmas = (
+        take(places, where(found))
+        for found in (by_code(characters().mark, codes), op.Equal(codes, SIGMA))
+    )
+    [symbols] = cond(
+        count(sigmas) > 0, lambda: [_with_final(sigmas, stream, symbols)], lambda: [symbols]
+    )
+    return [symbols, _with_attached(marks, symbols, roles)]
+
+
+def _with_attached(marks: Value, symbols: Value, roles: Value) -> Value:
+    """A mark is attached if something stands alone before it, with only marks between."""
+    before = marks - 1
+    after_one = op.Equal(take(roles, before), _ALONE) & (take(symbols, before) > 0)
+    new_run = before > previous(marks, -1)
+    totals = bounds_of(after_one.cast(INT64))
+    firsts = take(where(new_run), cumsum(new_run.cast(INT64)) - 1)
+    is_free = op.Equal(totals[1:], take(totals, firsts))
+    return op.ScatterElements(roles, marks, take(roles, marks) * is_free.cast(INT64))
+
+
+def _with_final(sigmas: Value, stream: Value, symbols: Value) -> Value:
+    """A capital sigma is final if a cased letter comes before it, and none after."""
+    codes = op.Max(stream, 0)
+    counts = ~by_code(characters().ignorable, codes).cast(BOOL)
+    cased = by_code(characters().cased, take(codes, where(counts)))
+    ranks = take(bounds_of(counts.cast(INT64)), sigmas)
+    finals = take(sigmas, where(take(cased, ranks - 1) > take(cased, ranks + 1)))
+    return op.ScatterElements(symbols, finals, full(count(finals), FINAL_SIGMA + 1))

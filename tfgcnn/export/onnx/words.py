@@ -1,0 +1,163 @@
+"""Tokens to the rows of a model's tables, as `features/word_features.py` finds them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfgcnn.base.formatting import utf8
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID
+from tfgcnn.export.onnx.arrays import (
+    bounds_of,
+    count,
+    diff,
+    full,
+    is_among,
+    join,
+    kept,
+    owners,
+    positions,
+    previous,
+    ranges,
+    take,
+)
+from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
+from tfgcnn.export.onnx.tables import KeyTable
+from tfgcnn.export.onnx.tokenizer import Tokens, hashes_of
+from tfgcnn.tasks.classify.features.keys import (
+    BASE,
+    LONGEST_SPAN,
+    LONGEST_WORD,
+    POWERS,
+    WORD_END,
+    WORD_START,
+    pair_keys,
+    word_keys,
+)
+
+# Stands after each word's spelling. A run that reaches it is in no table.
+_BETWEEN_WORDS = 0x2545F4914F6CDD1D
+
+
+class Rows(NamedTuple):
+    """A ragged array of a table's rows, counted from 1. Those that are 0 were not found."""
+
+    rows: Value
+    bounds: Value
+
+    def found(self) -> "Rows":
+        places, bounds = kept(self.rows > 0, self.bounds)
+        return Rows(take(self.rows, places), bounds)
+
+
+class Words:
+    """Numbers the words: 0 for a stranger, 1 for the separator, and then as the vocabulary does.
+
+    The lexicon's rare words come last. A word's key is a FarmHash, which the graph cannot work
+    out, so each word that is part of a stored n-gram has its key in the file.
+    """
+
+    def __init__(self, lexicon: Lexicon, summed: int) -> None:
+        """The model has the sums over the spellings of the first `summed` ids."""
+        words = ["", *lexicon.vocabulary.words, *(lexicon.rare_words or ())]
+        self.size = len(words) + 1
+        self.numbers = KeyTable(hashes_of(words))
+        keys = word_keys(tf.constant(utf8(words))).numpy()
+        self._edge, self.keys = keys[:1], constant(np.r_[_BETWEEN_WORDS, keys])
+        every = op.Range(0, self.size, 1)
+        is_listed = (every >= FIRST_WORD_ID) & (every < lexicon.vocabulary.size)
+        is_separator = op.Equal(every, 1)
+        self.ids = op.Where(is_listed, every, op.Where(is_separator, PADDING_ID, UNKNOWN_ID))
+        self.summed_ids = op.Where(is_listed & (every < summed), every, PADDING_ID)
+        self.is_spelled = op.Equal(self.summed_ids, PADDING_ID) & ~is_separator
+
+    def keys_with_next(self, numbers: Value) -> Value:
+        """So a text's first and last words also pair with the padding."""
+        keys = take(self.keys, numbers)
+        return pair_keys(keys, join(keys[1:], self._edge))
+
+    def keys_with_previous(self, numbers: Value) -> Value:
+        keys = take(self.keys, numbers)
+        return pair_keys(previous(keys, 0), keys)
+
+
+class Spellings:
+    """The characters of some tokens, each word with its marks."""
+
+    def __init__(self, tokens: Tokens, places: Value) -> None:
+        sizes = op.Min(take(tokens.sizes, places), LONGEST_WORD) + 3
+        sources, self._bounds = ranges(take(tokens.starts, places) - 1, sizes)
+        symbols = take(join(tokens.symbols, [0]), sources)
+        marks = [ord(WORD_START) + 1, ord(WORD_END) + 1, _BETWEEN_WORDS]
+        starts, ends, size = self._bounds[:-1], self._bounds[1:], count(places)
+        self._symbols = op.ScatterElements(
+            symbols, join(starts, ends - 2, ends - 1), join(*(full(size, mark) for mark in marks))
+        )
+
+    def _keys(self, shortest: int, longest: int) -> Value:
+        """Returns int64 [places * lengths], the key of each run from each place."""
+        lengths, places = np.arange(shortest, longest + 1), np.arange(longest)
+        powers = POWERS[:longest, None] * (places[:, None] < lengths)
+        windows = op.Unsqueeze(positions(self._symbols), [1]) + places
+        padded = join(self._symbols, [_BETWEEN_WORDS] * longest)
+        return op.Reshape(op.Gather(padded, windows) @ powers, [-1])
+
+    def runs(self, table: KeyTable, shortest: int, longest: int) -> Rows:
+        """For each word, its runs of so many characters."""
+        return Rows(table(self._keys(shortest, longest)), self._bounds * (longest - shortest + 1))
+
+    def pieces(self, table: KeyTable) -> Rows:
+        """Takes the longest piece at each word's start, and so on, as `cut_into_pieces` does."""
+        rows, places = table(self._keys(1, LONGEST_SPAN)), positions(self._symbols)
+        lengths = op.Sign(op.Reshape(rows, [-1, LONGEST_SPAN])) * np.arange(1, LONGEST_SPAN + 1)
+        steps = op.Max(op.ReduceMax(lengths, [1], keepdims=0), 1)
+        longest = take(rows, places * LONGEST_SPAN + steps - 1)
+        # Every word's end leads to the next word's start. Each round doubles the length of a leap.
+        leap, reached = join(places + steps, count(places)), self._bounds
+        for _ in range((LONGEST_SPAN - 1).bit_length()):
+            reached, leap = join(reached, take(leap, reached)), take(leap, leap)
+        taken = op.ScatterElements(full(count(leap), 0), reached, full(count(reached), 1))
+        return Rows(longest * taken[:-1], self._bounds)
+
+
+class Sides(NamedTuple):
+    """The first texts of all pairs come first, and then the second ones.
+
+    Attributes:
+        texts, others: int64 [tokens], each token's text, and the other text of its pair.
+    """
+
+    texts: Value
+    others: Value
+
+    @classmethod
+    def of(cls, tokens: Tokens) -> "Sides":
+        texts, size = owners(tokens.bounds), op.Max(count(tokens.bounds) - 1, 2)
+        return cls(texts, (texts + size / 2) % size)
+
+    def in_both(self, keys: Value) -> Value:
+        """Whether the other text has that int64 [tokens] too."""
+        spread = keys * BASE
+        return is_among(spread + self.texts, spread + self.others)
+
+
+def overlap(tokens: Tokens, known: Value) -> tuple[Value, Value]:
+    """As `features/overlap.py`: bool [tokens], and float32 [pairs, figures]."""
+    sides, hashes, lengths = Sides.of(tokens), tokens.hashes, tokens.lengths
+    words = known & sides.in_both(hashes)
+    neighbours = known & previous(known, False)
+    neighbours &= sides.in_both(pair_keys(previous(hashes, 0), hashes))
+    figures = []
+    for shared, size in ((words, lengths), (neighbours, op.Max(lengths - 1, 0))):
+        hits = diff(take(bounds_of(shared.cast(INT64)), tokens.bounds)).cast(FLOAT)
+        total = size.cast(FLOAT)
+        figures += [2.0 * hits / op.Max(total, 1.0) - 1.0, op.Log(1.0 + total - hits) - 1.0]
+    by_text = op.Concat(*(op.Unsqueeze(figure, [1]) for figure in figures), axis=1)
+    return words, op.Concat(*halves(by_text), axis=1)
+
+
+def halves(by_text: Value) -> tuple[Value, Value]:
+    """The rows of the pairs' first texts, and those of their second ones."""
+    pairs = count(by_text) / 2
+    return by_text[:pairs], by_text[pairs:]
