@@ -157,6 +157,8 @@ def test_a_saved_model_gives_way_to_one_with_other_labels(run, trained_job, monk
     graphs = [one for one in gc.get_objects() if issubclass(type(one), tf.Graph)]
     old = [weakref.ref(graph) for graph in graphs if graph not in earlier]
     del graphs
+    table = server.servable._model._loaded.signatures["serving_default"].captured_inputs[0]
+    assert tf.raw_ops.LookupTableSizeV2(table_handle=table) > 0
     gc.freeze()
     capsys.readouterr()
     shutil.copytree(other.run_dir / "export/1", "models/2")
@@ -168,3 +170,5 @@ def test_a_saved_model_gives_way_to_one_with_other_labels(run, trained_job, monk
     weights.write_bytes(whole)
     assert settled(server, watcher)[1]["classes"] == list(other.labels)
     assert old and not [graph for graph in old if graph()]
+    with pytest.raises(tf.errors.NotFoundError):
+        tf.raw_ops.LookupTableSizeV2(table_handle=table)

@@ -1,6 +1,7 @@
 """A SavedModel as the server calls it."""
 
 import contextlib
+import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format  # type: ignore[import-untyped]
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
 from tfgcnn.base import files
@@ -26,6 +28,7 @@ class LoadedExport:
         try:
             with plain_path(version) as plain, _gradients_dropped():
                 self._loaded = tf.saved_model.load(plain)
+                _free_tables_with(self._loaded)
                 check_warmup(Path(plain, EXTRA_ASSETS))
             names = self._loaded.signatures["serving_default"].structured_input_signature[1]
             self.signature_defs = _signature_defs(version)
@@ -75,6 +78,19 @@ def _gradients_dropped() -> Iterator[None]:
         for name in set(registry) - before:
             if registry[name]["type"].__module__.endswith("function_deserialization"):
                 del registry[name]
+
+
+def _free_tables_with(loaded: Any) -> None:
+    """TensorFlow itself keeps a loaded hash table until the process ends."""
+
+    def destroy(handles: list[tf.Tensor]) -> None:
+        with context.eager_mode():  # The collector may call this while a function is traced.
+            for handle in handles:
+                tf.raw_ops.DestroyResourceOp(resource=handle)
+
+    captured = (one for function in loaded.signatures.values() for one in function.captured_inputs)
+    handles = [tensor for tensor in captured if tensor.dtype == tf.resource]
+    weakref.finalize(loaded, destroy, handles).atexit = False
 
 
 def _signature_defs(version: Path) -> dict[str, Any]:
