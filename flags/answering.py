@@ -1,6 +1,5 @@
 """What `predict` and `score` share: each record of the input in, and its result out."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,6 @@ from tfgcnn.data.formats import tfds
 from tfgcnn.data.opening import is_pipe
 from tfgcnn.data.sources import read_options
 from tfgcnn.data.unlabelled import open_texts
-from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 
 from .predictions import Results, open_results
@@ -18,25 +16,23 @@ from .result_formats import ResultFormat
 
 
 def stream_results(
-    folder: RunFolder,
+    load: Callable[[], tfgcnn.Run],
     record: RunRecord,
     answer: Callable[[tfgcnn.Run, list[Any]], Results],
     form: ResultFormat,
     top_k: int | None,
     input: str = "-",
     output: str = "-",
-    device: str = "auto",
     json: bool = False,
     escape_formulas: bool | None = None,
     **data_flags: Any,
 ) -> str:
-    """Returns the input's name."""
+    """Returns the input's name. `load` gives the same run each time."""
     config = record.config
     settings = data_settings(record, **data_flags)
     options = read_options(settings, record.columns, config.target_type, labelled=False)
     if tfds.is_tfds(input):
         input = tfds.with_split(input, "test", settings.data_dir) or input
-    load = functools.cache(lambda: tfgcnn.load(folder.path, device=device))
     # A file's faults come before the slow load. Opening a pipe waits for its first line, though.
     if input == "-" or is_pipe(input):
         load()

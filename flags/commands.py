@@ -1,6 +1,7 @@
 """One function for each command. Each takes its typed flags as keyword arguments."""
 
 import collections
+import functools
 import json as json_module
 import shlex
 from collections.abc import Callable
@@ -9,11 +10,12 @@ from typing import Any
 import tfgcnn
 from tfgcnn.api.arguments import require_one_source, use_settings, wrong_command
 from tfgcnn.api.request import Request
-from tfgcnn.api.run import export_with_report, find_run
+from tfgcnn.api.run import export_with_report, find_run, record_of
 from tfgcnn.api.serve import serve
 from tfgcnn.api.train import fulfil
 from tfgcnn.base.log import counted, cut_note, limit_note, logger, printable
 from tfgcnn.review.inspect import inspection, usable_rows
+from tfgcnn.runs.exports import find_export
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import resolve
@@ -96,8 +98,7 @@ def evaluate(
 def predict(
     run_dir: str | None = None, batch_size: int | None = None, explain: bool = False, **flags: Any
 ) -> None:
-    folder = find_run(run_dir)
-    record = _record(folder, "predict")
+    record, load = _open(run_dir, "predict", flags.pop("device", "auto"))
     names = "top_k", "threshold", "beam_size", "max_new_tokens"
     given = {name: flags.pop(name, None) for name in names}
     settings = use_settings(record, "predict", explain=explain or None, **given)
@@ -114,7 +115,7 @@ def predict(
             seen.update(name for name in ("truncated", "hit_limit") if result.get(name))
         return results
 
-    name = stream_results(folder, record, answer, form, settings.get("top_k"), **flags)
+    name = stream_results(load, record, answer, form, settings.get("top_k"), **flags)
     if seen["abstained"]:
         logger.info(
             f"Gave no label to {seen['abstained']:,} of {counted(seen['all'], 'text')} "
@@ -133,8 +134,8 @@ def score(run_dir: str | None = None, batch_size: int | None = None, **flags: An
     def answer(run: tfgcnn.Run, texts: list[Any]) -> Results:
         return run.score(texts, batch_size=batch_size)
 
-    folder = find_run(run_dir)
-    stream_results(folder, _record(folder, "score"), answer, SCORES, None, **flags)
+    record, load = _open(run_dir, "score", flags.pop("device", "auto"))
+    stream_results(load, record, answer, SCORES, None, **flags)
 
 
 def generate(
@@ -144,9 +145,8 @@ def generate(
     json: bool = False,
     **settings: Any,
 ) -> None:
-    folder = find_run(run_dir)
-    _record(folder, "generate")
-    run = tfgcnn.load(folder.path, device=device)
+    _, load = _open(run_dir, "generate", device)
+    run = load()
     if json:
         _print_json({"output": run.generate(prompt, **settings)})
     else:
@@ -165,11 +165,16 @@ def export(
         show(printable(str(path)))
 
 
-def _record(folder: RunFolder, command: str) -> RunRecord:
-    record = read_record(folder.in_use)
+def _open(
+    run_dir: str | None, command: str, device: str
+) -> tuple[RunRecord, Callable[[], tfgcnn.Run]]:
+    """Loading is slow, so it is left until the flags are checked. Only an export cannot wait."""
+    folder = find_run(run_dir)
+    load = functools.cache(lambda: tfgcnn.load(folder.path, device=device))
+    record = record_of(load()) if find_export(folder.path) else read_record(folder.in_use)
     if command not in record.config.task.commands:
         raise wrong_command(record, command)
-    return record
+    return record, load
 
 
 def _print_json(value: Any) -> None:

@@ -106,10 +106,11 @@ def inspection_table(found: dict[str, Any]) -> list[str]:
 
 
 def _headline(metrics: dict[str, Any]) -> str:
-    if "unknown_rate" in metrics:
-        bits = metrics.get("bits_per_character")
+    if "perplexity" in metrics and "exact_match" not in metrics:
+        bits, unknown = metrics.get("bits_per_character"), metrics.get("unknown_rate")
         return (
-            f"perplexity {metrics['perplexity']:,.2f} with {metrics['unknown_rate']:.2%} unknown, "
+            f"perplexity {metrics['perplexity']:,.2f}"
+            + (", " if unknown is None else f" with {unknown:.2%} unknown, ")
             + ("" if bits is None else f"{bits:.4f} bits per character, ")
             + f"loss {metrics['loss']:.4f} on {counted(metrics['count'], 'token')}"
         )

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-import tempfile
+import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,22 +20,20 @@ from collections.abc import Iterator
 
 from tfgcnn.api.driver import stop_after
 from tfgcnn.api.messages import naming_arguments
+from tfgcnn.api.opening import packed, unpacked
 from tfgcnn.api.pipeline import Calibrated
 from tfgcnn.api.request import Request
-from tfgcnn.api.run import Run, after_training, open_model
-from tfgcnn.base import tf_setup
+from tfgcnn.api.run import Run, after_training
+from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.table import as_cell
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.runs.record import read_record
 from tfgcnn.settings.config import FLAGS, OPTIONS, unknown_flag
 from tfgcnn.settings.training_flags import DeviceConfig
 
 __all__ = ["TextClassifier"]
-
-_NEEDED_FILES = ("*.json", "features.npz", "best.npz")
 
 
 class _InvalidInput(UserError, ValueError):
@@ -90,12 +88,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             check_consistent_length(texts, columns["weight"])
             flags["weight_column"] = "weight"
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        with _scratch() as folder, tf_setup.hushed(logger, logging.WARNING):
+        with files.scratch() as folder, tf_setup.hushed(logger, logging.WARNING):
             request = Request.of(folder, train_data=rows, target="label", **flags)
             model = stop_after(Calibrated, request).model
             run = after_training(RunFolder(Path(folder)), model)
-            paths = (path for pattern in _NEEDED_FILES for path in Path(folder).rglob(pattern))
-            self._files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        self._files = packed(model)
         self._run, self.classes_ = run, classes
         return self
 
@@ -116,13 +113,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     @functools.cached_property
     def _run(self) -> Run:
         """After unpickling."""
-        with _scratch() as folder:
-            for name, content in self._files.items():
-                path = Path(folder, name.replace("\\", "/"))  # Format 1 kept Windows's own names.
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(content)
-            stored, device = RunFolder(Path(folder)), self.get_params().get("device") or "auto"
-            return Run(stored, open_model(stored, read_record(stored), DeviceConfig(device)))
+        device = DeviceConfig(self.get_params().get("device") or "auto")
+        return Run(RunFolder(Path(os.devnull)), unpacked(self._files, device))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_run"}
@@ -132,9 +124,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.string = tags.input_tags.one_d_array = True
         tags.input_tags.two_d_array = False
         return tags
-
-
-_scratch = functools.partial(tempfile.TemporaryDirectory, prefix="tfgcnn-")
 
 
 def _check(flags: dict[str, Any]) -> None:

@@ -1,10 +1,8 @@
 """Checking what a caller asks of a run against what that run is."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.sources import Texts
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import flags_of, refuse_misfits
@@ -45,31 +43,3 @@ def require_one_source(data: Any, config: DataConfig, name: str = "data") -> Non
         raise UserError(f"Give the data to evaluate on: either {name}, or {ways}.")
     if files and (config.text_column or config.label_column):
         raise UserError(f"--{files[0]} has no columns. Leave the column flags out.")
-
-
-def as_texts(texts: Any, method: str) -> list[Texts]:
-    texts = _as_list(texts, f"{method} takes a list of strings", f"{method}([text])")
-    for number, text in enumerate(texts, 1):
-        if not isinstance(text, str):
-            raise UserError(f'Text {number} is {text!r:.60}. Give a string: "" for a missing one.')
-    return [(text,) for text in texts]
-
-
-def as_pairs(pairs: Any) -> list[Texts]:
-    wanted = "This run takes a list of (text, text_pair)"
-    rows = _as_list(pairs, wanted, "predict([(text, text_pair)])")
-    for number, row in enumerate(rows, 1):
-        is_row = hasattr(row, "__len__") and not isinstance(row, str | Mapping | set)
-        if not (is_row and len(row) == 2 and all(isinstance(text, str) for text in row)):
-            raise UserError(f"{wanted}, but item {number} is {row!r:.60}. Give two strings.")
-    return list(map(tuple, rows))
-
-
-def _as_list(items: Any, wanted: str, for_one: str) -> list[Any]:
-    if (
-        isinstance(items, str | bytes | Mapping)
-        or hasattr(items, "columns")
-        or not isinstance(items, Iterable)
-    ):
-        raise UserError(f"{wanted}, not a {type(items).__name__}. For one text, write {for_one}.")
-    return list(items)

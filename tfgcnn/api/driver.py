@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from tfgcnn.api import pipeline, resume
 from tfgcnn.api.folds import cross_validate
+from tfgcnn.api.opening import open_model
 from tfgcnn.api.pipeline import Calibrated, Prepared, Read, Reported
 from tfgcnn.api.request import Plan, Request
-from tfgcnn.api.run import open_model
 from tfgcnn.api.tuning import tune
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError

@@ -6,6 +6,7 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.vectors import open_vectors
+from tfgcnn.runs.exports import refuse_export
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.catalog import TARGETS
@@ -80,6 +81,7 @@ def _fits(name: str, asked: Any, earlier: Any) -> bool:
 def _earlier_run(path: str, config: Config) -> RunRecord:
     folder = RunFolder(Path(path)).in_use
     if not folder.started:
+        refuse_export(Path(path), "init_from", "start a new run")
         raise UserError(f"{path} holds no run. Give --init_from a folder that training made.")
     if not folder.finished:
         raise UserError(f"{path} is unfinished. First finish it: --resume --run_dir={path}")

@@ -15,6 +15,7 @@ from tfgcnn.base.log import logger
 from tfgcnn.cluster.launch import is_in_cluster
 from tfgcnn.data.loading import SPLIT_FLAGS, is_path, with_absolute_paths
 from tfgcnn.engine.group import ALONE, WorkerGroup
+from tfgcnn.runs.exports import refuse_export
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import FLAGS, Config, parse_flag, resolve
@@ -119,6 +120,7 @@ class Request:
 
     def _check(self, folder: RunFolder) -> None:
         if not (self.resume and folder.started):
+            refuse_export(folder.path, "run_dir", "be resumed" if self.resume else "hold a new run")
             folder.check_free()
         if self.resume and not (folder.resumable or self.typed.keys() & _TRAINING_DATA):
             raise UserError(

@@ -1,5 +1,6 @@
 """`tfgcnn.load`, and the `Run` that it and `tfgcnn.train` return."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,8 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, runtime_checkable
 
 from tfgcnn.api.arguments import (
-    as_pairs,
-    as_texts,
     data_settings,
     require_one_source,
     use_settings,
@@ -16,15 +15,17 @@ from tfgcnn.api.arguments import (
 )
 from tfgcnn.api.export import export
 from tfgcnn.api.messages import naming_arguments
+from tfgcnn.api.opening import open_export, open_model, packed, unpacked
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import announce, is_path, reader
 from tfgcnn.data.sources import Texts
-from tfgcnn.engine.group import ALONE, WorkerGroup
+from tfgcnn.engine.exported import ExportedModel, unpickled_device
+from tfgcnn.inference.texts import as_pairs, as_texts
+from tfgcnn.runs.exports import find_export
 from tfgcnn.runs.folder import RunFolder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.settings.catalog import class_of
 from tfgcnn.settings.config import FLAGS, GENERATION
 from tfgcnn.settings.data_flags import DataConfig
 from tfgcnn.settings.options import Option
@@ -69,13 +70,15 @@ def _public(
 class Run:
     """A trained model. Get one from `tfgcnn.train` or `tfgcnn.load`.
 
+    A pickle of it holds the model, and needs no folder.
+
     Attributes:
-        run_dir: the run's folder.
+        run_dir: the run's folder, or the export that it was loaded from.
         labels: the label names, sorted. A run that gives no labels has none.
         metrics: the contents of metrics.json, or None if there is no whole one.
     """
 
-    def __init__(self, folder: RunFolder, model: "TrainedModel") -> None:
+    def __init__(self, folder: RunFolder, model: "TrainedModel | ExportedModel[Any]") -> None:
         self._model = model
         self._folder = RunFolder(folder.path.absolute())
         self.run_dir: Path = folder.path
@@ -88,6 +91,19 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<tfgcnn.Run {self.run_dir}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**vars(self), "_folder": str(self._folder.path), "run_dir": str(self.run_dir)}
+        if not isinstance(model := self._model, ExportedModel):
+            with model.device_scope():
+                state["_model"] = {"files": packed(model), "device": model.device}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._folder, self.run_dir = RunFolder(Path(state["_folder"])), Path(state["run_dir"])
+        if isinstance(stored := state["_model"], dict):
+            self._model = unpacked(stored["files"], unpickled_device(stored["device"]))
 
     @_public
     def predict(
@@ -146,7 +162,7 @@ class Run:
         """Returns a language model's continuation of `prompt`, without the prompt.
 
         The settings are those of the `generate` command; None means its default. `on_text` is
-        called with each token's text as soon as it is drawn.
+        called with each token's text as soon as it is drawn; for an export, once with them all.
         """
         if not isinstance(self._model, _LanguageModel):
             raise wrong_command(self._model.record, "generate")
@@ -233,8 +249,23 @@ class Run:
     def _read(self, data: Any, split: str, options: DataConfig) -> Any:
         record = self._model.record
         data = _PATH.parse(f"{split}_data", data) if is_path(data) else data
-        announce(found := reader(record.config)(data, split, options, record.columns))
+        read = functools.partial(reader(record.config), split=split, config=options)
+        if isinstance(self._model, ExportedModel) and self._model.may_be_soft:
+            found = _as_labels_or_soft(functools.partial(read, remembered=record.columns), data)
+        else:
+            found = read(data, remembered=record.columns)
+        announce(found)
         return found
+
+
+def _as_labels_or_soft(read: Callable[..., Any], data: Any) -> Any:
+    data = list(data) if isinstance(data, Iterator) else data
+    try:
+        return read(data)
+    except UserError:
+        with contextlib.suppress(UserError):
+            return read(data, target_type="soft")
+        raise
 
 
 @_public
@@ -249,6 +280,11 @@ def export_with_report(
     **given: Any,
 ) -> tuple[Path, dict[str, Any]]:
     """`Run.export`, with what the command prints beside the path."""
+    if isinstance(run._model, ExportedModel):
+        raise UserError(
+            f"{run.run_dir} is an export, which cannot be exported again. "
+            "Give --run_dir a run's folder."
+        )
     record, valid = run._model.record, None
     settings = use_settings(record, "export", **given)
     if valid_data is not None:
@@ -271,9 +307,15 @@ def load(
     device: str = "auto",
     replicas: int | None = None,
 ) -> Run:
-    """Opens a run: by default the newest finished one under `runs/`."""
+    """Opens a run: by default the newest finished one under `runs/`.
+
+    It also opens an export: a SavedModel, the newest in a folder of versions, or an .onnx file.
+    The last needs no TensorFlow.
+    """
     settings = DeviceConfig(device=device, replicas=replicas)
     folder = find_run(run_dir)
+    if found := find_export(folder.path):
+        return Run(folder, open_export(found, settings))
     source = folder.in_use
     model = open_model(source, read_record(source), settings)
     if source != folder:
@@ -283,20 +325,15 @@ def load(
     return Run(folder, model)
 
 
-def open_model(
-    folder: RunFolder, record: RunRecord, settings: DeviceConfig, group: WorkerGroup = ALONE
-) -> "TrainedModel":
-    tf_setup.load_tensorflow()
-    from tfgcnn.engine.training.devices import choose_devices
-
-    return class_of(record.config.task)(folder, record, choose_devices(settings, group))
-
-
 def after_training(folder: RunFolder, model: "TrainedModel") -> Run:
     """Also frees what only training needed."""
     if model.task.model.count_params() >= _WORTH_COLLECTING:
         tf_setup.give_back_memory()
     return Run(folder, model)
+
+
+def record_of(run: Run) -> RunRecord:
+    return run._model.record
 
 
 def find_run(run_dir: str | os.PathLike[str] | None) -> RunFolder:

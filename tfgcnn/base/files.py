@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import shutil
+import tempfile
 import time
 import uuid
 import zipfile
@@ -103,6 +104,27 @@ def read_arrays(path: Path, what: str = "file") -> dict[str, np.ndarray]:
         raise DamagedFile(path, error.strerror) from None
     except (OSError, EOFError, ValueError, RuntimeError, TypeError, zipfile.BadZipFile):
         raise DamagedFile(path, f"the {what} is damaged") from None
+
+
+def scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tfgcnn-")
+
+
+def packed(folder: Path) -> dict[str, bytes]:
+    """Every file under `folder`, by its path within it."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+@contextlib.contextmanager
+def unpacked(contents: Mapping[str, bytes]) -> Iterator[Path]:
+    """Yields a temporary folder that has those files."""
+    with scratch() as folder:
+        for name, content in contents.items():
+            path = Path(folder, name.replace("\\", "/"))  # Format 1 kept Windows's own names.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        yield Path(folder)
 
 
 def looked_up(path: Path) -> Path:

@@ -16,6 +16,7 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.base.liveness import report_progress
 from tfgcnn.data.sources import Texts
+from tfgcnn.engine.exported import in_batches
 from tfgcnn.engine.group import ALONE
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.layers.quantized import quantize
@@ -33,7 +34,6 @@ from tfgcnn.settings.model_flags import ModelConfig
 
 TaskType = TypeVar("TaskType", bound=Task)
 Item = TypeVar("Item")
-PREDICTION_BATCH = 4096  # The graph groups them by length.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,6 +133,19 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
     def device_scope(self) -> contextlib.AbstractContextManager[object]:
         return self._devices.scope()
 
+    @property
+    def device(self) -> str:
+        """The --device that it was opened with."""
+        return self._devices.settings.device
+
+    def keep(self, folder: RunFolder) -> None:
+        """Writes the few files that it takes to open this model again."""
+        self.record.write(folder)
+        source = folder.refit if self.record.refitted else folder
+        self.lexicon.keep(source)
+        checkpoints = Checkpoints(source.checkpoints, self.lexicon.checksums())
+        checkpoints.save_best(self.step, self._arrays())
+
     def like(self, folder: RunFolder, record: RunRecord) -> Self:
         """Another model, on the same devices."""
         return type(self)(folder, record, self._devices)
@@ -181,8 +194,7 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
     def _in_batches(
         self, answer: Callable[..., list[Item]], rows: Sequence[Texts], batch_size: int | None
     ) -> list[Item]:
-        size = batch_size or PREDICTION_BATCH
-        batches = (rows[start : start + size] for start in range(0, len(rows), size))
+        batches = in_batches(rows, batch_size)
         return [result for batch in batches for result in self._answered(answer, batch)]
 
     def _answered(self, answer: Callable[..., Item], rows: Sequence[Texts]) -> Item:

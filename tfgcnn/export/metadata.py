@@ -9,7 +9,7 @@ from tfgcnn.base.version import VERSION
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.inference.onnx_file import METADATA_KEY, PRODUCER, ROLES_KEY, checksum_entry
 from tfgcnn.inference.roles import RoleTable
-from tfgcnn.tasks.classify.word_spans import roles_of
+from tfgcnn.tasks.classify.roles import roles_of
 
 if TYPE_CHECKING:
     import onnx

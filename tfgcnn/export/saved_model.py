@@ -12,6 +12,7 @@ from tfgcnn.engine.paths import plain_path
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.quantization import Quantization
 from tfgcnn.export.warmup import write_warmup
+from tfgcnn.runs.exports import METADATA
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, versions_in
 
 
@@ -43,6 +44,7 @@ def write_saved_model(
                 write_warmup(Path(plain, EXTRA_ASSETS), servable.inputs)
         except tf.errors.OpError as error:
             raise files.WriteError(version, files.system_reason(error.message)) from None
+        (partial / METADATA).write_text(model.metadata(**settings).to_json(), "ascii")
         if quantization:
             size = sum(path.stat().st_size for path in partial.rglob("*") if path.is_file())
             quantization.report["folder_bytes"] = size

@@ -6,6 +6,8 @@ import json
 from ..base.errors import UserError
 
 FORMAT_VERSION = 1
+# A SavedModel without metadata does not show whether it learned from labels or probabilities.
+UNKNOWN_TARGET = "label or soft"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Metadata:
 
     Attributes:
         labels: in the order of the `probabilities`.
-        target, tokens, max_length, task, context: the run's flags.
+        target, tokens, max_length, task: the run's flags.
         threshold: the export's --threshold.
         thresholds: each label's for multi_label, with any --threshold applied.
         pairs: whether it takes a `text_pair` too.
@@ -33,10 +35,13 @@ class Metadata:
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     spread: float | None = None
     task: str = "classify"
-    context: str | None = None
     beam_size: int | None = None
     max_new_tokens: int | None = None
     format_version: int = FORMAT_VERSION
+
+    def thresholds_under(self, threshold: float) -> list[float]:
+        """For multi_label. A --threshold other than 0 takes the place of every label's own."""
+        return [threshold] * len(self.labels) if threshold else self.thresholds or []
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), allow_nan=False)

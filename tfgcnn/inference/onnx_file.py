@@ -52,12 +52,12 @@ class OnnxFile:
         except OSError as error:
             raise UserError(
                 f"Cannot read {self.path}: {error.strerror}. Give a file that "
-                "`tfgcnn export --format=onnx` wrote."
+                "tfgcnn's export wrote with --format=onnx."
             ) from None
         except (KeyError, ValueError):
             raise UserError(
-                f"Cannot read {self.path}: it is damaged or incomplete. Copy it again, or write "
-                "it again with `tfgcnn export --format=onnx`."
+                f"Cannot read {self.path}: it is damaged or incomplete. Copy it again, or "
+                "export it again from its run."
             ) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -110,7 +110,7 @@ class OnnxFile:
         if not (ours or METADATA_KEY in entries or self._size == 0):
             raise UserError(
                 f"{self.path} is not a model that tfgcnn exported. Give a file that "
-                "`tfgcnn export --format=onnx` wrote."
+                "export wrote with --format=onnx."
             )
         return entries
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 import onnxruntime
 
 from ..base.errors import UserError
-from .onnx_file import OnnxFile
+from .onnx_file import ROLES_KEY, OnnxFile
+from .roles import RoleTable
 
 Outputs = dict[str, np.ndarray]
 
@@ -66,6 +67,9 @@ class OnnxModel:
             with ThreadPoolExecutor(threads) as pool:
                 parts = list(pool.map(answer, chunks))
         return {name: np.concatenate([part[name] for part in parts]) for name in self._names}
+
+    def roles(self, characters: Iterable[str]) -> dict[int, str]:
+        return RoleTable.from_json(self.file.entries[ROLES_KEY]).look_up(characters)
 
     def _chunk(self, sides: Sequence[Sequence[bytes]], lengths: Sequence[np.ndarray]) -> Outputs:
         inputs = {}

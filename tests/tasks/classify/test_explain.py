@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,13 +17,19 @@ from tests.helpers import CUES, ODD_TEXTS, make_rows
 from tests.jobs import assert_same_results
 from tfgcnn import UserError
 from tfgcnn.base.formatting import utf8
-from tfgcnn.engine.text.tokenizer import tokenize
-from tfgcnn.settings.task_flags import TextConfig
-from tfgcnn.tasks.classify.word_spans import word_spans
+from tfgcnn.engine.text.tokenizer import split, tokenize
+from tfgcnn.inference.metadata import Metadata
+from tfgcnn.inference.word_spans import word_spans
+from tfgcnn.tasks.classify.roles import roles_of
 
 
-def words(text, **flags):
-    return [text[start:end] for start, end in word_spans([text], TextConfig(**flags))[0]]
+def words(text, tokens="word", max_length=2048):
+    def truncates(start):
+        return len(split(tf.constant(utf8([start])), tokens).values) > max_length
+
+    metadata = Metadata([], "number", 0, None, False, tokens, max_length)
+    spans = word_spans(text, roles_of(set(text), tokens), metadata, truncates)
+    return [text[start:end] for start, end in spans]
 
 
 def highest(explanation):
@@ -49,14 +56,12 @@ def test_words_are_given_as_written_and_only_as_far_as_the_model_reads():
     )
     assert words("a, b's\tc", tokens="whitespace") == ["a,", "b's", "c"]
     assert words("ดีไม่ได้") == ["ดี", "ไ", "ม่", "ไ", "ด้"]
-    assert words("") == words(" \0\n") == [] == word_spans([], TextConfig())
+    assert words("") == words(" \0\n") == []
 
 
 @settings(max_examples=25)
 @given(st.text(max_size=30))
 def test_the_words_hold_all_of_a_texts_tokens(text):
-    import tensorflow as tf
-
     whole, joined = tokenize(tf.constant(utf8([text, " ".join(words(text))]))).to_list()
     assert sorted(b"".join(whole)) == sorted(b"".join(joined))
 

@@ -1,5 +1,6 @@
 """Calibration, abstention and balanced classes."""
 
+import functools
 import json
 
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow as tf
 import tfgcnn
 from flags.result_formats import _rankable
 from tests.helpers import assert_same, make_rows, probabilities, train_tiny
+from tfgcnn.inference.results import results_of
 from tfgcnn.tasks.classify.calibration import fit_path_weights
 from tfgcnn.tasks.classify.metrics import confidence
 
@@ -109,12 +111,14 @@ def test_balanced_classes_give_a_doubtful_text_to_the_rare_label():
 def test_answers_that_float32_calls_certain_can_be_ranked_and_cut_by_a_typed_threshold(run):
     task, logits = run._model.task, tf.constant([[gap, 0.0, 0.0] for gap in range(18, 28)])
     answers = {name: part.numpy() for name, part in task.answers(logits, 0).items()}
+    answers["truncated"] = np.zeros(10, bool)
+    results = functools.partial(results_of, answers, run._model.metadata(), None)
     assert len(set(answers["probabilities"][:, 0])) <= 2
-    chances = np.array([result["probability"] for result in task.results(answers, None, 0)])
+    chances = np.array([result["probability"] for result in results(0)])
     np.testing.assert_allclose(1 - chances, 2 * np.exp(-np.arange(18, 28)), rtol=1e-3)
     assert len({_rankable(chance) for chance in chances}) == 10
     for point in confidence.metrics(chances, np.ones(10), 0)["coverage_curve"]:
         typed = float(str(point["rounded_threshold"]))
         exported = task.answers(logits, typed)["label"].numpy() != b""
-        predicted = [result["label"] is not None for result in task.results(answers, None, typed)]
+        predicted = [result["label"] is not None for result in results(typed)]
         assert exported.mean() == np.mean(predicted) == point["coverage"]

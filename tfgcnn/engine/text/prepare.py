@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, cut_note, listed, logger
 from tfgcnn.data.group_split import grouped_folds, grouped_split
-from tfgcnn.data.labels import label_key
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.split import (
     FEWEST_VALID_ROWS,
@@ -19,13 +18,13 @@ from tfgcnn.data.split import (
     stratified_split,
 )
 from tfgcnn.engine.group import ALONE, WorkerGroup
+from tfgcnn.engine.text.known_labels import UNSEEN_LABEL, match_labels, warn_of_other_labels
 from tfgcnn.engine.text.store import TokenStore, cached_store, temporary_store
 from tfgcnn.engine.text.vocabulary import Vocabulary, build_vocabulary
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.data_flags import IN_MEMORY, MOST_VALID_TRANSLATIONS, VALID_FRACTION
 from tfgcnn.settings.task_flags import TextConfig
 
-UNSEEN_LABEL = -1
 _MOST_SKEW = 0.5
 _NO_VALIDATION = "Training without validation, so the last weights are kept."
 
@@ -175,20 +174,7 @@ def tokenized(
         logger.warning(
             cut_note(data.name, store.cut, len(store.sides) * data.size, config.max_length)
         )
-    label_ids, unseen = match_labels(data, labels)
-    matches = zip(data.label_counts, label_ids, strict=False)
-    if merged := [
-        f"{name!r} as {labels[n]!r}" for name, n in matches if n >= 0 and name != labels[n]
-    ]:
-        logger.warning(
-            f"{data.name}: merged labels with the model's, reading {listed(merged, 30)}."
-        )
-    if unseen:
-        logger.warning(
-            f"{data.name} has labels that the model never saw: "
-            f"{listed([repr(label) for label in unseen])}. "
-            f"Their {counted(sum(unseen.values()), 'row')} will count as wrong."
-        )
+    warn_of_other_labels(data, labels)
     return Part(data, store, np.arange(data.size))
 
 
@@ -208,11 +194,3 @@ def _explain_split(
             f"Too few different {unit}s to split, so kept wholly in training: "
             f"{listed([repr(labels[number]) for number in rare])}."
         )
-
-
-def match_labels(data: ScannedData, labels: Sequence[str]) -> tuple[np.ndarray, dict[str, int]]:
-    """Returns the `label_ids` and `unseen_labels` of `Examples`. A number is output 0."""
-    known = {label_key(label): number for number, label in enumerate(labels)}
-    ids = {name: known.get(label_key(name), UNSEEN_LABEL) for name in data.label_counts}
-    unseen = {name: n for name, n in data.label_counts.items() if n and ids[name] == UNSEEN_LABEL}
-    return np.array(list(ids.values()) or [0], np.int32), unseen

@@ -22,7 +22,6 @@ from tfgcnn.tasks.classify.features.word_features import Features, WordFeatures
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Classifier
 
 Labelled: TypeAlias = RowBatches[Examples]
-Results: TypeAlias = list[dict[str, Any]]
 
 # For gradients summed over a batch. The large start makes the steps of a rare n-gram plain gradient
 # descent, which tends to the small weights that a support vector machine has.
@@ -145,16 +144,6 @@ class ClassifierTask(abc.ABC):
         """The export's outputs."""
 
     @abc.abstractmethod
-    def results(
-        self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
-    ) -> Results:
-        """What `predict` makes of a batch of `answers`, under the threshold `least`."""
-
-    @abc.abstractmethod
-    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
-        """A batch of `answers` on the scale of an explanation: float64 [batch, outputs]."""
-
-    @abc.abstractmethod
     def _first_path_weights(self) -> Mapping[str, float]: ...
 
     @abc.abstractmethod
@@ -199,18 +188,6 @@ class ClassifierTask(abc.ABC):
 def total(values: tf.Tensor) -> tf.Tensor:
     """Sums over the batch, in float64."""
     return tf.squeeze(tf.reduce_sum(tf.cast(values, tf.float64), axis=0, keepdims=True), 0)
-
-
-def ranked(
-    probabilities: np.ndarray, labels: Sequence[str], top_k: int | None
-) -> list[dict[str, float]]:
-    """Each row's probabilities by label, the likeliest first."""
-    order = tf.math.top_k(probabilities, min(top_k or len(labels), len(labels))).indices.numpy()
-    chances = np.take_along_axis(probabilities, order, axis=1).tolist()
-    return [
-        {labels[number]: chance for number, chance in zip(numbers, values, strict=True)}
-        for numbers, values in zip(order.tolist(), chances, strict=True)
-    ]
 
 
 def for_each_row(values: Any, like: tf.Tensor) -> tf.Tensor:

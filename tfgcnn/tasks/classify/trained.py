@@ -10,42 +10,40 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import utf8
+from tfgcnn.base.liveness import report_progress
 from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.engine.text.prepare import Part, prepare, tokenized, warn_of_trained_rows
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
-from tfgcnn.engine.trained import PREDICTION_BATCH, Servable, TrainedModel
+from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.inference.metadata import Metadata
+from tfgcnn.inference.predictor import Predictor
+from tfgcnn.inference.results import Results
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.tasks.classify.compact import make_compact
 from tfgcnn.tasks.classify.examples import Examples
-from tfgcnn.tasks.classify.explanation import add_explanations
 from tfgcnn.tasks.classify.findings import Tally
 from tfgcnn.tasks.classify.models.classifier import NETWORK
+from tfgcnn.tasks.classify.roles import roles_of
 from tfgcnn.tasks.classify.serving import Serving
 from tfgcnn.tasks.classify.setup import set_up
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
 from tfgcnn.tasks.classify.targets.number import Number
-from tfgcnn.tasks.classify.task import ClassifierTask, Labelled, Results
+from tfgcnn.tasks.classify.task import ClassifierTask, Labelled
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
 from tfgcnn.tasks.classify.warm_start import WarmStart
 
 # The most rows, and scores of one path, to fit the mix on.
 _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
-_ANSWER_CELLS = 4_000_000  # The most probabilities to ask for at once.
 # Explaining a text costs about the square of its length. The report stops at this sum of those.
 _EXPLAINED_SQUARES = 10_000**2
 
 
 class TrainedClassifier(TrainedModel[ClassifierTask]):
     set_up = staticmethod(set_up)
-
-    @property
-    def _most_at_once(self) -> int:
-        return min(max(_ANSWER_CELLS // max(len(self.record.labels), 1), 1), PREDICTION_BATCH)
 
     def _new_task(self) -> ClassifierTask:
         record = self.record
@@ -144,29 +142,20 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         examples = Examples.of(part, self.lexicon, self.record.labels, self._threshold(threshold))
         return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
 
-    def predict(
-        self,
-        rows: Sequence[Texts],
-        batch_size: int | None = None,
-        top_k: int | None = None,
-        threshold: float | None = None,
-        explain: bool = False,
-    ) -> Results:
-        def answer(*texts: tf.Tensor) -> Results:
-            outputs = self._outputs(*texts)
-            results = self.task.results(outputs, top_k, self._threshold(threshold))
-            for result, cut in zip(results, outputs["truncated"].tolist(), strict=True):
-                result["truncated"] = cut
-            return results
+    def predict(self, rows: Sequence[Texts], **settings: Any) -> Results:
+        return self._predictor.predict(rows, **settings)
 
-        results = self._in_batches(answer, rows, batch_size or self._most_at_once)
-        if explain:
-            self._explain(rows, results)
-        return results
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        # Unlike an export, a run keeps its tuned thresholds, for a --threshold of 0.
+        metadata = dataclasses.replace(self.metadata(threshold=0), threshold=self._threshold(None))
+        return Predictor(metadata, self._outputs, functools.partial(roles_of, kind=metadata.tokens))
 
-    def _outputs(self, *texts: tf.Tensor) -> dict[str, np.ndarray]:
+    def _outputs(self, *sides: list[bytes]) -> dict[str, np.ndarray]:
         """The export's, apart from its strings."""
-        outputs = self._serving.serve(*texts)
+        report_progress()
+        with tf.device(self._devices.names[0]):
+            outputs = self._serving.serve(*map(tf.constant, sides))
         return {
             name: output.numpy() for name, output in outputs.items() if output.dtype != tf.string
         }
@@ -188,12 +177,10 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             cases, longest = tally.findings.cases, 6 * self.record.config.text.max_length
             costs = [min(sum(map(len, case.row.texts)), longest) ** 2 for case in cases]
             cases = cases[: 1 + np.searchsorted(np.cumsum(costs), _EXPLAINED_SQUARES)]
-            self._explain([case.row.texts for case in cases], [case.result for case in cases])
+            self._predictor.explain(
+                [case.row.texts for case in cases], [case.result for case in cases]
+            )
         return tally.findings
-
-    def _explain(self, rows: Sequence[Texts], results: Results) -> None:
-        answer = functools.partial(self._answered, self._outputs)
-        add_explanations(self.task, answer, rows, results, self._most_at_once)
 
     def servable(self, task: ClassifierTask, **settings: Any) -> Servable:
         usual = task is self._exported and not settings

@@ -1,7 +1,9 @@
 """A language model on raw strings: what `score` and `generate` run, and what `export` saves."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.grouping import by_length
@@ -17,6 +19,7 @@ from tfgcnn.tasks.lm.task import LanguageTask
 from tfgcnn.tasks.lm.text import RunningText
 
 GENERATION_DEFAULTS = {name: declared.default for name, declared in GENERATION.items()}
+_FIELDS = ("log_probability", "tokens")
 _LINES_AT_ONCE = 64
 _STRINGS = tf.TensorSpec([None], tf.string)
 _WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
@@ -63,6 +66,12 @@ class LanguageServing(tf.Module):
         """A loaded signature has no optional inputs, so `generate` is `sample` with defaults."""
         plain = tf.function(lambda prompt: self.generate(prompt), [_STRINGS], autograph=False)
         return {"serving_default": self.score, "generate": plain, "sample": self.generate}
+
+
+def results_of(outputs: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """What `score` returns for a batch of the default signature's outputs."""
+    columns = (np.asarray(outputs[name]).tolist() for name in _FIELDS)
+    return [dict(zip(_FIELDS, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _log_probability(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:

@@ -29,6 +29,17 @@ def perplexity(loss: float) -> float:
     return math.exp(min(loss, _LARGEST_LOSS))
 
 
+def loss_metrics(loss_sum: float, count: int, kind: str, unknown: float | None = None) -> Metrics:
+    """Takes sums over `count` tokens of that kind."""
+    loss = loss_sum / count
+    metrics = {"count": count, "loss": loss, "perplexity": perplexity(loss)}
+    if unknown is not None:
+        metrics["unknown_rate"] = unknown / count
+    if kind == "char":
+        metrics["bits_per_character"] = loss / math.log(2)
+    return metrics
+
+
 class LanguageTask:
     """The `Task` of a language model."""
 
@@ -96,16 +107,8 @@ class LanguageTask:
         return totals if dropout_key is None else {**totals, "objective": totals["loss"]}, state
 
     def metrics(self, totals: Totals, batches: Windows) -> Metrics:
-        loss = float(totals["loss"] / totals["count"])
-        metrics = {
-            "count": int(totals["count"]),
-            "loss": loss,
-            "perplexity": perplexity(loss),
-            "unknown_rate": float(totals["unknown"] / totals["count"]),
-        }
-        if self.tokens == "char":
-            metrics["bits_per_character"] = loss / math.log(2)
-        return metrics
+        loss, count, unknown = (float(totals[name]) for name in ("loss", "count", "unknown"))
+        return loss_metrics(loss, int(count), self.tokens, unknown)
 
     def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
         """The seed is always the same, so a sample changes only as the model does."""

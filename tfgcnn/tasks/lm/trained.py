@@ -25,10 +25,9 @@ from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.data_flags import IN_MEMORY
 from tfgcnn.tasks.lm.generation import Generator, Sampling
-from tfgcnn.tasks.lm.serving import GENERATION_DEFAULTS, LanguageServing
+from tfgcnn.tasks.lm.serving import GENERATION_DEFAULTS, LanguageServing, results_of
 from tfgcnn.tasks.lm.task import LanguageTask
 
-_FIELDS = ("log_probability", "tokens")
 _SAMPLES = 3
 
 
@@ -102,13 +101,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
 
     def score(self, rows: Sequence[Texts], batch_size: int | None = None) -> list[dict[str, Any]]:
         score = self._serving.score.get_concrete_function()
-
-        def answer(lines: tf.Tensor) -> list[dict[str, Any]]:
-            outputs = score(lines)
-            columns = (outputs[name].numpy().tolist() for name in _FIELDS)
-            return [dict(zip(_FIELDS, row, strict=True)) for row in zip(*columns, strict=True)]
-
-        return self._in_batches(answer, rows, batch_size)
+        return self._in_batches(lambda lines: results_of(score(lines)), rows, batch_size)
 
     def generate(
         self,

@@ -1,7 +1,9 @@
 """A translator on raw strings: what `predict` runs and `export` saves."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.grouping import by_length
@@ -52,3 +54,9 @@ class TranslatorServing(tf.Module):
         """A loaded signature has no optional inputs, so the default one has `usual` built in."""
         plain = tf.function(lambda text: self.search(text, *usual), [_STRINGS], autograph=False)
         return {"serving_default": plain, "search": self.search}
+
+
+def results_of(outputs: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """What `predict` returns for a batch of a signature's outputs."""
+    rows = zip(*(np.asarray(outputs[name]).tolist() for name in OUTPUTS), strict=True)
+    return [dict(zip(OUTPUTS, (text.decode(), *rest), strict=True)) for text, *rest in rows]

@@ -1,5 +1,6 @@
 """Setting a translator up to train, and using a trained one."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,9 +19,10 @@ from tfgcnn.engine.text.prepare import Part, prepare, tokenized, warn_of_trained
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, Setup, TrainedModel
 from tfgcnn.engine.training.devices import Devices
+from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.report.findings import Case, Findings
 from tfgcnn.settings.config import Config
-from tfgcnn.tasks.translate.serving import OUTPUTS, TranslatorServing
+from tfgcnn.tasks.translate.serving import TranslatorServing, results_of
 from tfgcnn.tasks.translate.task import Decoding, Translations, TranslatorTask
 
 
@@ -101,9 +103,7 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
         return self._in_batches(search, rows, batch_size)
 
     def _searched(self, decoding: tuple[tf.Tensor, ...], texts: tf.Tensor) -> list[dict[str, Any]]:
-        found = self._serving.search.get_concrete_function()(texts, *decoding)
-        rows = zip(*(found[name].numpy().tolist() for name in OUTPUTS), strict=True)
-        return [dict(zip(OUTPUTS, (text.decode(), *rest), strict=True)) for text, *rest in rows]
+        return results_of(self._serving.search.get_concrete_function()(texts, *decoding))
 
     def findings(self, data: ScannedData | None, batches: Any, with_texts: bool) -> Findings | None:
         if data is None or batches is None:
@@ -114,6 +114,9 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
         return Findings(
             [Case(row, str(row.label), result["output"], result) for row, result in pairs]
         )
+
+    def metadata(self, **settings: Any) -> Metadata:
+        return dataclasses.replace(super().metadata(), **self.decoding(**settings)._asdict())
 
     def servable(self, task: TranslatorTask, **settings: Any) -> Servable:
         serving = self._serving if task is self.task else TranslatorServing(task)

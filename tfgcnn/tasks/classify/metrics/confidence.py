@@ -3,16 +3,11 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tfgcnn.base.formatting import Metrics
+from tfgcnn.inference.results import abstains
 
 _BINS = 10
-
-
-def abstains(confidences: np.ndarray, threshold: ArrayLike) -> np.ndarray:
-    """Compares at the precision of `confidences`, as the export does."""
-    return confidences < np.asarray(threshold, confidences.dtype)
 
 
 def metrics(confidences: np.ndarray, right: np.ndarray, threshold: float) -> Metrics:

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.engine.task import Totals
+
+Totals = Mapping[str, np.ndarray]
 
 
 def from_totals(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]) -> Metrics:
@@ -19,6 +22,21 @@ def from_totals(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]
     if "support" not in totals:  # Training steps do not count by label.
         return metrics
     return {**metrics, **by_label(totals, labels, unseen)}
+
+
+def of_several(
+    totals: Totals, labels: Sequence[str], unseen: Mapping[str, int], thresholds: Sequence[float]
+) -> Metrics:
+    """For multi_label. The loss is the mean over the texts and the labels."""
+    loss = float(totals["loss"] / totals["count"] / len(labels))
+    metrics: Metrics = {"count": int(totals["count"]), "loss": loss}
+    if "support" not in totals:
+        return metrics
+    metrics |= by_label(totals, labels, unseen)
+    for label, least in zip(labels, thresholds, strict=True):
+        metrics["per_label"][label]["threshold"] = least
+    everything = totals["predicted"].sum() + totals["support"].sum() + sum(unseen.values())
+    return {"micro_f1": float(2 * totals["hits"].sum() / max(everything, 1)), **metrics}
 
 
 def by_label(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]) -> Metrics:

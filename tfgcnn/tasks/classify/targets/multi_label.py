@@ -11,14 +11,12 @@ from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import Tensors, Totals
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
-from tfgcnn.tasks.classify.metrics import confidence, label_metrics
+from tfgcnn.tasks.classify.metrics import label_metrics
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
 from tfgcnn.tasks.classify.task import (
     ClassifierTask,
     Labelled,
-    Results,
     for_each_row,
-    ranked,
     total,
 )
 
@@ -43,18 +41,9 @@ class MultiLabel(ClassifierTask):
             self.model.linear.bias.assign(2 * shares - 1)
 
     def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
-        """The loss is the mean over the texts and the labels."""
-        loss = float(totals["loss"] / totals["count"] / len(self.labels))
-        metrics: Metrics = {"count": int(totals["count"]), "loss": loss}
-        if "support" not in totals:
-            return metrics
         examples = batches.examples
-        metrics |= label_metrics.by_label(totals, self.labels, examples.unseen_labels)
-        for label, least in zip(self.labels, self._least(examples.threshold), strict=True):
-            metrics["per_label"][label]["threshold"] = float(str(least))
-        everything = totals["predicted"].sum() + totals["support"].sum()
-        everything += sum(examples.unseen_labels.values())
-        return {"micro_f1": float(2 * totals["hits"].sum() / max(everything, 1)), **metrics}
+        least = self.thresholds(examples.threshold) if "support" in totals else []
+        return label_metrics.of_several(totals, self.labels, examples.unseen_labels, least)
 
     def fit_path_weights(
         self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
@@ -77,22 +66,6 @@ class MultiLabel(ClassifierTask):
             "classes": for_each_row(names, logits),
             "thresholds": for_each_row(least, logits),
         }
-
-    def results(
-        self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
-    ) -> Results:
-        probabilities = answers["probabilities"]
-        given = np.where(confidence.abstains(probabilities, self._least(least)), -1, probabilities)
-        both = ranked(given, self.labels, top_k), ranked(probabilities, self.labels, top_k)
-        return [
-            {"labels": [label for label in passed if passed[label] >= 0], "probabilities": chances}
-            for passed, chances in zip(*both, strict=True)
-        ]
-
-    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Log-odds, as far as float32 tells a probability from 1."""
-        chances = np.clip(answers["probabilities"].astype(np.float64), 1e-37, 1 - 1e-7)
-        return np.log(chances / (1 - chances))
 
     def _first_path_weights(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 2.0}

@@ -1,6 +1,5 @@
 """A number for each text. The model works in standard deviations from the training mean."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,12 +9,12 @@ import tensorflow as tf
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.task import EACH, Tensors, Totals
 from tfgcnn.tasks.classify.examples import Examples
+from tfgcnn.tasks.classify.metrics import regression
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
-from tfgcnn.tasks.classify.task import ClassifierTask, Labelled, Results, total
+from tfgcnn.tasks.classify.task import ClassifierTask, Labelled
 
 # The first guess of a path's weight counts as this many rows, which steadies a small split.
 _PRIOR_ROWS = 5.0
-_LEAST_SPREAD = 1e-5  # Answers that differ by less may differ only by rounding.
 
 
 class Number(ClassifierTask):
@@ -46,17 +45,9 @@ class Number(ClassifierTask):
 
     def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
         """The loss is the mean squared error, as a share of the training targets' variance."""
-        metrics = {"count": int(totals["count"]), "loss": float(totals["loss"] / totals["count"])}
-        if EACH + "answer" not in totals:
-            return metrics
-        answers, targets = totals[EACH + "answer"], totals[EACH + "target"]
-        varied = np.ptp(targets) and answers.std() > _LEAST_SPREAD * self._scale()[1].numpy()
-        return {
-            **metrics,
-            "pearson": float(np.corrcoef(answers, targets)[0, 1]) if varied else None,
-            "rmse": math.sqrt(np.square(answers - targets).mean()),
-            "mae": float(np.abs(answers - targets).mean()),
-        }
+        if EACH + "answer" in totals:
+            return regression.metrics(totals[EACH + "answer"], totals[EACH + "target"], self.spread)
+        return {"count": int(totals["count"]), "loss": float(totals["loss"] / totals["count"])}
 
     def fit_path_weights(
         self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
@@ -74,14 +65,6 @@ class Number(ClassifierTask):
     def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
         return {"value": self._values(logits)}
 
-    def results(
-        self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
-    ) -> Results:
-        return [{"value": value} for value in answers["value"].tolist()]
-
-    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
-        return answers["value"][:, None]
-
     def _first_path_weights(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 0.5}
 
@@ -98,9 +81,7 @@ class Number(ClassifierTask):
     def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
         if scores is None:
             return {}
-        answers, targets = self._values(logits), batch["targets"][:, 0]
-        loss = total(tf.square((answers - targets) / self._scale()[1]))
-        return {"loss": loss, EACH + "answer": answers, EACH + "target": targets}
+        return {EACH + "answer": self._values(logits), EACH + "target": batch["targets"][:, 0]}
 
     def _values(self, logits: tf.Tensor) -> tf.Tensor:
         mean, spread, least, greatest = self._scale()

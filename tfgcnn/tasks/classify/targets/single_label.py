@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import EACH, Tensors, Totals
-from tfgcnn.engine.text.prepare import UNSEEN_LABEL
+from tfgcnn.engine.text.known_labels import UNSEEN_LABEL
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.metrics import confidence, confusion, label_metrics
@@ -17,9 +17,7 @@ from tfgcnn.tasks.classify.models.words import gather_densely
 from tfgcnn.tasks.classify.task import (
     ClassifierTask,
     Labelled,
-    Results,
     for_each_row,
-    ranked,
     total,
 )
 
@@ -77,30 +75,6 @@ class SingleLabel(ClassifierTask):
             "probabilities": probabilities,
             "classes": for_each_row(names, logits),
         }
-
-    def results(
-        self, answers: Mapping[str, np.ndarray], top_k: int | None, least: float
-    ) -> Results:
-        probabilities = answers["probabilities"].astype(np.float64)
-        probabilities /= probabilities.sum(axis=1, keepdims=True)  # As in `_confidence`.
-        unsure = confidence.abstains(probabilities.max(axis=1), least).tolist()
-        return [
-            {
-                "label": None if abstains else next(iter(chances)),
-                "probability": next(iter(chances.values())),
-                "probabilities": chances,
-            }
-            for chances, abstains in zip(
-                ranked(probabilities, self.labels, top_k), unsure, strict=True
-            )
-        ]
-
-    def evidence(self, answers: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Log-odds. The likeliest label's rivals are added up, since 1 - p may round to 0."""
-        chances = np.maximum(answers["probabilities"].astype(np.float64), 1e-37)
-        best = np.arange(chances.shape[1]) == chances.argmax(axis=1, keepdims=True)
-        rivals = np.where(best, chances.sum(axis=1, keepdims=True, where=~best), 1 - chances)
-        return np.log(chances / rivals)
 
     def _first_path_weights(self) -> Mapping[str, float]:
         first = _FIRST_PAIR_WEIGHTS if self.config.pairs else FIRST_PATH_WEIGHTS
@@ -163,11 +137,7 @@ def balancing_weights(counts: np.ndarray) -> np.ndarray:
 
 
 def _confidence(probabilities: tf.Tensor) -> tf.Tensor:
-    """The likeliest label's probability, float64 [batch].
-
-    In float32 it is often exactly 1. The small ones are still exact, so dividing by the sum of all
-    tells such answers apart again.
-    """
+    """The likeliest label's probability, float64 [batch], as `results.widened` gives it."""
     wide = tf.cast(probabilities, tf.float64)
     return tf.reduce_max(wide, axis=1) / tf.reduce_sum(wide, axis=1)
 

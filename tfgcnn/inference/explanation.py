@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tfgcnn.base.formatting import EXPLANATIONS
-from tfgcnn.data.sources import Texts
-from tfgcnn.tasks.classify.task import ClassifierTask, Results
-from tfgcnn.tasks.classify.word_spans import Span, word_spans
+from ..base.formatting import EXPLANATIONS
+from .metadata import Metadata
+from .results import Results
+from .texts import Texts
+from .word_spans import Span
 
 _CHARACTERS_AT_ONCE = 1 << 22
 
@@ -19,17 +20,25 @@ Answer = Callable[[Sequence[Texts]], Mapping[str, np.ndarray]]
 
 
 def add_explanations(
-    task: ClassifierTask, answer: Answer, rows: Sequence[Texts], results: Results, most: int
+    metadata: Metadata,
+    answer: Answer,
+    rows: Sequence[Texts],
+    spans: Sequence[Sequence[Sequence[Span]]],
+    results: Results,
+    most: int,
 ) -> None:
-    """Adds the `EXPLANATIONS` to each result. `answer` gives the outputs of up to `most` rows."""
-    sides = (word_spans(texts, task.config.text) for texts in zip(*rows, strict=True))
-    spans = list(zip(*sides, strict=True))
-    kind = task.config.text.tokens
+    """Adds the `EXPLANATIONS` to each result.
+
+    `answer` gives the outputs of up to `most` rows. `spans` has the words of each row's texts.
+    """
+    kind = metadata.tokens
     trials = (
         one for row_spans in zip(rows, spans, strict=True) for one in _trials(*row_spans, kind)
     )
-    evidence = (one for block in _blocks(trials, most) for one in task.evidence(answer(block)))
-    places = {label: number for number, label in enumerate(task.labels)}
+    evidence = (
+        one for block in _blocks(trials, most) for one in _evidence(answer(block), metadata.target)
+    )
+    places = {label: number for number, label in enumerate(metadata.labels)}
     for texts, row_spans, result in zip(rows, spans, results, strict=True):
         whole = next(evidence)
         chosen = places[next(iter(result["probabilities"]))] if places else 0
@@ -47,6 +56,20 @@ def add_explanations(
                 {"word": text[start:end], "start": start, "end": end, **weights[start, end]}
                 for start, end in words
             ]
+
+
+def _evidence(outputs: Mapping[str, np.ndarray], target: str) -> np.ndarray:
+    """The outputs on the scale of a weight, float64 [batch, outputs]: the value, or log-odds."""
+    if target == "number":
+        return outputs["value"][:, None]
+    chances = np.maximum(outputs["probabilities"].astype(np.float64), 1e-37)
+    if target == "multi_label":
+        chances = np.minimum(chances, 1 - 1e-7)  # As far as float32 tells a probability from 1.
+        return np.log(chances / (1 - chances))
+    # The likeliest label's rivals are added up, since 1 - p may round to 0.
+    best = np.arange(chances.shape[1]) == chances.argmax(axis=1, keepdims=True)
+    rivals = np.where(best, chances.sum(axis=1, keepdims=True, where=~best), 1 - chances)
+    return np.log(chances / rivals)
 
 
 def _copies(text: str, spans: Sequence[Span], kind: str) -> Iterable[list[Span]]:

@@ -1,0 +1,66 @@
+"""Making a model ready for use: from a run's folder, from an export, or from a pickle's files."""
+
+import pkgutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfgcnn.base import files, tf_setup
+from tfgcnn.base.errors import UserError
+from tfgcnn.engine.exported import ExportedModel, Source
+from tfgcnn.engine.group import ALONE, WorkerGroup
+from tfgcnn.runs.exports import Export
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.settings.catalog import class_of
+from tfgcnn.settings.training_flags import DeviceConfig
+
+if TYPE_CHECKING:
+    from tfgcnn.engine.trained import TrainedModel
+
+_EXPORTED = {
+    "classify": "tfgcnn.tasks.classify.exported:ExportedClassifier",
+    "lm": "tfgcnn.tasks.lm.exported:ExportedLanguageModel",
+    "seq2seq": "tfgcnn.tasks.translate.exported:ExportedTranslator",
+}
+
+
+def open_model(
+    folder: RunFolder, record: RunRecord, settings: DeviceConfig, group: WorkerGroup = ALONE
+) -> "TrainedModel":
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.training.devices import choose_devices
+
+    return class_of(record.config.task)(folder, record, choose_devices(settings, group))
+
+
+def open_export(export: Export, settings: DeviceConfig) -> ExportedModel[Any]:
+    if (settings.replicas or 1) > 1:
+        raise UserError("--replicas does not apply to an export. Leave it out, or give its run.")
+    source: Source
+    if export.kind == "onnx":
+        if settings.device == "gpu":
+            raise UserError("--device=gpu does not apply to an .onnx file. Leave it out.")
+        from tfgcnn.inference.onnx_model import OnnxModel
+
+        source = OnnxModel(export.path)
+    else:
+        tf_setup.load_tensorflow()
+        from tfgcnn.export.opened import OpenedSavedModel
+
+        source = OpenedSavedModel(export.newest(), settings)
+    return pkgutil.resolve_name(_EXPORTED[source.metadata.task])(source)
+
+
+def packed(model: "TrainedModel") -> dict[str, bytes]:
+    """The files of a run that holds just this model.
+
+    A pickle keeps those and not the objects, so a later release opens it as it opens any old run.
+    """
+    with files.scratch() as folder:
+        model.keep(RunFolder(Path(folder)))
+        return files.packed(Path(folder))
+
+
+def unpacked(contents: dict[str, bytes], settings: DeviceConfig) -> "TrainedModel":
+    with files.unpacked(contents) as path:
+        return open_model(folder := RunFolder(path), read_record(folder), settings)

@@ -1,0 +1,51 @@
+"""Using a language model's export."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import Metrics, utf8
+from tfgcnn.data.corpus import Corpus
+from tfgcnn.data.sources import Texts
+from tfgcnn.engine.exported import ExportedModel, SignedSource, in_batches
+from tfgcnn.tasks.lm.serving import results_of
+from tfgcnn.tasks.lm.task import loss_metrics
+
+_PIECE_CHARACTERS = 1 << 22
+
+
+class ExportedLanguageModel(ExportedModel[SignedSource]):
+    def score(self, rows: Sequence[Texts], batch_size: int | None = None) -> list[dict[str, Any]]:
+        batches = in_batches((text for (text,) in rows), batch_size)
+        return [one for texts in batches for one in results_of(self.source.outputs(utf8(texts)))]
+
+    def generate(self, prompt: str, **settings: Any) -> Iterator[str]:
+        """The signature gives the whole continuation at once."""
+        if text := self.source.call("sample", prompt=utf8([prompt]), **settings)["output"][0]:
+            yield text.decode()
+
+    def evaluate(self, data: Corpus, **settings: Any) -> Metrics:
+        """Scores long pieces as single texts, so that a line is read after those before it."""
+        if settings:
+            raise UserError(
+                f"--{next(iter(settings))} does not apply to a language model's export, which "
+                "chooses its own windows. Leave it out."
+            )
+        # Scoring a text adds a line end.
+        results = [self.score([(piece.removesuffix("\n"),)])[0] for piece in _pieces(data)]
+        count = sum(result["tokens"] for result in results)
+        loss = -sum(result["log_probability"] for result in results)
+        return loss_metrics(loss, count, self.source.metadata.tokens)
+
+
+def _pieces(data: Corpus) -> Iterator[str]:
+    """Runs of whole lines, few enough to fit in memory. Each shard ends a line."""
+    lines, size = [], 0
+    for line in data.lines():
+        lines.append(line if line.endswith(("\n", "\r")) else line + "\n")
+        size += len(line)
+        if size > _PIECE_CHARACTERS:
+            yield "".join(lines)
+            lines, size = [], 0
+    if lines:
+        yield "".join(lines)
