@@ -26,7 +26,7 @@
     <plugins>
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
-        <version>3.14.1</version>
+        <version>3.13.0</version>
       </plugin>
       <plugin>
         <groupId>org.codehaus.mojo</groupId>

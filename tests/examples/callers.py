@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.helpers import ODD_TEXTS, ROOT
+from tests.helpers import ODD_TEXTS, ROOT, make_rows
 from tests.jobs import assert_same_results
 
 EXAMPLES = ROOT / "examples"
-# Each fits on a line, with a tab to spare. The last is over the shared runs' --max_length.
+# Each fits on a line, with a tab to spare. One is over the shared runs' --max_length.
 TEXTS = [text.replace("\t", " ").replace("\n", " ") for text in ODD_TEXTS]
+# Releases of onnxruntime before 1.32 get some int64 operators wrong, but only for a few keys.
+TEXTS += [f"{text} plot{n} x{n * n}film {n}" for n, (text, _) in enumerate(make_rows(90, seed=1))]
 KINDS = ("label", "multi_label", "number", "pairs", "cascade")
 DAMAGE = {"cut": "damaged", "flipped": "damaged", "foreign": "not a tfgcnn", "newer": "newer"}
 

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.examples.callers import DAMAGE, KINDS, program
-from tests.helpers import make_rows, train_tiny
+from tests.helpers import ODD_TEXTS, make_rows, train_tiny
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -62,7 +62,7 @@ def test_the_page_gives_the_runs_answers(page, case, kind):
     choose(page, path)
     case(kind).check(json.loads(page.evaluate(PREDICT, json.loads(json.dumps(rows)))))
     expect(page.locator("#text_pair")).to_be_visible(visible=kind == "pairs")
-    for row, result in zip(rows, expected, strict=True):
+    for row, result in zip(rows[: len(ODD_TEXTS)], expected, strict=False):
         for box, text in zip(
             ("#text", "#text_pair"), row if kind == "pairs" else [row], strict=False
         ):

@@ -21,6 +21,10 @@ print(json.dumps(model.predict(json.load(sys.stdin))))
 """
 
 
+def dependencies(folder):
+    return tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"]
+
+
 @pytest.fixture(scope="module")
 def wheels(shared):
     """Those of tfgcnn and of tfgcnn-lite, by the Makefile's commands."""
@@ -34,10 +38,7 @@ def wheels(shared):
 
 
 def test_the_light_wheel_needs_only_numpy_and_onnxruntime_as_tfgcnn_does():
-    full, lite = (
-        tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"]
-        for folder in (ROOT, ROOT / "lite")
-    )
+    full, lite = dependencies(ROOT), dependencies(ROOT / "lite")
     assert lite == [own for own in full if own.startswith(("numpy", "onnxruntime"))]
 
 
@@ -53,10 +54,12 @@ def test_the_two_wheels_have_one_version_and_no_file_in_common(wheels):
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_a_clean_install_gives_the_runs_answers_without_tensorflow(request, case, route):
-    source = f"git+file://localhost{ROOT}#subdirectory=lite"
+    """The wheel gets the oldest onnxruntime that it admits, and the git URL the newest."""
+    source, pins = f"git+file://localhost{ROOT}#subdirectory=lite", []
     if route == "wheel":
         source = request.getfixturevalue("wheels")[1].as_uri()
-    python = new_environment("env", f"tfgcnn-lite @ {source}")
+        pins = [dependencies(ROOT / "lite")[1].replace(">=", "==")]
+    python = new_environment("env", f"tfgcnn-lite @ {source}", *pins)
     for own in map(case, KINDS):
         own.check(
             json.loads(call(python, "-I", "-c", PREDICT, own.path, input=json.dumps(own.rows)))

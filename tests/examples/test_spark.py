@@ -32,15 +32,15 @@ score["main"]()
 
 
 def write_rows(folder, rows, columns):
-    """Four files, for four tasks. One has nothing but nulls."""
+    """The last three rows lack a text, and have a file to themselves."""
     rows = [[row] if isinstance(row, str) else row for row in rows]
     half = [["great", None], [None, "great"]] if len(columns) == 2 else [[None], [None]]
     rows = [*rows, *half, [None] * len(columns)]
     texts = {name: pa.array([row[i] for row in rows]) for i, name in enumerate(columns)}
     table = pa.table({"id": range(len(rows)), **texts})
     Path(folder).mkdir()
-    for number, start in enumerate(range(0, len(rows), 4)):
-        pq.write_table(table.slice(start, 4), f"{folder}/{number}.parquet")
+    for number, part in enumerate([table[:50], table[50:-3], table[-3:]]):
+        pq.write_table(part, f"{folder}/{number}.parquet")
     return table
 
 
@@ -60,7 +60,7 @@ def test_two_executors_give_the_runs_answers_and_keep_null_texts(spark_environme
         "eventLog.enabled": "true",
         "eventLog.compress": "false",
         "eventLog.dir": Path("events").absolute(),
-        "sql.files.minPartitionNum": 4,
+        "sql.files.minPartitionNum": 3,
     }
     variables = {
         "PATH": f"{spark_environment / 'bin'}{os.pathsep}{os.environ['PATH']}",
