@@ -1,0 +1,163 @@
+"""Loading an .onnx file, and running it in chunks."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.helpers import ROOT, assert_same, make_rows, probabilities
+from tfgcnn import UserError
+from tfgcnn.base.formatting import utf8
+from tfgcnn.inference import onnx_model
+from tfgcnn.inference.onnx_file import checksum_entry
+from tfgcnn.inference.onnx_model import OnnxModel
+
+TEXTS = utf8(text for text, _ in make_rows(90, seed=7))
+
+
+def watched(model, monkeypatch):
+    """Returns a list that gets the bytes of each call of the graph."""
+    sizes, really = [], model._session.run
+
+    def run(names, inputs):
+        sizes.append(len(inputs["text"]) + len(inputs.get("text_pair", ())))
+        return really(names, inputs)
+
+    monkeypatch.setattr(model._session, "run", run)
+    return sizes
+
+
+def chances(model, texts=TEXTS):
+    return model.outputs(texts)["probabilities"]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_chunks_change_no_answer(onnx_path, monkeypatch, threads):
+    model = OnnxModel(onnx_path, threads)
+    expected, sizes = chances(model), watched(model, monkeypatch)
+    monkeypatch.setattr(onnx_model, "_CHUNK_BYTES", 200)
+    assert_same(chances(model), expected)
+    assert len(sizes) > 5 and max(sizes) <= 200
+    assert chances(model, []).shape == (0, 3)
+
+
+@pytest.mark.parametrize("piece", ["great film, ", "好é", " " * 150 + "dull"])
+def test_a_long_text_is_answered_exactly_from_its_start(run, onnx_path, monkeypatch, piece):
+    model, text = OnnxModel(onnx_path), piece * (3_000_000 // len(piece))
+    sizes = watched(model, monkeypatch)
+    outputs = model.outputs([b"okay", text.encode(), b""])
+    assert outputs["truncated"].tolist() == [False, True, False]
+    assert_same(outputs["probabilities"], probabilities(run, ["okay", piece * 600, ""]))
+    assert max(sizes) < 200_000
+
+
+def test_a_text_of_few_tokens_is_cut_at_the_hard_limit(onnx_path, monkeypatch):
+    model = OnnxModel(onnx_path)
+    monkeypatch.setattr(onnx_model, "MOST_TEXT_BYTES", limit := 4 * onnx_model._CHUNK_BYTES)
+    outputs = model.outputs([b"great" + b" " * size + b"dull" for size in (limit - 9, limit)])
+    assert outputs["truncated"].tolist() == [False, True]
+    assert_same(outputs["probabilities"], chances(model, [b"great dull", b"great"]))
+
+
+@pytest.mark.slow
+def test_each_text_of_a_pair_is_cut_by_itself(onnx_of, trained_job):
+    run = trained_job("pairs")
+    rows = [("noun7 " * 20_000, " " * 100_000 + "noun7"), ("noun3", "the noun3 " * 20_000)]
+    outputs = OnnxModel(onnx_of(run)).outputs(*map(utf8, zip(*rows, strict=True)))
+    assert_same(outputs["probabilities"], probabilities(run, rows))
+
+
+def test_threads_can_share_it(onnx_path):
+    model = OnnxModel(onnx_path)
+    with ThreadPoolExecutor(4) as pool:
+        each = list(pool.map(lambda text: chances(model, [text]), TEXTS))
+    assert_same(np.concatenate(each), chances(model))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="There is no fork.")
+def test_it_answers_after_a_fork(onnx_path):
+    program = """
+import os, signal, sys
+from tfgcnn.inference.onnx_model import OnnxModel
+model, texts = OnnxModel(sys.argv[1], threads=2), [b"a great film " * 9] * 1000
+before = model.outputs(texts)["probabilities"]
+if not os.fork():
+    signal.alarm(60)
+    os._exit(int((model.outputs(texts)["probabilities"] != before).any()))
+sys.exit(os.wait()[1] != 0)
+"""
+    assert subprocess.run([sys.executable, "-c", program, onnx_path], cwd=ROOT).returncode == 0
+
+
+def test_a_pickle_holds_the_model(onnx_path):
+    model = OnnxModel(shutil.copy(onnx_path, "model.onnx"))
+    Path("model.onnx").unlink()
+    copy = pickle.loads(pickle.dumps(model))
+    assert_same(chances(pickle.loads(pickle.dumps(copy))), chances(model))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="There it holds the bytes.")
+def test_a_file_that_was_overwritten_is_not_pickled(onnx_path):
+    model = OnnxModel(shutil.copy(onnx_path, "model.onnx"))
+    Path("model.onnx").write_bytes(b"another")
+    assert chances(model).shape == (len(TEXTS), 3)
+    with pytest.raises(UserError, match="overwritten after it was loaded"):
+        pickle.dumps(model)
+
+
+def test_any_name_will_do(onnx_path):
+    for name in ("model.ort", "模型 [1]", os.fsdecode(b"\xff.onnx"))[
+        : 2 + (sys.platform == "linux")
+    ]:
+        assert chances(OnnxModel(shutil.copy(onnx_path, name))).shape == (len(TEXTS), 3)
+
+
+def flipped(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+def foreign(content):
+    model = onnx.load_from_string(content)
+    model.ClearField("metadata_props")
+    model.producer_name = "other"
+    return model.SerializeToString()
+
+
+def of_a_later_opset(content):
+    model = onnx.load_from_string(content[: -len(checksum_entry(0))])
+    model.opset_import[0].version = 999
+    return (content := model.SerializeToString()) + checksum_entry(zlib.crc32(content))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda content: content[: len(content) // 2], "is damaged or incomplete. Copy it"),
+        (lambda content: content[:-1], "is damaged"),
+        (lambda content: b"", "is damaged"),
+        (flipped, "is damaged"),
+        (foreign, "is not a model that tfgcnn exported"),
+        (lambda content: b"text,label\nfine,good\n", "is not a model that tfgcnn exported"),
+        (
+            lambda content: content.replace(b'"format_version": 1', b'"format_version": 7'),
+            "has format version 7, but this release reads up to 1. Upgrade",
+        ),
+        (of_a_later_opset, "Upgrade onnxruntime"),
+        (None, "No such file"),
+    ],
+)
+def test_a_bad_file_gets_one_message(onnx_path, capfd, change, message):
+    if change:
+        Path("bad.onnx").write_bytes(change(onnx_path.read_bytes()))
+    with pytest.raises(UserError, match=rf"bad\.onnx.*{message}"):
+        OnnxModel("bad.onnx")
+    assert capfd.readouterr() == ("", "")
