@@ -82,7 +82,7 @@ def test_an_onnx_file_answers_as_the_saved_model_does(trained_job, job, flags):
 def test_a_real_server_swaps_files_under_load_and_never_imports_tensorflow(
     run, trained_job, monkeypatch
 ):
-    other, stop = trained_job("multi_label"), threading.Event()
+    other, stop = trained_job("pairs"), threading.Event()
     run.export("model.onnx", format="onnx")
     whole = other.export("other.onnx", format="onnx").read_bytes()
     Path("hidden").mkdir()
@@ -93,7 +93,8 @@ def test_a_real_server_swaps_files_under_load_and_never_imports_tensorflow(
 
     def client():
         while not stop.is_set():
-            seen.add(tuple(ask(PREDICT, instances=["great"])["predictions"][0]["classes"]))
+            answer = ask(PREDICT, inputs={"text": ["great"], "text_pair": ["for the second model"]})
+            seen.add(tuple(answer["outputs"]["classes"][0]))
 
     with real_server(command) as (server, ask), concurrent.futures.ThreadPoolExecutor() as pool:
         clients = [pool.submit(client) for _ in range(4)]

@@ -49,7 +49,8 @@ def settled(server, watcher):
         watcher.poll()
     version = get(server, "/v1/models/model")["model_version_status"][0]["version"]
     assert metrics_of(server)["tfgcnn_model_version"] == int(version)
-    return int(version), post(server, instances=["a"])[1]["predictions"][0]
+    outputs = post(server, inputs={"text": ["a"], "text_pair": ["b"]})[1]["outputs"]
+    return int(version), (outputs["classes"] if "classes" in outputs else outputs)[0]
 
 
 def test_the_highest_good_folder_is_served_and_a_bad_one_is_reported_once(capsys):
@@ -150,7 +151,7 @@ def test_the_thread_polls_on_after_any_failure_to_load(monkeypatch, capsys):
 @pytest.mark.slow
 def test_a_saved_model_gives_way_to_one_with_other_labels(run, trained_job, monkeypatch, capsys):
     monkeypatch.setattr(reloader, "gc", gc)
-    other = trained_job("multi_label")
+    other = trained_job("pairs")
     shutil.copytree(run.run_dir / "export", "models")
     earlier = weakref.WeakSet(one for one in gc.get_objects() if issubclass(type(one), tf.Graph))
     server, watcher = started(NumberedFolders(Path("models")), LoadedExport)
@@ -165,10 +166,10 @@ def test_a_saved_model_gives_way_to_one_with_other_labels(run, trained_job, monk
     weights = next(Path("models/2/variables").glob("*.data-*"))
     whole = weights.read_bytes()
     weights.write_bytes(whole[: len(whole) // 2])
-    assert settled(server, watcher)[1]["classes"] == list(run.labels)
+    assert settled(server, watcher)[1] == list(run.labels)
     assert len(capsys.readouterr().err.splitlines()) == 1
     weights.write_bytes(whole)
-    assert settled(server, watcher)[1]["classes"] == list(other.labels)
+    assert settled(server, watcher)[1] == list(other.labels) != list(run.labels)
     assert old and not [graph for graph in old if graph()]
     with pytest.raises(tf.errors.NotFoundError):
         tf.raw_ops.LookupTableSizeV2(table_handle=table)

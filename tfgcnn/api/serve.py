@@ -7,7 +7,7 @@ from typing import Any
 from tfgcnn.api.run import find_run
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
-from tfgcnn.runs.exports import find_export
+from tfgcnn.runs.exports import find_export, stored_metadata
 from tfgcnn.runs.record import read_record
 from tfgcnn.server.protocol import Model
 from tfgcnn.server.start import serve_export
@@ -42,6 +42,7 @@ def serve(run_dir: str | None = None, device: str = "auto", **settings: Any) -> 
         choose_devices(DeviceConfig(device=device, replicas=1))
 
     def load(version: Path) -> Model:
+        stored_metadata(version)  # Refuses a newer format.
         start_tensorflow()
         from tfgcnn.export.loading import LoadedExport
 

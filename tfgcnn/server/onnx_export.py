@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.inference.onnx_model import OnnxModel
+from tfgcnn.inference.results import abstains, likeliest_first, widened
 
 _DTYPES = {"object": "DT_STRING", "float32": "DT_FLOAT", "float64": "DT_DOUBLE", "bool": "DT_BOOL"}
 
@@ -45,16 +46,14 @@ class OnnxExport:
     def _label(self, probabilities: np.ndarray) -> np.ndarray:
         """Empty for a text whose likeliest label is below the threshold."""
         label = self._classes[probabilities.argmax(axis=1)]
-        if self._metadata.threshold:
-            # In float32 the likeliest is often exactly 1. Dividing by the sum tells those apart.
-            confidence = probabilities.max(axis=1) / probabilities.sum(axis=1, dtype=np.float64)
-            label[confidence < self._metadata.threshold] = ""
+        if threshold := self._metadata.threshold:
+            label[abstains(widened(probabilities).max(axis=1), threshold)] = ""
         return label
 
     def _given_labels(self, probabilities: np.ndarray) -> np.ndarray:
         """Those that reach their thresholds, the likeliest first, and then empty strings."""
-        chances = np.where(probabilities >= self._thresholds, probabilities, -1)
-        order = np.argsort(-chances, axis=1, kind="stable")
+        chances = np.where(abstains(probabilities, self._thresholds), -1, probabilities)
+        order = likeliest_first(chances, None)
         return np.where(np.take_along_axis(chances, order, axis=1) < 0, "", self._classes[order])
 
 

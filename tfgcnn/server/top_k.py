@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tfgcnn.inference.results import likeliest_first
 from tfgcnn.server.protocol import Arrays
 
 _BY_LABEL = ("classes", "probabilities", "thresholds")
@@ -11,7 +12,7 @@ def likeliest(outputs: Arrays, top_k: int | None) -> Arrays:
     """Puts the best first, and equals in the labels' order. None changes nothing."""
     if top_k is None:
         return outputs
-    order = np.argsort(-outputs["probabilities"], axis=1, kind="stable")[:, :top_k]
+    order = likeliest_first(outputs["probabilities"], top_k)
     kept = {
         name: np.take_along_axis(rows, order, axis=1) if name in _BY_LABEL else rows
         for name, rows in outputs.items()
