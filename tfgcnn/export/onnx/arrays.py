@@ -53,21 +53,17 @@ def previous(values: Value, first: Any) -> Value:
     return join([first], values)[:-1]
 
 
-def has_any(mask: Value) -> Value:
-    return op.Size(op.NonZero(mask)) > 0
-
-
 def owners(bounds: Value) -> Value:
     """Each item's row."""
     inner = bounds[1:]
-    return cumsum(_added(full(bounds[-1:] + 1, 0), inner, full(count(inner), 1)))[:-1]
+    return cumsum(added(full(bounds[-1:] + 1, 0), inner, full(count(inner), 1)))[:-1]
 
 
 def ranges(starts: Value, sizes: Value) -> tuple[Value, Value]:
     """Counts on from each start. Returns all the numbers, and their bounds."""
     bounds = bounds_of(sizes)
     jumps = join(starts, [0]) - join([1], starts + sizes)
-    return cumsum(_added(full(bounds[-1:] + 1, 1), bounds, jumps))[:-1], bounds
+    return cumsum(added(full(bounds[-1:] + 1, 1), bounds, jumps))[:-1], bounds
 
 
 def inserted(values: Value, places: Value, others: Value) -> Value:
@@ -111,5 +107,5 @@ def sums_between(rows: Value, bounds: Value) -> Value:
     return diff(running_sums(rows, bounds)).cast(FLOAT)
 
 
-def _added(values: Value, places: Value, amounts: Value) -> Value:
+def added(values: Value, places: Value, amounts: Value) -> Value:
     return op.ScatterElements(values, places, amounts, reduction="add")

@@ -23,7 +23,7 @@ def token_vectors(
     elif embedding.known is not None:
         vectors = op.Gather(weight(embedding.known), take(words.summed_ids, numbers))
     else:
-        vectors = op.Gather(np.zeros((1, embedding.pieces.shape[1]), np.float32), numbers * 0)
+        vectors = op.Gather(np.zeros((1, task.config.model.embedding_dim), np.float32), numbers * 0)
     if embedding.bigrams is not None:
         rows = KeyTable(lexicon.bigrams, short=short_keys)(words.keys_with_previous(numbers))
         vectors += op.Gather(_after_zeros(embedding.bigrams), rows)

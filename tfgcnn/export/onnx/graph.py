@@ -3,6 +3,9 @@
 `op.Name(inputs, attribute=...)` adds a node to the graph that is being traced. Python and NumPy
 values become constants: whole numbers int64, and other Python numbers float32. A runtime works out
 a node whose inputs are all constant once, when it loads the file.
+
+Before version 1.32, onnxruntime's Min, Max and Sign are wrong for some int64 of 2^31 and over, so
+they are never given a hash.
 """
 
 import contextvars

@@ -8,6 +8,7 @@ from tfgcnn.export.onnx.arrays import (
     bounds_of,
     count,
     cumsum,
+    diff,
     full,
     join,
     kept,
@@ -29,7 +30,7 @@ from tfgcnn.tasks.classify.task import ClassifierTask
 # From a row's `views` to what it adds if only the first text has it, only the second, or both.
 _CASES = np.array([[1, -0.5, 0], [1, 0.5, 0], [0, 0, 0.5]], np.float32)
 _HASH_BITS = 39
-_WIDE = 8  # From so many outputs on, it pays to drop the rows that were not found.
+_WIDE, _BLOCK = 16, 8  # From so many outputs on, blocks of so many rows pay.
 
 
 class _Ngrams(NamedTuple):
@@ -98,7 +99,7 @@ def _ngrams(
 
 
 def _rises(keys: Value) -> Value:
-    return op.Sign(keys - previous(keys, 0))
+    return (keys > previous(keys, 0)).cast(INT64)
 
 
 def _case(rows: Value, cases: Value) -> Value:
@@ -115,6 +116,7 @@ def _rarities(task: ClassifierTask) -> Value:
 def _table(task: ClassifierTask) -> Value:
     """A row for nothing, for each n-gram and for each known word: its weights, then its square."""
     linear, known_squares = task.model.linear, task.features.known_squares
+    assert known_squares is not None
     cases, outputs = VIEWS if task.config.pairs else 1, linear.bias.shape[0]
     rarity = op.Reshape(_rarities(task), [-1, 1, 1])
     rows, known = (
@@ -128,10 +130,13 @@ def _table(task: ClassifierTask) -> Value:
 
 def _margins(task: ClassifierTask, ngrams: _Ngrams) -> Value:
     """Returns float32 [texts, outputs]."""
-    every = _joined(ngrams)
-    if task.model.linear.bias.shape[0] >= _WIDE:
-        every = every.found()
-    sums = _by_level(op.Gather(_table(task), join([0], every.rows)), every.bounds)
+    table, (rows, bounds) = _table(task), _joined(ngrams)
+    if task.model.linear.bias.shape[0] < _WIDE:
+        values = op.Gather(table, join([0], rows))
+    else:
+        rows, bounds = _in_blocks(Rows(rows, bounds).found())
+        values = op.ReduceSum(op.Gather(table, rows), [1], keepdims=0)
+    sums = _by_level(values, bounds)
     # The least square of an n-gram is 1.
     return op.ReduceSum(sums[:, :, :-1] / op.Sqrt(op.Max(sums[:, :, -1:], 1.0)), [0], keepdims=0)
 
@@ -143,6 +148,18 @@ def _joined(ngrams: _Ngrams) -> Rows:
     return Rows(
         join(*(kind.rows for kind in ngrams)), join(*starts, ngrams.runs.bounds + third[-1:])
     )
+
+
+def _in_blocks(bags: Rows) -> Rows:
+    """Pads each bag to whole blocks, int64 [1 + blocks, _BLOCK], after one that is empty.
+
+    Adding up a block first spares the running sums most of their work on wide rows.
+    """
+    sizes = diff(bags.bounds)
+    bounds = bounds_of((sizes + (_BLOCK - 1)) / _BLOCK)
+    firsts = (bounds + 1) * _BLOCK
+    rows = op.ScatterElements(full(firsts[-1:], 0), ranges(firsts[:-1], sizes)[0], bags.rows)
+    return Rows(op.Reshape(rows, [-1, _BLOCK]), bounds)
 
 
 def _by_level(rows: Value, bounds: Value) -> Value:

@@ -28,8 +28,8 @@ class _Group(NamedTuple):
 
     Attributes:
         rows: float32 [1 + rows, channels]. The first is zero.
-        firsts, lengths: int64 [texts, 1, 1], each text's first row and its number of rows.
-        time: int64 [1, time, 1], which counts from 0.
+        firsts, lengths: int64 [texts, 1], each text's first row and its number of rows.
+        time: int64 [].
     """
 
     rows: Value
@@ -44,18 +44,21 @@ class _Group(NamedTuple):
         those repeat the last, so that they change no maximum.
         """
         last = op.Max(self.lengths if size is None else size, 1) - 1
-        places = op.Min(self.time, last) + np.array(offsets)
+        # Broadcasting is slow along a short axis, so times and offsets share one.
+        cells = op.Range(0, self.time * len(offsets), 1)
+        places = op.Min(cells / len(offsets), last) + take(list(offsets), cells % len(offsets))
         inside = (places >= 0) & (places < self.lengths)
-        return op.Flatten(op.Gather(self.rows, (self.firsts + places) * inside.cast(INT64)), axis=2)
+        rows = op.Reshape((self.firsts + places) * inside.cast(INT64), [-1, len(offsets)])
+        return op.Flatten(op.Gather(self.rows, rows))
 
     def of(self, rows: Value, lengths: Value | None = None) -> "_Group":
         """Takes float32 [texts * time, channels], such as a layer makes of the `windows`."""
-        firsts = op.Reshape(positions(self.firsts) * op.Size(self.time) + 1, [-1, 1, 1])
+        firsts = op.Reshape(positions(self.firsts) * self.time + 1, [-1, 1])
         return _Group(op.Pad(rows, [1, 0, 0, 0]), firsts, lengths or self.lengths, self.time)
 
     def by_text(self, rows: Value) -> Value:
         """Maps [texts * time, channels] to [texts, time, channels]."""
-        return op.Reshape(rows, join(count(self.firsts), op.Shape(self.time, start=1, end=2), [-1]))
+        return op.Reshape(rows, join(count(self.firsts), op.Unsqueeze(self.time, [0]), [-1]))
 
     def max_over_time(self, rows: Value) -> Value:
         return op.ReduceMax(self.by_text(rows), [1], keepdims=0)
@@ -71,13 +74,12 @@ def pooled_features(
     rows, firsts = op.Pad(vectors, [1, 0, 0, 0]), tokens.bounds + 2
     flags = shared and op.Unsqueeze(join([False], shared).cast(FLOAT), [1])
     lengths, order = op.TopK(tokens.lengths, count(tokens.lengths), outputs=2)
-    firsts, lengths = (op.Reshape(one, [-1, 1, 1]) for one in (take(firsts, order), lengths))
+    firsts, lengths = (op.Reshape(one, [-1, 1]) for one in (take(firsts, order), lengths))
 
     def step(start: Value) -> tuple[Value, Value]:
         longest = op.Max(op.Squeeze(op.Gather(lengths, start)), 1)
         end = start + op.Max(most_tokens / longest, 1)
-        time = op.Reshape(op.Range(0, longest, 1), [1, -1, 1])
-        group = given = _Group(rows, firsts[start:end], lengths[start:end], time)
+        group = given = _Group(rows, firsts[start:end], lengths[start:end], longest)
         if model.encoder is not None:
             group = _causal(model.encoder, group)
         if flags is not None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.engine.layers.quantized import Quantized
 from tfgcnn.export.onnx.arrays import take
 from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, constant, op
@@ -11,7 +12,7 @@ from tfgcnn.tasks.classify.features.keys import BASE
 
 _PAGE = 128
 # Fuller tables are smaller, and take longer to make.
-_KEYS_A_BUCKET, _KEYS_A_SLOT = 3, 0.85
+_KEYS_A_BUCKET, _KEYS_A_SLOT = 4, 0.85
 
 
 def weight(variable: Any) -> Value:
@@ -43,56 +44,57 @@ class KeyTable:
     """Maps int64 keys to their rows, counted from 1, or to 0.
 
     It is a perfect hash ("hash and displace", Belazzougui et al. 2009), so a runtime has no table
-    to build when it loads the file, and a key takes two thirds of the room that it would in one.
+    to build when it loads the file.
     """
 
     def __init__(self, keys: np.ndarray, findable: Any = True, short: bool = False) -> None:
         """A `short` one checks 32 bits, and so takes one in 2^32 strangers for a key of its own."""
         keys = np.asarray(keys, np.int64)
         rows = np.flatnonzero(np.broadcast_to(findable, keys.shape))
-        self._size = _prime_from(len(rows) / _KEYS_A_SLOT)
-        self._buckets = _prime_from(len(rows) / _KEYS_A_BUCKET)
-        tries, slots = _placed(keys[rows], self._buckets, self._size)
-        by_slot = np.zeros(self._size, np.int64)
+        buckets = 2 ** (len(rows) // _KEYS_A_BUCKET).bit_length()
+        size = 2 * int(len(rows) / _KEYS_A_SLOT / 2) + 11
+        self._mask, self._divisor = buckets - 1, 2**64 // size + 1
+        tries, slots = _placed(keys[rows], buckets, size, self._divisor)
+        by_slot = np.zeros(size, np.int64)
         by_slot[slots] = rows + 1
-        self._salts, self._rows, self._short = integers(tries) * BASE, integers(by_slot), short
+        self._factors, self._rows = _factors(integers(tries)), integers(by_slot)
         self._keys = constant(np.r_[0, keys].astype(np.int32 if short else np.int64))
+        self._short = short
 
     def __call__(self, keys: Value) -> Value:
-        salts = take(self._salts, keys % self._buckets)
-        rows = take(self._rows, op.BitwiseXor(keys, salts) % self._size)
+        factors = take(self._factors, op.BitwiseAnd(keys, self._mask))
+        # Half of the slots come out negative, and count from the end.
+        rows = take(self._rows, keys * factors / self._divisor)
         found = op.Equal(take(self._keys, rows), keys.cast(INT32) if self._short else keys)
         return rows * found.cast(INT64)
 
 
-def _placed(keys: np.ndarray, buckets: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each bucket, the largest first, tries salts until all its keys fall on free slots.
+def _factors(tries: Any) -> Any:
+    return (2 * tries + 1) * BASE
+
+
+def _placed(keys: np.ndarray, buckets: int, size: int, divisor: int) -> tuple[np.ndarray, ...]:
+    """For each bucket, the largest first, tries factors until all its keys fall on free slots.
 
     Returns:
-        The number of each bucket's salt, and each key's slot.
+        The number of each bucket's factor, and each key's slot.
     """
     if len(np.unique(keys)) < len(keys):
-        raise ValueError("two keys are equal")
+        raise UserError("--format=onnx gives two of this run's words one hash. Leave --format out.")
     owners, tries = keys % buckets, np.zeros(buckets, np.int64)
-    sizes, slots = np.bincount(owners, minlength=buckets)[owners], np.zeros_like(keys)
-    taken, claims = np.zeros(size, bool), np.zeros(size, np.int64)
-    for width in np.unique(sizes)[::-1]:
-        waiting = np.flatnonzero(sizes == width)
-        waiting = waiting[np.argsort(owners[waiting], kind="stable")].reshape(-1, width)
+    # The key 0 has slot 0 under any factor.
+    sizes = np.bincount(owners, keys != 0, buckets).astype(int)[owners] * (keys != 0)
+    slots, taken, claims = np.zeros_like(keys), np.arange(size) == 0, np.zeros(size, np.int64)
+    for width in np.setdiff1d(sizes, [0])[::-1]:
+        members = np.flatnonzero(sizes == width)
+        waiting = members[np.argsort(owners[members], kind="stable")].reshape(-1, width)
         while len(waiting):
             tries[owners[waiting[:, 0]]] += 1
-            wanted = (keys[waiting] ^ tries[owners[waiting[:, :1]]] * BASE) % size
+            products = keys[waiting] * _factors(tries[owners[waiting[:, :1]]])
+            wanted = (products - np.fmod(products, divisor)) // divisor
             done = ~taken[wanted].any(axis=1)
             claims[wanted[done]] = waiting[done]
             done &= (claims[wanted] == waiting).all(axis=1)
             taken[wanted[done]], slots[waiting[done]] = True, wanted[done]
             waiting = waiting[~done]
     return tries, slots
-
-
-def _prime_from(least: float) -> int:
-    """The remainder by an odd prime depends on every bit of a key."""
-    number = max(int(least) + 1, 11)
-    while not (number % np.arange(2, int(number**0.5) + 1)).all():
-        number += 1
-    return number

@@ -66,37 +66,49 @@ def hashes_of(words: Sequence[str]) -> np.ndarray:
     """What `tokenize` gives for each of these tokens."""
     bounds = np.cumsum([0, *map(len, words)])
     codes = np.frombuffer("".join(words).encode("utf-32-le", "surrogatepass"), "<u4")
-    places = np.arange(len(codes)) - np.repeat(bounds[:-1], np.diff(bounds))
+    places = 1 + np.arange(len(codes)) - np.repeat(bounds[:-1], np.diff(bounds))
     return np.diff(np.r_[0, np.cumsum((codes + 1) * _FACTORS[places % _PLACES])][bounds])
 
 
 def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, Value]:
     """Takes uint8 [bytes] and int64 [texts]. Also returns bool [texts]: which were cut."""
-    separators = bounds_of(lengths + 1)
+    separators, most = bounds_of(lengths + 1), config.max_length + 1
     stream = inserted(text.cast(INT64), separators, full(count(separators), _SEPARATOR))
-    symbols, roles = cond(
-        op.ReduceMax(stream) > 0x7F,
-        lambda: _of_unicode(stream, config.tokens),
-        lambda: _of_ascii(stream, config.tokens),
-    )
+
+    def in_general() -> list[Value]:
+        tokens = _split(
+            *cond(
+                op.ReduceMax(stream) > 0x7F,
+                lambda: _of_unicode(stream, config.tokens),
+                lambda: _of_ascii(stream, config.tokens),
+            )
+        )
+        sizes = diff(tokens.bounds)
+
+        def cut() -> Sequence[Value]:
+            return tokens.at(*ranges(tokens.bounds[:-1], op.Min(sizes, most)))[1:]
+
+        is_cut = op.ReduceMax(sizes) > most
+        return [tokens.symbols, *cond(is_cut, cut, lambda: tokens[1:]), sizes > most]
+
+    def in_short_ascii() -> list[Value]:
+        return [*_split(*_of_ascii(stream, config.tokens)), lengths < 0]
+
+    # One text's wait is the number of nodes that it runs, so the usual text gets few.
+    is_unusual = op.ReduceMax(join(stream, lengths + (0x80 - most))) > 0x7F
+    *tokens, were_cut = cond(is_unusual, in_general, in_short_ascii)
+    return Tokens(*tokens), were_cut
+
+
+def _split(symbols: Value, roles: Value) -> Tokens:
     # A letter starts a token unless it follows a letter.
-    opens = roles > op.BitwiseAnd(previous(roles, _ALONE), _LETTER)
-    edges = where(opens)
-    starts, gaps = edges[:-1], diff(edges)
-    places = cumsum(op.ScatterElements(full(count(symbols), 1), edges, 1 - join([1], gaps)))
+    edges = where(roles > op.BitwiseAnd(previous(roles, _ALONE), _LETTER))
+    starts, ends = edges[:-1], edges[1:]
+    places = cumsum(op.ScatterElements(full(count(symbols), 1), ends, starts - ends + 1))
     terms = symbols * take(_FACTORS, op.BitwiseAnd(places, _PLACES - 1))
-    hashes, sizes = (
-        diff(take(op.CumSum(values, 0, exclusive=1), edges)) for values in (terms, op.Sign(symbols))
-    )
-    bounds = where(op.Equal(join(hashes, [0]), 0))
-    tokens, with_separator = Tokens(symbols, hashes, starts, sizes, bounds), diff(bounds)
-    most = config.max_length + 1
-
-    def cut() -> Sequence[Value]:
-        return tokens.at(*ranges(bounds[:-1], op.Min(with_separator, most)))[1:]
-
-    is_cut = op.ReduceMax(join(with_separator, [0])) > most
-    return Tokens(symbols, *cond(is_cut, cut, lambda: tokens[1:])), with_separator > most
+    totals = (op.CumSum(values, 0, exclusive=1) for values in (terms, op.Sign(symbols)))
+    hashes, sizes = (take(sums, ends) - take(sums, starts) for sums in totals)
+    return Tokens(symbols, hashes, starts, sizes, where(op.Equal(join(hashes, [0]), 0)))
 
 
 def _tables(kind: str) -> tuple[np.ndarray, np.ndarray]:

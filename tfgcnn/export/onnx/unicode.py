@@ -7,9 +7,12 @@ import numpy as np
 
 from tfgcnn.engine.text.normalise import tables
 from tfgcnn.export.onnx.arrays import (
+    added,
     bounds_of,
     count,
-    inserted,
+    cumsum,
+    diff,
+    full,
     join,
     owners,
     positions,
@@ -42,18 +45,20 @@ def decode(stream: Value, normalises: bool) -> tuple[Value, Value]:
 
     A negative number passes as it is. The stream must end with one.
     """
-    is_high = stream > 0x7F
-    high = where(is_high)
+    high = where(stream > 0x7F)
     firsts, codes = _characters(stream, high)
-    # How much ASCII comes before each.
-    before = take(high, firsts) - firsts
-    if normalises:
-        codes, bounds = _decomposed(codes)
-        before = take(before, owners(bounds))
-    places = before + positions(codes)
+    ascii_before = take(high, firsts) - firsts
+    codes, bounds = _decomposed(codes) if normalises else (codes, positions(join(codes, [0])))
+    places = take(ascii_before, owners(bounds)) + positions(codes)
     if normalises:
         codes = _with_sorted_marks(codes, places)
-    return inserted(take(stream, where(~is_high)), places, codes), places
+    # The ASCII after a character moves back by its bytes, and on by its codes.
+    steps = full(count(stream) - count(high) + count(places), 1)
+    shifts = join(diff(join(firsts, count(high))), full(count(places), -1))
+    sources = cumsum(
+        added(steps, join(ascii_before + bounds[:-1], places, [0]), join(shifts, [-1]))
+    )
+    return op.ScatterElements(take(stream, sources), places, codes), places
 
 
 def _characters(stream: Value, high: Value) -> tuple[Value, Value]:
@@ -66,11 +71,11 @@ def _characters(stream: Value, high: Value) -> tuple[Value, Value]:
         leads[first:] = row
     lead, last = take(stream, high), count(stream) - 1
     needed, least, most = (take(integers(column), lead) for column in leads.T)
-    codes, goes_on, followers = lead % take([1, 32, 16, 8], needed), None, []
+    codes, goes_on, followers = lead % take([1, 32, 16, 8], needed), needed > 0, []
     for ahead in (1, 2, 3):
         byte = take(stream, op.Min(high + ahead, last))
-        fits = (needed >= ahead) & (byte >= least) & ~(byte > most)
-        goes_on, least, most = fits if goes_on is None else goes_on & fits, 0x80, 0xBF
+        low, top = (least, most) if ahead == 1 else (0x80, 0xBF)
+        goes_on &= (needed >= ahead) & (byte >= low) & ~(byte > top)
         followers.append(goes_on.cast(INT64))
         codes += followers[-1] * (codes * 63 + (byte - 0x80))
     whole = op.Equal(followers[0] + followers[1] + followers[2], op.Max(needed, 1))

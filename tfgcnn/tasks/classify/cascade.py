@@ -55,7 +55,7 @@ def fit_cascade(
     leads = _leads(linear)
     order = np.argsort(leads)
     lost_from = np.cumsum((losses * weights)[order][::-1])[::-1] / weights.sum()
-    sent = max(np.count_nonzero(lost_from > _MOST_LOSS), int(_LEAST_SHARE * len(rows)), 1)
+    sent = max(int(np.sum(lost_from > _MOST_LOSS)), int(_LEAST_SHARE * len(rows)), 1)
     around = leads[order][sent - 1 : sent + 1]
     margin = float(np.nextafter(around.mean(), np.inf))
     unsure = leads < margin
