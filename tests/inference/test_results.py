@@ -14,6 +14,15 @@ def test_labels_that_tie_keep_their_order(top_k):
     assert likeliest_first(probabilities, top_k).tolist() == expected
 
 
+@pytest.mark.parametrize("rows", [1, 20])
+def test_so_do_those_of_a_result_in_a_batch_of_any_size(rows):
+    metadata = Metadata(list("abcd"), "label", 0, None, False, "word", 9)
+    chances = np.tile(np.float32([0.125, 0.375, 0.125, 0.375]), (rows, 1))
+    outputs = {"probabilities": chances, "truncated": np.zeros(rows, bool)}
+    result = results_of(outputs, metadata, 3, 0)[-1]
+    assert (result["label"], list(result["probabilities"])) == ("b", ["b", "d", "a"])
+
+
 def test_several_labels_each_have_a_threshold_unless_one_is_given():
     metadata = Metadata(list("abc"), "multi_label", 0, [0.9, 0.3, 0.3], False, "word", 9)
     chances = np.array([[0.8, 0.3, 0.6], [0.1, 0.1, 0.1], [0.9, 0.9, 0.2]], np.float32)

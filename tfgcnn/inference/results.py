@@ -1,6 +1,7 @@
 """From a classifier's outputs to the results that `predict` returns."""
 
 import itertools
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from numpy.typing import ArrayLike
 from .metadata import Metadata
 
 Results = list[dict[str, Any]]
+
+_FEW_CELLS = 32  # Python sorts so few in less time than NumPy takes to be called.
+_CHANCE = operator.itemgetter(1)
 
 
 def results_of(
@@ -83,6 +87,9 @@ def _ranked(
     probabilities: np.ndarray, labels: Sequence[str], top_k: int | None
 ) -> list[dict[str, float]]:
     """Each row's probabilities by label, the likeliest first."""
+    if probabilities.size <= _FEW_CELLS:
+        rows = (zip(labels, row, strict=True) for row in probabilities.tolist())
+        return [dict(sorted(row, key=_CHANCE, reverse=True)[:top_k]) for row in rows]
     order = likeliest_first(probabilities, top_k)
     chances = probabilities[np.arange(len(order))[:, None], order].tolist()
     return [

@@ -32,8 +32,7 @@ def encoded(texts: Any, pairs: bool, method: str) -> list[list[bytes]]:
     if pairs:
         rows = as_pairs(texts, method)
         return [utf8(row[side] for row in rows) for side in range(2)]
-    if type(texts) is not list:
-        texts = _as_list(texts, f"{method} takes a list of strings", f"{method}([text])")
+    texts = _as_list(texts, f"{method} takes a list of strings", f"{method}([text])")
     try:
         return [list(map(str.encode, texts))]  # With no loop in Python.
     except (TypeError, UnicodeEncodeError):
@@ -41,6 +40,8 @@ def encoded(texts: Any, pairs: bool, method: str) -> list[list[bytes]]:
 
 
 def _as_list(items: Any, wanted: str, for_one: str) -> list[Any]:
+    if type(items) is list:
+        return items
     if (
         isinstance(items, str | bytes | Mapping)
         or hasattr(items, "columns")
