@@ -50,7 +50,7 @@ def settled(server, watcher):
     version = get(server, "/v1/models/model")["model_version_status"][0]["version"]
     assert metrics_of(server)["tfgcnn_model_version"] == int(version)
     outputs = post(server, inputs={"text": ["a"], "text_pair": ["b"]})[1]["outputs"]
-    return int(version), (outputs["classes"] if "classes" in outputs else outputs)[0]
+    return int(version), (outputs["classes"] if isinstance(outputs, dict) else outputs)[0]
 
 
 def test_the_highest_good_folder_is_served_and_a_bad_one_is_reported_once(capsys):
