@@ -64,6 +64,7 @@ def test_two_executors_give_the_runs_answers_and_keep_null_texts(spark_environme
     }
     variables = {
         "PATH": f"{spark_environment / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # They start sooner.
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_HOSTNAME": "localhost",
         "SPARK_SCALA_VERSION": "2.13",  # Or a local cluster looks for a build from source.
