@@ -54,7 +54,7 @@ def exported(version: Path, batch: int = 4096) -> Predict:
     return predict
 
 
-def probabilities(version: Path, texts: list[str]) -> np.ndarray:
+def probabilities(version: Path, texts: list[str] | list[bytes]) -> np.ndarray:
     import tensorflow as tf
 
     loaded = tf.saved_model.load(str(version))

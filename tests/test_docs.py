@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from subprocess import PIPE
 
@@ -17,6 +18,7 @@ from flags.definitions import COMMANDS as PROGRAM
 from flags.parsing import parse
 from tests import jobs
 from tests.helpers import MAIN, ROOT, make_lines, make_rows, write_csv, write_vectors
+from tfgcnn import lite
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import OPTIONS, resolve
 
@@ -28,6 +30,7 @@ ONLY_PARSED = re.compile(r"tfds:|hf:|/shared/|--preset=NAME")
 # The run that a page's reader already has.
 BEFORE = {
     "docs/using.md": ["--train_data=reviews.csv", "export --output=models/reviews"],
+    "docs/onnx.md": ["--train_data=reviews.csv"],
     "docs/serving.md": ["--train_data=reviews.csv --run_dir=runs/NAME"],
     "docs/jobs.md": ["--train_data=reviews.csv --run_dir=runs/teacher"],
     "docs/accuracy.md": ["--train_data=reviews.csv --run_dir=runs/november"],
@@ -120,9 +123,10 @@ def lines_of(block):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_a_pages_commands_and_programs_run_in_order(cli, page):
+def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
     import tensorflow as tf
 
+    monkeypatch.setitem(sys.modules, "tfgcnn_lite", lite)  # tests/examples installs the real one.
     write_data()
     if page == "docs/translation.md":
         shutil.copy("words.csv", "held_out.csv")
@@ -140,7 +144,7 @@ def test_a_pages_commands_and_programs_run_in_order(cli, page):
                 exec(block, {**names, "subject": "Lost card", "body": ""})
 
 
-@pytest.mark.parametrize("page", [*PAGES, "BUILD.md"])
+@pytest.mark.parametrize("page", [*PAGES, "BUILD.md", "examples/README.md"])
 def test_every_link_leads_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", (ROOT / page).read_text(), flags=re.S)
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):

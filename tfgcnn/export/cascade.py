@@ -11,9 +11,8 @@ from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade
 
 def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
     """Fits one on scanned `data`, if that is given. Training has usually stored one."""
-    if model.task.model.linear is None:
+    if not can_cascade(model.task):
         raise UserError("--cascade needs a linear path, and this run has none. Leave it out.")
-    assert can_cascade(model.task)
     if data is not None:
         batches = model.batches_of(data)
     elif model.record.cascade:

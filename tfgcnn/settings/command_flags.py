@@ -12,9 +12,14 @@ COMMAND_FLAGS = {
         Path,
         None,
         "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one "
-        "to resume, and the newest finished one for the other commands. Those but export also take "
-        "an export's folder or an .onnx file.",
+        "to resume, and the newest finished one for the other commands.",
         commands=("train", *_USE_A_RUN, "serve"),
+        variants={
+            ("evaluate", "predict", "score", "generate", "serve"): {
+                "help": "A run's folder, an export's folder or an .onnx file. Default: the newest "
+                "finished run under runs/."
+            }
+        },
         estimator=False,
     ),
     "resume": Option(bool, False, "Go on from the run's latest checkpoint.", estimator=False),

@@ -75,7 +75,7 @@ class DataConfig(Section):
         commands=("train",),
         variants={
             ("export",): {
-                "help": "Data to measure --quantize on. Default: the run's validation data."
+                "help": "Data for --quantize and --cascade. Default: the run's validation data."
             }
         },
     )

@@ -19,7 +19,7 @@ from tfgcnn.export.onnx.arrays import (
     sort,
     take,
 )
-from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
+from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, cond, constant, in_steps, op
 from tfgcnn.export.onnx.tables import KeyTable, integers, weight
 from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.export.onnx.words import Rows, Sides, Spellings, Words, halves
@@ -31,6 +31,7 @@ from tfgcnn.tasks.classify.task import ClassifierTask
 _CASES = np.array([[1, -0.5, 0], [1, 0.5, 0], [0, 0, 0.5]], np.float32)
 _HASH_BITS = 39
 _WIDE, _BLOCK = 16, 8  # From so many outputs on, blocks of so many rows pay.
+_BLOCKS_AT_ONCE = 256
 
 
 class _Ngrams(NamedTuple):
@@ -81,7 +82,11 @@ def _ngrams(
     numbers = (take(numbers, order) - 1) * is_new + 1
     neighbours *= _rises(keys)
     spelled, spelled_bounds = kept(take(words.is_spelled, numbers), bounds)
-    runs, run_bounds = Spellings(tokens, take(order, spelled)).runs(table, *CHARACTER_NGRAMS)
+    runs, run_bounds = cond(
+        count(spelled) > 0,
+        lambda: Spellings(tokens, take(order, spelled)).runs(table, *CHARACTER_NGRAMS),
+        lambda: [spelled, constant([0])],
+    )
     singles = take(table(words.keys), numbers)
     summed = take(words.summed_ids + op.Sign(words.summed_ids) * (size + 1), numbers)
     if task.config.pairs:
@@ -135,7 +140,7 @@ def _margins(task: ClassifierTask, ngrams: _Ngrams) -> Value:
         values = op.Gather(table, join([0], rows))
     else:
         rows, bounds = _in_blocks(Rows(rows, bounds).found())
-        values = op.ReduceSum(op.Gather(table, rows), [1], keepdims=0)
+        values = _block_sums(table, rows)
     sums = _by_level(values, bounds)
     # The least square of an n-gram is 1.
     return op.ReduceSum(sums[:, :, :-1] / op.Sqrt(op.Max(sums[:, :, -1:], 1.0)), [0], keepdims=0)
@@ -160,6 +165,17 @@ def _in_blocks(bags: Rows) -> Rows:
     firsts = (bounds + 1) * _BLOCK
     rows = op.ScatterElements(full(firsts[-1:], 0), ranges(firsts[:-1], sizes)[0], bags.rows)
     return Rows(op.Reshape(rows, [-1, _BLOCK]), bounds)
+
+
+def _block_sums(table: Value, blocks: Value) -> Value:
+    """A few at a time, so that the gathered rows stay in the processor's cache."""
+
+    def step(start: Value) -> tuple[Value, Value]:
+        some = blocks[start : (end := start + _BLOCKS_AT_ONCE)]
+        rows = op.Flatten(op.Gather(table, op.Transpose(some)))
+        return end, op.Reshape(np.ones((1, _BLOCK), np.float32) @ rows, join(count(some), [-1]))
+
+    return in_steps(count(blocks), step)
 
 
 def _by_level(rows: Value, bounds: Value) -> Value:

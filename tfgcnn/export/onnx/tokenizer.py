@@ -74,11 +74,12 @@ def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, V
     """Takes uint8 [bytes] and int64 [texts]. Also returns bool [texts]: which were cut."""
     separators, most = bounds_of(lengths + 1), config.max_length + 1
     stream = inserted(text.cast(INT64), separators, full(count(separators), _SEPARATOR))
+    highest = op.ReduceMax(join(np.zeros(1, np.uint8), text)).cast(INT64)
 
     def in_general() -> list[Value]:
         tokens = _split(
             *cond(
-                op.ReduceMax(stream) > 0x7F,
+                highest > 0x7F,
                 lambda: _of_unicode(stream, config.tokens),
                 lambda: _of_ascii(stream, config.tokens),
             )
@@ -95,7 +96,7 @@ def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, V
         return [*_split(*_of_ascii(stream, config.tokens)), lengths < 0]
 
     # One text's wait is the number of nodes that it runs, so the usual text gets few.
-    is_unusual = op.ReduceMax(join(stream, lengths + (0x80 - most))) > 0x7F
+    is_unusual = op.ReduceMax(join(highest, lengths + (0x80 - most))) > 0x7F
     *tokens, were_cut = cond(is_unusual, in_general, in_short_ascii)
     return Tokens(*tokens), were_cut
 

@@ -88,7 +88,7 @@ class Spellings:
     def __init__(self, tokens: Tokens, places: Value) -> None:
         sizes = op.Min(take(tokens.sizes, places), LONGEST_WORD) + 3
         sources, self._bounds = ranges(take(tokens.starts, places) - 1, sizes)
-        symbols = take(join(tokens.symbols, [0]), sources)
+        symbols = take(tokens.symbols, op.Min(sources, count(tokens.symbols) - 1))
         marks = [ord(WORD_START) + 1, ord(WORD_END) + 1, _BETWEEN_WORDS]
         starts, ends, size = self._bounds[:-1], self._bounds[1:], count(places)
         self._symbols = op.ScatterElements(
@@ -98,10 +98,11 @@ class Spellings:
     def _keys(self, shortest: int, longest: int) -> Value:
         """Returns int64 [places * lengths], the key of each run from each place."""
         lengths, places = np.arange(shortest, longest + 1), np.arange(longest)
-        powers = POWERS[:longest, None] * (places[:, None] < lengths)
-        windows = op.Unsqueeze(positions(self._symbols), [1]) + places
-        padded = join(self._symbols, [_BETWEEN_WORDS] * longest)
-        return op.Reshape(op.Gather(padded, windows) @ powers, [-1])
+        powers = POWERS[:longest] * (places < lengths[:, None])
+        # Copies end to end, cut into rows that are one longer: each row starts one place later.
+        after = [_BETWEEN_WORDS] * longest
+        windows = op.Reshape(join(*[self._symbols, after] * longest, after), [longest, -1])
+        return op.Reshape(op.Transpose(powers @ windows), [-1])[: -(longest + 1) * len(lengths)]
 
     def runs(self, table: KeyTable, shortest: int, longest: int) -> Rows:
         """For each word, its runs of so many characters."""

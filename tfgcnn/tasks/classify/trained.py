@@ -23,6 +23,7 @@ from tfgcnn.inference.predictor import Predictor
 from tfgcnn.inference.results import Results
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.catalog import TARGETS, class_of
+from tfgcnn.tasks.classify.cascade import can_cascade, fit_cascade
 from tfgcnn.tasks.classify.compact import make_compact
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.findings import Tally
@@ -87,6 +88,9 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             named = (f"{name.replace('_', ' ')} {weight:.2f}" for name, weight in fitted.items())
             shown = ", ".join(named).replace(NETWORK, record.config.model.model)
             logger.info(f"Weights fitted on the validation data: {shown}.")
+            if can_cascade(self.task):
+                cascade = fit_cascade(self.task, scores, targets, weights)
+                self.record = dataclasses.replace(self.record, cascade=cascade._asdict())
         if tunes:
             tuned = tuned_thresholds(mix(scores).numpy(), targets, weights)
             if record.config.model.init_from and not record.config.model.drop_labels:
