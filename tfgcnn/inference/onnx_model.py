@@ -16,7 +16,9 @@ from .roles import RoleTable
 Outputs = dict[str, np.ndarray]
 
 # The most text, and the most probabilities, in one call of the graph.
-_CHUNK_BYTES, _CHUNK_CELLS = 1 << 15, 1 << 20
+_CHUNK_BYTES, _CHUNK_CELLS = 1 << 17, 1 << 20
+# A call costs as much as about 6 KB of text, so a batch is not shared out in smaller parts.
+_LEAST_CHUNK_BYTES = 1 << 14
 # A text is cut here even if it has not reached max_length tokens.
 MOST_TEXT_BYTES = 1 << 20
 _INPUTS = (("text", "text_lengths"), ("text_pair", "text_pair_lengths"))
@@ -57,10 +59,11 @@ class OnnxModel:
         def answer(rows: slice) -> Outputs:
             return self._chunk([side[rows] for side in sides], [each[rows] for each in lengths])
 
-        chunks = list(_chunks(np.sum(lengths, axis=0), self._most_rows))
+        sizes, threads = np.sum(lengths, axis=0), self._threads or _cores()
+        chunks = list(_chunks(sizes, _even_bytes(sizes, threads), self._most_rows))
         if len(chunks) == 1:
             return self._chunk(sides, lengths)
-        if (threads := min(self._threads or _cores(), len(chunks))) == 1:
+        if (threads := min(threads, len(chunks))) == 1:
             parts = list(map(answer, chunks))
         else:
             # The pool ends with the call, so a fork never inherits one whose threads are gone.
@@ -136,11 +139,19 @@ def _session(file: OnnxFile) -> onnxruntime.InferenceSession:
         ) from None
 
 
-def _chunks(sizes: np.ndarray, most_rows: int) -> Iterator[slice]:
+def _even_bytes(sizes: np.ndarray, threads: int) -> int:
+    """A size of chunk that gives each thread the same work, in as few calls as fit."""
+    total = int(sizes.sum())
+    threads = max(min(threads, total // _LEAST_CHUNK_BYTES), 1)
+    calls = threads * (total // (threads * _CHUNK_BYTES) + 1)
+    return min(total // calls + int(sizes.max()), _CHUNK_BYTES)
+
+
+def _chunks(sizes: np.ndarray, most_bytes: int, most_rows: int) -> Iterator[slice]:
     """Runs of rows that fit in a chunk. A row that does not is alone."""
     start, ends = 0, np.cumsum(sizes)
     while start < len(sizes):
-        fitting = int(ends.searchsorted(ends[start] - sizes[start] + _CHUNK_BYTES, "right"))
+        fitting = int(ends.searchsorted(ends[start] - sizes[start] + most_bytes, "right"))
         end = min(max(fitting, start + 1), start + most_rows)
         yield slice(start, end)
         start = end

@@ -33,9 +33,9 @@ from tfgcnn.tasks.classify.task import ClassifierTask
 
 
 def classifier_graph(
-    task: ClassifierTask, cascade: Cascade | None = None, short_keys: bool = False
+    task: ClassifierTask, cascade: Cascade | None = None, small: bool = False
 ) -> ModelProto:
-    """Takes a task after `make_compact`. `short_keys` is for `KeyTable`."""
+    """Takes a task after `make_compact`. A `small` file has short keys and no derived tables."""
     inputs: dict[str, Spec] = {}
     for name in ("text", PAIR_NAME) if task.config.pairs else ("text",):
         inputs |= {name: (UINT8, [f"{name}_bytes"]), f"{name}_lengths": (INT64, ["batch"])}
@@ -46,15 +46,15 @@ def classifier_graph(
     def answer(*given: Value) -> Sequence[Value]:
         text, lengths = (join(*given[0::2]), join(*given[1::2])) if task.config.pairs else given
         tokens, cut = tokenize(text, lengths, task.config.text)
-        logits = _Paths(task, tokens, short_keys).logits(cascade)
+        logits = _Paths(task, tokens).logits(cascade)
         return _answers(task, logits), op.Or(*halves(cut)) if task.config.pairs else cut
 
-    return traced(answer, inputs, {**outputs, "truncated": (BOOL, ["batch"])})
+    return traced(answer, inputs, {**outputs, "truncated": (BOOL, ["batch"])}, small)
 
 
 class _Paths:
-    def __init__(self, task: ClassifierTask, tokens: Tokens, short_keys: bool) -> None:
-        self._task, self._tokens, self._short_keys = task, tokens, short_keys
+    def __init__(self, task: ClassifierTask, tokens: Tokens) -> None:
+        self._task, self._tokens = task, tokens
         squares = task.features.known_squares
         self._words = Words(task.lexicon, 0 if squares is None else len(squares))
         self._numbers = self._words.numbers(tokens.hashes)
@@ -68,13 +68,12 @@ class _Paths:
         task = self._task
         if task.model.linear is None:
             return self._every_network()
-        linear = linear_logits(
-            task, self._words, self._tokens, self._numbers, self._figures, self._short_keys
-        )
+        linear = linear_logits(task, self._words, self._tokens, self._numbers, self._figures)
         if cascade is None:
             return linear + self._every_network()
         best, _ = op.TopK(linear, [2], outputs=2)
-        unsure = where(best @ np.array([1, -1], np.float32) < cascade.margin)
+        leads = op.Sub(*op.Split(best, axis=1, num_outputs=2, outputs=2))
+        unsure = where(op.Reshape(leads, [-1]) < cascade.margin)
         sure = linear * cascade.sure_scale
 
         def with_network() -> list[Value]:
@@ -107,7 +106,7 @@ class _Paths:
         self, tokens: Tokens, numbers: Value, shared: Value | None, figures: Value | None
     ) -> Value:
         model = self._task.model
-        vectors = token_vectors(self._task, self._words, tokens, numbers, self._short_keys)
+        vectors = token_vectors(self._task, self._words, tokens, numbers)
         pooled = pooled_features(model, vectors, tokens, shared)
         if model.comparison is not None and figures is not None:
             pooled = _compared(model.comparison, pooled, figures)

@@ -6,16 +6,14 @@ import numpy as np
 
 from tfgcnn.export.onnx.arrays import count, diff, join, sums_between, take, where
 from tfgcnn.export.onnx.graph import FLOAT, Value, cond, op
-from tfgcnn.export.onnx.tables import KeyTable, weight
+from tfgcnn.export.onnx.tables import KeyTable, precomputed, weight
 from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.export.onnx.words import Rows, Spellings, Words
 from tfgcnn.tasks.classify.features.word_features import CHARACTER_NGRAMS
 from tfgcnn.tasks.classify.task import ClassifierTask
 
 
-def token_vectors(
-    task: ClassifierTask, words: Words, tokens: Tokens, numbers: Value, short_keys: bool
-) -> Value:
+def token_vectors(task: ClassifierTask, words: Words, tokens: Tokens, numbers: Value) -> Value:
     """Returns float32 [tokens, channels]. A separator's mean nothing."""
     embedding, lexicon = task.model.embedding, task.lexicon
     if embedding.table is not None:
@@ -25,7 +23,7 @@ def token_vectors(
     else:
         vectors = op.Gather(np.zeros((1, task.config.model.embedding_dim), np.float32), numbers * 0)
     if embedding.bigrams is not None:
-        rows = KeyTable(lexicon.bigrams, short=short_keys)(words.keys_with_previous(numbers))
+        rows = KeyTable(lexicon.bigrams)(words.keys_with_previous(numbers))
         vectors += op.Gather(_after_zeros(embedding.bigrams), rows)
     if embedding.subwords is None and embedding.pieces is None:
         return vectors
@@ -34,10 +32,10 @@ def token_vectors(
     def with_spellings() -> list[Value]:
         spellings, parts = Spellings(tokens, places), []
         if embedding.subwords is not None:
-            table = KeyTable(lexicon.subwords, short=short_keys)
+            table = KeyTable(lexicon.subwords)
             parts.append(_evenly(embedding.subwords, spellings.runs(table, *CHARACTER_NGRAMS)))
         if embedding.pieces is not None:
-            table = KeyTable(lexicon.pieces, short=short_keys)
+            table = KeyTable(lexicon.pieces)
             parts.append(_evenly(embedding.pieces, spellings.pieces(table)))
         sums = op.Sum(op.Gather(vectors, places), *parts)
         return [op.ScatterND(vectors, op.Unsqueeze(places, [1]), sums)]
@@ -46,7 +44,7 @@ def token_vectors(
 
 
 def _after_zeros(table: Any) -> Value:
-    return join(np.zeros((1, table.shape[1]), np.float32), weight(table))
+    return precomputed(join(np.zeros((1, table.shape[1]), np.float32), weight(table)))
 
 
 def _evenly(table: Any, bags: Rows) -> Value:

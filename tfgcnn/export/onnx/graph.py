@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnxruntime
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 OPSET, IR_VERSION = 18, 8
@@ -65,7 +66,11 @@ class Value:
 
 @dataclasses.dataclass
 class _Trace:
+    """`nodes` are those of the innermost graph, and `outer_nodes` those of the graphs round it."""
+
+    small: bool
     nodes: list[NodeProto] = dataclasses.field(default_factory=list)
+    outer_nodes: Sequence[NodeProto] = ()
     constants: dict[tuple[Any, ...], TensorProto] = dataclasses.field(default_factory=dict)
     numbers: Iterator[int] = dataclasses.field(default_factory=itertools.count)
 
@@ -134,20 +139,39 @@ def traced(
     function: Callable[..., Sequence[Value]],
     inputs: Mapping[str, Spec],
     outputs: Mapping[str, Spec],
+    small: bool = False,
 ) -> ModelProto:
     """`function` maps the `inputs` to the `outputs`, each in their order."""
-    token = _trace.set(trace := _Trace())
+    token = _trace.set(trace := _Trace(small))
     try:
         results = function(*map(Value, inputs))
     finally:
         _trace.reset(token)
     for name, value in zip(outputs, results, strict=True):
         trace.nodes.append(helper.make_node("Identity", [value.name], [name]))
-    nodes, used = _needed(trace.nodes, set(outputs))
     ins, outs = (
         [helper.make_tensor_value_info(name, *spec) for name, spec in specs.items()]
         for specs in (inputs, outputs)
     )
+    return _model(trace, ins, outs)
+
+
+def is_small() -> bool:
+    """Whether the file's size counts for more than the memory that it takes to load."""
+    return _trace.get().small
+
+
+def evaluated(value: Value) -> np.ndarray:
+    """Works out a value that depends on no input."""
+    model = _model(_trace.get(), [], [helper.make_empty_tensor_value_info(value.name)])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {})[0]
+
+
+def _model(trace: _Trace, ins: Sequence[Any], outs: Sequence[Any]) -> ModelProto:
+    nodes, used = _needed([*trace.outer_nodes, *trace.nodes], {output.name for output in outs})
     constants = [tensor for tensor in trace.constants.values() if tensor.name in used]
     graph = helper.make_graph(nodes, "classifier", ins, outs, constants)
     opsets = [helper.make_opsetid("", OPSET)]
@@ -155,7 +179,9 @@ def traced(
 
 
 def _subgraph(function: Callable[..., Sequence[Value]], types: Sequence[Any]) -> GraphProto:
-    token = _trace.set(trace := dataclasses.replace(_trace.get(), nodes=[]))
+    outer = _trace.get()
+    trace = dataclasses.replace(outer, nodes=[], outer_nodes=[*outer.outer_nodes, *outer.nodes])
+    token = _trace.set(trace)
     try:
         inputs = [trace.new_value() for _ in types]
         results = function(*inputs)

@@ -20,10 +20,9 @@ from tfgcnn.export.onnx.arrays import (
     take,
 )
 from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, cond, constant, in_steps, op
-from tfgcnn.export.onnx.tables import KeyTable, integers, weight
+from tfgcnn.export.onnx.tables import KeyTable, integers, precomputed, weight
 from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.export.onnx.words import Rows, Sides, Spellings, Words, halves
-from tfgcnn.tasks.classify.features.overlap import VIEWS
 from tfgcnn.tasks.classify.features.word_features import CHARACTER_NGRAMS, rarities
 from tfgcnn.tasks.classify.task import ClassifierTask
 
@@ -49,11 +48,10 @@ def linear_logits(
     tokens: Tokens,
     numbers: Value,
     figures: Value | None,
-    short_keys: bool,
 ) -> Value:
     """Returns float32 [batch, outputs]. Pairs bring the `figures` of their overlap."""
     linear, mix = task.model.linear, task.model.path_weights.as_dict()
-    ngrams = _ngrams(task, words, tokens, numbers, short_keys)
+    ngrams = _ngrams(task, words, tokens, numbers)
     if len(task.lexicon.bounds):
         return _sparse_logits(task, ngrams)
     margins = _margins(task, ngrams)
@@ -62,17 +60,14 @@ def linear_logits(
     return (margins + weight(linear.bias)) * mix["margins"]
 
 
-def _ngrams(
-    task: ClassifierTask, words: Words, tokens: Tokens, numbers: Value, short_keys: bool
-) -> _Ngrams:
+def _ngrams(task: ClassifierTask, words: Words, tokens: Tokens, numbers: Value) -> _Ngrams:
     size, bounds = len(task.lexicon.ngrams), tokens.bounds
-    table = KeyTable(task.lexicon.ngrams, task.lexicon.shares > 0, short_keys)
+    table = KeyTable(task.lexicon.ngrams, task.lexicon.shares > 0)
     neighbours = table(words.keys_with_next(numbers))
     # A word, or a pair of them, counts once in a text. One sort puts the copies of both together.
     bits = max(_HASH_BITS, (words.size * (size + 1)).bit_length())
-    is_stranger = op.Equal(op.Range(0, words.size, 1), 0)
-    masks = op.Where(is_stranger, 2**bits - 1, 0)
-    firsts = op.Where(is_stranger, 0, 2**bits + op.Range(0, words.size, 1) * (size + 1))
+    masks = op.Pad([2**bits - 1], [0, words.size - 1])
+    firsts = join([0], op.Range(2**bits, 2**bits + (words.size - 1) * (size + 1), size + 1))
     texts = cumsum(op.Equal(tokens.hashes, 0).cast(INT64) * 2 ** (bits + 1))
     keys = texts + take(firsts, numbers) + op.BitwiseAnd(tokens.hashes, take(masks, numbers))
     keys, order = sort(keys + neighbours)
@@ -87,8 +82,8 @@ def _ngrams(
         lambda: Spellings(tokens, take(order, spelled)).runs(table, *CHARACTER_NGRAMS),
         lambda: [spelled, constant([0])],
     )
-    singles = take(table(words.keys), numbers)
-    summed = take(words.summed_ids + op.Sign(words.summed_ids) * (size + 1), numbers)
+    singles = take(precomputed(table(words.keys)), numbers)
+    summed = take(precomputed(words.summed_ids + op.Sign(words.summed_ids) * (size + 1)), numbers)
     if task.config.pairs:
         sides = Sides.of(tokens)
         side = (sides.texts > sides.others).cast(INT64)
@@ -122,15 +117,19 @@ def _table(task: ClassifierTask) -> Value:
     """A row for nothing, for each n-gram and for each known word: its weights, then its square."""
     linear, known_squares = task.model.linear, task.features.known_squares
     assert known_squares is not None
-    cases, outputs = VIEWS if task.config.pairs else 1, linear.bias.shape[0]
-    rarity = op.Reshape(_rarities(task), [-1, 1, 1])
-    rows, known = (
-        op.Reshape(weight(one), [-1, cases, outputs]) for one in (linear.table, linear.known)
+    shape = linear.table.shape[1:]
+    column = [-1, *[1] * len(shape)]
+    rarity = op.Reshape(precomputed(_rarities(task)), column)
+    parts = (
+        np.zeros((1, *shape), np.float32),
+        weight(linear.table, rarity[1:]),
+        weight(linear.known),
     )
-    rows = join(np.zeros((1, cases, outputs), np.float32), rows * rarity[1:], known)
-    squares = op.Expand(join(rarity * rarity, known_squares[:, None, None]), [1, cases, 1])
-    table = op.Concat(_CASES @ rows if task.config.pairs else rows, squares, axis=2)
-    return op.Reshape(table, [-1, outputs + 1])
+    rows, squares = join(*parts), join(rarity * rarity, known_squares.reshape(column))
+    if task.config.pairs:
+        rows = op.Flatten(_CASES @ rows, axis=2)
+        squares = op.Flatten(op.Expand(squares, [1, len(_CASES), 1]), axis=2)
+    return precomputed(op.Concat(rows, squares, axis=1))
 
 
 def _margins(task: ClassifierTask, ngrams: _Ngrams) -> Value:
@@ -188,7 +187,7 @@ def _sparse_logits(task: ClassifierTask, ngrams: _Ngrams) -> Value:
     """Naive Bayes keeps its mean over the labels, which changes no probability."""
     linear, lexicon, mix = task.model.linear, task.lexicon, task.model.path_weights.as_dict()
     outputs, (rows, bounds) = linear.bias.shape[0], _joined(ngrams).found()
-    rarity = take(_rarities(task), join([0], rows))
+    rarity = take(precomputed(_rarities(task)), join([0], rows))
     sums = _by_level(
         op.Concat(*(op.Unsqueeze(x, [1]) for x in (rarity, rarity * rarity)), axis=1), bounds
     )
@@ -206,8 +205,8 @@ def _sparse_logits(task: ClassifierTask, ngrams: _Ngrams) -> Value:
         totals = op.ReduceSum(sums[:, :, :1] * scales, [0], keepdims=0)
         logits -= totals * (linear.log_totals.numpy() * mix["naive_bayes"])
     labels, entries = integers(lexicon.labels + 1) - 1, owners(spread)
-    table = op.Reshape(table, [-1]) * (labels >= 0).cast(FLOAT)
-    cells = take(texts, entries) * outputs + take(op.Max(labels, 0), places)
+    table = precomputed(op.Reshape(table, [-1]) * (labels >= 0).cast(FLOAT))
+    cells = take(texts, entries) * outputs + take(precomputed(op.Max(labels, 0)), places)
     amounts = take(table, places) * take(shares, entries)
     added = op.ScatterElements(
         full(batch * outputs, np.float32(0)), cells, amounts, reduction="add"

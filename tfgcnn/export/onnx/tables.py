@@ -7,7 +7,7 @@ import numpy as np
 from tfgcnn.base.errors import UserError
 from tfgcnn.engine.layers.quantized import Quantized
 from tfgcnn.export.onnx.arrays import take
-from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, constant, op
+from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, constant, evaluated, is_small, op
 from tfgcnn.tasks.classify.features.keys import BASE
 
 _PAGE = 128
@@ -15,12 +15,21 @@ _PAGE = 128
 _KEYS_A_BUCKET, _KEYS_A_SLOT = 4, 0.85
 
 
-def weight(variable: Any) -> Value:
+def weight(variable: Any, factors: Value | None = None) -> Value:
     """Takes a Keras variable. An int8 one becomes float32 when the file is loaded."""
     if not isinstance(stored := variable.value, Quantized):
-        return constant(variable.numpy())
+        return constant(variable.numpy()) * factors if factors else constant(variable.numpy())
     steps, scales, group = stored.arrays()
-    return constant(steps).cast(FLOAT) * op.Gather(scales, op.Range(0, len(steps), 1) / group)
+    by_row = op.Gather(scales, op.Range(0, len(steps), 1) / group)
+    return constant(steps).cast(FLOAT) * (by_row * factors if factors else by_row)
+
+
+def precomputed(table: Value) -> Value:
+    """For a large table that is made from others, each step of which a runtime would hold."""
+    if is_small():
+        return table
+    values = evaluated(table)
+    return integers(values) if values.dtype == np.int64 else constant(values)
 
 
 def integers(values: Any) -> Value:
@@ -47,30 +56,26 @@ class KeyTable:
     to build when it loads the file.
     """
 
-    def __init__(self, keys: np.ndarray, findable: Any = True, short: bool = False) -> None:
-        """A `short` one checks 32 bits, and so takes one in 2^32 strangers for a key of its own."""
+    def __init__(self, keys: np.ndarray, findable: Any = True, exact: bool = False) -> None:
+        """Unless it is `exact`, a small file's checks 32 bits: one stranger in 2^32 passes."""
         keys = np.asarray(keys, np.int64)
         rows = np.flatnonzero(np.broadcast_to(findable, keys.shape))
         buckets = 2 ** (len(rows) // _KEYS_A_BUCKET).bit_length()
         size = 2 * int(len(rows) / _KEYS_A_SLOT / 2) + 11
         self._mask, self._divisor = buckets - 1, 2**64 // size + 1
         tries, slots = _placed(keys[rows], buckets, size, self._divisor)
-        by_slot = np.zeros(size, np.int64)
+        by_slot = np.zeros(size, np.int32)
         by_slot[slots] = rows + 1
-        self._factors, self._rows = _factors(integers(tries)), integers(by_slot)
+        self._factors, self._rows = integers(2 * tries + 1) * BASE, constant(by_slot)
+        self._short = short = is_small() and not exact
         self._keys = constant(np.r_[0, keys].astype(np.int32 if short else np.int64))
-        self._short = short
 
     def __call__(self, keys: Value) -> Value:
         factors = take(self._factors, op.BitwiseAnd(keys, self._mask))
         # Half of the slots come out negative, and count from the end.
         rows = take(self._rows, keys * factors / self._divisor)
         found = op.Equal(take(self._keys, rows), keys.cast(INT32) if self._short else keys)
-        return rows * found.cast(INT64)
-
-
-def _factors(tries: Any) -> Any:
-    return (2 * tries + 1) * BASE
+        return (rows * found.cast(INT32)).cast(INT64)
 
 
 def _placed(keys: np.ndarray, buckets: int, size: int, divisor: int) -> tuple[np.ndarray, ...]:
@@ -90,7 +95,7 @@ def _placed(keys: np.ndarray, buckets: int, size: int, divisor: int) -> tuple[np
         waiting = members[np.argsort(owners[members], kind="stable")].reshape(-1, width)
         while len(waiting):
             tries[owners[waiting[:, 0]]] += 1
-            products = keys[waiting] * _factors(tries[owners[waiting[:, :1]]])
+            products = keys[waiting] * (2 * tries[owners[waiting[:, :1]]] + 1) * BASE
             wanted = (products - np.fmod(products, divisor)) // divisor
             done = ~taken[wanted].any(axis=1)
             claims[wanted[done]] = waiting[done]

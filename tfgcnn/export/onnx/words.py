@@ -23,7 +23,7 @@ from tfgcnn.export.onnx.arrays import (
     take,
 )
 from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
-from tfgcnn.export.onnx.tables import KeyTable
+from tfgcnn.export.onnx.tables import KeyTable, precomputed
 from tfgcnn.export.onnx.tokenizer import Tokens, hashes_of
 from tfgcnn.tasks.classify.features.keys import (
     BASE,
@@ -62,15 +62,16 @@ class Words:
         """The model has the sums over the spellings of the first `summed` ids."""
         words = ["", *lexicon.vocabulary.words, *(lexicon.rare_words or ())]
         self.size = len(words) + 1
-        self.numbers = KeyTable(hashes_of(words))
+        self.numbers = KeyTable(hashes_of(words), exact=True)
         keys = word_keys(tf.constant(utf8(words))).numpy()
         self._edge, self.keys = keys[:1], constant(np.r_[_BETWEEN_WORDS, keys])
         every = op.Range(0, self.size, 1)
         is_listed = (every >= FIRST_WORD_ID) & (every < lexicon.vocabulary.size)
-        is_separator = op.Equal(every, 1)
-        self.ids = op.Where(is_listed, every, op.Where(is_separator, PADDING_ID, UNKNOWN_ID))
-        self.summed_ids = op.Where(is_listed & (every < summed), every, PADDING_ID)
-        self.is_spelled = op.Equal(self.summed_ids, PADDING_ID) & ~is_separator
+        is_summed, is_separator = is_listed & (every < summed), op.Equal(every, 1)
+        others = op.Where(is_separator, PADDING_ID, UNKNOWN_ID)
+        self.ids = precomputed(op.Where(is_listed, every, others))
+        self.summed_ids = precomputed(op.Where(is_summed, every, PADDING_ID))
+        self.is_spelled = precomputed(~(is_summed | is_separator))
 
     def keys_with_next(self, numbers: Value) -> Value:
         """So a text's first and last words also pair with the padding."""

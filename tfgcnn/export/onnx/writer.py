@@ -42,7 +42,7 @@ def write_onnx(
         )
     settings = dict(settings)
     cascade: Cascade | None = settings.pop("cascade", None)
-    graph = classifier_graph(task, cascade, short_keys=quantization is not None)
+    graph = classifier_graph(task, cascade, small=quantization is not None)
     onnx.checker.check_model(content := onnx_bytes(graph, model, settings))
     check(content, task, cascade)
     with files.whole_file(path) as file:
