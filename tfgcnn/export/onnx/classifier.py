@@ -22,7 +22,7 @@ from tfgcnn.export.onnx.graph import (
     op,
     traced,
 )
-from tfgcnn.export.onnx.linear_path import linear_logits
+from tfgcnn.export.onnx.linear_path import LinearPath
 from tfgcnn.export.onnx.network import dense, pooled_features
 from tfgcnn.export.onnx.tokenizer import Tokens, tokenize
 from tfgcnn.export.onnx.words import Words, halves, overlap
@@ -68,19 +68,23 @@ class _Paths:
         task = self._task
         if task.model.linear is None:
             return self._every_network()
-        linear = linear_logits(task, self._words, self._tokens, self._numbers, self._figures)
+        linear = LinearPath(task, self._words).logits(self._tokens, self._numbers, self._figures)
         if cascade is None:
             return linear + self._every_network()
         best, _ = op.TopK(linear, [2], outputs=2)
         leads = op.Sub(*op.Split(best, axis=1, num_outputs=2, outputs=2))
-        unsure = where(op.Reshape(leads, [-1]) < cascade.margin)
-        sure = linear * cascade.sure_scale
+
+        def alone() -> list[Value]:
+            return [linear * cascade.sure_scale]
 
         def with_network() -> list[Value]:
+            unsure = where(op.Reshape(leads, [-1]) < cascade.margin)
             both = (op.Gather(linear, unsure) + self._some_network(unsure)) * cascade.unsure_scale
-            return [op.ScatterND(sure, op.Unsqueeze(unsure, [1]), both)]
+            return [op.ScatterND(*alone(), op.Unsqueeze(unsure, [1]), both)]
 
-        return cond(count(unsure) > 0, with_network, lambda: [sure])[0]
+        return cond(op.ReduceMin(join(leads, [[math.inf]])) < cascade.margin, with_network, alone)[
+            0
+        ]
 
     def _every_network(self) -> Value:
         none = [0, self._task.model.head.bias.shape[0]]

@@ -19,7 +19,7 @@ from tfgcnn.export.onnx.arrays import (
     sort,
     take,
 )
-from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, cond, constant, in_steps, op
+from tfgcnn.export.onnx.graph import DOUBLE, FLOAT, INT64, Value, cond, constant, in_steps, op
 from tfgcnn.export.onnx.tables import KeyTable, integers, precomputed, weight
 from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.export.onnx.words import Rows, Sides, Spellings, Words, halves
@@ -42,60 +42,91 @@ class _Ngrams(NamedTuple):
     runs: Rows
 
 
-def linear_logits(
-    task: ClassifierTask,
-    words: Words,
-    tokens: Tokens,
-    numbers: Value,
-    figures: Value | None,
-) -> Value:
-    """Returns float32 [batch, outputs]. Pairs bring the `figures` of their overlap."""
-    linear, mix = task.model.linear, task.model.path_weights.as_dict()
-    ngrams = _ngrams(task, words, tokens, numbers)
-    if len(task.lexicon.bounds):
-        return _sparse_logits(task, ngrams)
-    margins = _margins(task, ngrams)
-    if figures is not None:
-        margins = (op.Add(*halves(margins)) + figures @ weight(linear.overlap)) / 2.0
-    return (margins + weight(linear.bias)) * mix["margins"]
+class LinearPath:
+    def __init__(self, task: ClassifierTask, words: Words) -> None:
+        self._task, self._words, size = task, words, len(task.lexicon.ngrams)
+        self._keys = KeyTable(task.lexicon.ngrams, task.lexicon.shares > 0)
+        # Each word's own row, and the row of its sums.
+        self._singles = precomputed(self._keys(words.keys))
+        self._summed = precomputed(words.summed_ids + op.Sign(words.summed_ids) * (size + 1))
 
+    def logits(self, tokens: Tokens, numbers: Value, figures: Value | None) -> Value:
+        """Returns float32 [batch, outputs]. Pairs bring the `figures` of their overlap."""
+        task, linear = self._task, self._task.model.linear
+        neighbours = self._keys(self._words.keys_with_next(numbers))
+        if len(task.lexicon.bounds):
+            return _sparse_logits(task, self._ngrams(tokens, numbers, neighbours))
+        table, outputs = _table(task), linear.bias.shape[0]
 
-def _ngrams(task: ClassifierTask, words: Words, tokens: Tokens, numbers: Value) -> _Ngrams:
-    size, bounds = len(task.lexicon.ngrams), tokens.bounds
-    table = KeyTable(task.lexicon.ngrams, task.lexicon.shares > 0)
-    neighbours = table(words.keys_with_next(numbers))
-    # A word, or a pair of them, counts once in a text. One sort puts the copies of both together.
-    bits = max(_HASH_BITS, (words.size * (size + 1)).bit_length())
-    masks = op.Pad([2**bits - 1], [0, words.size - 1])
-    firsts = join([0], op.Range(2**bits, 2**bits + (words.size - 1) * (size + 1), size + 1))
-    texts = cumsum(op.Equal(tokens.hashes, 0).cast(INT64) * 2 ** (bits + 1))
-    keys = texts + take(firsts, numbers) + op.BitwiseAnd(tokens.hashes, take(masks, numbers))
-    keys, order = sort(keys + neighbours)
-    neighbours = take(neighbours, order)
-    is_new = _rises(keys - neighbours)
-    # The separator's number has no rows, and is not spelled.
-    numbers = (take(numbers, order) - 1) * is_new + 1
-    neighbours *= _rises(keys)
-    spelled, spelled_bounds = kept(take(words.is_spelled, numbers), bounds)
-    runs, run_bounds = cond(
-        count(spelled) > 0,
-        lambda: Spellings(tokens, take(order, spelled)).runs(table, *CHARACTER_NGRAMS),
-        lambda: [spelled, constant([0])],
-    )
-    singles = take(precomputed(table(words.keys)), numbers)
-    summed = take(precomputed(words.summed_ids + op.Sign(words.summed_ids) * (size + 1)), numbers)
-    if task.config.pairs:
-        sides = Sides.of(tokens)
-        side = (sides.texts > sides.others).cast(INT64)
-        of_word, of_pair = (
-            op.Where(sides.in_both(values), 2, side)
-            for values in (take(tokens.hashes, order), neighbours)
+        def of_many() -> list[Value]:
+            return [_sums(table, self._ngrams(tokens, numbers, neighbours), outputs)]
+
+        def of_one() -> list[Value]:
+            return [self._sums_of_one(table, tokens, numbers, neighbours)]
+
+        is_one = op.Equal(count(tokens.bounds), 2)
+        [sums] = of_many() if task.config.pairs else cond(is_one, of_one, of_many)
+        weights, squares = op.Split(sums.cast(FLOAT), [outputs, 1], axis=2, outputs=2)
+        # The least square of an n-gram is 1.
+        margins = op.ReduceSum(weights / op.Sqrt(op.Max(squares, 1.0)), [0], keepdims=0)
+        if figures is not None:
+            margins = (op.Add(*halves(margins)) + figures @ weight(linear.overlap)) / 2.0
+        return (margins + weight(linear.bias)) * task.model.path_weights.as_dict()["margins"]
+
+    def _sums_of_one(self, table: Value, tokens: Tokens, numbers: Value, pairs: Value) -> Value:
+        """What `_sums` gives for a single text, in half the nodes."""
+        _, firsts = op.Unique(tokens.hashes, outputs=2)
+        numbers = take(numbers, firsts)
+        runs, _ = self._runs(tokens, op.Compress(firsts, take(self._words.is_spelled, numbers)))
+        words = join(take(self._singles, numbers), op.Unique(pairs))
+        characters = join(take(self._summed, numbers), runs)
+        sums = (op.ReduceSum(op.Gather(table, x).cast(DOUBLE), [0]) for x in (words, characters))
+        return op.Unsqueeze(join(*sums), [1])
+
+    def _runs(self, tokens: Tokens, places: Value) -> list[Value]:
+        return cond(
+            count(places) > 0,
+            lambda: Spellings(tokens, places).runs(self._keys, *CHARACTER_NGRAMS),
+            lambda: [places, count(places)],
         )
-        singles, summed = (_case(rows, of_word) for rows in (singles, summed))
-        neighbours = _case(neighbours, of_pair)
-        runs = _case(runs, take(take(of_word, spelled), owners(run_bounds)))
-    of_tokens = (Rows(rows, bounds) for rows in (singles, neighbours, summed))
-    return _Ngrams._make([*of_tokens, Rows(runs, take(run_bounds, spelled_bounds))])
+
+    def _ngrams(self, tokens: Tokens, numbers: Value, neighbours: Value) -> _Ngrams:
+        order, is_new_word, is_new_pair = self._sorted(tokens, numbers, neighbours)
+        # A repeated word becomes the separator, which has no rows and is not spelled.
+        numbers = (take(numbers, order) - 1) * is_new_word + 1
+        neighbours = take(neighbours, order) * is_new_pair
+        spelled, spelled_bounds = kept(take(self._words.is_spelled, numbers), tokens.bounds)
+        runs, run_bounds = self._runs(tokens, take(order, spelled))
+        singles, summed = take(self._singles, numbers), take(self._summed, numbers)
+        if self._task.config.pairs:
+            sides = Sides.of(tokens)
+            side = (sides.texts > sides.others).cast(INT64)
+            of_word, of_pair = (
+                op.Where(sides.in_both(values), 2, side)
+                for values in (take(tokens.hashes, order), neighbours)
+            )
+            singles, summed = (_case(rows, of_word) for rows in (singles, summed))
+            neighbours = _case(neighbours, of_pair)
+            runs = _case(runs, take(take(of_word, spelled), owners(run_bounds)))
+        of_tokens = (Rows(rows, tokens.bounds) for rows in (singles, neighbours, summed))
+        return _Ngrams._make([*of_tokens, Rows(runs, take(run_bounds, spelled_bounds))])
+
+    def _sorted(self, tokens: Tokens, numbers: Value, neighbours: Value) -> tuple[Value, ...]:
+        """A word, or a pair of them, counts once in a text. One sort finds the copies of both.
+
+        It goes by text, word and pair. A stranger has no pair, and so has room for its hash.
+
+        Returns:
+            The tokens' order, and in that order 1 for each first word and for each first pair.
+        """
+        words, rows = self._words.size, len(self._task.lexicon.ngrams) + 1
+        least = 2 ** max(_HASH_BITS, (words * rows).bit_length())
+        masks = op.Pad([least - 1], [0, words - 1])
+        firsts = join([0], op.Range(least, least + (words - 1) * rows, rows))
+        keys = cumsum(op.Equal(tokens.hashes, 0).cast(INT64) * (2 * least))
+        keys += take(firsts, numbers) + op.BitwiseAnd(tokens.hashes, take(masks, numbers))
+        with_pairs, order = sort(keys + neighbours)
+        return order, _rises(take(keys, order)), _rises(with_pairs)
 
 
 def _rises(keys: Value) -> Value:
@@ -132,17 +163,12 @@ def _table(task: ClassifierTask) -> Value:
     return precomputed(op.Concat(rows, squares, axis=1))
 
 
-def _margins(task: ClassifierTask, ngrams: _Ngrams) -> Value:
-    """Returns float32 [texts, outputs]."""
-    table, (rows, bounds) = _table(task), _joined(ngrams)
-    if task.model.linear.bias.shape[0] < _WIDE:
-        values = op.Gather(table, join([0], rows))
-    else:
-        rows, bounds = _in_blocks(Rows(rows, bounds).found())
-        values = _block_sums(table, rows)
-    sums = _by_level(values, bounds)
-    # The least square of an n-gram is 1.
-    return op.ReduceSum(sums[:, :, :-1] / op.Sqrt(op.Max(sums[:, :, -1:], 1.0)), [0], keepdims=0)
+def _sums(table: Value, ngrams: _Ngrams, outputs: int) -> Value:
+    rows, bounds = _joined(ngrams)
+    if outputs < _WIDE:
+        return _by_level(op.Gather(table, join([0], rows)), bounds)
+    blocks, bounds = _in_blocks(Rows(rows, bounds).found())
+    return _by_level(_block_sums(table, blocks), bounds)
 
 
 def _joined(ngrams: _Ngrams) -> Rows:
@@ -178,9 +204,9 @@ def _block_sums(table: Value, blocks: Value) -> Value:
 
 
 def _by_level(rows: Value, bounds: Value) -> Value:
-    """Returns float32 [2, texts, channels]: each text's sums over its words and its characters."""
+    """Returns float64 [2, texts, channels]: each text's sums over its words and its characters."""
     sums = op.ReduceSum(running_sums(rows, op.Reshape(bounds, [2, 2, -1])), [1], keepdims=0)
-    return (sums[:, 1:] - sums[:, :-1]).cast(FLOAT)
+    return sums[:, 1:] - sums[:, :-1]
 
 
 def _sparse_logits(task: ClassifierTask, ngrams: _Ngrams) -> Value:
@@ -191,6 +217,7 @@ def _sparse_logits(task: ClassifierTask, ngrams: _Ngrams) -> Value:
     sums = _by_level(
         op.Concat(*(op.Unsqueeze(x, [1]) for x in (rarity, rarity * rarity)), axis=1), bounds
     )
+    sums = sums.cast(FLOAT)
     scales = 1.0 / op.Sqrt(op.Max(sums[:, :, 1:], 1.0))
     # Between two kinds of rows, `bounds` has one more row, which is empty.
     bags, each = owners(bounds), count(ngrams.words.bounds)

@@ -75,7 +75,7 @@ class KeyTable:
         # Half of the slots come out negative, and count from the end.
         rows = take(self._rows, keys * factors / self._divisor)
         found = op.Equal(take(self._keys, rows), keys.cast(INT32) if self._short else keys)
-        return (rows * found.cast(INT32)).cast(INT64)
+        return rows.cast(INT64) * found.cast(INT64)
 
 
 def _placed(keys: np.ndarray, buckets: int, size: int, divisor: int) -> tuple[np.ndarray, ...]:

@@ -72,36 +72,40 @@ def hashes_of(words: Sequence[str]) -> np.ndarray:
 
 def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, Value]:
     """Takes uint8 [bytes] and int64 [texts]. Also returns bool [texts]: which were cut."""
-    separators, most = bounds_of(lengths + 1), config.max_length + 1
-    stream = inserted(text.cast(INT64), separators, full(count(separators), _SEPARATOR))
-    highest = op.ReduceMax(join(np.zeros(1, np.uint8), text)).cast(INT64)
+    most, stream = config.max_length + 1, text.cast(INT64)
+    is_ascii = op.ReduceMax(join(np.zeros(1, np.uint8), text)).cast(INT64) < 0x80
 
-    def in_general() -> list[Value]:
-        tokens = _split(
-            *cond(
-                highest > 0x7F,
-                lambda: _of_unicode(stream, config.tokens),
-                lambda: _of_ascii(stream, config.tokens),
-            )
+    def any_texts() -> list[Value]:
+        separators = bounds_of(lengths + 1)
+        whole = inserted(stream, separators, full(count(separators), _SEPARATOR))
+        symbols, roles = cond(
+            is_ascii,
+            lambda: _of_ascii(whole, config.tokens),
+            lambda: _of_unicode(whole, config.tokens),
         )
-        sizes = diff(tokens.bounds)
+        hashes, starts, sizes = _split(symbols, roles)
+        tokens = Tokens(symbols, hashes, starts, sizes, where(op.Equal(join(hashes, [0]), 0)))
+        counts = diff(tokens.bounds)
 
         def cut() -> Sequence[Value]:
-            return tokens.at(*ranges(tokens.bounds[:-1], op.Min(sizes, most)))[1:]
+            return tokens.at(*ranges(tokens.bounds[:-1], op.Min(counts, most)))[1:]
 
-        is_cut = op.ReduceMax(sizes) > most
-        return [tokens.symbols, *cond(is_cut, cut, lambda: tokens[1:]), sizes > most]
+        is_cut = op.ReduceMax(join(counts, [0])) > most
+        return [symbols, *cond(is_cut, cut, lambda: tokens[1:]), counts > most]
 
-    def in_short_ascii() -> list[Value]:
-        return [*_split(*_of_ascii(stream, config.tokens)), lengths < 0]
+    def one_short_ascii_text() -> list[Value]:
+        symbols, roles = _of_ascii(join([_SEPARATOR], stream, [_SEPARATOR]), config.tokens)
+        hashes, starts, sizes = _split(symbols, roles)
+        return [symbols, hashes, starts, sizes, join([0], count(hashes)), lengths < 0]
 
     # One text's wait is the number of nodes that it runs, so the usual text gets few.
-    is_unusual = op.ReduceMax(join(highest, lengths + (0x80 - most))) > 0x7F
-    *tokens, were_cut = cond(is_unusual, in_general, in_short_ascii)
+    is_usual = op.Equal(count(lengths), 1) & is_ascii & (count(text) < most)
+    *tokens, were_cut = cond(is_usual, one_short_ascii_text, any_texts)
     return Tokens(*tokens), were_cut
 
 
-def _split(symbols: Value, roles: Value) -> Tokens:
+def _split(symbols: Value, roles: Value) -> tuple[Value, Value, Value]:
+    """Returns the tokens' hashes, starts and sizes."""
     # A letter starts a token unless it follows a letter.
     edges = where(roles > op.BitwiseAnd(previous(roles, _ALONE), _LETTER))
     starts, ends = edges[:-1], edges[1:]
@@ -109,7 +113,7 @@ def _split(symbols: Value, roles: Value) -> Tokens:
     terms = symbols * take(_FACTORS, op.BitwiseAnd(places, _PLACES - 1))
     totals = (op.CumSum(values, 0, exclusive=1) for values in (terms, op.Sign(symbols)))
     hashes, sizes = (take(sums, ends) - take(sums, starts) for sums in totals)
-    return Tokens(symbols, hashes, starts, sizes, where(op.Equal(join(hashes, [0]), 0)))
+    return hashes, starts, sizes
 
 
 def _tables(kind: str) -> tuple[np.ndarray, np.ndarray]:

@@ -19,11 +19,10 @@ from tfgcnn.export.onnx.arrays import (
     owners,
     positions,
     previous,
-    ranges,
     take,
 )
 from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
-from tfgcnn.export.onnx.tables import KeyTable, precomputed
+from tfgcnn.export.onnx.tables import KeyTable, integers, precomputed
 from tfgcnn.export.onnx.tokenizer import Tokens, hashes_of
 from tfgcnn.tasks.classify.features.keys import (
     BASE,
@@ -38,6 +37,7 @@ from tfgcnn.tasks.classify.features.keys import (
 
 # Stands after each word's spelling. A run that reaches it is in no table.
 _BETWEEN_WORDS = 0x2545F4914F6CDD1D
+_MARKS = [ord(WORD_START) + 1, ord(WORD_END) + 1, _BETWEEN_WORDS]
 
 
 class Rows(NamedTuple):
@@ -87,14 +87,18 @@ class Spellings:
     """The characters of some tokens, each word with its marks."""
 
     def __init__(self, tokens: Tokens, places: Value) -> None:
-        sizes = op.Min(take(tokens.sizes, places), LONGEST_WORD) + 3
-        sources, self._bounds = ranges(take(tokens.starts, places) - 1, sizes)
-        symbols = take(tokens.symbols, op.Min(sources, count(tokens.symbols) - 1))
-        marks = [ord(WORD_START) + 1, ord(WORD_END) + 1, _BETWEEN_WORDS]
-        starts, ends, size = self._bounds[:-1], self._bounds[1:], count(places)
-        self._symbols = op.ScatterElements(
-            symbols, join(starts, ends - 2, ends - 1), join(*(full(size, mark) for mark in marks))
+        sizes = op.Min(take(tokens.sizes, places), LONGEST_WORD)
+        # For each size of word, where each place of its spelling is read from.
+        size, place = np.ogrid[: LONGEST_WORD + 1, : LONGEST_WORD + len(_MARKS)]
+        is_letter = (place > 0) & (place <= size)
+        offsets = np.where(is_letter, len(_MARKS) + place - 1, np.maximum(place - size, 0))
+        starts = op.Unsqueeze(take(tokens.starts, places), [1])
+        sources = starts * op.Gather(integers(is_letter), sizes) + op.Gather(
+            integers(offsets), sizes
         )
+        is_used = op.Reshape(op.Gather(place < size + len(_MARKS), sizes), [-1])
+        self._symbols = take(join(_MARKS, tokens.symbols), op.Compress(sources, is_used))
+        self._bounds = bounds_of(sizes + len(_MARKS))
 
     def _keys(self, shortest: int, longest: int) -> Value:
         """Returns int64 [places * lengths], the key of each run from each place."""
