@@ -55,21 +55,32 @@ class OnnxModel:
         if len(sides[0]) <= 1:
             return self._chunk(sides, [np.array([*map(len, side)], np.int64) for side in sides])
         lengths = [np.fromiter(map(len, side), np.int64, len(side)) for side in sides]
-
-        def answer(rows: slice) -> Outputs:
-            return self._chunk([side[rows] for side in sides], [each[rows] for each in lengths])
-
         sizes, threads = np.sum(lengths, axis=0), self._threads or _cores()
-        chunks = list(_chunks(sizes, _even_bytes(sizes, threads), self._most_rows))
-        if len(chunks) == 1:
+        if (
+            sizes.sum() < min(2 * _LEAST_CHUNK_BYTES, _CHUNK_BYTES)
+            and len(sizes) <= self._most_rows
+        ):
             return self._chunk(sides, lengths)
+
+        def answer(rows: np.ndarray) -> Outputs:
+            chosen = [[*map(side.__getitem__, rows.tolist())] for side in sides]
+            return self._chunk(chosen, [each[rows] for each in lengths])
+
+        # One character outside ASCII sends all of a call's text through more steps.
+        plain = np.all([np.fromiter(map(bytes.isascii, side), bool) for side in sides], axis=0)
+        chunks = [
+            rows[part]
+            for rows in (np.flatnonzero(plain), np.flatnonzero(~plain))
+            for part in _chunks(sizes[rows], threads, self._most_rows)
+        ]
         if (threads := min(threads, len(chunks))) == 1:
             parts = list(map(answer, chunks))
         else:
             # The pool ends with the call, so a fork never inherits one whose threads are gone.
             with ThreadPoolExecutor(threads) as pool:
                 parts = list(pool.map(answer, chunks))
-        return {name: np.concatenate([part[name] for part in parts]) for name in self._names}
+        places = np.argsort(np.concatenate(chunks), kind="stable")
+        return {name: np.concatenate([x[name] for x in parts])[places] for name in self._names}
 
     def roles(self, characters: Iterable[str]) -> dict[int, str]:
         return RoleTable.from_json(self.file.entries[ROLES_KEY]).look_up(characters)
@@ -144,12 +155,12 @@ def _even_bytes(sizes: np.ndarray, threads: int) -> int:
     total = int(sizes.sum())
     threads = max(min(threads, total // _LEAST_CHUNK_BYTES), 1)
     calls = threads * (total // (threads * _CHUNK_BYTES) + 1)
-    return min(total // calls + int(sizes.max()), _CHUNK_BYTES)
+    return min(total // calls + int(sizes.max(initial=0)), _CHUNK_BYTES)
 
 
-def _chunks(sizes: np.ndarray, most_bytes: int, most_rows: int) -> Iterator[slice]:
+def _chunks(sizes: np.ndarray, threads: int, most_rows: int) -> Iterator[slice]:
     """Runs of rows that fit in a chunk. A row that does not is alone."""
-    start, ends = 0, np.cumsum(sizes)
+    start, ends, most_bytes = 0, np.cumsum(sizes), _even_bytes(sizes, threads)
     while start < len(sizes):
         fitting = int(ends.searchsorted(ends[start] - sizes[start] + most_bytes, "right"))
         end = min(max(fitting, start + 1), start + most_rows)
