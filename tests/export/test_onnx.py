@@ -2,7 +2,10 @@
 
 import json
 import random
+import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -121,6 +124,8 @@ SHAPES = {
     "sparse_multi_label": {"rows": jobs.make_tagged(), "target": "multi_label"}
     | {"labels_per_ngram": 2},
     "pairs": {**PAIRS, "min_count": 3},
+    "wide_vectors": {"embedding_dim": 64, "num_layers": 2, "filter_sizes": "1,4"},
+    "wide_pairs": {**PAIRS, "embedding_dim": 64, "model": "text_cnn"},
     "plain_pairs": {**PAIRS, **PLAIN, "model": "lstm", "min_count": 3},
     "fixed_vectors": {"embeddings": "vectors.txt", "tune_embeddings": False},
     "sparse_fixed_vectors": {"embeddings": "vectors.txt", "tune_embeddings": False}
@@ -131,7 +136,9 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("name", slow_but(["deep_unpadded", "wide", "sparse", "pairs"], SHAPES))
+@pytest.mark.parametrize(
+    "name", slow_but(["deep_unpadded", "wide", "sparse", "wide_pairs"], SHAPES)
+)
 def test_every_shape_of_model_agrees_with_random_weights(name):
     """Training leaves many weights near zero, where they would hide a fault."""
     flags = dict(SHAPES[name])
@@ -270,3 +277,18 @@ def test_what_it_cannot_do_is_refused_by_name(cli, tmp_path, name, flags, messag
     status, _, err = cli("export", "--run_dir=run", *flags.split())
     assert status == 1 and message in err
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.slow
+def test_the_benchmark_times_each_contender(run, tmp_path):
+    data = tmp_path / "reviews"
+    shutil.copytree(run.run_dir, tmp_path / "runs/reviews")
+    data.mkdir()
+    for seed, split in enumerate(("train", "test")):
+        write_csv(data / f"{split}.csv", make_rows(300, seed))
+    flags = f"--runs={tmp_path / 'runs'}", f"--output={tmp_path}", "--rounds=1"
+    command = [sys.executable, "-m", "benchmarks.onnx_speed", data, *flags]
+    shown = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert float(re.search(r"within (\S+) of", shown)[1]) < 1e-5
+    results = map(json.loads, (tmp_path / "onnx_reviews_1.jsonl").read_text().splitlines())
+    assert [result["accuracy"] > 0.8 for result in results] == [True] * 6

@@ -66,9 +66,12 @@ def assert_same_tokens(texts, kind, max_length=10**6, threads=1):
 @pytest.mark.parametrize("kind", KINDS)
 @given(st.lists(TEXTS, max_size=8))
 @example([b"\xe2\x82", b"\xac", "\u0301a".encode(), "aΣ".encode(), b"a", "Σ".encode()])
+@example([b"a,b,c"])
+@example([b"a,b,c,"])
 @example([b"x" * 3000 + b"y", b"a,b,c"])
 def test_the_tokens_are_tensorflows(kind, texts):
-    assert_same_tokens(texts, kind, max_length=5)
+    for batch in (texts, texts[:1]):  # One text has a path of its own.
+        assert_same_tokens(batch, kind, max_length=5)
 
 
 @pytest.mark.slow
@@ -97,6 +100,6 @@ def test_a_key_table_finds_its_own_keys_and_no_others(size, short):
     keys[: size // 2] = np.arange(size // 2)
     findable, asked = np.arange(size) % 5 != 4, np.r_[keys, strangers, -(2**63), 2**63 - 1]
     spec = (INT64, ["keys"])
-    model = traced(lambda some: [KeyTable(keys, findable, short)(some)], {"x": spec}, {"y": spec})
+    model = traced(lambda some: [KeyTable(keys, findable)(some)], {"x": spec}, {"y": spec}, short)
     [rows] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": asked})
     assert rows.tolist() == [*((np.arange(size) + 1) * findable), *[0] * (size + 2)]

@@ -14,6 +14,7 @@ from pathlib import Path
 import tfgcnn
 from tests import jobs
 from tests.helpers import TINY_LM, make_lines, make_rows, tiny, write_vectors
+from tfgcnn.inference import metadata
 from tfgcnn.runs.record import FORMAT_VERSION
 from tfgcnn.sklearn import TextClassifier
 
@@ -45,6 +46,11 @@ STARTS = {
     "from_lm": {"init_from": "lm/run"},
     "from_classifier": {"init_from": "classify/run"},
 }
+
+
+# An ONNX file has a format version of its own.
+ONNX_FOLDER = Path(__file__).parent / f"onnx-{metadata.FORMAT_VERSION}"
+ONNX_FILES = {"from_lm": {"quantize": True, "threshold": 0.4}, "multi_label": {}}
 
 
 def answers(run, inputs):
@@ -80,6 +86,13 @@ def store_estimator(folder):
     (folder / "estimator/expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def store_onnx(name):
+    path = ONNX_FOLDER / f"{name}.onnx"
+    tfgcnn.load(FOLDER / name / "run").export(path, format="onnx", **ONNX_FILES[name])
+    expected = {"inputs": TEXTS, "answers": tfgcnn.load(path).predict(TEXTS, explain=True)}
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
 def main():
     # A run records the absolute path of its start, which should not be that of a checkout.
     with tempfile.TemporaryDirectory() as scratch:
@@ -88,6 +101,9 @@ def main():
         for name in [name for name in (*RUNS, "estimator") if not (FOLDER / name).exists()]:
             store_run(name, folder) if name in RUNS else store_estimator(folder)
             shutil.copytree(folder / name, FOLDER / name)
+    for name in ONNX_FILES:
+        if not (ONNX_FOLDER / f"{name}.onnx").exists():
+            store_onnx(name)
 
 
 if __name__ == "__main__":

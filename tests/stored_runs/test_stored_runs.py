@@ -11,7 +11,8 @@ import pytest
 import tfgcnn
 from tests.jobs import assert_same_results
 from tests.release.surface import fields_of, signatures_of
-from tests.stored_runs.make import STARTS, answers
+from tests.stored_runs.make import ONNX_FILES, STARTS, answers
+from tfgcnn.inference import metadata
 from tfgcnn.runs.record import FORMAT_VERSION
 from tfgcnn.settings.catalog import TASKS
 
@@ -40,6 +41,15 @@ def test_a_stored_run_opens_and_predicts_as_it_did(stored):
     expected = json.loads((stored / "expected.json").read_text())
     run = tfgcnn.load(stored / "run")
     assert_same_results(answers(run, expected["inputs"]), expected["answers"])
+
+
+@pytest.mark.parametrize("name", ONNX_FILES)
+@pytest.mark.parametrize("version", range(1, metadata.FORMAT_VERSION + 1))
+def test_a_stored_onnx_file_predicts_and_explains_as_it_did(version, name):
+    path = Path(__file__).parent / f"onnx-{version}/{name}.onnx"
+    expected = json.loads(path.with_suffix(".json").read_text())
+    found = tfgcnn.load(path).predict(expected["inputs"], explain=True)
+    assert_same_results(found, expected["answers"])
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
-from tfgcnn.export.onnx.graph import BOOL, DOUBLE, FLOAT, INT64, Value, cond, op
+from tfgcnn.export.onnx.graph import DOUBLE, FLOAT, INT64, Value, op
 
 
 def take(values: Any, places: Any) -> Value:
@@ -81,16 +81,6 @@ def kept(mask: Value, bounds: Value) -> tuple[Value, Value]:
 def sort(keys: Value) -> tuple[Value, Value]:
     """Returns them rising, and their order. Ties keep theirs."""
     return op.TopK(keys, count(keys), largest=0, outputs=2)
-
-
-def is_among(values: Value, others: Value) -> Value:
-    def look() -> list[Value]:
-        distinct, _, groups = op.Unique(join(values, others), outputs=3)
-        theirs = groups[count(values) :]
-        seen = op.ScatterElements(full(count(distinct), 0), theirs, full(count(theirs), 1))
-        return [take(seen, groups[: count(values)]).cast(BOOL)]
-
-    return cond(count(values) > 0, look, lambda: [values.cast(BOOL)])[0]
 
 
 def running_sums(rows: Value, bounds: Value) -> Value:

@@ -9,7 +9,6 @@ from onnx import ModelProto
 from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID
 from tfgcnn.export.onnx.arrays import count, diff, full, join, ranges, take, where
-from tfgcnn.export.onnx.embedding import token_vectors
 from tfgcnn.export.onnx.graph import (
     BOOL,
     DOUBLE,
@@ -110,8 +109,7 @@ class _Paths:
         self, tokens: Tokens, numbers: Value, shared: Value | None, figures: Value | None
     ) -> Value:
         model = self._task.model
-        vectors = token_vectors(self._task, self._words, tokens, numbers)
-        pooled = pooled_features(model, vectors, tokens, shared)
+        pooled = pooled_features(self._task, self._words, tokens, numbers, shared)
         if model.comparison is not None and figures is not None:
             pooled = _compared(model.comparison, pooled, figures)
         if model.bottleneck is not None:

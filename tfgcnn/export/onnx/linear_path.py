@@ -100,9 +100,8 @@ class LinearPath:
         singles, summed = take(self._singles, numbers), take(self._summed, numbers)
         if self._task.config.pairs:
             sides = Sides.of(tokens)
-            side = (sides.texts > sides.others).cast(INT64)
             of_word, of_pair = (
-                op.Where(sides.in_both(values), 2, side)
+                op.Where(sides.in_both(values), 2, sides.sides)
                 for values in (take(tokens.hashes, order), neighbours)
             )
             singles, summed = (_case(rows, of_word) for rows in (singles, summed))

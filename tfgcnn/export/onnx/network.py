@@ -1,7 +1,7 @@
-"""The networks, from each token's vector to each text's features, in groups of like length."""
+"""The networks, from each token's vector to each text's features."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,84 +11,58 @@ from tfgcnn.engine.layers.core import Convolution
 from tfgcnn.engine.layers.linear import Linear
 from tfgcnn.engine.layers.lstm import TwoWayLSTM
 from tfgcnn.engine.layers.norm import EPSILON, LayerNorm
-from tfgcnn.export.onnx.arrays import count, join, positions, take
-from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, in_steps, op
+from tfgcnn.export.onnx.arrays import join, take
+from tfgcnn.export.onnx.embedding import token_vectors
+from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, op
+from tfgcnn.export.onnx.groups import Group, after_zeros, by_length
 from tfgcnn.export.onnx.tables import weight
 from tfgcnn.export.onnx.tokenizer import Tokens
-from tfgcnn.tasks.classify.models.classifier import Classifier
+from tfgcnn.export.onnx.words import Words
+from tfgcnn.tasks.classify.features.keys import BASE
 from tfgcnn.tasks.classify.models.gate_cnn import GatedCNN, UnpaddedGatedCNN
 from tfgcnn.tasks.classify.models.lstm import BiLSTM
 from tfgcnn.tasks.classify.models.text_cnn import TextCNN
+from tfgcnn.tasks.classify.task import ClassifierTask
 
 _ONNX_GATES = [0, 3, 1, 2]  # Input, output, forget, cell, by their places in Keras's order.
+_WIDE = 64  # From so many channels on, it pays to multiply only the distinct words.
 
 
-class _Group(NamedTuple):
-    """Some texts, each laid out over `time` places.
-
-    Attributes:
-        rows: float32 [1 + rows, channels]. The first is zero.
-        firsts, lengths: int64 [texts, 1], each text's first row and its number of rows.
-        time: int64 [].
-    """
-
-    rows: Value
-    firsts: Value
-    lengths: Value
-    time: Value
-
-    def windows(self, offsets: Sequence[int], size: Value | None = None) -> Value:
-        """Returns float32 [texts * time, offsets * channels], zero outside the text.
-
-        A text has `size` windows, by default one for each row and at least one. The places after
-        those repeat the last, so that they change no maximum.
-        """
-        last = op.Max(self.lengths if size is None else size, 1) - 1
-        # Broadcasting is slow along a short axis, so times and offsets share one.
-        cells = op.Range(0, self.time * len(offsets), 1)
-        places = op.Min(cells / len(offsets), last) + take(list(offsets), cells % len(offsets))
-        inside = (places >= 0) & (places < self.lengths)
-        rows = op.Reshape((self.firsts + places) * inside.cast(INT64), [-1, len(offsets)])
-        return op.Flatten(op.Gather(self.rows, rows))
-
-    def of(self, rows: Value, lengths: Value | None = None) -> "_Group":
-        """Takes float32 [texts * time, channels], such as a layer makes of the `windows`."""
-        firsts = op.Reshape(positions(self.firsts) * self.time + 1, [-1, 1])
-        return _Group(op.Pad(rows, [1, 0, 0, 0]), firsts, lengths or self.lengths, self.time)
-
-    def by_text(self, rows: Value) -> Value:
-        """Maps [texts * time, channels] to [texts, time, channels]."""
-        return op.Reshape(rows, join(count(self.firsts), op.Unsqueeze(self.time, [0]), [-1]))
-
-    def max_over_time(self, rows: Value) -> Value:
-        return op.ReduceMax(self.by_text(rows), [1], keepdims=0)
+# Gives a convolution's responses, in so many parts by channel, in `size` windows of each text.
+Convolve = Callable[[Convolution, Group, Value, int], list[Value]]
 
 
 def pooled_features(
-    model: Classifier, vectors: Value, tokens: Tokens, shared: Value | None
+    task: ClassifierTask, words: Words, tokens: Tokens, numbers: Value, shared: Value | None
 ) -> Value:
     """Returns float32 [texts, features]. `shared` is bool [tokens], for pairs."""
+    model = task.model
     if type(model.network) not in _NETWORKS:
         raise UserError(f"--format=onnx cannot write --model={model.name}. Leave --format out.")
-    encode, most_tokens = _NETWORKS[type(model.network)]
-    rows, firsts = op.Pad(vectors, [1, 0, 0, 0]), tokens.bounds + 2
-    flags = shared and op.Unsqueeze(join([False], shared).cast(FLOAT), [1])
-    lengths, order = op.TopK(tokens.lengths, count(tokens.lengths), outputs=2)
-    firsts, lengths = (op.Reshape(one, [-1, 1]) for one in (take(firsts, order), lengths))
+    encode, most_places = _NETWORKS[type(model.network)]
+    wide = task.config.model.embedding_dim >= _WIDE and not isinstance(model.network, BiLSTM)
+    if wide and model.encoder is None and model.embedding.bigrams is None:
+        keys = tokens.hashes + shared.cast(INT64) * BASE if shared else tokens.hashes
+        _, firsts, places = op.Unique(keys, outputs=3)
+        distinct = tokens.at(firsts, tokens.bounds)
+        vectors = token_vectors(task, words, distinct, take(numbers, firsts))
+        rows = after_zeros(_matched(model.matching, vectors, shared and take(shared, firsts)))
+        convolve = _on_distinct_words(model.network, rows, join([0], places + 1))
+        return by_length(
+            lambda own: encode(model.network, own, convolve), rows, tokens, most_places
+        )
 
-    def step(start: Value) -> tuple[Value, Value]:
-        longest = op.Max(op.Squeeze(op.Gather(lengths, start)), 1)
-        end = start + op.Max(most_tokens / longest, 1)
-        group = given = _Group(rows, firsts[start:end], lengths[start:end], longest)
+    def step(given: Group) -> Value:
+        group = given
         if model.encoder is not None:
-            group = _causal(model.encoder, group)
-        if flags is not None:
-            group = _matched(model.matching, group, given._replace(rows=flags).windows([0]))
-        return end, encode(model.network, group)
+            own = shared and take(join([False], shared), op.Reshape(given.sources([0]), [-1]))
+            group = given.of(_matched(model.matching, _causal(model.encoder, given), own))
+        return encode(model.network, group, _convolve)
 
-    return op.Gather(
-        in_steps(count(order), step), op.ScatterElements(order, order, positions(order))
-    )
+    vectors = token_vectors(task, words, tokens, numbers)
+    if model.encoder is None:
+        vectors = _matched(model.matching, vectors, shared)
+    return by_length(step, after_zeros(vectors), tokens, most_places)
 
 
 def dense(layer: Any, rows: Value) -> Value:
@@ -102,46 +76,75 @@ def _kernel(layer: Linear) -> Value:
     return kernel * (weight(layer.length) / op.ReduceL2(kernel, [0], keepdims=0))
 
 
-def _gated(rows: Value, kernel: Value, bias: Any, gate: str = "sigmoid") -> Value:
-    """Two products, since splitting one would copy it."""
-    half, biases = bias.shape[0] // 2, weight(bias)
-    values = op.Gemm(rows, kernel[:, :half], biases[:half])
-    gates = op.Gemm(rows, kernel[:, half:], biases[half:])
+def _products(rows: Value, kernel: Value, bias: Any, parts: int, adds: bool = True) -> list[Value]:
+    """One for each part of the channels, since splitting a single product would copy it."""
+    size, biases = bias.shape[0] // parts, weight(bias)
+    columns = (slice(part * size, (part + 1) * size) for part in range(parts))
+    return [op.Gemm(rows, kernel[:, own], biases[own] if adds else None) for own in columns]
+
+
+def _gated(parts: list[Value], gate: str = "sigmoid") -> Value:
+    values, gates = parts
     return values * (gates * op.Sigmoid(gates) if gate == "silu" else op.Sigmoid(gates))
 
 
-def _windows(layer: Convolution, group: _Group) -> tuple[Value, Value, Value]:
-    """Returns the layer's windows, its kernel for them, and how many count in each text."""
+def _offsets(layer: Convolution) -> range:
     width = layer.kernel.shape[0]
     before = (width - 1) // 2 if layer.padded else 0
-    size = group.lengths if layer.padded else group.lengths - (width - 1)
-    windows = group.windows(range(-before, width - before), size)
-    return windows, op.Flatten(weight(layer.kernel), axis=2), op.Max(size, 1)
+    return range(-before, width - before)
 
 
-def _text_cnn(network: TextCNN, group: _Group) -> Value:
+def _window_counts(layer: Convolution, group: Group) -> Value:
+    return group.lengths if layer.padded else group.lengths - (layer.kernel.shape[0] - 1)
+
+
+def _convolve(layer: Convolution, group: Group, size: Value, parts: int) -> list[Value]:
+    kernel = op.Flatten(weight(layer.kernel), axis=2)
+    return _products(group.windows(_offsets(layer), size), kernel, layer.bias, parts)
+
+
+def _on_distinct_words(network: Any, rows: Value, places: Value) -> Convolve:
+    """For the first layers: multiplies each tap with each distinct word once, for all groups."""
+    gated = isinstance(network, GatedCNN)
+    taps = {}
+    for layer in [layers[0] for layers in network.branches] if gated else network.convolutions:
+        # Every window has one row of the first tap, and so gets the bias once.
+        taps[layer.name] = [
+            _products(rows, op.Gather(weight(layer.kernel), tap), layer.bias, 1 + gated, tap == 0)
+            for tap in range(layer.kernel.shape[0])
+        ]
+
+    def convolve(layer: Convolution, group: Group, size: Value, parts: int) -> list[Value]:
+        under = [take(places, op.Reshape(group.sources([x], size), [-1])) for x in _offsets(layer)]
+        return [
+            op.Sum(*map(op.Gather, part, under)) for part in zip(*taps[layer.name], strict=True)
+        ]
+
+    return convolve
+
+
+def _text_cnn(network: TextCNN, group: Group, convolve: Convolve) -> Value:
     pooled = []
     for layer in network.convolutions:
-        windows, kernel, _ = _windows(layer, group)
-        pooled.append(op.Relu(group.max_over_time(windows @ kernel) + weight(layer.bias)))
+        [responses] = convolve(layer, group, _window_counts(layer, group), 1)
+        pooled.append(op.Relu(group.max_over_time(responses)))
     return op.Concat(*pooled, axis=1)
 
 
-def _gated_cnn(network: GatedCNN, given: _Group) -> Value:
+def _gated_cnn(network: GatedCNN, given: Group, convolve: Convolve) -> Value:
     pooled = []
-    for layers in network.branches:
-        group = given
-        for layer in layers:
-            windows, kernel, size = _windows(layer, group)
-            rows = _gated(windows, kernel, layer.bias)
-            if group is not given:
-                rows += group.windows([0], size)
-            group = group.of(rows, size)
-        pooled.append(group.max_over_time(rows))
+    for first, *residual in network.branches:
+        size = _window_counts(first, given)
+        rows = _gated(convolve(first, given, size, 2))
+        for layer in residual:
+            group = given.of(rows, op.Max(size, 1))
+            size = _window_counts(layer, group)
+            rows = group.windows([0], size) + _gated(_convolve(layer, group, size, 2))
+        pooled.append(given.max_over_time(rows))
     return op.Concat(*pooled, axis=1)
 
 
-def _lstm(network: BiLSTM, group: _Group) -> Value:
+def _lstm(network: BiLSTM, group: Group, _: Convolve) -> Value:
     """An empty text is read as one zero vector."""
     lengths = op.Max(group.lengths, 1)
     for layer in network.stacked:
@@ -168,8 +171,8 @@ def _two_way(layer: TwoWayLSTM, by_time: Value, lengths: Value) -> Value:
     )
 
 
-def _causal(stack: CausalStack, group: _Group) -> _Group:
-    """A language model's blocks."""
+def _causal(stack: CausalStack, group: Group) -> Value:
+    """A language model's blocks. Returns float32 [texts * time, channels]."""
     rows = residual = group.windows([0])
     if stack.shortcut is not None:
         residual = op.Gemm(rows, _kernel(stack.shortcut), weight(stack.shortcut.bias))
@@ -177,10 +180,12 @@ def _causal(stack: CausalStack, group: _Group) -> _Group:
         rows = _normalised(layer.norm, rows)
         for part in layer.convolutions:
             windows = group.of(rows).windows(part.offsets) if part.reach else rows
-            rows = _gated(windows, _kernel(part.linear), part.linear.bias, stack.config.gate)
+            rows = _gated(
+                _products(windows, _kernel(part.linear), part.linear.bias, 2), stack.config.gate
+            )
         if stack.ends_block(number):
             rows = residual = residual + rows
-    return group.of(_normalised(stack.norm, rows))
+    return _normalised(stack.norm, rows)
 
 
 def _normalised(norm: LayerNorm | None, rows: Value) -> Value:
@@ -189,15 +194,16 @@ def _normalised(norm: LayerNorm | None, rows: Value) -> Value:
     return op.LayerNormalization(rows, weight(norm.scale), weight(norm.shift), epsilon=EPSILON)
 
 
-def _matched(matching: Any, group: _Group, shared: Value) -> _Group:
-    rows, marks = group.windows([0]), weight(matching.marks)
-    both = rows * weight(matching.scale) + marks[1:]
-    return group.of(shared * both + (1.0 - shared) * (rows + marks[:1]))
+def _matched(matching: Any, rows: Value, shared: Value | None) -> Value:
+    if shared is None:
+        return rows
+    marks, both = weight(matching.marks), op.Unsqueeze(shared.cast(FLOAT), [1])
+    return both * (rows * weight(matching.scale) + marks[1:]) + (1.0 - both) * (rows + marks[:1])
 
 
 # How to write each network, and the places in a group. Convolutions are fastest on what stays in
 # the processor's cache, and an LSTM on many texts at once.
-_NETWORKS: dict[type, tuple[Callable[[Any, _Group], Value], int]] = {
+_NETWORKS: dict[type, tuple[Callable[[Any, Group, Convolve], Value], int]] = {
     TextCNN: (_text_cnn, 512),
     GatedCNN: (_gated_cnn, 512),
     UnpaddedGatedCNN: (_gated_cnn, 512),

@@ -13,7 +13,6 @@ from tfgcnn.export.onnx.arrays import (
     count,
     diff,
     full,
-    is_among,
     join,
     kept,
     owners,
@@ -131,21 +130,24 @@ class Sides(NamedTuple):
     """The first texts of all pairs come first, and then the second ones.
 
     Attributes:
-        texts, others: int64 [tokens], each token's text, and the other text of its pair.
+        pairs, sides: int64 [tokens], each token's pair, and 0 or 1 for its text there.
     """
 
-    texts: Value
-    others: Value
+    pairs: Value
+    sides: Value
 
     @classmethod
     def of(cls, tokens: Tokens) -> "Sides":
-        texts, size = owners(tokens.bounds), op.Max(count(tokens.bounds) - 1, 2)
-        return cls(texts, (texts + size / 2) % size)
+        texts, size = owners(tokens.bounds), op.Max(count(tokens.bounds) / 2, 1)
+        return cls(texts % size, texts / size)
 
     def in_both(self, keys: Value) -> Value:
         """Whether the other text has that int64 [tokens] too."""
-        spread = keys * BASE
-        return is_among(spread + self.texts, spread + self.others)
+        # One more key, since an empty batch would have none.
+        distinct, _, groups = op.Unique(join(keys * BASE + self.pairs, [0]), outputs=3)
+        cells, ones = groups[:-1] * 2 + self.sides, full(count(keys), 1)
+        seen = op.ScatterElements(full(count(distinct) * 2, 0), cells, ones)
+        return take(seen, op.BitwiseXor(cells, 1)) > 0
 
 
 def overlap(tokens: Tokens, known: Value) -> tuple[Value, Value]:
