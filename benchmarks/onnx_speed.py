@@ -28,7 +28,7 @@ from tfgcnn.base import tf_setup
 
 _FILES = "ONNX", "--cascade", "--quantize"
 _ON_TOKENS = "fastText, given tokens"
-_MOST_TEXTS, _ONE_AT_A_TIME = 4000, 300
+_MOST_TEXTS, _ONE_AT_A_TIME = 4000, 200
 _FORKED: dict[str, Predict] = {}
 
 
@@ -96,9 +96,9 @@ def _forked(name: str, texts: list[str]) -> list[str]:
 
 
 def measure(predict: Predict, rows: dict[str, str]) -> turns.Result:
-    time.sleep(0.2)  # The last contender's threads may still be spinning.
+    time.sleep(0.1)  # The last contender's threads may still be spinning.
     texts, passes, started = list(rows), 0, time.perf_counter()
-    while not passes or time.perf_counter() - started < 0.7:
+    while not passes or time.perf_counter() - started < 0.25:
         answers, passes = predict(texts), passes + 1
     speed, waits = passes * len(texts) / (time.perf_counter() - started), []
     for text in texts[:_ONE_AT_A_TIME]:
@@ -145,7 +145,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--runs", type=Path, default=turns.RESULTS / "runs")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--output", type=Path, default=turns.RESULTS)
     parser.add_argument("--cores", type=int, help="Only time exports that are there, as JSON.")
     asked = parser.parse_args()
