@@ -38,6 +38,7 @@ class FakeModel:
     """`answer` takes a request, and gives lists."""
 
     signatures = SIGNATURES
+    is_quick = False
 
     def __init__(self, answer=echo, labels=()):
         self._answer, self.labels, self.signature_defs = answer, labels, {}

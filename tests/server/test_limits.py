@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tests.server.helpers import PREDICT, ask, echo, fake_app, until
+from tests.server.helpers import PREDICT, FakeModel, ask, echo, fake_app, until
 from tfgcnn.server import app, connections, protocol, start
 from tfgcnn.server.http_server import HttpServer
 
@@ -138,6 +138,19 @@ def test_requests_share_a_call_only_within_that_limit():
 
     asyncio.run(crowd())
     assert calls == [4, 4, 2]
+
+
+def test_a_quick_model_gets_only_small_batches_on_the_loop(monkeypatch):
+    on_loop = []
+
+    def model(request):
+        on_loop.append(threading.current_thread() is threading.main_thread())
+        return echo(request)
+
+    monkeypatch.setattr(FakeModel, "is_quick", True)
+    for texts in (["a"], ["a"] * 50, ["a" * 5000]):
+        assert asyncio.run(ask(fake_app(model), {"instances": texts}))[0] == 200
+    assert on_loop == [True, False, False]
 
 
 def test_the_status_is_given_while_an_answer_is_encoded(serve):

@@ -24,6 +24,8 @@ _KINDS = {tf.string: str, tf.int32: int, tf.float32: float}
 class LoadedExport:
     """It has answered once, so its first request is not slow."""
 
+    is_quick = False
+
     def __init__(self, version: Path) -> None:
         try:
             with plain_path(version) as plain, _gradients_dropped():

@@ -10,12 +10,15 @@ from tfgcnn.server.protocol import Arrays, Request, response
 from tfgcnn.server.top_k import likeliest
 
 _MOST_TEXTS_TOGETHER, _MOST_BYTES_TOGETHER = 256, 1 << 20
+_SHARE_ON_LOOP, _MOST_BYTES_ON_LOOP = 1024, 1 << 11
 Waiting = tuple[Request, "asyncio.Future[bytes]"]
 
 
 class Batcher:
-    def __init__(self, model: Callable[[Request], Arrays], most_texts: int) -> None:
-        """`most_texts` is for one call of the model."""
+    def __init__(self, model: Callable[[Request], Arrays], most_texts: int, is_quick: bool) -> None:
+        """`most_texts` is for one call. A model that `is_quick` gets small batches on the loop."""
+        # `most_texts` falls with the number of labels, and so with the cost of a text's answer.
+        self._most_on_loop = most_texts // _SHARE_ON_LOOP if is_quick else 0
         self._model, self._most_texts = model, most_texts
         self._waiting: dict[asyncio.Future[bytes], Request] = {}
         self._working: asyncio.Task[None] | None = None
@@ -37,7 +40,10 @@ class Batcher:
         while batch := self._next_batch():
             requests, answers = zip(*batch, strict=True)
             try:
-                bodies = await asyncio.to_thread(self._bodies, requests)
+                if self._is_small(requests):
+                    bodies = self._bodies(requests)
+                else:
+                    bodies = await asyncio.to_thread(self._bodies, requests)
             except Exception as error:
                 for answer in answers:
                     if not answer.done():
@@ -46,6 +52,11 @@ class Batcher:
             for answer, body in zip(answers, bodies, strict=True):
                 if not answer.done():  # Its request may have been cancelled.
                     answer.set_result(body)
+
+    def _is_small(self, requests: Sequence[Request]) -> bool:
+        """A larger batch would hold up the other routes, and leave a core idle."""
+        size, length = sum(one.size for one in requests), sum(one.length for one in requests)
+        return size <= self._most_on_loop and length <= _MOST_BYTES_ON_LOOP
 
     def _bodies(self, requests: Sequence[Request]) -> list[bytes]:
         """Also encodes the answers, which for many labels takes longer than the model does."""

@@ -15,6 +15,8 @@ _DTYPES = {"object": "DT_STRING", "float32": "DT_FLOAT", "float64": "DT_DOUBLE",
 class OnnxExport:
     """It has answered once, so its first request is not slow."""
 
+    is_quick = True
+
     def __init__(self, path: Path) -> None:
         self._model = OnnxModel(path)
         self._metadata = metadata = self._model.metadata

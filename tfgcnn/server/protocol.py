@@ -46,6 +46,10 @@ class Model(Protocol):
     def labels(self) -> Sequence[str]:
         """Empty unless the outputs have `classes`."""
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether a short text takes it less time than handing that to another thread does."""
+
     def outputs(self, signature: str, inputs: Mapping[str, Any]) -> Arrays: ...
 
 

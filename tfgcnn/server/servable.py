@@ -19,7 +19,7 @@ class Servable:
 
         self.version, self.in_flight = version, 0
         self._model, self._limit = model, TextLimit(model.labels)
-        self._batcher = Batcher(call, self._limit.most())
+        self._batcher = Batcher(call, self._limit.most(), model.is_quick)
 
     @property
     def is_idle(self) -> bool:
