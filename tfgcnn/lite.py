@@ -88,7 +88,7 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Classif
     """Opens a file that `tfgcnn export --format=onnx` wrote.
 
     Args:
-        threads: the most cores that one large batch may use. Default: all of them.
+        threads: the most cores that one large batch may use. Default: all, up to four.
 
     Raises:
         UserError: if the file is missing, damaged, not from tfgcnn, or of a newer format.

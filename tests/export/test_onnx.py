@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import tfgcnn
 from tests import jobs
-from tests.export.test_onnx_tokens import TEXTS
+from tests.export.test_onnx_tokens import HASHES_TO_ZERO, TEXTS
 from tests.helpers import (
     CUES,
     ODD_TEXTS,
@@ -37,6 +37,7 @@ from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.layers.quantized import quantize
 from tfgcnn.export.onnx import check, writer
 from tfgcnn.export.onnx.classifier import classifier_graph
+from tfgcnn.export.onnx.tokenizer import hashes_of
 from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade
 from tfgcnn.tasks.classify.compact import make_compact
 from tfgcnn.tasks.classify.models.classifier import NETWORK
@@ -167,6 +168,23 @@ def test_every_shape_of_model_agrees_with_random_weights(name):
         alone = [ask(session, *([text] for text in row))[0][0] for row in zip(*sides, strict=True)]
         assert_same(np.array(alone)[comparable], expected[comparable])
         assert ask(session, *[[]] * len(sides))[0].shape == (0, expected.shape[1])
+
+
+@pytest.mark.parametrize("name", ["wide_vectors", "wide_pairs"])
+def test_words_made_to_share_a_hash_change_no_other_texts_answer(name):
+    # The hash is a sum, so adding the difference of two words with one hash keeps a word's.
+    zero = np.array([*map(ord, HASHES_TO_ZERO)]) + 1
+    word = "greatlovelydullawful"
+    twin = "".join(map(chr, np.array([*map(ord, word)]) + zero))
+    assert hashes_of([HASHES_TO_ZERO, twin]).tolist() == [0, *hashes_of([word])]
+    task = untrained(**SHAPES[name], tokens="whitespace")[0].task
+    for weight in task.model.trainable_weights:
+        weight.assign(np.random.default_rng(0).normal(0, 0.2, weight.shape))
+    make_compact(task)
+    session = session_of(classifier_graph(task).SerializeToString())
+    texts = utf8([f"dull {HASHES_TO_ZERO} {twin} plot", f"a {word} noun1 film", "very great"])
+    sides = [texts] * (1 + task.config.pairs)
+    assert_same(ask(session, *sides)[0][1:], ask(session, *(side[1:] for side in sides))[0])
 
 
 def test_a_cascade_is_fitted_in_training_and_reported(run, cli):

@@ -24,6 +24,7 @@ TRICKY = (
 BYTES = [
     bytes([byte]) for byte in b"a \x80\x8f\x90\x9f\xa0\xbf\xc0\xc2\xe0\xed\xef\xf0\xf4\xf5\xff"
 ]
+HASHES_TO_ZERO = "tllmjlmjjppnnmiomonm"  # As the separator does.
 TEXTS = st.one_of(
     st.text(TRICKY, max_size=12).map(str.encode),
     st.text("ab ,", max_size=12).map(str.encode),
@@ -67,6 +68,7 @@ def assert_same_tokens(texts, kind, max_length=10**6, threads=1):
 @given(st.lists(TEXTS, max_size=8))
 @example([b"\xe2\x82", b"\xac", "\u0301a".encode(), "aΣ".encode(), b"a", "Σ".encode()])
 @example([b"a,b,c"])
+@example([b"a %b b" % HASHES_TO_ZERO.encode(), b"c"])
 @example([b"a,b,c,"])
 @example([b"x" * 3000 + b"y", b"a,b,c"])
 def test_the_tokens_are_tensorflows(kind, texts):

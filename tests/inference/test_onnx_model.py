@@ -1,5 +1,6 @@
 """Loading an .onnx file, and running it in chunks."""
 
+import dataclasses
 import os
 import pickle
 import shutil
@@ -47,6 +48,26 @@ def test_chunks_change_no_answer(onnx_path, monkeypatch, threads):
     assert_same(chances(model), expected)
     assert len(sizes) > 5 and max(sizes) <= 200
     assert chances(model, []).shape == (0, 3)
+
+
+def test_a_wide_model_gets_smaller_chunks(onnx_path, monkeypatch):
+    model = OnnxModel(onnx_path, 1)
+    model.metadata = dataclasses.replace(model.metadata, channels=300)
+    sizes = watched(model, monkeypatch)
+    model.outputs([b"a warm film"] * 10_000)
+    assert max(sizes) <= onnx_model._CHUNK_BYTES // 4 < sum(sizes)
+
+
+@pytest.mark.slow
+def test_a_thread_that_outlives_the_main_one_gets_its_answers(onnx_path):
+    program = (
+        "import sys, threading; from tfgcnn import lite; m = lite.load(sys.argv[1], threads=2)\n"
+        "def ask(): threading.main_thread().join(); print(len(m.predict(['a film'] * 9000)))\n"
+        "threading.Thread(target=ask).start()"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", program, onnx_path], cwd=ROOT) == b"9000\n"
+    )
 
 
 @pytest.mark.parametrize("piece", ["great film, ", "好é", " " * 150 + "dull"])

@@ -21,6 +21,7 @@ class Metadata:
         thresholds: each label's for multi_label, with any --threshold applied.
         pairs: whether it takes a `text_pair` too.
         columns: how the training data was read, which other data is tried with first.
+        channels: of the word vectors of a classifier.
         spread: for a number, the training targets' standard deviation, which scales the loss.
         beam_size, max_new_tokens: those that a translator's default signature has built in.
     """
@@ -34,6 +35,7 @@ class Metadata:
     max_length: int
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     spread: float | None = None
+    channels: int = 0
     task: str = "classify"
     beam_size: int | None = None
     max_new_tokens: int | None = None

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -19,6 +20,9 @@ Outputs = dict[str, np.ndarray]
 _CHUNK_BYTES, _CHUNK_CELLS = 1 << 17, 1 << 20
 # A call costs as much as about 6 KB of text, so a batch is not shared out in smaller parts.
 _LEAST_CHUNK_BYTES = 1 << 14
+# A call's memory grows with a model's channels and labels, so one with more gets smaller chunks.
+_NARROW_CHANNELS, _FEW_LABELS = 64, 128
+_USUAL_THREADS = 4  # Each holds a call's memory, and a container may see more cores than it has.
 # A text is cut here even if it has not reached max_length tokens.
 MOST_TEXT_BYTES = 1 << 20
 _INPUTS = (("text", "text_lengths"), ("text_pair", "text_pair_lengths"))
@@ -28,7 +32,8 @@ class OnnxModel:
     """Safe to share between threads, to use after a fork, and to pickle.
 
     Args:
-        threads: how many chunks of a large batch run side by side. Default: one for each core.
+        threads: how many chunks of a large batch run side by side. Default: one for each core,
+            up to four.
     """
 
     def __init__(self, path: str | os.PathLike[str] | OnnxFile, threads: int | None = None) -> None:
@@ -55,7 +60,7 @@ class OnnxModel:
         if len(sides[0]) <= 1:
             return self._chunk(sides, [np.array([*map(len, side)], np.int64) for side in sides])
         lengths = [np.fromiter(map(len, side), np.int64, len(side)) for side in sides]
-        sizes, threads = np.sum(lengths, axis=0), self._threads or _cores()
+        sizes, threads = np.sum(lengths, axis=0), self._threads or min(_cores(), _USUAL_THREADS)
         if (
             sizes.sum() < min(2 * _LEAST_CHUNK_BYTES, _CHUNK_BYTES)
             and len(sizes) <= self._most_rows
@@ -68,12 +73,15 @@ class OnnxModel:
 
         # One character outside ASCII sends all of a call's text through more steps.
         plain = np.all([np.fromiter(map(bytes.isascii, side), bool) for side in sides], axis=0)
+        wide = self.metadata.channels > _NARROW_CHANNELS or len(self.metadata.labels) > _FEW_LABELS
+        most_bytes = _CHUNK_BYTES // 4 if wide else _CHUNK_BYTES
         chunks = [
             rows[part]
             for rows in (np.flatnonzero(plain), np.flatnonzero(~plain))
-            for part in _chunks(sizes[rows], threads, self._most_rows)
+            for part in _chunks(sizes[rows], threads, most_bytes, self._most_rows)
         ]
-        if (threads := min(threads, len(chunks))) == 1:
+        # Once the main thread has ended, Python starts no pool.
+        if (threads := min(threads, len(chunks))) == 1 or not threading.main_thread().is_alive():
             parts = list(map(answer, chunks))
         else:
             # The pool ends with the call, so a fork never inherits one whose threads are gone.
@@ -150,17 +158,17 @@ def _session(file: OnnxFile) -> onnxruntime.InferenceSession:
         ) from None
 
 
-def _even_bytes(sizes: np.ndarray, threads: int) -> int:
+def _even_bytes(sizes: np.ndarray, threads: int, most: int) -> int:
     """A size of chunk that gives each thread the same work, in as few calls as fit."""
     total = int(sizes.sum())
     threads = max(min(threads, total // _LEAST_CHUNK_BYTES), 1)
-    calls = threads * (total // (threads * _CHUNK_BYTES) + 1)
-    return min(total // calls + int(sizes.max(initial=0)), _CHUNK_BYTES)
+    calls = threads * (total // (threads * most) + 1)
+    return min(total // calls + int(sizes.max(initial=0)), most)
 
 
-def _chunks(sizes: np.ndarray, threads: int, most_rows: int) -> Iterator[slice]:
+def _chunks(sizes: np.ndarray, threads: int, most_bytes: int, most_rows: int) -> Iterator[slice]:
     """Runs of rows that fit in a chunk. A row that does not is alone."""
-    start, ends, most_bytes = 0, np.cumsum(sizes), _even_bytes(sizes, threads)
+    start, ends, most_bytes = 0, np.cumsum(sizes), _even_bytes(sizes, threads, most_bytes)
     while start < len(sizes):
         fitting = int(ends.searchsorted(ends[start] - sizes[start] + most_bytes, "right"))
         end = min(max(fitting, start + 1), start + most_rows)

@@ -68,7 +68,10 @@ def read_record(folder: RunFolder) -> RunRecord:
         )
     if not folder.started:
         problem = "has no run.json" if folder.path.is_dir() else "is not a folder"
-        raise UserError(f"{folder.path} {problem}. Give --run_dir a run or an export.")
+        raise UserError(
+            f"{folder.path} {problem}. Give --run_dir the folder of a run or a SavedModel, "
+            "or an .onnx file itself."
+        )
     try:
         return _parsed(files.read_json(folder.record), folder)
     except files.DamagedFile as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
+from tfgcnn.runs.exports import find_export
 from tfgcnn.server.protocol import Model
 from tfgcnn.server.versions import Source
 from tfgcnn.settings.config import FLAGS
@@ -34,7 +35,9 @@ def serve_export(
         ) from None
     if not re.fullmatch(r"[\w.-]+", model_name, re.ASCII):
         raise UserError(f"--model_name={model_name} is not valid. Use letters, digits, ., _ and -.")
-    version = source.after(None)[0]
+    versions = source.after(None)
+    # The newest folder may have only just been made. The reloader takes it once it is filled.
+    version = next((one for one in versions if find_export(one.path)), versions[0])
     with _bound(host, port) as listener:
         # No variable here may hold the model, or a new version could not free it.
         app = App(model_name, version.number, load(version.path))

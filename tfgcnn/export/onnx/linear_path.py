@@ -122,7 +122,7 @@ class LinearPath:
         least = 2 ** max(_HASH_BITS, (words * rows).bit_length())
         masks = op.Pad([least - 1], [0, words - 1])
         firsts = join([0], op.Range(least, least + (words - 1) * rows, rows))
-        keys = cumsum(op.Equal(tokens.hashes, 0).cast(INT64) * (2 * least))
+        keys = cumsum(op.Equal(tokens.sizes, 0).cast(INT64) * (2 * least))
         keys += take(firsts, numbers) + op.BitwiseAnd(tokens.hashes, take(masks, numbers))
         with_pairs, order = sort(keys + neighbours)
         return order, _rises(take(keys, order)), _rises(with_pairs)

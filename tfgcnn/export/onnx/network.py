@@ -11,14 +11,13 @@ from tfgcnn.engine.layers.core import Convolution
 from tfgcnn.engine.layers.linear import Linear
 from tfgcnn.engine.layers.lstm import TwoWayLSTM
 from tfgcnn.engine.layers.norm import EPSILON, LayerNorm
-from tfgcnn.export.onnx.arrays import join, take
+from tfgcnn.export.onnx.arrays import join, positions, take
 from tfgcnn.export.onnx.embedding import token_vectors
 from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, op
 from tfgcnn.export.onnx.groups import Group, after_zeros, by_length
 from tfgcnn.export.onnx.tables import weight
 from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.export.onnx.words import Words
-from tfgcnn.tasks.classify.features.keys import BASE
 from tfgcnn.tasks.classify.models.gate_cnn import GatedCNN, UnpaddedGatedCNN
 from tfgcnn.tasks.classify.models.lstm import BiLSTM
 from tfgcnn.tasks.classify.models.text_cnn import TextCNN
@@ -41,8 +40,11 @@ def pooled_features(
         raise UserError(f"--format=onnx cannot write --model={model.name}. Leave --format out.")
     encode, most_places = _NETWORKS[type(model.network)]
     wide = task.config.model.embedding_dim >= _WIDE and not isinstance(model.network, BiLSTM)
-    if wide and model.encoder is None and model.embedding.bigrams is None:
-        keys = tokens.hashes + shared.cast(INT64) * BASE if shared else tokens.hashes
+    has_sums = task.features.known_squares is not None  # Or every word is spelled out.
+    if wide and has_sums and model.encoder is None and model.embedding.bigrams is None:
+        # A word that is spelled out keeps a row of its own, in case another has its hash.
+        keys = op.Where(take(words.is_spelled, numbers), -1 - positions(numbers), numbers)
+        keys = 2 * keys + shared.cast(INT64) if shared else keys
         _, firsts, places = op.Unique(keys, outputs=3)
         distinct = tokens.at(firsts, tokens.bounds)
         vectors = token_vectors(task, words, distinct, take(numbers, firsts))

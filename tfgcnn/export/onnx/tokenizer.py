@@ -33,6 +33,7 @@ _SEPARATOR = -1  # As an index, it picks a table's last entry.
 # A character's role. A mark that is attached to a symbol is part of its token, and starts none.
 _STARTS_NONE, _LETTER, _ALONE = 0, 1, 2
 # A word's hash is the sum of its symbols, each times an odd number for its place, round 2^64.
+# Anyone can work out a word with a given hash, so no text's answer may hang on another's hashes.
 _PLACES = 1024
 _FACTORS = np.frombuffer(hashlib.shake_128(b"places").digest(8 * _PLACES), "<i8") | 1
 
@@ -43,7 +44,7 @@ class Tokens(NamedTuple):
     Attributes:
         symbols: int64 [characters], each code point plus 1; 0 for a space or a separator.
         hashes, starts, sizes: int64 [tokens]. A token's symbols lie at its start. A separator's
-            hash is 0.
+            hash and size are 0.
         bounds: int64 [texts + 1], of each text's tokens.
     """
 
@@ -84,7 +85,7 @@ def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, V
             lambda: _of_unicode(whole, config.tokens),
         )
         hashes, starts, sizes = _split(symbols, roles)
-        tokens = Tokens(symbols, hashes, starts, sizes, where(op.Equal(join(hashes, [0]), 0)))
+        tokens = Tokens(symbols, hashes, starts, sizes, where(op.Equal(join(sizes, [0]), 0)))
         counts = diff(tokens.bounds)
 
         def cut() -> Sequence[Value]:

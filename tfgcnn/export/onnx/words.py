@@ -24,7 +24,6 @@ from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
 from tfgcnn.export.onnx.tables import KeyTable, integers, precomputed
 from tfgcnn.export.onnx.tokenizer import Tokens, hashes_of
 from tfgcnn.tasks.classify.features.keys import (
-    BASE,
     LONGEST_SPAN,
     LONGEST_WORD,
     POWERS,
@@ -36,6 +35,7 @@ from tfgcnn.tasks.classify.features.keys import (
 
 # Stands after each word's spelling. A run that reaches it is in no table.
 _BETWEEN_WORDS = 0x2545F4914F6CDD1D
+_PAIR_KEYS = 2**42  # Each pair has a range of keys to itself.
 _MARKS = [ord(WORD_START) + 1, ord(WORD_END) + 1, _BETWEEN_WORDS]
 
 
@@ -143,8 +143,9 @@ class Sides(NamedTuple):
 
     def in_both(self, keys: Value) -> Value:
         """Whether the other text has that int64 [tokens] too."""
+        by_pair = self.pairs * _PAIR_KEYS + op.BitwiseAnd(keys, _PAIR_KEYS - 1)
         # One more key, since an empty batch would have none.
-        distinct, _, groups = op.Unique(join(keys * BASE + self.pairs, [0]), outputs=3)
+        distinct, _, groups = op.Unique(join(by_pair, [0]), outputs=3)
         cells, ones = groups[:-1] * 2 + self.sides, full(count(keys), 1)
         seen = op.ScatterElements(full(count(distinct) * 2, 0), cells, ones)
         return take(seen, op.BitwiseXor(cells, 1)) > 0

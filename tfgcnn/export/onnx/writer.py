@@ -29,10 +29,12 @@ def write_onnx(
 ) -> Path:
     """The file appears whole, and takes the place of any other: a server may be watching."""
     if stored_rare_words(model.lexicon, model.record) is None:
+        start = model.record.config.model.init_from
         raise UserError(
             "--format=onnx needs the words that --min_count or --vocab_size kept out of the "
             "vocabulary, and this run did not store them. Train it again, or add them with "
             "--resume, which reads its data and trains no further."
+            + (f" First do that for {start}, which it started from." if start else "")
         )
     task: Any = quantization.task if quantization else model.for_export()
     if (size := stored_bytes(variables_of(task.model).values())) > _MOST_WEIGHT_BYTES:

@@ -200,6 +200,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             threshold=threshold,
             thresholds=task.thresholds(threshold) if isinstance(task, MultiLabel) else None,
             spread=task.spread if isinstance(task, Number) else None,
+            channels=task.config.model.embedding_dim,
         )
 
     def _threshold(self, given: float | None) -> float:
