@@ -13,7 +13,7 @@ COMMAND_FLAGS = {
         None,
         "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one "
         "to resume, and the newest finished one for the other commands.",
-        commands=("train", *_USE_A_RUN, "serve"),
+        commands=("train", "export"),
         variants={
             ("evaluate", "predict", "score", "generate", "serve"): {
                 "help": "A run's folder, an export's folder or an .onnx file. Default: the newest "
