@@ -61,13 +61,13 @@ _COMMANDS = [
     ),
     Command(
         "export",
-        "Add a run's model to a folder as the next numbered SavedModel.",
+        "Write a run's model as the next numbered SavedModel, or as one ONNX file.",
         "export --output=models/reviews",
         ("output", "run_dir", "quantize", "threshold"),
     ),
     Command(
         "serve",
-        "Answer TensorFlow Serving's REST requests from a run's newest export.",
+        "Answer TensorFlow Serving's REST requests from a run or an export.",
         "serve --port=8501",
         ("run_dir", "host", "port", "model_name"),
     ),

@@ -24,6 +24,7 @@ def test_an_exports_folder_is_served_even_one_that_the_first_release_wrote(
 ):
     for number in (3, 12):
         shutil.copytree(STORED / "1", f"models/{number}")
+    Path("models/13").mkdir()  # Nothing has been copied into it yet.
     monkeypatch.setattr("tfgcnn.server.http_server.HttpServer", http := mock.Mock())
     done = cli("serve", f"--run_dir={given}", "--port=0")
     assert done.status == 0 and done.err.startswith(f"Serving {Path('models', str(version))} at")
