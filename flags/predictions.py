@@ -16,7 +16,7 @@ from typing import Any
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
-from tfgcnn.data.profile import NUMBER
+from tfgcnn.data.formulas import escaped
 from tfgcnn.data.unlabelled import InputRow, OpenInput
 
 from .result_formats import ResultFormat
@@ -129,8 +129,6 @@ class _Table:
         return text.getvalue()
 
     def _inert(self, cell: str) -> str:
-        runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(cell.strip())
-        if not (runs and self.escapes):
-            return cell
-        self.escaped += 1
-        return "'" + cell
+        written = escaped(cell) if self.escapes else cell
+        self.escaped += written != cell
+        return written

@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Any
 
-from tfgcnn.base.formatting import METRIC_NAMES, figure
+from tfgcnn.base.formatting import METRIC_NAMES, figure, teacher_and_student
 from tfgcnn.base.log import counted, printable
 
 _LABELS_SHOWN = 30
@@ -32,7 +32,19 @@ def summary(metrics: dict[str, Any], unit: str) -> list[str]:
             if name in folds["mean"]
         )
         lines.append(f"{str(folds['count']) + ' folds:':<12}{', '.join(figures)}")
+    if teacher := metrics.get("teacher"):
+        lines += _side_by_side(teacher, metrics)
     return lines
+
+
+def _side_by_side(teacher: dict[str, Any], metrics: dict[str, Any]) -> list[str]:
+    rows = [("", "teacher", "student"), *teacher_and_student(metrics)]
+    width = max(len(name) for name, _, _ in rows)
+    return [
+        f"Teacher:    {printable(teacher['name'])} labelled "
+        f"{counted(teacher['unlabelled_rows'], 'text')}.",
+        *(f"{'':12}{name:<{width}}  {left:>9}  {right:>9}" for name, left, right in rows),
+    ]
 
 
 def metrics_table(metrics: dict[str, Any]) -> list[str]:

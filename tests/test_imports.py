@@ -16,7 +16,7 @@ BELOW = {
     "flags": {"tfgcnn"},
     "sklearn": {"api"},
     "tfgcnn": {"api"},
-    "api": {"export", "cluster", "server", "review"},
+    "api": {"export", "cluster", "server", "review", "teacher"},
     "export": {"classify", "translate"},
     "translate": {"lm"},
     "classify": {"engine"},
@@ -24,6 +24,7 @@ BELOW = {
     "cluster": {"engine"},
     "server": {"runs"},
     "review": {"data"},
+    "teacher": {"runs", "data"},
     "engine": {"runs", "data"},
     "runs": {"settings", "inference"},
     "data": {"settings", "inference"},
@@ -39,7 +40,8 @@ LIBRARIES = {
     "tensorflow": WITH_TENSORFLOW,
     "keras": WITH_TENSORFLOW,
     "absl": {"flags"},
-    "sklearn": {"sklearn"},
+    "sklearn": {"sklearn", "teacher"},
+    **{name: {"teacher"} for name in ("torch", "transformers", "sentence_transformers")},
     **dict.fromkeys(("unittest", "tests", "benchmarks"), frozenset()),
 }
 # What tfgcnn-lite ships under another name, besides the parts `lite` and `inference`.

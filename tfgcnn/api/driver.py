@@ -49,7 +49,7 @@ def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
         resume.remove_what_must_be_rewritten(folder, plan.earlier, plan.config)
     if plan.earlier and resume.needs_no_data(folder, plan.earlier, plan.config, plan.in_memory):
         return _complete_without_data(folder, plan, group)
-    data = _read(folder, plan, group)
+    data = pipeline.teach(_read(folder, plan, group), group)
     if plan.config.training.tune_seconds and not plan.earlier:
         if group is not ALONE:
             raise UserError("--tune_seconds does not run on a cluster. Tune on one machine first.")
@@ -63,7 +63,7 @@ def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
 
 def _read(folder: RunFolder, plan: Plan, group: WorkerGroup) -> Read:
     config, earlier = plan.config, plan.earlier
-    if group is ALONE and any(tfds.is_tfds(getattr(config.data, flag)) for flag in PATH_FLAGS):
+    if group is ALONE and any(map(tfds.is_tfds, map(config.flat().get, PATH_FLAGS))):
         tf_setup.load_tensorflow()
         from tfgcnn.engine.training.devices import configure_devices
 

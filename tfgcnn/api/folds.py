@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tfgcnn.api.pipeline import Read
+from tfgcnn.api.pipeline import Read, teach
 from tfgcnn.api.resume import remove_what_must_be_rewritten
 from tfgcnn.base import tf_setup
 from tfgcnn.base.log import logger
@@ -29,7 +29,8 @@ def cross_validate(
             if earlier and group.is_chief:
                 remove_what_must_be_rewritten(folder, earlier, config)
             plan = data.plan._replace(earlier=earlier, fold=number)
-            collections.deque(stages(Read(folder, plan, data.splits), group), maxlen=0)
+            taught = teach(Read(folder, plan, data.splits), group)
+            collections.deque(stages(taught, group), maxlen=0)
         tf_setup.give_back_memory()
         results.append(folder.read_metrics()["test"])
     figures = {

@@ -1,6 +1,6 @@
-"""A new run's settings, with those that follow from --init_from and --embeddings."""
+"""A new run's settings, with those that follow from --init_from, --embeddings and --teacher."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,20 @@ def new_config(typed: Mapping[str, Any]) -> Config:
             implied = {"embedding_dim": size, "learning_rate": None}  # The optimizer's usual rate.
             return resolve(typed, {**_defaults_after("vectors"), **implied})
     return config
+
+
+def student_config(config: Config, typed: Iterable[str]) -> Config:
+    """A student starts from its teacher's token vectors, unless --embeddings names others."""
+    flags, implied = config.flat(), {}
+    if not config.choice.preset:
+        implied = {
+            **_defaults_after("vectors"),
+            "learning_rate": None,
+            **_defaults_after("teacher"),
+        }
+    implied["embeddings"] = config.teacher.teacher
+    kept = (*typed, "teacher", *(["valid_fraction"] if config.data.valid_fraction == 0 else []))
+    return resolve({name: flags[name] for name in kept}, implied, checked=False)
 
 
 def kept_labels(config: Config) -> list[str]:

@@ -9,18 +9,21 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
+from tfgcnn.api import teaching
 from tfgcnn.api.inherit import kept_labels
 from tfgcnn.api.request import Plan
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import Splits, describe, scan_splits, with_absolute_paths
+from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.runs.report.page import has_report, write_report
 from tfgcnn.settings.catalog import class_of
 from tfgcnn.settings.config import from_flat
+from tfgcnn.teacher.hub import require_extra
 
 if TYPE_CHECKING:
     from tfgcnn.engine.fit import Fit
@@ -44,11 +47,20 @@ class Read:
 def read(folder: RunFolder, plan: Plan) -> Read:
     """Checks every row of the data, and keeps none in memory."""
     earlier = plan.earlier
+    if plan.config.has_teacher and not earlier:
+        require_extra()
     target_is_a_guess = not earlier and "target" not in (plan.typed or ())
     remembered = earlier.columns if earlier else None
     kept = kept_labels(plan.config)
     splits = scan_splits(plan.config, plan.in_memory, remembered, target_is_a_guess, kept)
     return Read(folder, plan, splits)
+
+
+def teach(data: Read, group: WorkerGroup) -> Read:
+    """Has a teacher, if the run has one, label more texts."""
+    if not data.plan.config.has_teacher:
+        return data
+    return Read(data.folder, *teaching.teach(data.folder, data.plan, data.splits, group))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,6 +164,8 @@ def _metrics(run: Calibrated, more: Metrics) -> Metrics:
         effort["refit_steps"] = run.second_fit.trainer.state.step
         effort["seconds"] += run.second_fit.trainer.state.seconds
     valid, test = run.first_fit.setup.batches.get("valid"), setup.batches.get("test")
+    if run.plan.config.has_teacher:
+        more = {**more, "teacher": teaching.side_by_side(run.folder, run.splits, run.model)}
     return {
         "train": {**effort, "parameters": setup.parameters},
         "valid": valid and run.first_model.measure(valid),

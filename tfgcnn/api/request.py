@@ -13,7 +13,8 @@ from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.cluster.launch import is_in_cluster
-from tfgcnn.data.loading import SPLIT_FLAGS, is_path, with_absolute_paths
+from tfgcnn.data.loading import DATA_FLAGS, with_absolute_paths
+from tfgcnn.data.table import is_path
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.exports import refuse_export
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
@@ -21,7 +22,7 @@ from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import FLAGS, Config, parse_flag, resolve
 from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES
 
-_TRAINING_DATA = {"train_data", *(first for first, _ in TWO_FILES)}
+_TRAINING_DATA = {"train_data", "label_names", *(first for first, _ in TWO_FILES)}
 
 
 class Plan(NamedTuple):
@@ -57,7 +58,7 @@ class Request:
         typed = {name: value for name, value in flags.items() if value is not None}
         in_memory = {
             flag: typed[flag]
-            for flag in SPLIT_FLAGS.values()
+            for flag in DATA_FLAGS.values()
             if flag in typed and not is_path(typed[flag])
         }
         path = FLAGS["run_dir"].parse("run_dir", run_dir)

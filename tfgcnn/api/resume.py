@@ -7,7 +7,16 @@ from typing import Any
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
-from tfgcnn.data.loading import PATH_FLAGS, START_FLAGS, Splits, describe, is_name
+from tfgcnn.data.loading import (
+    DATA_FLAGS,
+    NAMES,
+    PATH_FLAGS,
+    POOL,
+    START_FLAGS,
+    Splits,
+    describe,
+    is_name,
+)
 from tfgcnn.data.shards import is_there
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
@@ -66,11 +75,12 @@ def check_same_start(record: RunRecord, config: Config, checksum: int | None) ->
 def check_same_data(record: RunRecord, splits: Splits) -> None:
     """The test data is free to change: no weight depends on it."""
     now = describe(splits)
-    for split, kind in (("train", "training"), ("valid", "validation")):
+    kinds = {NAMES: "list of labels", POOL: "unlabelled data", "train": "training data"}
+    for split, kind in {**kinds, "valid": "validation data"}.items():
         if now.get(split) == record.data.get(split):
             continue
         if split not in record.data:
-            change = f"the run had no --{split}_data"
+            change = f"the run had no --{DATA_FLAGS[split]}"
         else:
             rows, before = now[split]["rows"], record.data[split]["rows"]
             how = (
@@ -78,7 +88,7 @@ def check_same_data(record: RunRecord, splits: Splits) -> None:
                 if rows == before
                 else f"it has {counted(rows, 'row')}, and the run had {before:,}"
             )
-            change = f"the {kind} data (--{split}_data) has changed: {how}"
+            change = f"the {kind} (--{DATA_FLAGS[split]}) has changed: {how}"
         raise UserError(
             f"Cannot resume on {splits[split].name}: {change}. Give the run's own data, {_WAY_OUT}"
         )

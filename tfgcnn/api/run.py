@@ -19,8 +19,9 @@ from tfgcnn.api.opening import open_export, open_model, packed, unpacked
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
-from tfgcnn.data.loading import announce, is_path, reader
+from tfgcnn.data.loading import announce, reader
 from tfgcnn.data.sources import Texts
+from tfgcnn.data.table import is_path
 from tfgcnn.engine.exported import ExportedModel, unpickled_device
 from tfgcnn.inference.texts import as_pairs, as_texts
 from tfgcnn.runs.exports import find_export

@@ -106,6 +106,12 @@ def read_arrays(path: Path, what: str = "file") -> dict[str, np.ndarray]:
         raise DamagedFile(path, f"the {what} is damaged") from None
 
 
+def cache_folder() -> Path:
+    """Raises RuntimeError for a user with no home folder, as a container's may be."""
+    parent = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("TFGCNN_CACHE") or parent / "tfgcnn").expanduser()
+
+
 def scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="tfgcnn-")
 

@@ -35,6 +35,21 @@ def figure(value: float) -> str:
     return f"{value:.4f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.4g}"
 
 
+def teacher_and_student(metrics: Metrics) -> Iterator[tuple[str, ...]]:
+    """Takes a run's metrics.json. Yields a name, and the two models' figures for it."""
+    teacher = metrics["teacher"]
+    for split, shown in (("valid", "validation"), ("test", "test")):
+        if teacher[split] and metrics[split]:
+            name = next(iter(teacher[split]))
+            yield (
+                f"{shown} {METRIC_NAMES[name]}",
+                *(figure(x[split][name]) for x in (teacher, metrics)),
+            )
+    both = teacher, teacher["student"]
+    yield "size, MB", *(f"{one['bytes'] / 1e6:,.1f}" for one in both)
+    yield "texts/s", *(f"{one['texts_per_second']:,.0f}" for one in both)
+
+
 def shaded(result: Mapping[str, Any]) -> Iterator[list[Shaded]]:
     """Yields the words of each text of a result. Its weightiest word gets the full shade."""
     texts = [result[field] for field in EXPLANATIONS if field in result]

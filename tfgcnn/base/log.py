@@ -62,7 +62,8 @@ def progress(
     size: Callable[[Item], int] = lambda item: 1,
 ) -> Iterator[Item]:
     """Shows a pass over data once it proves long: a bar on a terminal, or else a line at times."""
-    done, told, on_terminal = 0, time.monotonic(), shows_bars()
+    done, started, on_terminal = 0, time.monotonic(), shows_bars()
+    told = started
     options: dict[str, Any] = {"unit": f" {unit}s", "unit_scale": True, "leave": False, "delay": 1}
     with tqdm(None, doing, total, file=sys.stderr, disable=not on_terminal, **options) as bar:
         for item in items:
@@ -73,7 +74,11 @@ def progress(
                 bar.update(more)
             elif time.monotonic() - told > SECONDS_BETWEEN_LINES:
                 told = time.monotonic()
-                logger.info(f"{doing}: {counted(done, unit)}{f' of {total:,}' if total else ''}.")
+                left = ""
+                if total and done:
+                    seconds = (told - started) * (total - done) / done
+                    left = f" of {total:,}, about {tqdm.format_interval(seconds)} left"
+                logger.info(f"{doing}: {counted(done, unit)}{left}.")
 
 
 def printable(text: str) -> str:

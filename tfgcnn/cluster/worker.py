@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.files import cache_folder
 from tfgcnn.base.log import logger
 from tfgcnn.base.version import VERSION
 from tfgcnn.cluster.join import Cluster
 from tfgcnn.cluster.watchdog import Watchdog
 from tfgcnn.engine.group import WorkerGroup
-from tfgcnn.engine.text.cache import cache_folder
 from tfgcnn.runs.folder import WORKER_FILES, RunFolder
 from tfgcnn.settings.config import OPTIONS, Config
 from tfgcnn.settings.options import as_typed

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,21 +13,23 @@ from tfgcnn.data import corpus, sources
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.hints import doubts, one_label, other_target
+from tfgcnn.data.label_names import scan_label_names
 from tfgcnn.data.labels import label_key
+from tfgcnn.data.pool import scan_pool
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, read_options
+from tfgcnn.data.table import is_path
 from tfgcnn.data.vectors import HUB_PREFIX
 from tfgcnn.settings.config import OPTIONS, Config
 from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES, DataConfig
 
 SPLIT_FLAGS = {"train": "train_data", "valid": "valid_data", "test": "test_data"}
-PATH_FLAGS = (*SPLIT_FLAGS.values(), *itertools.chain(*TWO_FILES))
+# A run with a teacher may also have these. TAUGHT is its training rows and then the teacher's.
+POOL, NAMES, TAUGHT = "unlabelled", "label names", "taught"
+DATA_FLAGS = {**SPLIT_FLAGS, POOL: "unlabelled_data", NAMES: "label_names"}
+PATH_FLAGS = (*DATA_FLAGS.values(), *itertools.chain(*TWO_FILES))
 START_FLAGS = tuple(name for name, flag in OPTIONS.items() if flag.on_resume == "weights")
 Splits = Mapping[str, ScannedData] | Mapping[str, Corpus]
-
-
-def is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
 
 
 def is_name(path: str) -> bool:
@@ -50,12 +51,17 @@ def scan_splits(
     `kept_labels` are those that the model has whether or not the data does.
     """
     read, doubts_target = reader(config), doubts_target and config.target_type == "label"
-    splits: dict[str, Any] = {}
-    for split, flag in SPLIT_FLAGS.items():
-        data = in_memory.get(flag, getattr(config.data, flag))
-        if is_path(data) and data == IN_MEMORY:
+    flags = config.flat()
+    given = {split: in_memory.get(flag, flags[flag]) for split, flag in DATA_FLAGS.items()}
+    for split, flag in DATA_FLAGS.items():
+        if is_path(given[split]) and given[split] == IN_MEMORY:
             raise UserError(f"This run's {flag} was rows in memory. Pass the same {flag} again.")
-        if data is not None or split == "train":
+    splits: dict[str, Any] = {}
+    for split in SPLIT_FLAGS:
+        data = given[split]
+        if split == "train" and not config.has_labelled_rows:
+            splits[split] = splits[NAMES] = scan_label_names(given[NAMES], config.data.encoding)
+        elif data is not None or split == "train":
             splits[split] = read(data, split, config.data, remembered)
             remembered = splits["train"].detected.to_remember
             if doubts_target and split == "train" and (hint := other_target(splits[split])):
@@ -65,10 +71,16 @@ def scan_splits(
                 splits[split] = read(standard, split, config.data, remembered)
             except NoUsableRows:
                 logger.info(f"{standard} has no labels, so it is left out.")
+    if given[POOL] is not None:
+        splits[POOL] = scan_pool(given[POOL], config.data, remembered or {})
+    if given[NAMES] is not None and NAMES not in splits:
+        known = splits["train"].label_counts
+        splits[NAMES] = scan_label_names(given[NAMES], config.data.encoding, known)
     if config.target_type in ("label", "soft", "multi_label"):
         _check_labels(splits, kept_labels)
-    for data in splits.values():
-        announce(data)
+    for split, data in splits.items():
+        if data is not splits.get(NAMES):
+            announce(data, doubting=split != POOL)
     return splits
 
 
@@ -126,12 +138,13 @@ def scan_corpus(
     return corpus.sample() if data is None else corpus.from_memory(data, SPLIT_FLAGS[split])
 
 
-def announce(data: ScannedData | Corpus) -> None:
+def announce(data: ScannedData | Corpus, doubting: bool = True) -> None:
     """Says how the data was read."""
     for note in data.detected.notes:
         logger.info(note)
-    for warning in [*data.warnings, *doubts(data)] if isinstance(data, ScannedData) else ():
-        logger.warning(warning)
+    if isinstance(data, ScannedData):
+        for warning in [*data.warnings, *(doubts(data) if doubting else ())]:
+            logger.warning(warning)
 
 
 def _with_split(path: str, split: str, config: DataConfig) -> str:
@@ -152,6 +165,17 @@ def _standard_split(config: DataConfig, split: str) -> str | None:
 def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> None:
     train = splits["train"]
     labels = [repr(label) for label in train.label_counts]
+    if names := splits.get(NAMES):
+        if len(names.label_counts) < 2 and (train is names or one_label(train)):
+            raise UserError(
+                f"{names.name} has only one label. Give a line for each of two or more."
+            )
+        kept = [] if train is names else list(names.label_counts)
+        if kept and set(map(label_key, kept)).isdisjoint(map(label_key, train.label_counts)):
+            raise UserError(
+                f"{names.name} has the labels {listed(list(map(repr, kept)))}, but the training "
+                f"data has {listed(labels)}. Use the same names in both."
+            )
     if train.target_type == "multi_label":
         if not any(train.label_counts.values()):
             raise UserError(f"{train.name} has no row with a label. Check --label_column.")

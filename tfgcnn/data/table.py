@@ -5,6 +5,7 @@ import datetime
 import itertools
 import json
 import numbers
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -176,3 +177,8 @@ def first_rows(rows: Iterable[Cells]) -> list[Cells]:
 
 def is_blank(cells: list[str]) -> bool:
     return not any(map(str.strip, cells))
+
+
+def is_path(value: Any) -> bool:
+    """A flag's data is either that, or rows in memory."""
+    return isinstance(value, str | os.PathLike)

@@ -25,6 +25,8 @@ def own_validation(
     config, split = record.config, "valid" if "valid" in record.data else "train"
     # A data set of TFDS may have brought its own validation split.
     path = getattr(config.data, f"{split}_data") or config.data.train_data
+    if split == "train" and not config.has_labelled_rows:
+        raise UserError("it had none")
     if path == IN_MEMORY:
         raise UserError("they were rows in memory")
     with tf_setup.hushed(logger):

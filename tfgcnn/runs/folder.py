@@ -20,6 +20,7 @@ from tfgcnn.runs.checkpoints import Checkpoints
 RUNS = Path("runs")
 EXTRA_ASSETS, QUANTIZATION = "assets.extra", "quantization.json"  # Within an export.
 _LOCK, _PENDING_FLAGS = ".lock", ".flags.json"
+TEACHER_INPUTS = ".inputs.json"  # Marks a teacher's work, which begins before the run does.
 WORKER_FILES = ".worker-"  # Starts the names of those by which workers watch each other.
 
 
@@ -94,6 +95,10 @@ class RunFolder:
         return self.path / "export"
 
     @property
+    def teacher(self) -> Path:
+        return self.path / "teacher"
+
+    @property
     def started(self) -> bool:
         return _is_file(self.record)
 
@@ -149,8 +154,10 @@ class RunFolder:
                 raise UserError(f"{self.path} is a file. Choose another --run_dir.")
             entries = self.path.iterdir() if self.path.exists() else iter(())
             # A newly made volume comes with lost+found.
+            ours = [_LOCK, _PENDING_FLAGS, "lost+found"]
+            ours += [self.teacher.name] if _is_file(self.teacher / TEACHER_INPUTS) else []
             if any(
-                entry.name not in (_LOCK, _PENDING_FLAGS, "lost+found")
+                entry.name not in ours
                 and not (files.is_partial(entry) or entry.name.startswith(WORKER_FILES))
                 for entry in entries
             ):

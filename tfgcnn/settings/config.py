@@ -15,6 +15,7 @@ from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.settings.options import AS_DEFAULT, Option, Section
 from tfgcnn.settings.presets import PRESETS
 from tfgcnn.settings.task_flags import ChoiceConfig, TargetConfig, TextConfig
+from tfgcnn.settings.teacher_flags import TeacherConfig, has_teacher
 from tfgcnn.settings.training_flags import DeviceConfig, ReportConfig, TrainConfig
 
 SECTIONS: dict[str, type[Section]] = {
@@ -23,6 +24,7 @@ SECTIONS: dict[str, type[Section]] = {
     "target": TargetConfig,
     "text": TextConfig,
     "model": ModelConfig,
+    "teacher": TeacherConfig,
     "training": TrainConfig,
     "devices": DeviceConfig,
     "report": ReportConfig,
@@ -43,6 +45,7 @@ class Config:
     target: TargetConfig
     text: TextConfig
     model: ModelConfig
+    teacher: TeacherConfig
     training: TrainConfig
     devices: DeviceConfig
     report: ReportConfig
@@ -78,6 +81,16 @@ class Config:
     @property
     def pairs(self) -> bool:
         return self.data.pair_column is not None
+
+    @property
+    def has_teacher(self) -> bool:
+        return has_teacher(self.teacher)
+
+    @property
+    def has_labelled_rows(self) -> bool:
+        """False for a run that learns from --label_names alone."""
+        given = self.data.train_data or self.data.positive_data_file
+        return bool(given or not self.teacher.label_names)
 
     def parallel_branches(self, training: bool) -> int:
         """How many of the model's ops are better run side by side than split over the cores."""

@@ -22,7 +22,8 @@ _rows_option = functools.partial(option, commands=_READ_LABELS, on_resume="rows"
 
 
 def _splits(flags: Any) -> list[str]:
-    return [path for path in (flags.train_data, flags.valid_data, flags.test_data) if path]
+    paths = flags.train_data, flags.valid_data, flags.test_data, flags.unlabelled_data
+    return [path for path in paths if path]
 
 
 def _without_table(flags: Any) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 from tfgcnn.base.errors import UserError
 from tfgcnn.settings.catalog import MODELS
 from tfgcnn.settings.options import Section, as_typed, option
+from tfgcnn.settings.teacher_flags import has_teacher
 
 WIDEST_PRETRAINED = 256
 MOST_DENSE_LABELS, LABELS_PER_NGRAM = 256, 32
@@ -30,11 +31,13 @@ def _without_sparse_form(flags: Any) -> str | None:
 
 
 def _without_vectors(flags: Any) -> str | None:
-    return None if flags.embeddings else "a run without --embeddings. Give that, or leave it out"
+    if flags.embeddings or has_teacher(flags):
+        return None
+    return "a run without --embeddings. Give that, or leave it out"
 
 
 def with_frozen_vectors(flags: Any) -> str | None:
-    if flags.tune_embeddings or not flags.embeddings:
+    if flags.tune_embeddings or _without_vectors(flags):
         return None
     return "frozen vectors. Leave it or --notune_embeddings out"
 
@@ -55,6 +58,7 @@ class ModelConfig(Section):
         f"The size of a token's vector. --embeddings brings its own, up to {WIDEST_PRETRAINED}.",
         at_least=1,
         defaults={"pairs": 128, "lm": 128, "seq2seq": 128},
+        defaults_after={"teacher": 128},
         if_missing=128,
         inherited="exact",
         inherited_from_lm=True,

@@ -27,7 +27,8 @@ class Option:
 
         defaults: other defaults, for "pairs", "TASK with MODEL or OPTIMIZER", a task, a target or a
             class weight.
-        defaults_after: other defaults, after a start from pretrained "vectors" or from an "lm".
+        defaults_after: other defaults, after a start from pretrained "vectors" or from an "lm"; and
+            for a "teacher", where they differ from those for vectors.
         if_missing: its value in a stored run that does not record it.
 
         commands: those that take it.

@@ -114,8 +114,10 @@ class ModelVectors:
     def tokenizer_cuts(self, words: Sequence[str]) -> list[list[int]]:
         spec = json.dumps({**self._spec, "padding": None, "truncation": None})
         try:
-            tokenizer = tokenizers.Tokenizer.from_str(spec).compile()
-        except ValueError as error:
+            tokenizer = tokenizers.Tokenizer.from_str(spec)
+            # Version 1 has this step. transformers, and so a teacher, needs an earlier version.
+            tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        except Exception as error:  # Before version 1, it raises nothing narrower.
             raise self._unreadable(error) from None
         space = " " * (self._in_bytes and not self._suffix)
         cased = map(str.lower, words) if self._lowers else words
@@ -137,7 +139,7 @@ class ModelVectors:
         if path := fetch("tokenizer.json"):
             return json.loads(path.read_bytes())
         if path := fetch("vocab.txt"):
-            tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(path))
+            tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(str(path)))
             tokenizer.normalizer = tokenizers.normalizers.BertNormalizer()
             return json.loads(tokenizer.to_str())
         raise UserError(f"{self.name} has no tokenizer.json or vocab.txt. Give a model with one.")

@@ -1,7 +1,6 @@
 """Where tokenized data is kept: in the user's cache, or in a folder that leaves nothing behind."""
 
 import hashlib
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -22,11 +21,6 @@ Store = TypeVar("Store")
 _CHUNKS_BEFORE_TRACING = 24  # Building the pipeline costs as much as it saves on about so many.
 
 
-def cache_folder() -> Path:
-    parent = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(os.environ.get("TFGCNN_CACHE") or parent / "tfgcnn").expanduser()
-
-
 def cached(
     key: str,
     build: Callable[[Path], object],
@@ -39,8 +33,8 @@ def cached(
     """
     key = f"{tokenizer.VERSION} {tf.__version__} {key}"
     try:
-        folder = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
-    except RuntimeError:  # A container's user may have no home folder.
+        folder = files.cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
+    except RuntimeError:
         return temporary(build, read)
 
     def opened() -> list[Store]:

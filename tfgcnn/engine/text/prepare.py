@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, cut_note, listed, logger
 from tfgcnn.data.group_split import grouped_folds, grouped_split
+from tfgcnn.data.loading import SPLIT_FLAGS, TAUGHT
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.split import (
     FEWEST_VALID_ROWS,
@@ -65,11 +67,12 @@ def prepare(
     """
     given, seed = list(splits["train"].label_counts), config.training.seed
     labels = sorted([*given, *kept_labels]) if kept_labels else given
+    labels = list(splits[TAUGHT].label_counts) if TAUGHT in splits else labels
+    flags = config.flat()
     parts = {
-        split: tokenized(
-            data, config.text, labels, getattr(config.data, f"{split}_data") != IN_MEMORY, group
-        )
-        for split, data in splits.items()
+        split: tokenized(splits[split], config.text, labels, flags[flag] != IN_MEMORY, group)
+        for split, flag in SPLIT_FLAGS.items()
+        if split in splits
     }
     uncut, store = parts["train"], parts["train"].store
     strata = _strata(store, config.target_type)
@@ -115,6 +118,19 @@ def prepare(
         warn_of_trained_rows(parts["test"], np.r_[np.asarray(known_texts, np.int64), store.keys])
     names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
     sizes = ", ".join(f"{len(parts[name].rows):,} {name}" for name in names)
+    if taught := splits.get(TAUGHT):
+        with tf_setup.hushed(logger):
+            whole = tokenized(taught, config.text, labels, IN_MEMORY not in flags.values(), group)
+        if cut := whole.store.cut - store.cut:
+            note = cut_note(
+                "The teacher's texts", cut, taught.size - uncut.data.size, config.text.max_length
+            )
+            logger.warning(note)
+        more = whole.rows[uncut.data.size :]  # The real rows have the same numbers in both stores.
+        parts["train"], uncut = (
+            whole._replace(rows=np.r_[x.rows, more]) for x in (parts["train"], uncut)
+        )
+        sizes += f", {len(more):,} model-labelled"
     named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
     logger.info(f"{'Texts' if len(store.sides) == 1 else 'Rows'}: {sizes}.{named}")
     return Prepared(labels, {name: parts[name] for name in names}, uncut)

@@ -11,7 +11,7 @@ import jinja2
 import markupsafe
 
 from tfgcnn.base import files
-from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure, shaded
+from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure, shaded, teacher_and_student
 from tfgcnn.base.log import counted, printable
 from tfgcnn.base.version import VERSION
 from tfgcnn.runs.checkpoints import Checkpoints
@@ -71,6 +71,7 @@ def write_report(
         matrix=_matrix(found.confusions, {name: scores["support"] for name, scores in by_label}),
         confusions=collections.Counter(mistakes).most_common(_CONFUSIONS),
         trust=_trust(found, figures),
+        side_by_side=list(teacher_and_student(metrics)) if "teacher" in metrics else [],
         command=command_of(record),
         settings={name: as_typed(value) for name, value in record.config.flat().items()},
     )

@@ -1,0 +1,62 @@
+"""The pool of unlabelled texts that a teacher labels (--unlabelled_data)."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.data.formats.records import record_table
+from tfgcnn.data.layouts import tables_at
+from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
+from tfgcnn.data.sources import Row, Source, choose_columns, read_options
+from tfgcnn.data.table import LeftOut, Table, is_path
+from tfgcnn.settings.data_flags import DataConfig
+
+_FLAG = "unlabelled_data"
+
+
+def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> ScannedData:
+    """Reads a path, or texts in memory. Every row's label is 0.
+
+    The flags that describe the training data are only tried here: a file of plain lines often
+    goes with a table of labelled rows.
+    """
+    typed = read_options(config, remembered, labelled=False)
+    plain = DataConfig(encoding=config.encoding, data_dir=config.data_dir)
+    options = read_options(plain, {**remembered, **typed.syntax, **typed.typed}, labelled=False)
+    name = str(data) if is_path(data) else _FLAG
+    tables = tables_at(name, options) if is_path(data) else [_in_memory(data)]
+    if config.text_column and not remembered and len(tables[0].header) > 1:
+        options = dataclasses.replace(options, typed={"text": config.text_column})
+    chosen, detected = choose_columns(name, tables, options)
+
+    def rows() -> Iterator[Row]:
+        for table, columns in zip(tables, chosen, strict=True):
+            for number, cells in table.rows():
+                is_header = isinstance(cells[0], LeftOut)
+                text = cells[0] if is_header else columns.value("text", number, cells)
+                yield Row(columns.source, number, text, 0.0)
+
+    try:
+        return scan(Source(name, rows, detected, "number"))
+    except NoUsableRows:
+        raise _empty(name) from None
+
+
+def _in_memory(data: Any) -> Table:
+    if hasattr(data, "columns") and hasattr(data, "to_dict"):
+        data = data.to_dict("records")
+    if not isinstance(data, Iterable) or isinstance(data, Mapping | bytes):
+        raise UserError(f"{_FLAG} is a {type(data).__name__}. Give a path or a list of texts.")
+    records = []
+    for number, item in enumerate(data, 1):
+        if isinstance(item, tuple | list | bytes):
+            raise UserError(f"{_FLAG}, row {number}: found {item!r:.60}. Give a text.")
+        records.append((number, item if isinstance(item, Mapping) else {"text": item}))
+    if not records:
+        raise _empty(_FLAG)
+    return record_table(_FLAG, ("memory", None), records, lambda: records)
+
+
+def _empty(name: str) -> UserError:
+    return UserError(f"{name} has no texts. Give --{_FLAG} one text a line, or leave it out.")

@@ -1,0 +1,96 @@
+"""The flags that let a classifier learn from a transformer."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+from tfgcnn.settings.options import Section, option
+
+ENGLISH_TEACHER = "hf:sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_TEACHER = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+_teacher_option = functools.partial(
+    option,
+    tasks=("classify",),
+    target_types=("label", "multi_label", "number"),
+    estimator=False,
+)
+
+
+def has_teacher(flags: Any) -> bool:
+    return bool(flags.teacher or flags.tune_teacher or flags.unlabelled_data or flags.label_names)
+
+
+def _with_other_job(flags: Any) -> str | None:
+    if not has_teacher(flags):
+        return None
+    if flags.pair_column:
+        return "pairs: a teacher labels single texts. Leave it or --pair_column out"
+    if flags.init_from:
+        return "a run with --init_from: a student starts from its teacher's vectors. Leave one out"
+    return None
+
+
+def _has_labelled_rows(flags: Any) -> bool:
+    return bool(flags.train_data or flags.positive_data_file)
+
+
+def _without_labels(flags: Any) -> str | None:
+    if not (_has_labelled_rows(flags) or flags.label_names):
+        return "a run with no labels. Give --train_data or --label_names too"
+    return _with_other_job(flags)
+
+
+def _without_texts(flags: Any) -> str | None:
+    if not (_has_labelled_rows(flags) or flags.unlabelled_data):
+        return "a run with no texts. Give --unlabelled_data or --train_data too"
+    if flags.folds and not _has_labelled_rows(flags):
+        return "--folds with no labelled rows. Give --train_data, or leave --folds out"
+    return _with_other_job(flags)
+
+
+def _without_rows_to_tune_on(flags: Any) -> str | None:
+    if flags.tune_teacher and flags.label_names and not _has_labelled_rows(flags):
+        return "a run with no labelled rows. Give --train_data, or leave it out"
+    return _with_other_job(flags)
+
+
+@dataclasses.dataclass(frozen=True)
+class TeacherConfig(Section):
+    teacher: str | None = _teacher_option(
+        Path,
+        None,
+        "A transformer that labels texts for the model to learn from, as hf:NAME or a folder. "
+        "Default: none, unless a flag needs one; then an English or a multilingual MiniLM.",
+        if_missing=None,
+        idle=_with_other_job,
+        on_resume="weights",
+    )
+    unlabelled_data: str | None = _teacher_option(
+        Path,
+        None,
+        "Texts for the teacher to label: one a line, or a table. "
+        "Default: altered copies of the training texts.",
+        if_missing=None,
+        idle=_without_labels,
+        on_resume="rows",
+    )
+    label_names: str | None = _teacher_option(
+        Path,
+        None,
+        "A file with one label a line, and any description after a colon. With "
+        "--unlabelled_data, no labelled rows are needed.",
+        target_types=("label",),
+        if_missing=None,
+        idle=_without_texts,
+        on_resume="rows",
+    )
+    tune_teacher: bool = _teacher_option(
+        bool,
+        False,
+        "First fine-tune the teacher on the labelled rows, on a GPU if there is one. It pays "
+        "with thousands of rows.",
+        if_missing=False,
+        idle=_without_rows_to_tune_on,
+    )

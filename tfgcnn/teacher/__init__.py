@@ -1,0 +1,1 @@
+"""A transformer that labels texts for a classifier to learn from. Only this part uses PyTorch."""

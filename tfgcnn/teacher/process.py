@@ -1,0 +1,92 @@
+"""Running the teacher in a process of its own, since PyTorch and TensorFlow share one badly."""
+
+import json
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from typing import Any
+
+from tqdm import tqdm
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.liveness import on_progress, report_progress
+from tfgcnn.base.log import logger
+from tfgcnn.teacher.job import Job
+
+_START = """
+import sys
+sys.path[:] = sys.argv[1:]
+import tfgcnn.teacher.process
+tfgcnn.teacher.process.work()
+"""
+_QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+
+
+def run(job: Job) -> dict[str, Any]:
+    """Returns what `labelling.label` does, and passes its notes and its error on."""
+    process = subprocess.Popen(
+        [sys.executable, f"-Xutf8={sys.flags.utf8_mode}", "-c", _START, *sys.path],
+        env={**_QUIET, **os.environ},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C reaches only this process, which then ends that one.
+    )
+    assert process.stdin is not None and process.stdout is not None
+    with process:
+        try:
+            pickle.dump((job, logger.getEffectiveLevel()), process.stdin)
+            process.stdin.flush()
+            for kind, content in map(json.loads, process.stdout):
+                report_progress()
+                if kind == "note":
+                    logger.log(*content)
+                elif kind == "error":
+                    raise UserError(content)
+                elif kind == "result":
+                    return content
+            status = process.wait()
+        finally:
+            process.kill()
+    if status < 0:
+        raise UserError(
+            f"The teacher's process was killed by {signal.Signals(-status).name}, perhaps for "
+            "lack of memory. Free some, or give --teacher a smaller model."
+        )
+    raise RuntimeError(f"The teacher's process ended with status {status}; see its output above.")
+
+
+def work() -> None:
+    """Takes its job from standard input, and writes a JSON message a line to standard output."""
+    job, level = pickle.load(sys.stdin.buffer)
+    channel, last_sent = os.fdopen(os.dup(1), "w"), 0.0
+    os.dup2(2, 1)  # What a library prints must not be taken for a message.
+
+    def send(kind: str, content: Any = None) -> None:
+        nonlocal last_sent
+        last_sent = time.monotonic()
+        print(json.dumps([kind, content]), file=channel, flush=True)
+
+    def end_with_the_parent() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    class Relay(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            with tqdm.external_write_mode(sys.stderr):
+                send("note", [record.levelno, record.getMessage()])
+
+    threading.Thread(target=end_with_the_parent, daemon=True).start()
+    logger.handlers, logger.propagate = [Relay()], False
+    logger.setLevel(level)
+    on_progress(lambda: send("progress") if time.monotonic() - last_sent > 1 else None)
+    from tfgcnn.teacher.labelling import label
+
+    try:
+        send("result", label(job))
+    except UserError as error:
+        send("error", error.for_command_line)

@@ -1,0 +1,103 @@
+"""Opening a teacher's files as a sentence encoder or a classifier. None of their code is run."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sentence_transformers
+import torch
+import transformers
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.log import listed, logger
+from tfgcnn.data.labels import label_key
+from tfgcnn.teacher.job import Job
+
+_BATCH = 64
+_LOCAL = {"trust_remote_code": False, "local_files_only": True}
+
+
+class Encoder:
+    def __init__(self, job: Job) -> None:
+        with _explained(job):
+            self.model = sentence_transformers.SentenceTransformer(
+                str(job.model), device=_device(job), model_kwargs={"dtype": torch.float32}, **_LOCAL
+            )
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """Vectors of length 1."""
+        return self.model.encode(
+            list(texts), batch_size=_BATCH, normalize_embeddings=True, show_progress_bar=False
+        )
+
+
+class Classifier:
+    def __init__(self, job: Job, outputs: list[int]) -> None:
+        """`outputs` are the model's own, for each of the job's labels."""
+        kind = transformers.AutoModelForSequenceClassification
+        with _explained(job):
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(job.model, **_LOCAL)
+            self.model = kind.from_pretrained(job.model, dtype=torch.float32, **_LOCAL)
+        self.model.to(_device(job)).eval()
+        self._outputs = outputs
+        self._longest = min(self._tokenizer.model_max_length, 512)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """Logits."""
+        order = np.argsort([len(text) for text in texts], kind="stable")
+        logits = np.zeros((len(texts), len(self._outputs)), np.float32)
+        options = {"padding": True, "truncation": True, "max_length": self._longest}
+        for start in range(0, len(texts), _BATCH):
+            rows = order[start : start + _BATCH]
+            batch = self._tokenizer([texts[n] for n in rows], return_tensors="pt", **options)
+            with torch.inference_mode():
+                found = self.model(**batch.to(self.model.device)).logits
+            logits[rows] = found[:, self._outputs].cpu().numpy()
+        return logits
+
+
+def as_classifier(job: Job) -> Classifier | None:
+    """If the model already is one, with the job's labels."""
+    path = job.model / "config.json"
+    with _explained(job):
+        config = json.loads(path.read_bytes()) if path.is_file() else {}
+    if not any(x.endswith("ForSequenceClassification") for x in config.get("architectures") or ()):
+        return None
+    names = config.get("id2label") or {}
+    theirs = {label_key(str(name)): int(number) for number, name in names.items()}
+    several = config.get("problem_type") == "multi_label_classification"
+    ours = list(map(label_key, job.labels))
+    if ours and set(ours) == theirs.keys() and several == (job.target_type == "multi_label"):
+        return Classifier(job, [theirs[label] for label in ours])
+    logger.warning(
+        f"{job.name} is a classifier for other labels or another --target "
+        f"({listed(list(map(repr, names.values())))}), so only its sentence vectors are used."
+    )
+    return None
+
+
+def size_of(model: Any) -> int:
+    """In bytes."""
+    return sum(weight.numel() * weight.element_size() for weight in model.parameters())
+
+
+def _device(job: Job) -> str:
+    return "cuda" if job.device != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+@contextlib.contextmanager
+def _explained(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The libraries raise many kinds for a model that they cannot read.
+        if "trust_remote_code" in str(error):
+            raise UserError(
+                f"{job.name} needs code of its own, which is never run. Give another --teacher."
+            ) from None
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"Cannot open {job.name}: {reason}. Copy or download it again, or give --teacher "
+            "another model of text."
+        ) from None
