@@ -21,7 +21,7 @@ from benchmarks import turns
 from benchmarks.peers import MORE_PEERS, PEERS
 
 MINILM_VECTORS = "--embeddings=hf:sentence-transformers/all-MiniLM-L6-v2"
-_ONE_THREAD = dict.fromkeys(
+ONE_THREAD = dict.fromkeys(
     ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"),
     "1",
 )
@@ -42,7 +42,7 @@ _TABLES = {
 def measure(name: str, folder: Path, seed: int) -> turns.Result:
     """`name` is a peer's, or `tfgcnn` and its flags."""
     command = ["-m", "benchmarks.contenders", folder.absolute(), seed, *shlex.split(name)]
-    return {"name": name, "set": folder.name, "seed": seed, **turns.json_from(command, _ONE_THREAD)}
+    return {"name": name, "set": folder.name, "seed": seed, **turns.json_from(command, ONE_THREAD)}
 
 
 def report(results: Sequence[turns.Result], names: Sequence[str], sets: Sequence[str]) -> str:

@@ -164,12 +164,12 @@ def minilm(train: Rows, scratch: Path, threads: int = 1, search: bool = True) ->
     from huggingface_hub import hf_hub_download
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GridSearchCV, KFold
-    from tokenizers import Padding, Tokenizer, Truncation
+    from tokenizers import Tokenizer
 
     weights = hf_hub_download(_MINILM_IN_ONNX, "onnx/model.onnx")
-    spec = Tokenizer.from_file(hf_hub_download(_MINILM_IN_ONNX, "tokenizer.json"))
-    spec.padding, spec.truncation = Padding(), Truncation(max_length=256)
-    tokenizer = spec.compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(_MINILM_IN_ONNX, "tokenizer.json"))
+    tokenizer.enable_padding()
+    tokenizer.enable_truncation(256)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(weights, options)

@@ -28,7 +28,7 @@ _owns_process = False
 
 
 def own_process() -> None:
-    """Lets tfgcnn choose TensorFlow's process-wide settings. Only the command line calls this."""
+    """Lets tfgcnn choose TensorFlow's process-wide settings. Only our own processes call this."""
     global _owns_process
     _owns_process = True
     # On a recent NVIDIA GPU, float32 would otherwise mean 10 bits of mantissa.

@@ -148,7 +148,7 @@ class ModelConfig(Section):
         "The widths of the parallel convolutions; for lm and seq2seq, of the layers in turn.",
         at_least=1,
         defaults={"classify with gate_cnn": (3,), "pairs": (1, 2, 3), "lm": (3,), "seq2seq": (3,)},
-        defaults_after={"vectors": (1, 2, 3), "lm": (1, 2, 3)},
+        defaults_after={"vectors": (1, 2, 3), "lm": (1, 2, 3), "teacher": (3,)},
         if_missing=(1, 2, 3),
         models=tuple(name for name, model in MODELS.items() if model.convolutional),
         inherited="exact",
@@ -159,7 +159,7 @@ class ModelConfig(Section):
         "Channels for each width or layer, or LSTM units in each direction.",
         at_least=1,
         defaults={"classify with gate_cnn": 192, "pairs": 128},
-        defaults_after={"vectors": 128, "lm": 128},
+        defaults_after={"vectors": 128, "lm": 128, "teacher": 192},
         if_missing=128,
         inherited="exact",
     )

@@ -1,4 +1,4 @@
-"""--tune_teacher: training the whole encoder on the labelled rows.
+"""--tune_teacher: training the encoder on the labelled rows.
 
 The head starts as a linear model of the frozen vectors, so that the first steps do not undo what
 the encoder knows (Kumar et al. 2022, arXiv 2202.10054).
@@ -7,14 +7,13 @@ the encoder knows (Kumar et al. 2022, arXiv 2202.10054).
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from sentence_transformers.util import batch_to_device
 from torch.nn import functional
 
-from tfgcnn.base import files, tf_setup
+from tfgcnn.base import files
 from tfgcnn.base.log import counted, logger, progress
 from tfgcnn.teacher.job import Job, Labelled
 from tfgcnn.teacher.targets import Linear, Target
@@ -53,6 +52,8 @@ class Tuned:
         epochs = max(_EPOCHS, math.ceil(_FEWEST_STEPS / per_epoch))
         total, encoder = epochs * per_epoch, self._encoder.model
         peaks = _RATE * min(_RATE_CHANNELS / self._head.in_features, 1), _HEAD_RATE
+        if (inner := encoder.transformers_model) is not None:
+            inner.get_input_embeddings().requires_grad_(False)  # That saves a fifth of the time.
         groups = [{"params": part.parameters()} for part in self._model]
         optimizer, done = torch.optim.AdamW(groups, fused=True), 0
         if checkpoint.is_file():
@@ -76,7 +77,7 @@ class Tuned:
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 group["lr"] = rate * peak
             tokens = encoder.preprocess([rows.texts[row] for row in batch], prompt=prompt)
-            with self._in_16_bits():
+            with self._encoder.autocast():
                 vectors = encoder(batch_to_device(tokens, self._device))["sentence_embedding"]
             scores = self._head(functional.normalize(vectors.float()))
             losses = _LOSSES[self._job.target_type](scores, wanted[batch])
@@ -88,12 +89,6 @@ class Tuned:
                 state = {"model": self._model.state_dict(), "optimizer": optimizer.state_dict()}
                 with files.whole_file(checkpoint) as file:
                     torch.save({**state, "steps": step + 1}, file)
-
-    def _in_16_bits(self) -> Any:
-        on_gpu = self._device.type == "cuda"
-        fast = torch.cuda.is_bf16_supported(False) if on_gpu else tf_setup.cpu_has_fast_bfloat16()
-        enabled = fast and self._job.precision != "float32"
-        return torch.autocast(self._device.type, torch.bfloat16, enabled)
 
 
 def _batches(texts: Sequence[str], epochs: int, seed: int) -> Iterator[np.ndarray]:

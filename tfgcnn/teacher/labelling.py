@@ -47,7 +47,7 @@ def label(job: Job) -> dict[str, Any]:
         logger.info(f"{job.name} is a classifier with the same labels, so it is used as it is.")
         teacher = _direct(job, model, "classifier")
     else:
-        encode = cached(model, job.cache / f"{job.digest}.sqlite", "float16")
+        encode = cached(model, job.cache / f"{job.digest}-{model.precision}.sqlite", "float16")
         if job.tune:
             teacher = _tuned(job, model, encode, target)
         elif job.train.texts:

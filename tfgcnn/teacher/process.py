@@ -13,6 +13,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.liveness import on_progress, report_progress
 from tfgcnn.base.log import logger
@@ -81,6 +82,7 @@ def work() -> None:
                 send("note", [record.levelno, record.getMessage()])
 
     threading.Thread(target=end_with_the_parent, daemon=True).start()
+    tf_setup.own_process()
     logger.handlers, logger.propagate = [Relay()], False
     logger.setLevel(level)
     on_progress(lambda: send("progress") if time.monotonic() - last_sent > 1 else None)

@@ -1,6 +1,7 @@
 """Opening a teacher's files as a sentence encoder or a classifier. None of their code is run."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 import sentence_transformers
 import torch
 import transformers
+from sklearn.preprocessing import normalize
 
+from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels import label_key
@@ -25,12 +28,21 @@ class Encoder:
             self.model = sentence_transformers.SentenceTransformer(
                 str(job.model), device=_device(job), model_kwargs={"dtype": torch.float32}, **_LOCAL
             )
+        device = self.model.device.type
+        if device == "cuda":
+            fast = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            fast = tf_setup.cpu_has_fast_bfloat16()
+        self.precision = "bfloat16" if fast and job.precision != "float32" else "float32"
+        self.autocast = functools.partial(
+            torch.autocast, device, torch.bfloat16, self.precision == "bfloat16"
+        )
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """Vectors of length 1."""
-        return self.model.encode(
-            list(texts), batch_size=_BATCH, normalize_embeddings=True, show_progress_bar=False
-        )
+        with self.autocast():
+            vectors = self.model.encode(list(texts), batch_size=_BATCH, show_progress_bar=False)
+        return normalize(vectors.astype(np.float32))
 
 
 class Classifier:
