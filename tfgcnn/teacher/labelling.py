@@ -41,9 +41,10 @@ def label(job: Job) -> dict[str, Any]:
     order = np.random.RandomState(job.seed).permutation(len(job.starts))
     blocks = list(map(np.sort, np.array_split(order, math.ceil(len(order) / size))))
     first = _readable(job.folder.read_texts(job.starts[blocks[0]]))
-    model = transformer.as_classifier(job) or transformer.Encoder(job)
+    ready = transformer.as_classifier(job)
+    model: Any = ready or transformer.Encoder(job)
     speed = _speed(model, _readable(itertools.islice(job.folder.read_texts(), TIMED_TEXTS)))
-    if isinstance(model, transformer.Classifier):
+    if ready:
         logger.info(f"{job.name} is a classifier with the same labels, so it is used as it is.")
         teacher = _direct(job, model, "classifier")
     else:

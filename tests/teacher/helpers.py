@@ -1,0 +1,90 @@
+"""Texts whose label one word gives away, and a stand-in for a transformer that knows the words."""
+
+import random
+import zlib
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from tests.helpers import FILLER, TINY, write_csv
+
+# Only the first two of each are in labelled rows, so the others can be learned only from a teacher.
+SYNONYMS = {
+    "cold": ["cold", "chilly", "icy", "frosty", "freezing"],
+    "hot": ["hot", "warm", "scorching", "boiling", "sweltering"],
+    "wet": ["wet", "rainy", "damp", "soggy", "drizzly"],
+}
+TOPIC = {word: topic for topic, words in SYNONYMS.items() for word in words}
+DEGREES = {"cold": -5.0, "wet": 10.0, "hot": 35.0}
+STUDENT = {**TINY, "epochs": 5}
+
+
+def weather(count, seed, known=slice(None)):
+    generator, rows = random.Random(seed), {}
+    while len(rows) < count:
+        label = list(SYNONYMS)[len(rows) % 3]
+        words = generator.choices(FILLER[:-2], k=generator.randint(3, 6))
+        words.insert(generator.randint(0, len(words)), generator.choice(SYNONYMS[label][known]))
+        rows[" ".join(words)] = label
+    return list(rows.items())
+
+
+def write_lines(path, texts):
+    Path(path).write_text("".join(f"{text}\n" for text in texts), encoding="utf-8")
+    return Path(path)
+
+
+def write_data(folder, labelled=30, relabel=str):
+    """Returns the flags that name it."""
+    folder.mkdir(exist_ok=True)
+    few, test = weather(labelled, 0, slice(2)), weather(45, 1, slice(2, None))
+    pool = [text for text, _ in weather(300, 2) if text not in dict(few + test)]
+    return {
+        "train_data": write_csv(folder / "few.csv", [(x, relabel(y)) for x, y in few]),
+        "test_data": write_csv(folder / "test.csv", [(x, relabel(y)) for x, y in test]),
+        "unlabelled_data": write_lines(folder / "pool.txt", pool),
+    }
+
+
+def write_model(folder, seed=0):
+    """Its token vectors are noise, so what a student knows comes from the labels."""
+    folder.mkdir()
+    words = ["[UNK]", *FILLER, *TOPIC]
+    write_lines(folder / "vocab.txt", words)
+    table = np.random.RandomState(seed).randn(len(words), 16).astype(np.float32)
+    safetensors.numpy.save_file({"word_embeddings.weight": table}, folder / "model.safetensors")
+    return folder
+
+
+def noise(name):
+    return np.random.RandomState(zlib.crc32(name.encode())).randn(16)
+
+
+class StandIn:
+    """Takes the place of the module `transformer`, and of its `Encoder`."""
+
+    precision, model = "float32", None
+
+    def __init__(self):
+        self.encoded, self.jobs, self.knows_words, self.stop_after = [], [], True, None
+
+    def as_classifier(self, job):
+        return None
+
+    def Encoder(self, job):
+        self.jobs.append(job)
+        return self
+
+    def size_of(self, model):
+        return 90_000_000
+
+    def __call__(self, texts):
+        if self.stop_after is not None and len(self.encoded) >= self.stop_after:
+            raise KeyboardInterrupt
+        self.encoded += texts
+        vectors = np.array([0.3 * noise(text) for text in texts])
+        for vector, text in zip(vectors, texts, strict=True):
+            words = text.replace(":", " ").split() * self.knows_words
+            vector += sum(noise(TOPIC[word]) for word in words if word in TOPIC)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
