@@ -68,6 +68,7 @@ class StandIn:
 
     def __init__(self):
         self.encoded, self.jobs, self.knows_words, self.stop_after = [], [], True, None
+        self.tuned_on = []
 
     def as_classifier(self, job):
         return None
@@ -75,6 +76,10 @@ class StandIn:
     def Encoder(self, job):
         self.jobs.append(job)
         return self
+
+    def fine_tune(self, job, rows, target, head):
+        self.tuned_on.append(rows.texts)
+        return "tuned"
 
     def size_of(self, model):
         return 90_000_000

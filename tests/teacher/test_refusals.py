@@ -71,7 +71,7 @@ def test_with_no_network_only_an_earlier_download_will_do(flags, monkeypatch, do
     if downloaded:
         assert hub.folder_of("hf:some/model") == flags["teacher"]
     else:
-        with pytest.raises(tfgcnn.UserError, match="download hf:some/model: No route. Check"):
+        with pytest.raises(tfgcnn.UserError, match=r"download hf:some/model: No route\. Check"):
             hub.folder_of("hf:some/model")
 
 

@@ -110,7 +110,7 @@ def test_held_out_rows_reach_neither_the_teacher_nor_the_pool(flags, stand_in, c
     parts = prepare(data.splits, data.plan.config, fold).parts
     (job,) = stand_in.jobs
     real = parts["train"].rows[parts["train"].rows < 120]
-    assert job.train.texts == [rows[n][0] for n in real]
+    assert [job.train.texts] == stand_in.tuned_on == [[rows[n][0] for n in real]]
     assert job.held_out["valid"].texts == [rows[n][0] for n in parts["valid"].rows]
     assert parts["valid"].data.size == 120 and not set(real) & set(parts["valid"].rows)
     assert [row["text"] for row in table()][-2:] == ["icy", "hot"]
@@ -122,9 +122,20 @@ def test_held_out_rows_reach_neither_the_teacher_nor_the_pool(flags, stand_in, c
 def test_a_teacher_that_knows_nothing_is_left_out(flags, stand_in, caplog):
     stand_in.knows_words = False
     data = taught(**{**flags, **write_data(Path("more"), 150)})
-    assert "The teacher does not help" in caplog.text and TAUGHT not in data.splits
+    assert "The frozen teacher does not help" in caplog.text and TAUGHT not in data.splits
     config = data.plan.config
     assert config.model.embeddings is None and config.data.valid_fraction is None
+
+
+@pytest.mark.parametrize(
+    ("few_rows", "asked", "tuned"),
+    [(30, None, True), (30, False, False), (29, None, False), (29, True, True)],
+)
+def test_a_few_rows_tune_the_teacher_unasked(flags, stand_in, monkeypatch, few_rows, asked, tuned):
+    monkeypatch.setattr(labelling, "FEW_ROWS", few_rows)
+    taught(**flags, tune_teacher=asked)
+    assert bool(stand_in.tuned_on) == tuned
+    assert all(row["predicted_label"] == topic_of(row["text"]) for row in table())
 
 
 def test_with_no_pool_the_training_texts_are_altered(flags):

@@ -85,7 +85,7 @@ def test_tuning_that_was_killed_goes_on_to_the_same_labels(models, monkeypatch, 
         with pytest.raises(tfgcnn.UserError, match="killed by SIGKILL"):
             tfgcnn.train(**flags, run_dir="run")
     tfgcnn.train(**flags, run_dir="run")
-    assert "63 steps, of which 21 are done" in caplog.text
+    assert "126 steps, of which 100 are done" in caplog.text
     tables = (Path(name, "teacher/model_labelled.csv").read_bytes() for name in ("whole", "run"))
     assert len(set(tables)) == 1
 

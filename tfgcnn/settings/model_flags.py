@@ -178,7 +178,7 @@ class ModelConfig(Section):
         at_least=0,
         below=1,
         defaults={"pairs": 0.5, "seq2seq": 0.1},
-        defaults_after={"vectors": 0.5, "lm": 0.5},
+        defaults_after={"vectors": 0.5, "lm": 0.5, "teacher": 0.2},
         if_missing=0.5,
         inherited="default",
     )

@@ -9,6 +9,7 @@ from tfgcnn.settings.options import Section, option
 
 ENGLISH_TEACHER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_TEACHER = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+FEW_ROWS = 2000
 
 _teacher_option = functools.partial(
     option,
@@ -51,6 +52,8 @@ def _without_texts(flags: Any) -> str | None:
 
 
 def _without_rows_to_tune_on(flags: Any) -> str | None:
+    if not has_teacher(flags):
+        return "a run without a teacher. Leave it out"
     if flags.tune_teacher and flags.label_names and not _has_labelled_rows(flags):
         return "a run with no labelled rows. Give --train_data, or leave it out"
     return _with_other_job(flags)
@@ -86,11 +89,11 @@ class TeacherConfig(Section):
         idle=_without_texts,
         on_resume="rows",
     )
-    tune_teacher: bool = _teacher_option(
+    tune_teacher: bool | None = _teacher_option(
         bool,
-        False,
-        "First fine-tune the teacher on the labelled rows, on a GPU if there is one. It pays "
-        "with thousands of rows.",
-        if_missing=False,
+        None,
+        "First fine-tune the teacher on the labelled rows, on a GPU if there is one. "
+        f"Default: only for --target=label with at most {FEW_ROWS:,} rows, where that is quick.",
+        if_missing=None,
         idle=_without_rows_to_tune_on,
     )

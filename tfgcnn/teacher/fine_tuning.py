@@ -1,12 +1,13 @@
-"""--tune_teacher: training the encoder on the labelled rows.
+"""Training a sentence encoder on the labelled rows.
 
 The head starts as a linear model of the frozen vectors, so that the first steps do not undo what
 the encoder knows (Kumar et al. 2022, arXiv 2202.10054).
 """
 
+import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,12 +16,12 @@ from torch.nn import functional
 
 from tfgcnn.base import files
 from tfgcnn.base.log import counted, logger, progress
+from tfgcnn.settings.teacher_flags import FEW_ROWS
 from tfgcnn.teacher.job import Job, Labelled
 from tfgcnn.teacher.targets import Linear, Target
-from tfgcnn.teacher.transformer import Encoder
 
-_BATCH, _POOL_BATCHES = 32, 20
-_EPOCHS, _FEWEST_STEPS = 3, 60
+_BATCH, _BATCH_OF_FEW, _POOL_BATCHES = 32, 16, 20
+_EPOCHS, _FEWEST_STEPS, _STEPS_BETWEEN_SAVES = 3, 60, 100
 _RATE, _RATE_CHANNELS = 1e-4, 384  # A wider model gets a lower rate.
 _HEAD_RATE, _WARM_UP = 1e-3, 0.1
 _LOSSES = {
@@ -30,73 +31,67 @@ _LOSSES = {
 }
 
 
-class Tuned:
-    """Takes over the encoder, and changes its weights."""
-
-    def __init__(self, job: Job, encoder: Encoder, head: Linear) -> None:
-        self._job, self._encoder, self._device = job, encoder, encoder.model.device
-        self._head = torch.nn.Linear(*head.weights.shape, device=self._device)
-        self._head.load_state_dict(
-            {"weight": torch.tensor(head.weights.T), "bias": torch.tensor(head.bias)}
+def fine_tune(
+    encoder: Any, autocast: Callable, job: Job, rows: Labelled, target: Target, start: Linear
+) -> str:
+    """Changes the encoder, and returns a digest of it. A stopped job goes on from a checkpoint."""
+    device, checkpoint = encoder.device, job.folder.work / "tuned.pt"
+    head = torch.nn.Linear(*start.weights.shape, device=device)
+    head.load_state_dict(
+        {"weight": torch.tensor(start.weights.T), "bias": torch.tensor(start.bias)}
+    )
+    if encoder.transformers_model is not None:  # Fixed token vectors save a fifth of the time.
+        encoder.transformers_model.get_input_embeddings().requires_grad_(False)
+    model = torch.nn.ModuleList([encoder, head])
+    moving = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+    peaks = _RATE * min(_RATE_CHANNELS / head.in_features, 1), _HEAD_RATE
+    optimizer, done = torch.optim.AdamW([{"params": x.parameters()} for x in model], fused=True), 0
+    if checkpoint.is_file():
+        weights, slots, done = torch.load(checkpoint, device, weights_only=True)
+        model.load_state_dict(weights, strict=False)
+        optimizer.load_state_dict(slots)
+    size = _BATCH if len(rows.texts) > FEW_ROWS else _BATCH_OF_FEW
+    batches = list(_batches(rows.texts, size, job.seed))
+    logger.info(
+        f"Fine-tuning the teacher on the {'GPU' if device.type == 'cuda' else 'CPU'}: "
+        f"{counted(total := len(batches), 'step')}{f', of which {done:,} are done' * bool(done)}."
+    )
+    wanted = torch.tensor(target.dense(rows.targets), device=device)
+    row_weights = torch.tensor(rows.weights, dtype=torch.float32, device=device)
+    prompt = encoder.prompts.get(encoder.default_prompt_name)
+    encoder.train()
+    for step in progress(range(done, total), "Fine-tuning", "step", total - done):
+        torch.manual_seed(job.seed << 32 | step)
+        rate = min((step + 1) / _WARM_UP, (total - step) / (1 - _WARM_UP), total) / total
+        for group, peak in zip(optimizer.param_groups, peaks, strict=True):
+            group["lr"] = rate * peak
+        batch = batches[step]
+        tokens = encoder.preprocess([rows.texts[row] for row in batch], prompt=prompt)
+        with autocast():
+            vectors = encoder(batch_to_device(tokens, device))["sentence_embedding"]
+        losses = _LOSSES[job.target_type](
+            head(functional.normalize(vectors.float())), wanted[batch]
         )
-        self._model = torch.nn.ModuleList([encoder.model, self._head])
-
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """Scores."""
-        with torch.inference_mode():
-            return self._head(torch.tensor(self._encoder(texts), device=self._device)).cpu().numpy()
-
-    def train(self, rows: Labelled, target: Target, checkpoint: Path) -> None:
-        """Saves the `checkpoint` after each epoch, and goes on from one that is there."""
-        per_epoch = math.ceil(len(rows.texts) / _BATCH)
-        epochs = max(_EPOCHS, math.ceil(_FEWEST_STEPS / per_epoch))
-        total, encoder = epochs * per_epoch, self._encoder.model
-        peaks = _RATE * min(_RATE_CHANNELS / self._head.in_features, 1), _HEAD_RATE
-        if (inner := encoder.transformers_model) is not None:
-            inner.get_input_embeddings().requires_grad_(False)  # That saves a fifth of the time.
-        groups = [{"params": part.parameters()} for part in self._model]
-        optimizer, done = torch.optim.AdamW(groups, fused=True), 0
-        if checkpoint.is_file():
-            saved = torch.load(checkpoint, self._device, weights_only=True)
-            self._model.load_state_dict(saved["model"])
-            optimizer.load_state_dict(saved["optimizer"])
-            done = saved["steps"]
-        where = "GPU" if self._device.type == "cuda" else "CPU"
-        logger.info(
-            f"Fine-tuning the teacher on the {where}: {counted(total, 'step')}"
-            f"{f', of which {done:,} are done' if done else ''}."
-        )
-        wanted = torch.tensor(target.dense(rows.targets), device=self._device)
-        weights = torch.tensor(rows.weights, dtype=torch.float32, device=self._device)
-        prompt = encoder.prompts.get(encoder.default_prompt_name)
-        batches = list(enumerate(_batches(rows.texts, epochs, self._job.seed)))[done:]
-        encoder.train()
-        for step, batch in progress(batches, "Fine-tuning", "step", len(batches)):
-            torch.manual_seed(self._job.seed << 32 | step)
-            rate = min((step + 1) / _WARM_UP, (total - step) / (1 - _WARM_UP), total) / total
-            for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                group["lr"] = rate * peak
-            tokens = encoder.preprocess([rows.texts[row] for row in batch], prompt=prompt)
-            with self._encoder.autocast():
-                vectors = encoder(batch_to_device(tokens, self._device))["sentence_embedding"]
-            scores = self._head(functional.normalize(vectors.float()))
-            losses = _LOSSES[self._job.target_type](scores, wanted[batch])
-            (weights[batch] @ losses / _BATCH).backward()
-            torch.nn.utils.clip_grad_norm_(self._model.parameters(), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            if (step + 1) % per_epoch == 0 and (epochs == _EPOCHS or step + 1 == total):
-                state = {"model": self._model.state_dict(), "optimizer": optimizer.state_dict()}
-                with files.whole_file(checkpoint) as file:
-                    torch.save({**state, "steps": step + 1}, file)
+        (row_weights[batch] @ losses / size).backward()
+        torch.nn.utils.clip_grad_norm_(moving.values(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        if (step + 1) % _STEPS_BETWEEN_SAVES == 0 or step + 1 == total:
+            with files.whole_file(checkpoint) as file:
+                torch.save((moving, optimizer.state_dict(), step + 1), file)
+    digest = hashlib.sha256(job.digest.encode())
+    for weight in moving.values():
+        digest.update(weight.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()[:32]
 
 
-def _batches(texts: Sequence[str], epochs: int, seed: int) -> Iterator[np.ndarray]:
+def _batches(texts: Sequence[str], size: int, seed: int) -> Iterator[np.ndarray]:
     """Texts of similar length go together, since padding costs as much as words."""
     random, lengths = np.random.RandomState(seed), np.array([len(text) for text in texts])
-    pools = np.arange(len(texts)) // (_BATCH * _POOL_BATCHES)
-    for _ in range(epochs):
+    starts = np.arange(0, len(texts), size)
+    # Few rows would make the same batches in every epoch.
+    pools = np.arange(len(texts)) // (size * max(min(len(starts) // 4, _POOL_BATCHES), 1))
+    for _ in range(max(_EPOCHS, math.ceil(_FEWEST_STEPS / len(starts)))):
         order = random.permutation(len(texts))
         order = order[np.lexsort((lengths[order], pools))]
-        for start in random.permutation(np.arange(0, len(texts), _BATCH)):
-            yield order[start : start + _BATCH]
+        yield from (order[start : start + size] for start in random.permutation(starts))

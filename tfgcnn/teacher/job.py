@@ -90,6 +90,7 @@ class Job:
         descriptions: a text for each label, if --label_names is given.
         starts: where each text to label starts in the folder's file.
         augmented: whether those texts are altered copies of the training texts.
+        tune: --tune_teacher.
         cache: the folder for sentence vectors.
     """
 
@@ -104,7 +105,7 @@ class Job:
     descriptions: list[str]
     starts: np.ndarray
     augmented: bool
-    tune: bool
+    tune: bool | None
     seed: int
     device: str
     precision: str

@@ -11,15 +11,17 @@ import numpy as np
 from tfgcnn.base import files
 from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure
 from tfgcnn.base.log import counted, logger, progress
+from tfgcnn.settings.teacher_flags import FEW_ROWS
 from tfgcnn.teacher.cache import CHUNK, Encode, cached
 from tfgcnn.teacher.job import TIMED_TEXTS, Job, Labelled
-from tfgcnn.teacher.probe import FEWEST_JUDGED, Choice, Probe
+from tfgcnn.teacher.probe import FEWEST_JUDGED, Choice, Probe, Setting
 from tfgcnn.teacher.targets import TARGETS, Target
 from tfgcnn.teacher.zero_shot import zero_shot_scores
 
 # The pool is labelled in random blocks, so that memory does not grow with it.
 _BLOCK_TEXTS, _BLOCK_SCORES = 50_000, 10_000_000
 _MOST_PROBED = 30_000  # Labelled rows.
+_POOL_BEFORE_TUNING = 10_000  # Texts to cross-validate with, whose vectors are of no later use.
 _MOST_CHARACTERS = 4000  # Of a text: more than fit in 512 tokens.
 _KEPT_LABELS = {"label": 8, "multi_label": 32, "number": 1}  # For each text.
 
@@ -46,17 +48,12 @@ def label(job: Job) -> dict[str, Any]:
     speed = _speed(model, _readable(itertools.islice(job.folder.read_texts(), TIMED_TEXTS)))
     if ready:
         logger.info(f"{job.name} is a classifier with the same labels, so it is used as it is.")
-        teacher = _direct(job, model, "classifier")
+        encode = cached(ready, job.folder.work / "scores.sqlite", "float32")
+        teacher = _Teacher(encode, lambda _, scores: scores, {"method": "classifier"})
+    elif job.train.texts:
+        teacher = _from_rows(job, model, target, first)
     else:
-        encode = cached(model, job.cache / f"{job.digest}-{model.precision}.sqlite", "float16")
-        if job.tune:
-            teacher = _tuned(job, model, encode, target)
-        elif job.train.texts:
-            teacher = _frozen(job, encode, target, first)
-        else:
-            names = encode(_readable(job.descriptions))
-            scores = lambda _, vectors: zero_shot_scores(vectors, names, target)  # noqa: E731
-            teacher = _Teacher(encode, scores, {"method": "label names"})
+        teacher = _from_names(job, _cached(job, model, job.digest), target)
     facts = {"unlabelled_rows": 0, "valid": None, "test": None, **teacher.facts}
     if teacher.scores:
         _label_pool(job, teacher, target, blocks)
@@ -68,38 +65,50 @@ def label(job: Job) -> dict[str, Any]:
     return {**facts, "bytes": transformer.size_of(model.model), "texts_per_second": speed}
 
 
-def _direct(job: Job, model: Encode, method: str) -> _Teacher:
-    """For a model that gives the scores itself."""
-    encode = cached(model, job.folder.work / "scores.sqlite", "float32")
-    return _Teacher(encode, lambda _, scores: scores, {"method": method})
+def _cached(job: Job, encoder: Any, digest: str) -> Encode:
+    return cached(encoder, job.cache / f"{digest}-{encoder.precision}.sqlite", "float16")
 
 
-def _tuned(job: Job, encoder: Any, encode: Encode, target: Target) -> _Teacher:
-    from tfgcnn.teacher.fine_tuning import Tuned
+def _from_names(job: Job, encode: Encode, target: Target) -> _Teacher:
+    names = encode(_readable(job.descriptions))
+    return _Teacher(
+        encode,
+        lambda _, vectors: zero_shot_scores(vectors, names, target),
+        {"method": "label names"},
+    )
 
-    some = _with_descriptions(job, _sampled(job))
-    tuned = Tuned(job, encoder, target.fit(_encoded(encode, some.texts, "labelled"), some))
-    tuned.train(_with_descriptions(job, job.train), target, job.folder.work / "tuned.pt")
-    return _direct(job, tuned, "fine-tuned")
 
-
-def _frozen(job: Job, encode: Encode, target: Target, pool: list[str]) -> _Teacher:
-    real = _sampled(job)
-    rows = _with_descriptions(job, real)
-    probe = Probe(rows, _encoded(encode, rows.texts, "labelled"), target, not job.augmented)
-    judges = np.arange(len(rows.texts)) < len(real.texts)
-    if job.target_type == "label":  # Nothing could get a label's only row right.
-        judges &= np.bincount(rows.targets)[rows.targets] > 1
-    vectors = np.zeros(0) if job.augmented else _encoded(encode, pool, "unlabelled")
-    choice = probe.cross_validate(vectors, judges, job.seed)
-    _announce(choice)
+def _from_rows(job: Job, encoder: Any, target: Target, pool: list[str]) -> _Teacher:
+    """Cross-validation comes before fine-tuning, after which no labelled row would be new."""
+    few = job.target_type == "label" and len(job.train.texts) <= FEW_ROWS
+    tunes, real = few if job.tune is None else job.tune, _sampled(job)
+    rows, encode = _with_descriptions(job, real), _cached(job, encoder, job.digest)
+    vectors, setting, choice = _encoded(encode, rows.texts, "labelled"), Setting(0.0, 0.0), None
+    if few or not tunes:
+        probe = Probe(rows, vectors, target, not job.augmented)
+        judges = np.arange(len(rows.texts)) < len(real.texts)
+        if job.target_type == "label":  # Nothing could get a label's only row right.
+            judges &= np.bincount(rows.targets)[rows.targets] > 1
+        pool = pool[:: len(pool) // _POOL_BEFORE_TUNING + 1] if tunes else pool
+        around = vectors[:0] if job.augmented else _encoded(encode, pool, "unlabelled")
+        _announce(choice := probe.cross_validate(around, judges, job.seed))
+        setting = probe.setting
+    helps = setting.word_share < 1
+    if tunes and (helps or job.tune):
+        head, whole = target.fit(vectors, rows), _with_descriptions(job, job.train)
+        encode = _cached(job, encoder, encoder.fine_tune(job, whole, target, head))
+        probe = Probe(rows, _encoded(encode, rows.texts, "labelled"), target, False)
+        setting = setting if helps else Setting(0.0, 0.0)
+        # The calibration was for the frozen vectors.
+        probe.setting = setting._replace(scale=(1 + few) / (1 - setting.word_share), bias=0.0)
+        helps = True
     facts = {
-        "method": "frozen",
-        "spreading": probe.setting.spreading,
-        "word_share": probe.setting.word_share,
+        "method": "fine-tuned" if tunes and helps else "frozen",
+        "spreading": setting.spreading,
+        "word_share": setting.word_share,
         "cross_validation": choice and choice.metrics,
     }
-    return _Teacher(encode, probe.scores if probe.setting.word_share < 1 else None, facts)
+    return _Teacher(encode, probe.scores if helps else None, facts)
 
 
 def _announce(choice: Choice | None) -> None:
@@ -113,15 +122,14 @@ def _announce(choice: Choice | None) -> None:
     rows, alone = counted(choice.metrics["count"], "labelled row"), figure(choice.words_alone[name])
     if setting.word_share == 1:
         logger.warning(
-            f"The teacher does not help: in cross-validation on {rows}, the words alone do better "
-            f"({METRIC_NAMES[name]} {alone}). Training without it. Try --tune_teacher or another "
-            "--teacher."
+            f"The frozen teacher does not help: in cross-validation on {rows}, the words alone do "
+            f"better ({METRIC_NAMES[name]} {alone}). It is used only with --tune_teacher."
         )
     else:
         logger.info(
             f"Cross-validation on {rows} chose a spreading of {setting.spreading:g} and a share of "
             f"{setting.word_share:.0%} for the words: {METRIC_NAMES[name]} "
-            f"{figure(choice.metrics[name])}, against {alone} for the words alone."
+            f"{figure(choice.metrics[name])} with the frozen teacher, and {alone} with words alone."
         )
 
 

@@ -1,4 +1,4 @@
-"""The frozen teacher: a linear model on sentence vectors, with label spreading.
+"""A teacher's head: a linear model on sentence vectors, with label spreading.
 
 A second linear model reads the words themselves. Cross-validation on the labelled rows chooses how
 far to spread and how much the words count. If they do best alone, the teacher is of no help.

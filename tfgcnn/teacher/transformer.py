@@ -16,7 +16,9 @@ from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels import label_key
-from tfgcnn.teacher.job import Job
+from tfgcnn.teacher.fine_tuning import fine_tune
+from tfgcnn.teacher.job import Job, Labelled
+from tfgcnn.teacher.targets import Linear, Target
 
 _BATCH = 64
 _LOCAL = {"trust_remote_code": False, "local_files_only": True}
@@ -43,6 +45,9 @@ class Encoder:
         with self.autocast():
             vectors = self.model.encode(list(texts), batch_size=_BATCH, show_progress_bar=False)
         return normalize(vectors.astype(np.float32))
+
+    def fine_tune(self, job: Job, rows: Labelled, target: Target, head: Linear) -> str:
+        return fine_tune(self.model, self.autocast, job, rows, target, head)
 
 
 class Classifier:
