@@ -24,6 +24,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sized
 from pathlib import Path
 
 import numpy as np
@@ -87,7 +88,7 @@ def ours(case: str, folder: Path, seed: int, taught: bool, scratch: Path) -> tur
     return {**result, "teacher": teacher}
 
 
-def speed(predict: few_shot_peers.Predict, texts: list[str]) -> float:
+def speed(predict: Callable[[list[str]], Sized], texts: list[str]) -> float:
     """Texts for a CPU-second, over at least one of those."""
     predict(texts[:64])
     started, done = time.process_time(), 0

@@ -26,7 +26,7 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.
 # tests/test_project.py installs the project, and runs the benchmarks.
 NOT_RUN = re.compile(r"(make|source|tensorboard|docker|export|python -m benchmarks)\b")
 # These need a download, a cluster or a preset's name, so only their flags are checked.
-ONLY_PARSED = re.compile(r"tfds:|hf:|/shared/|--preset=NAME")
+ONLY_PARSED = re.compile(r"tfds:|hf:|--unlabelled_data|--tune_teacher|/shared/|--preset=NAME")
 # The run that a page's reader already has.
 BEFORE = {
     "docs/using.md": ["--train_data=reviews.csv", "export --output=models/reviews"],

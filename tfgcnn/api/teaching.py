@@ -32,7 +32,6 @@ from tfgcnn.teacher.job import TIMED_TEXTS, Job, TeacherFolder
 
 if TYPE_CHECKING:
     from tfgcnn.engine.text.prepare import Part
-    from tfgcnn.engine.trained import TrainedModel
 
 Scanned = Mapping[str, ScannedData]
 
@@ -71,7 +70,7 @@ def teach(folder: RunFolder, plan: Plan, given: Splits, group: WorkerGroup) -> t
     return plan._replace(config=config), splits
 
 
-def side_by_side(folder: RunFolder, splits: Splits, student: TrainedModel) -> Metrics:
+def side_by_side(folder: RunFolder, splits: Splits, student: Any) -> Metrics:
     """The `teacher` part of metrics.json. Both are timed on the same texts."""
     own = TeacherFolder(folder.teacher)
     facts = files.read_json(own.facts)

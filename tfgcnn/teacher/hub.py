@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
@@ -63,7 +64,7 @@ def _downloaded(teacher: str) -> Path:
     from huggingface_hub.utils import disable_progress_bars
 
     name = teacher.removeprefix(HUB_PREFIX)
-    chosen = {"allow_patterns": _WANTED, "ignore_patterns": _UNWANTED}
+    chosen: dict[str, Any] = {"allow_patterns": _WANTED, "ignore_patterns": _UNWANTED}
     try:
         try:
             with disable_progress_bars():

@@ -139,10 +139,10 @@ def _sampled(job: Job) -> Labelled:
     if len(rows.texts) <= _MOST_PROBED:
         return rows
     order = np.random.RandomState(job.seed).permutation(len(rows.texts))
-    firsts = (
-        np.unique(rows.targets[order], return_index=True)[1] if job.target_type == "label" else []
-    )
-    return rows.take(order[np.union1d(np.arange(_MOST_PROBED), firsts).astype(int)])
+    chosen = np.arange(_MOST_PROBED)
+    if job.target_type == "label":
+        chosen = np.union1d(chosen, np.unique(rows.targets[order], return_index=True)[1])
+    return rows.take(order[chosen])
 
 
 def _with_descriptions(job: Job, rows: Labelled) -> Labelled:

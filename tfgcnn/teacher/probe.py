@@ -105,7 +105,7 @@ class Probe:
         spreads = any(self._spreadings)
         vectors = np.concatenate([self._vectors, pool]) if spreads else self._vectors
         graph, parts = neighbour_graph(vectors) if spreads else None, []
-        for fold in progress(range(1, last + 1), "Cross-validating the teacher", "fold", last):
+        for fold in progress(range(1, last + 1), "Cross-validating the teacher", "fold", int(last)):
             fitted, held = self._fit(np.flatnonzero(folds != fold)), np.flatnonzero(folds == fold)
             each = [self._spread(fitted, vectors, graph, x)[held] for x in self._spreadings]
             parts.append([held, fitted.by_words(self._words[held]), *each])

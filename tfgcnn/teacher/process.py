@@ -1,5 +1,6 @@
 """Running the teacher in a process of its own, since PyTorch and TensorFlow share one badly."""
 
+import contextlib
 import json
 import logging
 import os
@@ -40,8 +41,9 @@ def run(job: Job) -> dict[str, Any]:
     assert process.stdin is not None and process.stdout is not None
     with process:
         try:
-            pickle.dump((job, logger.getEffectiveLevel()), process.stdin)
-            process.stdin.flush()
+            with contextlib.suppress(BrokenPipeError):  # It has ended, and its status says why.
+                pickle.dump((job, logger.getEffectiveLevel()), process.stdin)
+                process.stdin.flush()
             for kind, content in map(json.loads, process.stdout):
                 report_progress()
                 if kind == "note":
@@ -53,6 +55,8 @@ def run(job: Job) -> dict[str, Any]:
             status = process.wait()
         finally:
             process.kill()
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.close()
     if status < 0:
         raise UserError(
             f"The teacher's process was killed by {signal.Signals(-status).name}, perhaps for "

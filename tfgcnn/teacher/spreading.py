@@ -16,7 +16,7 @@ _EVENING = 0.3
 def neighbour_graph(vectors: np.ndarray) -> sparse.csr_array:
     """Links each row with its nearest, and they with it. A row's weights add up to 1."""
     size, channels = vectors.shape
-    index, rows = Index(ndim=channels, metric="ip", dtype="f32"), np.arange(size)
+    index, rows = Index(ndim=channels, metric="ip", dtype="bf16"), np.arange(size)
     for start in range(0, size, _CHUNK):
         # More threads would give another index each time.
         index.add(rows[start : start + _CHUNK], vectors[start : start + _CHUNK], threads=1)
