@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tfgcnn
-from tests.helpers import write_csv
+from tests.helpers import scanned, write_csv
 from tests.teacher.helpers import (
     DEGREES,
     STUDENT,
@@ -55,7 +55,7 @@ def test_a_student_learns_words_that_no_labelled_row_has(flags, stand_in, cli):
     assert metrics["test"]["accuracy"] > 0.9 and metrics["test"]["count"] == 45
     assert teacher["test"]["accuracy"] > 0.9 and teacher["test"]["count"] == 45
     assert teacher["valid"] is None and metrics["valid"] is None
-    assert "30 labelled rows are too few to hold any out" in done.err
+    assert "30 labelled rows: too few to hold any out" in done.err
     assert (teacher["name"], teacher["unlabelled_rows"]) == (str(flags["teacher"]), len(rows))
     assert rows[-1]["text"] == "'=cmd() icy" and rows[-1]["model_labelled_by"] == teacher["name"]
     assert all(row["predicted_label"] == topic_of(row["text"]) for row in rows)
@@ -80,6 +80,13 @@ def test_a_student_learns_words_that_no_labelled_row_has(flags, stand_in, cli):
             Request.of("run", True, teacher=moved, unlabelled_data=["icy"]).plan(),
             ALONE,
         )
+
+
+def test_later_test_data_that_the_teacher_labelled_is_reported(flags, caplog):
+    data = taught(**flags)
+    later = scanned([(row["text"], "hot") for row in table()[:7]])
+    prepare({**data.splits, "test": later}, data.plan.config)
+    assert "7 of 7 rows have a text from the training data" in caplog.text
 
 
 def test_label_names_alone_label_the_pool(flags, caplog):
@@ -125,6 +132,30 @@ def test_a_teacher_that_knows_nothing_is_left_out(flags, stand_in, caplog):
     assert "The frozen teacher does not help" in caplog.text and TAUGHT not in data.splits
     config = data.plan.config
     assert config.model.embeddings is None and config.data.valid_fraction is None
+    assert "too few to hold any out" not in caplog.text
+
+
+def test_a_teacher_that_knows_nothing_stays_where_the_run_needs_it(flags, stand_in):
+    stand_in.knows_words = False
+    flags |= write_data(Path("more"), 150)
+    assert taught(**flags, tune_embeddings=False).plan.config.model.embeddings
+    data = taught("other", **flags, label_names=["hot", "dry"])
+    assert "dry" in data.splits[TAUGHT].label_counts
+
+
+def test_starting_again_removes_only_the_teacher_s_own_files(flags, caplog):
+    taught(**flags)
+    mine = write_lines("run/teacher/checked.csv", ["mine"])
+    taught(**flags, seed=3)
+    assert "the teacher starts again" in caplog.text and mine.exists()
+    with pytest.raises(tfgcnn.UserError, match="a copy of it"):
+        taught(**{**flags, "unlabelled_data": "run/teacher/model_labelled.csv"})
+    assert table()
+
+
+def test_a_flag_that_needs_validation_keeps_it(flags):
+    plan = taught(**flags, tune_seconds=5).plan
+    assert plan.config.data.valid_fraction == 0.1 and "valid_fraction" in plan.typed
 
 
 @pytest.mark.parametrize(

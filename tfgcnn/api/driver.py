@@ -13,7 +13,7 @@ from tfgcnn.api.folds import cross_validate
 from tfgcnn.api.opening import open_model
 from tfgcnn.api.pipeline import Calibrated, Prepared, Read, Reported
 from tfgcnn.api.request import Plan, Request
-from tfgcnn.api.tuning import tune
+from tfgcnn.api.tuning import import_optuna, tune
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
@@ -49,10 +49,12 @@ def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
         resume.remove_what_must_be_rewritten(folder, plan.earlier, plan.config)
     if plan.earlier and resume.needs_no_data(folder, plan.earlier, plan.config, plan.in_memory):
         return _complete_without_data(folder, plan, group)
-    data = pipeline.teach(_read(folder, plan, group), group)
-    if plan.config.training.tune_seconds and not plan.earlier:
+    if tunes := plan.config.training.tune_seconds and not plan.earlier:
         if group is not ALONE:
             raise UserError("--tune_seconds does not run on a cluster. Tune on one machine first.")
+        import_optuna()
+    data = pipeline.teach(_read(folder, plan, group), group)
+    if tunes:
         data = tune(data, functools.partial(_until, Calibrated))
     *_, last = _stages(data, group)
     if isinstance(last, Reported):

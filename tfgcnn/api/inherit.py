@@ -43,6 +43,8 @@ def student_config(config: Config, typed: Iterable[str]) -> Config:
             "learning_rate": None,
             **_defaults_after("teacher"),
         }
+        if config.model.embeddings:  # Those may be narrower.
+            implied["embedding_dim"] = min(implied["embedding_dim"], config.model.embedding_dim)
     implied["embeddings"] = config.teacher.teacher
     kept = (*typed, "teacher", *(["valid_fraction"] if config.data.valid_fraction == 0 else []))
     return resolve({name: flags[name] for name in kept}, implied, checked=False)

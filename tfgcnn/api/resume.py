@@ -131,6 +131,8 @@ def resumed_record(
     if finished and not trains_on:
         now = record.config
         trained_with = dataclasses.replace(earlier.config, data=now.data, report=now.report)
+        paths = {flag: getattr(now.teacher, flag) for flag in (DATA_FLAGS[POOL], DATA_FLAGS[NAMES])}
+        trained_with = from_flat({**trained_with.flat(), **paths})
         kept.update(config=trained_with, devices=earlier.devices)
         if record.typed and earlier.typed is not None:
             taken = {*now.data.options(), *now.report.options()} & set(record.typed)

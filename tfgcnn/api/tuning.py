@@ -39,7 +39,7 @@ class Trial(NamedTuple):
 
 def tune(data: Read, calibrated: Callable[[Read], Calibrated]) -> Read:
     """Returns the same data, with a plan that has the winner's flags as if they had been typed."""
-    optuna, plan, started = _optuna(), data.plan, time.monotonic()
+    optuna, plan, started = import_optuna(), data.plan, time.monotonic()
     limit = plan.config.training.tune_seconds or 0
     logger.info(f"Tuning for {counted(limit, 'second')}, starting from the run's own flags.")
     first = _try(data, {}, calibrated)
@@ -84,7 +84,7 @@ def winner_of(trials: list[Trial]) -> Trial:
     return min(better, key=lambda trial: trial.loss, default=first)
 
 
-def _optuna() -> Any:
+def import_optuna() -> Any:
     try:
         import optuna
     except ImportError:

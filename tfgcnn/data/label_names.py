@@ -5,14 +5,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.data.formats.readers import has_table_suffix
 from tfgcnn.data.labels import bare_label, label_key
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.scanning import ScannedData, scan
 from tfgcnn.data.sources import DetectedFormat, Row, Source
-from tfgcnn.data.table import is_path
+from tfgcnn.data.table import as_cell, is_path
 
 _COLON = re.compile("[:：]")
 _JOINT = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z])")
+_HEADER = re.compile(r"(labels?|names?|label[ _]names?|class|category|intent)([,;|].*)?", re.I)
+_OTHER_FORM = re.compile(r'\t|^["{[]|^[-*•] ')
+_FORM = "Give --label_names one label a line, as `name` or `name: description`"
 
 
 def scan_label_names(data: Any, encoding: str | None, known: Iterable[str] = ()) -> ScannedData:
@@ -22,7 +26,7 @@ def scan_label_names(data: Any, encoding: str | None, known: Iterable[str] = ())
     """
     name = str(data) if is_path(data) else "label_names"
     rows: dict[str, Row] = {}
-    for number, written, description in _entries(data, encoding, set(map(label_key, known))):
+    for number, written, description in _entries(data, name, encoding, {*map(label_key, known)}):
         if not (label := bare_label(written).strip()):
             raise UserError(f"{name}, row {number} has no label. Put one before the colon.")
         if earlier := rows.get(label_key(label)):
@@ -43,15 +47,27 @@ def in_words(label: str) -> str:
     return _JOINT.sub(" ", label).strip() or label
 
 
-def _entries(data: Any, encoding: str | None, known: set[str]) -> Iterator[tuple[int, str, str]]:
-    if isinstance(data, Mapping):
-        yield from ((n, str(k), str(v or "")) for n, (k, v) in enumerate(data.items(), 1))
-        return
-    lines = TextInput(str(data), encoding).lines() if is_path(data) else data
-    if not isinstance(lines, Iterable) or isinstance(lines, bytes):
-        raise UserError(f"label_names is a {type(data).__name__}. Give a path, list or mapping.")
-    for number, line in enumerate(map(str, lines), 1):
-        if line.strip():
-            ends = [*(found.start() for found in _COLON.finditer(line[:1000])), len(line)]
-            end = max((n for n in ends if label_key(line[:n]) in known), default=ends[0])
-            yield number, line[:end], line[end + 1 :]
+def _entries(
+    data: Any, name: str, encoding: str | None, known: set[str]
+) -> Iterator[tuple[int, str, str]]:
+    if is_path(data) and has_table_suffix(name):
+        raise UserError(f"{name} is a table or JSON, by its name. {_FORM}, in a .txt file.")
+    items = TextInput(name, encoding).lines() if is_path(data) else data
+    if not isinstance(items, Iterable) or isinstance(items, bytes) or hasattr(items, "columns"):
+        raise UserError(f"{name} is a {type(data).__name__}. Give a path, list or mapping.")
+    for number, item in enumerate(items.items() if isinstance(items, Mapping) else items, 1):
+        if isinstance(item, tuple | list) and len(item) == 2:
+            yield number, as_cell(item[0]), as_cell(item[1])
+        elif not isinstance(item, str):
+            yield number, as_cell(item), ""
+        elif item.strip():
+            ends = [*(found.start() for found in _COLON.finditer(item[:1000])), len(item)]
+            end = max((n for n in ends if label_key(item[:n]) in known), default=ends[0])
+            label = item[:end].strip()
+            is_header = number == 1 and _HEADER.fullmatch(label)
+            if label_key(label) not in known and (is_header or _OTHER_FORM.search(label)):
+                raise UserError(
+                    f"{name}, row {number}: {label!r:.60} does not look like a label. {_FORM}, "
+                    "with no header, quotes, bullets or tabs."
+                )
+            yield number, label, item[end + 1 :]

@@ -18,7 +18,7 @@ _FLAG = "unlabelled_data"
 def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> ScannedData:
     """Reads a path, or texts in memory. Every row's label is 0.
 
-    The flags that describe the training data are only tried here: a file of plain lines often
+    The training data's column and syntax flags are only tried here: a file of plain lines often
     goes with a table of labelled rows.
     """
     typed = read_options(config, remembered, labelled=False)
@@ -34,7 +34,11 @@ def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> S
         for table, columns in zip(tables, chosen, strict=True):
             for number, cells in table.rows():
                 is_header = isinstance(cells[0], LeftOut)
-                text = cells[0] if is_header else columns.value("text", number, cells)
+                text = (
+                    cells[0]
+                    if is_header
+                    else columns.value("text", number, columns.without_nulls(cells))
+                )
                 yield Row(columns.source, number, text, 0.0)
 
     try:

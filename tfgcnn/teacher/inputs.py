@@ -25,6 +25,8 @@ def all_labels(train: ScannedData, names: ScannedData | None) -> list[str]:
             f"{train.name}: there are {len(labels):,} labels, and a teacher takes at most "
             f"{MOST_LABELS:,}. Merge some, or train without a teacher."
         )
+    if names and (new := [x for x in labels if train is names or x not in train.label_counts]):
+        logger.info(f"{names.name}: {listed(list(map(repr, new)))} will be learned by name alone.")
     return labels
 
 

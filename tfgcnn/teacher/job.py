@@ -65,6 +65,13 @@ class TeacherFolder:
         """What spares a stopped teacher from starting again. It is removed at the end."""
         return self.path / "work"
 
+    def clear(self) -> None:
+        """Keeps any file that somebody else has put here."""
+        for path in (self.facts, self.table, self.targets, self.texts, self.work):
+            files.remove(path)
+        if list(self.path.glob("*")) == [self.inputs]:
+            files.discard(self.path)
+
     def write_texts(self, texts: Iterable[str]) -> np.ndarray:
         """Returns where each starts in the file."""
         with files.whole_file(self.texts) as file:

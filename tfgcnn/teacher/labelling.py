@@ -91,17 +91,19 @@ def _from_rows(job: Job, encoder: Any, target: Target, pool: list[str]) -> _Teac
             judges &= np.bincount(rows.targets)[rows.targets] > 1
         pool = pool[:: len(pool) // _POOL_BEFORE_TUNING + 1] if tunes else pool
         around = vectors[:0] if job.augmented else _encoded(encode, pool, "unlabelled")
-        _announce(choice := probe.cross_validate(around, judges, job.seed))
+        # Cross-validation knows nothing of what tuning will add, or of a label that has no rows.
+        is_needed = bool(
+            job.tune or (job.descriptions and len(set(real.targets)) < len(job.labels))
+        )
+        _announce(choice := probe.cross_validate(around, judges, job.seed, is_needed))
         setting = probe.setting
     helps = setting.word_share < 1
-    if tunes and (helps or job.tune):
+    if tunes and helps:
         head, whole = target.fit(vectors, rows), _with_descriptions(job, job.train)
         encode = _cached(job, encoder, encoder.fine_tune(job, whole, target, head))
         probe = Probe(rows, _encoded(encode, rows.texts, "labelled"), target, False)
-        setting = setting if helps else Setting(0.0, 0.0)
-        # The calibration was for the frozen vectors.
+        # The calibration was for the frozen vectors. A few rows' student gains from surer labels.
         probe.setting = setting._replace(scale=(1 + few) / (1 - setting.word_share), bias=0.0)
-        helps = True
     facts = {
         "method": "fine-tuned" if tunes and helps else "frozen",
         "spreading": setting.spreading,
@@ -123,7 +125,8 @@ def _announce(choice: Choice | None) -> None:
     if setting.word_share == 1:
         logger.warning(
             f"The frozen teacher does not help: in cross-validation on {rows}, the words alone do "
-            f"better ({METRIC_NAMES[name]} {alone}). It is used only with --tune_teacher."
+            f"better ({METRIC_NAMES[name]} {alone}). Training without it; "
+            "--tune_teacher may make it useful."
         )
     else:
         logger.info(

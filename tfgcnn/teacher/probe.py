@@ -89,10 +89,13 @@ class Probe:
         by_words = np.concatenate([fitted.by_words(chunk[:, self._columns]) for chunk in chunks])
         return setting.mixed(by_vectors, by_words)
 
-    def cross_validate(self, pool: np.ndarray, judges: np.ndarray, seed: int) -> Choice | None:
+    def cross_validate(
+        self, pool: np.ndarray, judges: np.ndarray, seed: int, is_needed: bool = False
+    ) -> Choice | None:
         """Holds out those rows that `judges` marks, and takes the best setting for them.
 
         Returns None if they are too few. `pool` has the vectors of some texts to spread over.
+        The words alone cannot win if the teacher `is_needed`.
         """
         rows, target = self._rows, self._target
         barred = rows.keys[~judges]
@@ -118,7 +121,8 @@ class Probe:
 
         grid = itertools.starmap(Setting, itertools.product(scores, _WORD_SHARES))
         chosen, words_alone = tried(self.setting), tried(Setting(0.0, 1.0))
-        for rival in (min(map(tried, grid), key=lambda trial: trial.errors.sum()), words_alone):
+        best = min(map(tried, grid), key=lambda trial: trial.errors.sum())
+        for rival in [best] if is_needed else [best, words_alone]:
             chosen = rival if rival.beats(chosen) else chosen
         self.setting = chosen.setting
 

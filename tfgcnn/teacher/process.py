@@ -96,3 +96,7 @@ def work() -> None:
         send("result", label(job))
     except UserError as error:
         send("error", error.for_command_line)
+    except (MemoryError, RuntimeError) as error:  # PyTorch raises the second.
+        if not (isinstance(error, MemoryError) or "memory" in str(error)):
+            raise
+        send("error", "The teacher ran out of memory. Use --device=cpu, or a smaller --teacher.")

@@ -63,7 +63,8 @@ def prepare(
     """Tokenizes, and cuts the validation split. A `fold` of the training data is the test data.
 
     `known_texts` are those that the first weights were trained on, which can judge nothing.
-    `kept_labels` are those that the model has although the training data does not.
+    `kept_labels` are those that the model has although the training data does not. A
+    teacher's rows are added to the training rows last, so they are never held out.
     """
     given, seed = list(splits["train"].label_counts), config.training.seed
     labels = sorted([*given, *kept_labels]) if kept_labels else given
@@ -114,26 +115,30 @@ def prepare(
         else:
             classes = given if config.target_type in ("label", "soft") else []
             _explain_split(held_out, classes, fraction, unit)
-    if "test" in splits:
-        warn_of_trained_rows(parts["test"], np.r_[np.asarray(known_texts, np.int64), store.keys])
     names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
     sizes = ", ".join(f"{len(parts[name].rows):,} {name}" for name in names)
-    if taught := splits.get(TAUGHT):
-        with tf_setup.hushed(logger):
-            whole = tokenized(taught, config.text, labels, IN_MEMORY not in flags.values(), group)
-        if cut := whole.store.cut - store.cut:
-            note = cut_note(
-                "The teacher's texts", cut, taught.size - uncut.data.size, config.text.max_length
-            )
-            logger.warning(note)
+    if TAUGHT in splits:
+        whole = _with_model_labels(splits[TAUGHT], uncut, config, group)
         more = whole.rows[uncut.data.size :]  # The real rows have the same numbers in both stores.
-        parts["train"], uncut = (
-            whole._replace(rows=np.r_[x.rows, more]) for x in (parts["train"], uncut)
-        )
+        parts["train"] = whole._replace(rows=np.r_[parts["train"].rows, more])
+        uncut = whole._replace(rows=np.r_[uncut.rows, more])
         sizes += f", {len(more):,} model-labelled"
+    if "test" in splits:
+        trained = np.r_[np.asarray(known_texts, np.int64), uncut.store.keys]
+        warn_of_trained_rows(parts["test"], trained)
     named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
     logger.info(f"{'Texts' if len(store.sides) == 1 else 'Rows'}: {sizes}.{named}")
     return Prepared(labels, {name: parts[name] for name in names}, uncut)
+
+
+def _with_model_labels(data: ScannedData, real: Part, config: Config, group: WorkerGroup) -> Part:
+    cache = IN_MEMORY not in config.flat().values()
+    with tf_setup.hushed(logger):
+        whole = tokenized(data, config.text, list(data.label_counts), cache, group)
+    if cut := whole.store.cut - real.store.cut:
+        texts = data.size - real.data.size
+        logger.warning(cut_note("The teacher's texts", cut, texts, config.text.max_length))
+    return whole
 
 
 def warn_of_trained_rows(part: Part, trained_texts: np.ndarray) -> None:

@@ -52,7 +52,7 @@ def load_pretrained(config: Config, words: Sequence[str], counts: np.ndarray) ->
     source = open_vectors(config.model.embeddings)
     keys, rows, scripts = _candidates(source, config.text.tokens)
     words, counts = list(itertools.compress(words, counts)), counts[counts > 0]
-    _require_same_case(source, words, config.text.tokens)
+    require_same_case(source, words, config.text.tokens)
     cuts = _cuts(words, KeyTable(keys))
     kept = np.zeros(len(keys), bool)
     kept[np.concatenate(cuts)] = True
@@ -80,7 +80,7 @@ def load_pretrained(config: Config, words: Sequence[str], counts: np.ndarray) ->
     return Pretrained(keys[kept], fitted, facts, zlib.crc32(vectors.tobytes()))
 
 
-def _require_same_case(source: Vectors, words: Sequence[str], kind: str) -> None:
+def require_same_case(source: Vectors, words: Sequence[str], kind: str) -> None:
     """The cut skips what no piece covers, so it would read "Bad" as "ad"."""
     capital = next((word for word in words if word != word.lower()), None)
     cuts = source.tokenizer_cuts(["A", "a"]) if capital and kind != "word" else None
