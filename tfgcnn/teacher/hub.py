@@ -72,7 +72,7 @@ def _downloaded(teacher: str) -> Path:
         except Exception as error:  # With no network, an earlier download will do.
             with contextlib.suppress(OSError), disable_progress_bars():
                 return Path(snapshot_download(name, local_files_only=True, **chosen))
-            raise error from None
+            raise error.__cause__ or error from None  # The cause says why the dry run failed.
         size = sum(file.file_size for file in files) / 1e6
         state = "to download" if any(file.will_download for file in files) else "already downloaded"
         logger.info(f"{teacher}: {size:,.0f} MB, {state}.")
