@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import peers
 from benchmarks.peers import Rows
 
 Predict = Callable[[list[str]], Sequence[str]]
@@ -55,7 +54,14 @@ def setfit(train: Rows, name: str, scratch: Path) -> Predict:
 
 
 def model2vec(train: Rows, name: str, scratch: Path) -> Predict:
-    return peers.model2vec(train, scratch, name).predict
+    """It trains on all rows for 30 epochs: its own early stopping ends too soon on so few."""
+    from model2vec.distill import distill
+    from model2vec.train import StaticModelForClassification
+
+    model = StaticModelForClassification.from_static_model(model=distill(name, device="cpu"))
+    texts, labels = train
+    length = {"min_epochs": 30, "max_epochs": 30, "batch_size": 16}
+    return model.fit(texts, labels, X_val=texts, y_val=labels, device="cpu", **length).predict
 
 
 PEERS = {"frozen": frozen, "setfit": setfit, "model2vec": model2vec}
