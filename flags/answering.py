@@ -20,11 +20,11 @@ def stream_results(
     record: RunRecord,
     answer: Callable[[tfgcnn.Run, list[Any]], Results],
     form: ResultFormat,
-    top_k: int | None,
     input: str = "-",
     output: str = "-",
     json: bool = False,
     escape_formulas: bool | None = None,
+    keep_columns: str | None = None,
     **data_flags: Any,
 ) -> str:
     """Returns the input's name. `load` gives the same run each time."""
@@ -38,7 +38,7 @@ def stream_results(
         load()
     with (
         open_texts(input, options, keep_cr=config.text.tokens == "char") as source,
-        open_results(output, source, form, json, top_k, escape_formulas) as write,
+        open_results(output, source, form, json, escape_formulas, keep_columns) as write,
     ):
         run = load()
         source.in_blocks(lambda block: write(block, answer(run, [one.text for one in block])))

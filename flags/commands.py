@@ -4,13 +4,13 @@ import collections
 import functools
 import json as json_module
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tfgcnn
 from tfgcnn.api.arguments import require_one_source, use_settings, wrong_command
 from tfgcnn.api.request import Request
-from tfgcnn.api.run import export_with_report, find_run, record_of
+from tfgcnn.api.run import compare_with_changes, export_with_report, find_run, record_of
 from tfgcnn.api.serve import serve
 from tfgcnn.api.train import fulfil
 from tfgcnn.base.log import counted, cut_note, limit_note, logger, printable
@@ -26,6 +26,7 @@ from .explanations import with_explanations
 from .predictions import Results
 from .programs import installed, this_program
 from .result_formats import SCORES, format_of
+from .review_tables import audit_lines, comparison_lines, suggestion_lines
 from .streams import show, show_running
 from .tables import inspection_table, metrics_table, summary
 
@@ -102,7 +103,7 @@ def predict(
     names = "top_k", "threshold", "beam_size", "max_new_tokens"
     given = {name: flags.pop(name, None) for name in names}
     settings = use_settings(record, "predict", explain=explain or None, **given)
-    form = format_of(record)
+    form = format_of(record, settings.get("top_k"), explain)
     if explain:
         form = with_explanations(form, flags.get("output", "-") == "-" and not flags.get("json"))
     seen: collections.Counter[str] = collections.Counter()
@@ -115,7 +116,7 @@ def predict(
             seen.update(name for name in ("truncated", "hit_limit") if result.get(name))
         return results
 
-    name = stream_results(load, record, answer, form, settings.get("top_k"), **flags)
+    name = stream_results(load, record, answer, form, **flags)
     if seen["abstained"]:
         logger.info(
             f"Gave no label to {seen['abstained']:,} of {counted(seen['all'], 'text')} "
@@ -130,12 +131,52 @@ def predict(
         logger.warning(limit_note(seen["hit_limit"], seen["all"], limit))
 
 
+def audit(json: bool = False, **flags: Any) -> None:
+    results = tfgcnn.audit(**flags)
+    lines = _json_lines(results) if json else audit_lines(results, "output" in flags)
+    for line in lines:
+        show(line)
+
+
+def suggest(
+    run_dir: str | None = None,
+    input: str = "-",
+    device: str = "auto",
+    json: bool = False,
+    **flags: Any,
+) -> None:
+    _, load = _open(run_dir, "suggest", device)
+    results = load().suggest(input, **flags)
+    for line in _json_lines(results) if json else suggestion_lines(results, "output" in flags):
+        show(line)
+
+
+def compare(
+    run_dir: str | None = None,
+    baseline: str | None = None,
+    test_data: str | None = None,
+    device: str = "auto",
+    json: bool = False,
+    **flags: Any,
+) -> None:
+    if baseline is None or not (test_data or "positive_data_file" in flags):
+        raise tfgcnn.UserError(
+            "compare needs a baseline and labelled rows. Give --baseline=RUN and --test_data=FILE."
+        )
+    loads = [_open(path, "compare", device)[1] for path in (run_dir, baseline)]
+    result, changes = compare_with_changes(loads[0](), loads[1](), test_data, **flags)
+    if json:
+        _print_json(result)
+    else:
+        show("\n".join(comparison_lines(result, changes, "output" in flags)))
+
+
 def score(run_dir: str | None = None, batch_size: int | None = None, **flags: Any) -> None:
     def answer(run: tfgcnn.Run, texts: list[Any]) -> Results:
         return run.score(texts, batch_size=batch_size)
 
     record, load = _open(run_dir, "score", flags.pop("device", "auto"))
-    stream_results(load, record, answer, SCORES, None, **flags)
+    stream_results(load, record, answer, SCORES, **flags)
 
 
 def generate(
@@ -177,6 +218,10 @@ def _open(
     return record, load
 
 
+def _json_lines(results: list[dict[str, Any]]) -> Iterator[str]:
+    return (json_module.dumps(result, allow_nan=False) for result in results)
+
+
 def _print_json(value: Any) -> None:
     show(json_module.dumps(value, indent=2, allow_nan=False))
 
@@ -186,6 +231,9 @@ RUNNERS: dict[str, Callable[..., None]] = {
     "inspect": inspect,
     "evaluate": evaluate,
     "predict": predict,
+    "audit": audit,
+    "suggest": suggest,
+    "compare": compare,
     "score": score,
     "generate": generate,
     "export": export,

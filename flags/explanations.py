@@ -3,12 +3,12 @@
 import os
 import sys
 
+from tfgcnn.api.result_columns import Result, weightiest
 from tfgcnn.base.formatting import Shaded, shaded
 from tfgcnn.base.log import logger, printable
 
-from .result_formats import Result, ResultFormat
+from .result_formats import ResultFormat
 
-_WORDS_LISTED = 5
 # Backgrounds among a terminal's 256 colours. Blue and orange survive colour blindness.
 _COLOURS = {-3: 208, -2: 215, -1: 223, 1: 195, 2: 117, 3: 39}
 
@@ -19,13 +19,9 @@ def with_explanations(form: ResultFormat, to_stdout: bool) -> ResultFormat:
         logger.info("Blue words speak for the answer, or raise it. Orange ones do the opposite.")
 
     def fields(result: Result) -> list[str]:
-        return [(_coloured if in_colour else _weightiest)(words) for words in shaded(result)]
+        return [(_coloured if in_colour else weightiest)(words) for words in shaded(result)]
 
-    return ResultFormat(
-        (*form.columns, "explanation"),
-        lambda result: [*form.cells(result), " | ".join(map(_weightiest, shaded(result)))],
-        lambda result, top_k: [*form.line(result, top_k), *fields(result)],
-    )
+    return form._replace(line=lambda result: [*form.line(result), *fields(result)])
 
 
 def _coloured(words: list[Shaded]) -> str:
@@ -35,9 +31,3 @@ def _coloured(words: list[Shaded]) -> str:
         else space + printable(word)
         for space, word, _, shade in words
     )
-
-
-def _weightiest(words: list[Shaded]) -> str:
-    once = {(word.word.lower(), word.weight): word for word in reversed(words)}.values()
-    ranked = sorted(once, key=lambda word: -abs(word.weight))[:_WORDS_LISTED]
-    return "  ".join(f"{printable(word.word)} {word.weight:+.3g}" for word in ranked)

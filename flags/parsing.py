@@ -32,6 +32,8 @@ def parse(arguments: Sequence[str]) -> Request:
     for name in _ASKS:
         short = "h" if name == "help" else None
         flags.DEFINE_bool(name, False, name, flag_values=values, short_name=short)
+    bare = {f"--{name}": f"--{name}={flag.bare}" for name, flag in declared.items() if flag.bare}
+    arguments = [bare.get(word, word) for word in arguments]
     try:
         _, *words = values(["tfgcnn", *arguments])
     except flags.UnrecognizedFlagError as error:

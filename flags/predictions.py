@@ -1,23 +1,19 @@
-"""Writing each record's result as a plain line, JSON or CSV, and never over the input."""
+"""Writing each record's result as a plain line, as JSON, or as a row of a table."""
 
-import codecs
 import contextlib
-import csv
-import dataclasses
-import io
-import itertools
 import json
-import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
-from tfgcnn.base.log import counted, logger
+from tfgcnn.base.log import counted, listed, logger
+from tfgcnn.data.columns import find_columns
 from tfgcnn.data.formulas import escaped
+from tfgcnn.data.table import Exact, Nested
 from tfgcnn.data.unlabelled import InputRow, OpenInput
+from tfgcnn.data.writing import TABLE_SUFFIXES, open_table, open_text, refuse_overwrite
+from tfgcnn.settings.command_flags import EVERY_COLUMN
 
 from .result_formats import ResultFormat
 
@@ -31,104 +27,90 @@ def open_results(
     source: OpenInput,
     form: ResultFormat,
     as_json: bool,
-    top_k: int | None = None,
     escape_formulas: bool | None = None,
+    keep_columns: str | None = None,
 ) -> Iterator[Write]:
     """Yields a function that writes one block of results at once."""
     suffix = Path(output).suffix.lower()
-    separator = {".csv": ",", ".tsv": "\t"}.get(suffix)
-    if suffix in (".xlsx", ".xls", ".parquet", ".gz"):
-        raise UserError(f"{output}: results are not written as {suffix}. Use .csv or .jsonl.")
-    if separator and (as_json or top_k):
-        flag = "--json" if as_json else "--top_k"
-        raise UserError(f"{flag} does not apply to a {suffix} output. Leave it out, or use .jsonl.")
-    if escape_formulas is not None and not separator:
-        raise UserError("--escape_formulas applies only to a .csv or .tsv --output. Leave it out.")
-    _refuse_overwrite(output, source)
-    written, table = 0, _Table(separator or ",", escape_formulas is not False)
-    with _open(output) as emit:
-        if separator:
-            # The byte order mark makes Excel read the file as UTF-8.
-            emit("\ufeff" + table.text([_header(source.header, form.columns)]))
+    is_table, as_json = suffix in TABLE_SUFFIXES, as_json or suffix in (".jsonl", ".json")
+    _check(output, suffix, as_json, escape_formulas, keep_columns)
+    refuse_overwrite(output, source.files)
+    kept, written, escapes = _kept(source, keep_columns), 0, 0
+
+    def inert(cell: str) -> str:
+        nonlocal escapes
+        safe = cell if escape_formulas is False else escaped(cell)
+        escapes += safe != cell
+        return safe
+
+    def line(row: InputRow, result: dict[str, Any]) -> str:
+        if not as_json:
+            return "\t".join(form.line(result)) + "\n"
+        if kept:
+            cells = source.cells(row)
+            result = _with_columns(result, [(source.header[n], cells[n]) for n in kept])
+        return json.dumps(result, allow_nan=False) + "\n"
+
+    opened: Any = open_text(output)
+    if is_table:
+        opened = open_table(output, source.header, form.columns, inert, False, source.parquet)
+    with opened as emit:
 
         def write(records: Sequence[InputRow], results: Results) -> None:
             nonlocal written
             written += len(results)
-            if separator:
-                pairs = zip(records, results, strict=True)
-                emit(table.text([[*row.cells, *form.cells(result)] for row, result in pairs]))
-            elif as_json or suffix in (".jsonl", ".json"):
-                emit("".join(json.dumps(result, allow_nan=False) + "\n" for result in results))
+            if is_table:
+                emit(list(map(source.cells, records)), results)
             else:
-                emit("".join("\t".join(form.line(r, top_k or 1)) + "\n" for r in results))
+                emit("".join(map(line, records, results)))
 
         yield write
     if output != "-":
         logger.info(f"Wrote {counted(written, 'result')} to {output}.")
-    if table.escaped:
+    if escapes:
         logger.warning(
-            f"Put ' before {counted(table.escaped, 'cell')} that a spreadsheet would run as a "
+            f"Put ' before {counted(escapes, 'cell')} that a spreadsheet would run as a "
             "formula. --noescape_formulas leaves them as they are."
         )
 
 
-def _refuse_overwrite(output: str, source: OpenInput) -> None:
-    try:
-        target = os.fstat(sys.stdout.fileno()) if output == "-" else Path(output).stat()
-    except (OSError, ValueError):
-        return
-    if any(os.path.samestat(target, status) for status in source.files):
-        name = "Standard output" if output == "-" else output
-        raise UserError(f"{name} is the input file itself. Give --output another name.")
+def _check(
+    output: str, suffix: str, as_json: bool, escape_formulas: bool | None, keep_columns: str | None
+) -> None:
+    if suffix in (".xlsx", ".xls", ".gz"):
+        raise UserError(
+            f"{output}: results are not written as {suffix}. Use .csv, .parquet or .jsonl."
+        )
+    if as_json and suffix in TABLE_SUFFIXES:
+        raise UserError(f"--json does not apply to a {suffix} output. Leave it out, or use .jsonl.")
+    if escape_formulas is not None and suffix not in (".csv", ".tsv"):
+        raise UserError("--escape_formulas applies only to a .csv or .tsv --output. Leave it out.")
+    if keep_columns and not as_json:
+        raise UserError(
+            "--keep_columns applies only to JSON, since a table keeps them all. Add --json, or "
+            "leave it out."
+        )
 
 
-@contextlib.contextmanager
-def _open(output: str) -> Iterator[Callable[[str], None]]:
-    """A regular file appears only when it is whole. Anything else gets each block at once."""
-    path = Path(output)
-    try:
-        with contextlib.ExitStack() as stack:
-            if output == "-":
-                stream: Any = sys.stdout
-            elif path.exists() and not path.is_file():
-                stream = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
-            else:
-                whole = files.whole_file(path.resolve() if path.is_symlink() else path)
-                stream = codecs.getwriter("utf-8")(stack.enter_context(whole))
-
-            def emit(text: str) -> None:
-                stream.write(text)
-                stream.flush()
-
-            yield emit
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise files.WriteError("standard output" if output == "-" else output, error) from None
+def _kept(source: OpenInput, names: str | None) -> list[int]:
+    if not names or names == EVERY_COLUMN:
+        return list(range(len(source.header))) if names else []
+    if found := find_columns(source.header, source.name, names):
+        return found
+    raise UserError(
+        f"{source.name} does not have all the columns of --keep_columns={names}. "
+        f"Choose among {listed(list(map(repr, source.header)), 30)}."
+    )
 
 
-def _header(columns: Sequence[str], added: Sequence[str]) -> list[str]:
-    """Adds our columns, under names that the input does not have."""
-    for number in itertools.count(1):
-        tail = "" if number == 1 else f"_{number}"
-        ours = [name + tail for name in added]
-        if not set(ours) & set(columns):
-            break
-    return [*columns, *ours]
-
-
-@dataclasses.dataclass
-class _Table:
-    separator: str
-    escapes: bool
-    escaped: int = 0
-
-    def text(self, rows: Sequence[Sequence[str]]) -> str:
-        text = io.StringIO()
-        csv.writer(text, delimiter=self.separator).writerows(map(self._inert, row) for row in rows)
-        return text.getvalue()
-
-    def _inert(self, cell: str) -> str:
-        written = escaped(cell) if self.escapes else cell
-        self.escaped += written != cell
-        return written
+def _with_columns(result: dict[str, Any], cells: list[tuple[str, str]]) -> dict[str, Any]:
+    """A result's own fields keep their names. A number or a list of the input stays one."""
+    fields: dict[str, Any] = {}
+    for name, cell in cells:
+        while name in result or name in fields:
+            name = f"input_{name}"
+        fields[name] = cell
+        if isinstance(cell, Exact | Nested):
+            with contextlib.suppress(ValueError):
+                fields[name] = json.loads(cell, parse_constant=str)
+    return {**fields, **result}

@@ -1,10 +1,19 @@
 """Metrics, and what `inspect` finds, as text for a person to read."""
 
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
-from tfgcnn.base.formatting import METRIC_NAMES, figure, teacher_and_student
+from tfgcnn.base.formatting import (
+    METRIC_NAMES,
+    figure,
+    interval_phrase,
+    out_of_scope_phrase,
+    precision_sentence,
+    teacher_and_student,
+)
 from tfgcnn.base.log import counted, printable
+from tfgcnn.inference.thresholds import NEVER
 
 _LABELS_SHOWN = 30
 
@@ -23,8 +32,9 @@ def summary(metrics: dict[str, Any], unit: str) -> list[str]:
     for split, name in (("valid", "Validation:"), ("test", "Test:")):
         if metrics[split]:
             lines.append(f"{name:<12}{_headline(metrics[split])}")
-            if "abstention" in metrics[split]:
-                lines.append(" " * 12 + _abstention(metrics[split]["abstention"]))
+            lines += [" " * 12 + line for line in _details(metrics[split])]
+    if chosen := metrics.get("target_precision"):
+        lines.append(f"Threshold:  {precision_sentence(chosen)}")
     if folds := metrics.get("folds"):
         figures = (
             f"{shown} {figure(folds['mean'][name])} ± {figure(folds['std'][name])}"
@@ -47,16 +57,49 @@ def _side_by_side(teacher: dict[str, Any], metrics: dict[str, Any]) -> list[str]
     ]
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(_columns, column)) for column in zip(*rows, strict=True)]
+    padded = (
+        (x + " " * (n - _columns(x)) for x, n in zip(row, widths, strict=True)) for row in rows
+    )
+    return ["  ".join(cells).rstrip() for cells in padded]
+
+
 def metrics_table(metrics: dict[str, Any]) -> list[str]:
-    if "per_label" not in metrics:
-        return [_headline(metrics)]
+    lines = [_headline(metrics), *_details(metrics)]
+    if metrics.get("per_label") and metrics["count"]:
+        lines += _by_label(metrics)
+    if chosen := metrics.get("target_precision"):
+        lines += ["", precision_sentence(chosen), *_thresholds(chosen.get("per_label", {}))]
+    return lines
+
+
+def _details(metrics: dict[str, Any]) -> list[str]:
+    lines = [interval_phrase(metrics)] if "interval" in metrics else []
+    lines += [_abstention(metrics["abstention"])] if "abstention" in metrics else []
+    return lines + [out_of_scope_phrase(x) for x in [metrics.get("out_of_scope")] if x]
+
+
+def _thresholds(by_label: dict[str, Any]) -> list[str]:
+    rows = [
+        (
+            printable(label),
+            "never" if own["threshold"] == NEVER else str(own["threshold"]),
+            f"{own['answers']:,}",
+            "" if own["precision"] is None else f"{own['precision']:.4f}",
+            "" if own["assured"] else "(too few rows to be sure)",
+        )
+        for label, own in by_label.items()
+    ]
+    return aligned([("label", "threshold", "answers", "precision", ""), *rows]) if rows else []
+
+
+def _by_label(metrics: dict[str, Any]) -> list[str]:
     names = {label: printable(label) for label in metrics["per_label"]}
     width = max(map(_columns, ["label", *names.values()]))
-    lines, several = [_headline(metrics)], "micro_f1" in metrics
+    lines, several = [], "micro_f1" in metrics
     if not several:
         lines.append(f"calibration error {metrics['calibration_error']:.4f}")
-    if "abstention" in metrics:
-        lines.append(_abstention(metrics["abstention"]))
     lines += [
         "",
         f"{'label':<{width}}  precision  recall      F1    texts{'  threshold' * several}",
@@ -83,7 +126,8 @@ def metrics_table(metrics: dict[str, Any]) -> list[str]:
 
 def _abstention(point: dict[str, Any]) -> str:
     accuracy = "" if point["accuracy"] is None else f", with accuracy {point['accuracy']:.4f}"
-    return f"--threshold={point['threshold']:.16g} answers {point['coverage']:.1%}{accuracy}"
+    subject = f"--threshold={point['threshold']:.16g}" if point["threshold"] else "the model"
+    return f"{subject} answers {point['coverage']:.1%}{accuracy}"
 
 
 def inspection_table(found: dict[str, Any]) -> list[str]:
@@ -126,6 +170,8 @@ def _headline(metrics: dict[str, Any]) -> str:
             + ("" if bits is None else f"{bits:.4f} bits per character, ")
             + f"loss {metrics['loss']:.4f} on {counted(metrics['count'], 'token')}"
         )
+    if not metrics["count"]:
+        return "no text is in scope"
     figures = (
         f"{shown} {figure(metrics[name])}"
         for name, shown in {**METRIC_NAMES, "loss": "loss"}.items()

@@ -24,7 +24,7 @@ from tests.helpers import (
     write_csv,
     write_vectors,
 )
-from tests.jobs import train_job
+from tests.jobs import mixed_rows, train_job
 from tfgcnn.base import files, tf_setup
 from tfgcnn.settings.training_flags import DeviceConfig
 
@@ -162,6 +162,14 @@ def trained_job(shared_run):
         return shared_run(name, lambda run_dir: train_job(name, run_dir, **flags))
 
     return get
+
+
+@pytest.fixture(scope="session")
+def careful(shared_run):
+    """The one shared run that has chosen its thresholds."""
+    flags = {"reject_label": "OOS", "target_precision": 0.9, "epochs": 4, "refit": True}
+    flags |= {"valid_fraction": 0.4, "test_data": mixed_rows(300, 1)}
+    return shared_run("careful", lambda path: train_tiny(path, mixed_rows(1200, 0), **flags))
 
 
 class Outcome(NamedTuple):

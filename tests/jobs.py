@@ -60,6 +60,19 @@ def make_numbers(count=300, seed=0):
     return [(text, WORTH[label] + len(text) % 7) for text, label in make_rows(count, seed)]
 
 
+def mixed_rows(count, seed):
+    """A fifth are out of scope. A fifth have the cues of two labels, and either label."""
+    generator, rows = random.Random(seed), make_rows(count, seed)
+    for number, (text, label) in enumerate(rows):
+        if number % 5 == 0:
+            words = [generator.choice(["weather", "pizza", "train"]), *generator.sample(FILLER, 3)]
+            rows[number] = " ".join(words), "oos"
+        elif number % 5 == 1:
+            other = generator.choice([name for name in CUES if name != label])
+            rows[number] = f"{text} {generator.choice(CUES[other])}", label
+    return rows
+
+
 def make_translations(count=400, seed=0):
     generator = random.Random(seed)
     words = [generator.choices(list(SOUNDS), k=generator.randint(1, 5)) for _ in range(count)]

@@ -30,6 +30,7 @@ ONLY_PARSED = re.compile(r"tfds:|hf:|--unlabelled_data|--tune_teacher|/shared/|-
 # The run that a page's reader already has.
 BEFORE = {
     "docs/using.md": ["--train_data=reviews.csv", "export --output=models/reviews"],
+    "docs/review.md": ["--train_data=reviews.csv --run_dir=runs/first"],
     "docs/onnx.md": ["--train_data=reviews.csv"],
     "docs/serving.md": ["--train_data=reviews.csv --run_dir=runs/NAME"],
     "docs/jobs.md": ["--train_data=reviews.csv --run_dir=runs/teacher"],
@@ -50,6 +51,8 @@ def write_data():
     rows, lines, words = make_rows(), make_lines(), jobs.make_translations()
     for name in ("reviews", "train", "test", "tickets", "held_out", "december"):
         write_csv(Path(f"{name}.csv"), make_rows(seed=len(name)))
+    for name in ("queries", "test_queries"):
+        write_csv(Path(f"{name}.csv"), jobs.mixed_rows(150, len(name)))
     write_csv(Path("pairs.csv"), jobs.make_pairs(), ("text", "text_pair", "label"))
     write_csv(Path("tags.csv"), [(text, "|".join(own)) for text, own in jobs.make_tagged()])
     extended = [(*row, f"customer {n % 30}", 1 + n % 3) for n, row in enumerate(rows)]
@@ -92,7 +95,7 @@ class Reader:
         if ONLY_PARSED.search(line):
             return None
         if request.command == "train" and "resume" not in request.typed:
-            arguments.append("--max_steps=3")
+            arguments.append(f"--max_steps={40 if 'target_precision' in request.typed else 3}")
         if "tune_seconds" in request.typed:
             arguments.append("--tune_seconds=1")
         stdin = self._shell(before.replace("tail -f", "tail")) if before else b""

@@ -40,7 +40,7 @@ LIBRARIES = {
     "tensorflow": WITH_TENSORFLOW,
     "keras": WITH_TENSORFLOW,
     "absl": {"flags"},
-    "sklearn": {"sklearn", "teacher"},
+    "sklearn": {"sklearn", "teacher", "review"},
     **{name: {"teacher"} for name in ("torch", "transformers", "sentence_transformers")},
     **dict.fromkeys(("unittest", "tests", "benchmarks"), frozenset()),
 }

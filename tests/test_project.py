@@ -116,6 +116,14 @@ def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_review_benchmark_finds_honest_intervals(tmp_path):
+    output = tmp_path / "reviewing.jsonl"
+    command = [sys.executable, "-m", "benchmarks.reviewing", "compare", f"--output={output}"]
+    subprocess.run([*command, "--seeds=1"], cwd=ROOT, check=True)
+    assert min(json.loads(line)["value"] for line in output.read_text().splitlines()) >= 0.93
+
+
+@pytest.mark.slow
 def test_the_table_benchmark_finds_the_classes_mixed(tmp_path):
     output = tmp_path / "scale.jsonl"
     command = [sys.executable, "-m", "benchmarks.table_scale", "--rows=4000", f"--output={output}"]

@@ -4,9 +4,10 @@ These names and `tfgcnn.sklearn.TextClassifier` are the whole public API. Import
 import TensorFlow.
 """
 
+from tfgcnn.api.audit import audit
 from tfgcnn.api.run import Run, load
 from tfgcnn.api.train import train
 from tfgcnn.base.errors import Interrupted, UserError
 from tfgcnn.base.version import VERSION as __version__
 
-__all__ = ["Interrupted", "Run", "UserError", "__version__", "load", "train"]
+__all__ = ["Interrupted", "Run", "UserError", "__version__", "audit", "load", "train"]

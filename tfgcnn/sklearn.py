@@ -1,22 +1,17 @@
-"""The classifier as a scikit-learn estimator. It needs the `sklearn` extra."""
+"""The classifier as a scikit-learn estimator."""
 
+import contextlib
 import functools
 import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-
-try:
-    from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
-except ImportError as error:
-    raise ImportError("tfgcnn.sklearn needs scikit-learn: pip install scikit-learn") from error
-
-import contextlib
-from collections.abc import Iterator
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from tfgcnn.api.driver import stop_after
 from tfgcnn.api.messages import naming_arguments

@@ -52,7 +52,7 @@ export async function load(ort, bytes) {
   return { ...about, predict, release: () => session.release() };
 }
 
-function answer({ target, labels, threshold, thresholds }, outputs, row) {
+function answer({ target, labels, threshold, thresholds, scope_threshold = 0 }, outputs, row) {
   if (target === "number") return { value: outputs.value.data[row] };
   const chances = outputs.probabilities.data.subarray(row * labels.length);
   const ranked = [...labels.keys()].sort((a, b) => chances[b] - chances[a]);
@@ -62,7 +62,11 @@ function answer({ target, labels, threshold, thresholds }, outputs, row) {
     return { labels: given.map((i) => labels[i]), probabilities };
   }
   const probability = chances[ranked[0]];
-  return { label: probability < threshold ? null : labels[ranked[0]], probability, probabilities };
+  // The scope score is how far the likeliest label's logit is above the mean logit.
+  const logs = ranked.map((i) => Math.log(Math.max(chances[i], 1e-30)));
+  const scope = logs.reduce((sum, log) => sum + logs[0] - log, 0) / logs.length;
+  const unsure = probability < (thresholds?.[ranked[0]] ?? threshold) || scope < scope_threshold;
+  return { label: unsure ? null : labels[ranked[0]], probability, probabilities };
 }
 
 /** onnxruntime itself would run a file with damaged weights, and give wrong answers. */

@@ -17,7 +17,7 @@ EXAMPLES = ROOT / "examples"
 TEXTS = [text.replace("\t", " ").replace("\n", " ") for text in ODD_TEXTS]
 # Releases of onnxruntime before 1.32 get some int64 operators wrong, but only for a few keys.
 TEXTS += [f"{text} plot{n} x{n * n}film {n}" for n, (text, _) in enumerate(make_rows(90, seed=1))]
-KINDS = ("label", "multi_label", "number", "pairs", "cascade")
+KINDS = ("label", "multi_label", "number", "pairs", "cascade", "per_label")
 DAMAGE = {"cut": "damaged", "flipped": "damaged", "foreign": "not a tfgcnn", "newer": "newer"}
 
 

@@ -7,11 +7,11 @@ import pytest
 import tfgcnn
 from tests.examples.callers import EXAMPLES, TEXTS, Case, call, new_environment, program
 from tests.helpers import ROOT
-from tests.jobs import inputs_for
+from tests.jobs import inputs_for, mixed_rows
 
 
 @pytest.fixture(scope="session")
-def case(shared, trained, trained_job):
+def case(shared, trained, trained_job, careful):
     """Gives the Case of one of KINDS."""
 
     def export(run, kind, **flags):
@@ -19,6 +19,10 @@ def case(shared, trained, trained_job):
 
     @functools.cache
     def get(kind):
+        if kind == "per_label":
+            flags = {"target_precision": 0.95, "per_label": True, "valid_data": mixed_rows(1500, 2)}
+            path, rows = export(careful, kind, **flags), [*TEXTS, *dict(mixed_rows(60, 3))]
+            return Case(path, rows, tfgcnn.load(path).predict(rows))
         run = trained("gate_cnn") if kind in ("label", "cascade") else trained_job(kind)
         rows = inputs_for(kind, TEXTS)
         if kind == "cascade":  # Its answers are not quite the run's, so Python's are the measure.

@@ -104,6 +104,43 @@ def test_the_figures_are_those_of_the_metrics(opened, marked_up):
     assert page.locator("#calibration svg").count() == 2
 
 
+MISDRAWN = """svg => {
+  const box = svg.getBoundingClientRect(), faults = [];
+  const rects = name => [...svg.querySelectorAll(name)].map(x => [x, x.getBoundingClientRect()]);
+  const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+  for (const [x, r] of rects("text, circle, polyline")) {
+    if (r.left < box.left - 1 || r.right > box.right + 1 || r.top < box.top - 1
+      || r.bottom > box.bottom + 1) faults.push(`outside: ${x.outerHTML}`);
+  }
+  for (const [x, r] of rects("text")) {
+    if (rects("text").some(([y, s]) => x !== y && overlap(r, s))) faults.push(x.textContent);
+  }
+  const isPainted = x => getComputedStyle(x)[x.tagName == "circle" ? "fill" : "stroke"] != "none";
+  if (box.width < 280 || ![...svg.querySelectorAll("g > *")].some(isPainted)) faults.push("blank");
+  return faults;
+}"""
+
+
+@pytest.mark.parametrize("width", [1280, 400])
+def test_every_picture_is_drawn_whole_with_legible_ticks(opened, marked_up, trained_job, width):
+    for run in (marked_up, trained_job("number")):
+        page = opened(run)
+        page.set_viewport_size({"width": width, "height": 900})
+        pictures = page.locator("svg").all()
+        assert len(pictures) >= 3 and [x for svg in pictures for x in svg.evaluate(MISDRAWN)] == []
+
+
+@pytest.mark.slow
+def test_suspect_labels_stay_text(opened):
+    rows = [(text, NAMES[label]) for text, label in make_rows(300)]
+    rows += [(MISLABELLED, NAMES["bad"]), (f"{MISLABELLED}!", NAMES["good"])]
+    page = opened(train_tiny("run", rows, folds=2, epochs=6))
+    row, label, suggested, _, text = cells(page, "#suspects tr")[1]
+    assert (row, label, suggested, text) == ("301", NAMES["bad"], NAMES["good"], MISLABELLED)
+    assert ["301", "302"] in [row[::3] for row in cells(page, "#duplicates tr")]
+
+
 @pytest.mark.slow
 def test_77_labels_fit_a_screen_with_every_name_and_count_whole(opened, tmp_path):
     rows = [(f"word{n // 2} cue{n % 5}", f"a_long_label_number_{n % 77}") for n in range(770)]

@@ -1,3 +1,4 @@
+import pkgutil
 import sys
 
 import pytest
@@ -15,7 +16,7 @@ def stand_in(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "tfgcnn.teacher.transformer", fake)
     monkeypatch.setattr(tfgcnn.teacher, "transformer", fake, raising=False)
     monkeypatch.setattr(hub, "LIBRARIES", ())
-    monkeypatch.setattr(process, "run", labelling.label)
+    monkeypatch.setattr(process, "run", lambda job: pkgutil.resolve_name(job.work)(job))
     monkeypatch.setattr(labelling, "_speed", lambda model, texts: 100.0)
     return fake
 

@@ -237,3 +237,19 @@ def test_a_run_from_names_alone_is_measured_on_its_test_data(flags):
     run = tfgcnn.train(**flags, **STUDENT, label_names=list(SYNONYMS), run_dir="run")
     assert run.labels == list(SYNONYMS) and run.metrics["test"]["accuracy"] > 0.9
     assert run.export("small", quantize=True).is_dir()
+
+
+def test_a_students_pool_can_still_be_suggested(flags):
+    run = tfgcnn.train(**flags, **{**STUDENT, "epochs": 1})
+    assert len(run.suggest(flags["unlabelled_data"], count=20)) == 20
+    with pytest.raises(tfgcnn.UserError, match="no text that is new"):
+        run.suggest(flags["train_data"])
+
+
+def test_an_audit_uses_what_the_teacher_knows(flags):
+    """No two rows share the word that gives their label away."""
+    rows = [(word, topic) for word, topic in TOPIC.items()]
+    rows[0] = rows[0][0], "wet"
+    first = tfgcnn.audit(rows, teacher=flags["teacher"])[0]
+    assert (first["row"], first["suggested"], first["flagged"]) == (1, "cold", True)
+    assert not tfgcnn.audit(rows)[0]["flagged"]

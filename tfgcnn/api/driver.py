@@ -98,11 +98,11 @@ def _stages(data: Read, group: WorkerGroup) -> Generator[Read, None, None]:
             yield (calibrated := pipeline.calibrate(fitted))
             yield (exported := pipeline.export(calibrated))
         reported = group.from_chief(lambda: folder.finished and has_report(folder))
-        folds = {}
+        folds, audit = {}, None
         if plan.config.training.folds and not (plan.fold or reported):
-            folds["folds"] = cross_validate(data, _stages, group)
+            folds["folds"], audit = cross_validate(data, _stages, group)
         if group.is_chief:
-            yield pipeline.report(exported, folds)
+            yield pipeline.report(exported, folds, audit)
     group.barrier()
     files.looked_up(folder.metrics)
 

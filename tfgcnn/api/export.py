@@ -3,12 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfgcnn.api import thresholds
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import precision_sentence
+from tfgcnn.base.log import logger
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import FLAGS, refuse_misfits
 
 if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
+
+_CHOSEN = "thresholds", "reject_label"
 
 
 def export(
@@ -38,9 +43,11 @@ def export(
     output = output or folder.path / kind.output
     _check_output(output, Path(kind.output).suffix, format)
     fitted = cascade_of(model, folder.in_use, valid) if cascade else None
-    quantization = quantized(model, folder.in_use, valid, settings) if quantize else None
-    built_in = {**settings, "cascade": fitted} if fitted else settings
-    written, report = kind.write(model, output, built_in, quantization), {}
+    built_in, report = _with_thresholds(model, folder.in_use, valid, settings, fitted)
+    measured = {name: x for name, x in built_in.items() if name not in _CHOSEN}
+    quantization = quantized(model, folder.in_use, valid, measured) if quantize else None
+    built_in |= {"cascade": fitted} if fitted else {}
+    written = kind.write(model, output, built_in, quantization)
     if quantization:
         quantization.announce()
         report["quantization"] = quantization.report
@@ -48,6 +55,42 @@ def export(
         announce(fitted)
         report["cascade"] = {"margin": fitted.margin, **fitted.valid}
     return written, report
+
+
+def _with_thresholds(
+    model: Any, folder: RunFolder, data: Any, settings: dict[str, Any], cascade: Any
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the settings to build in, and fields for --json."""
+    from tfgcnn.export.validation import own_validation
+
+    target, per_label = thresholds.taken_from(settings := dict(settings))
+    reject_label, asked = settings.get("reject_label"), model.record.config.target
+    if cascade and model.record.abstention:  # Its probabilities are not quite the run's.
+        own = model.task.abstention.under(settings.get("threshold"))
+        reject_label = reject_label or (asked.reject_label if own.scope else None)
+        if not (target or "threshold" in settings) and (own.overall or own.by_label):
+            target, per_label = asked.target_precision, asked.per_label
+    if not (target or reject_label):
+        return settings, {}
+    own = model.task.abstention.under(settings.get("threshold"))
+    try:
+        judge, valid = (
+            (model, model.batches_of(data)) if data else own_validation(model, folder, {})
+        )
+    except UserError as error:
+        raise UserError(
+            "Thresholds are chosen on validation rows, and the run's cannot be used: "
+            f"{str(error).partition('. ')[0]}. Give --valid_data rows that it did not train on."
+        ) from None
+    choice = thresholds.chosen(judge, valid, own, target, per_label, reject_label, cascade)
+    if target and choice.figures["coverage"] is None:
+        raise UserError(choice.note)
+    if choice.note:
+        logger.warning(choice.note)
+    if target:
+        logger.info(precision_sentence(choice.figures))
+    report = {"target_precision": choice.figures} if target else {}
+    return {**settings, "thresholds": choice.thresholds}, report
 
 
 def _check_output(output: Path, suffix: str, format: str) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from tfgcnn.api import teaching
+from tfgcnn.api import teaching, thresholds
 from tfgcnn.api.inherit import kept_labels
 from tfgcnn.api.request import Plan
 from tfgcnn.base.errors import UserError
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tfgcnn.engine.fit import Fit
     from tfgcnn.engine.trained import TrainedModel
     from tfgcnn.engine.training.devices import Devices
+    from tfgcnn.review.audit import Audit
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +112,7 @@ class Calibrated(Fitted):
 
     first_model: TrainedModel
     model: TrainedModel
+    threshold_metrics: Metrics
 
 
 def calibrate(fitted: Fitted) -> Calibrated:
@@ -121,11 +123,14 @@ def calibrate(fitted: Fitted) -> Calibrated:
     model = first_model = class_of(record.config.task)(folder, record, first_fit.devices, last)
     if valid := first_fit.setup.batches.get("valid"):
         first_model.calibrate(valid)
+    chosen = thresholds.after_training(first_model, valid)
     if fitted.second_fit:
         model = first_model.like(folder, dataclasses.replace(first_model.record, refitted=True))
     if model.record != fitted.record:
         model.record.write(folder)
-    return Calibrated(**vars(fitted), first_model=first_model, model=model)
+    return Calibrated(
+        **vars(fitted), first_model=first_model, model=model, threshold_metrics=chosen
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,12 +151,12 @@ class Reported(Exported):
     pass
 
 
-def report(exported: Exported, more_metrics: Metrics) -> Reported:
+def report(exported: Exported, more_metrics: Metrics, audit: Audit | None) -> Reported:
     """Writes report.html and metrics.json, unless the run has them. That finishes it."""
     folder, finished = exported.folder, exported.folder.finished
     metrics = folder.read_metrics() if finished else _metrics(exported, more_metrics)
     if not (finished and has_report(folder)):
-        write_report(folder, read_record(folder), metrics, _findings(exported))
+        write_report(folder, read_record(folder), metrics, _findings(exported), audit)
     if not finished:
         folder.finish(metrics)
     return Reported(**vars(exported))
@@ -170,6 +175,7 @@ def _metrics(run: Calibrated, more: Metrics) -> Metrics:
         "train": {**effort, "parameters": setup.parameters},
         "valid": valid and run.first_model.measure(valid),
         "test": test and run.model.measure(test),
+        **run.threshold_metrics,
         **more,
         **setup.facts,
     }

@@ -127,7 +127,7 @@ def resumed_record(
     kept: dict[str, Any] = {"exported": earlier.exported}
     if not trains_on:
         kept.update(mix=earlier.mix, thresholds=earlier.thresholds, refitted=earlier.refitted)
-        kept.update(cascade=earlier.cascade)
+        kept.update(cascade=earlier.cascade, abstention=earlier.abstention)
     if finished and not trains_on:
         now = record.config
         trained_with = dataclasses.replace(earlier.config, data=now.data, report=now.report)

@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, runtime_checkable
 
+import numpy as np
+
+from tfgcnn.api import display, frames, review, thresholds
 from tfgcnn.api.arguments import (
     data_settings,
     require_one_source,
@@ -16,24 +19,27 @@ from tfgcnn.api.arguments import (
 from tfgcnn.api.export import export
 from tfgcnn.api.messages import naming_arguments
 from tfgcnn.api.opening import open_export, open_model, packed, unpacked
+from tfgcnn.api.result_columns import result_columns
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
-from tfgcnn.data.loading import announce, reader
+from tfgcnn.data.labels import label_key
+from tfgcnn.data.loading import announce, no_such_label, reader
 from tfgcnn.data.sources import Texts
 from tfgcnn.data.table import is_path
 from tfgcnn.engine.exported import ExportedModel, unpickled_device
-from tfgcnn.inference.texts import as_pairs, as_texts
+from tfgcnn.inference.texts import as_texts
 from tfgcnn.runs.exports import find_export
 from tfgcnn.runs.folder import RunFolder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.settings.config import FLAGS, GENERATION
+from tfgcnn.settings.config import FLAGS, GENERATION, flags_of, unknown_flag
 from tfgcnn.settings.data_flags import DataConfig
 from tfgcnn.settings.options import Option
 from tfgcnn.settings.training_flags import DeviceConfig
 
 if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
+    from tfgcnn.review.compare import Change
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -91,7 +97,14 @@ class Run:
             logger.warning(str(error))
 
     def __repr__(self) -> str:
-        return f"<tfgcnn.Run {self.run_dir}>"
+        lines = (f"\n  {name}: {fact}" for name, fact in self._facts().items())
+        return f"<tfgcnn.Run {self.run_dir}{''.join(lines)}>"
+
+    def _repr_html_(self) -> str:
+        return display.as_html(f"tfgcnn.Run {self.run_dir}", self._facts())
+
+    def _facts(self) -> dict[str, str]:
+        return display.facts(self.metrics, self._folder.report)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_folder": str(self._folder.path), "run_dir": str(self.run_dir)}
@@ -117,14 +130,20 @@ class Run:
         batch_size: int | None = None,
         beam_size: int | None = None,
         max_new_tokens: int | None = None,
-    ) -> list[dict[str, Any]]:
-        """Returns one result for each text, or each (text, text_pair) of a run on pairs, in order.
+        text_column: str | None = None,
+        pair_column: str | None = None,
+        as_frame: bool = False,
+    ) -> Any:
+        """Returns a list with one result for each text, or each (text, text_pair), in order.
 
         A result has the `label`, its `probability`, the `probabilities` of all labels (or the
         `top_k` likeliest) from most to least likely, and whether the text was `truncated`.
         The `label` is None if its probability is below `threshold`, by default the run's own.
         Other runs give `labels`, a `value` or an `output` instead. With `explain`, a classifier
         adds an `explanation`: each `word` of the text, its `start` and `end`, and its `weight`.
+
+        `texts` may be a pandas column or DataFrame. With `as_frame`, it returns a DataFrame of
+        them, with the columns that the `predict` command adds to a table.
         """
         record = self._model.record
         if not isinstance(self._model, _Predictor):
@@ -133,8 +152,64 @@ class Run:
             record, "predict", top_k=top_k, threshold=threshold, explain=explain or None,
             batch_size=batch_size, beam_size=beam_size, max_new_tokens=max_new_tokens,
         )  # fmt: skip
-        rows = as_pairs(texts) if record.config.pairs else as_texts(texts, "predict")
-        return self._model.predict(rows, **settings)
+        columns = {"text_column": text_column, "pair_column": pair_column}
+        rows = frames.rows_of(texts, record, "predict", **columns)
+        if not as_frame:
+            return self._model.predict(rows, **settings)
+        frame, added = frames.frame_of(texts, rows), result_columns(record, top_k, explain)
+        return frames.with_results(frame, self._model.predict(rows, **settings), added)
+
+    @_public
+    def predict_proba(
+        self,
+        texts: Iterable[str] | Iterable[Sequence[str]],
+        *,
+        text_column: str | None = None,
+        pair_column: str | None = None,
+    ) -> np.ndarray:
+        """Takes what `predict` does. Returns float32 [texts, labels], in the order of `labels`."""
+        model: Any = self._model
+        if not self.labels:
+            raise UserError("This run has no labels, so it has no probabilities. Use predict.")
+        columns = {"text_column": text_column, "pair_column": pair_column}
+        rows = frames.rows_of(texts, model.record, "predict_proba", **columns)
+        return model.predictor.probabilities(rows)
+
+    @_public
+    def suggest(
+        self,
+        texts: Any,
+        *,
+        count: int | None = None,
+        output: str | os.PathLike[str] | None = None,
+        **flags: Any,
+    ) -> list[dict[str, Any]]:
+        """Picks `count` texts to label next, by default 100, the best first.
+
+        `texts` is a path, a list or a DataFrame, and `flags` say how to read it. A result has the
+        `row`'s number, its `text`, and the model's `label` and `probability`. `output` is a table
+        to write them to, with an empty column for their labels.
+        """
+        options, path = self._review_settings("suggest", flags), _PATH.parse("output", output)
+        count = FLAGS["count"].default if count is None else FLAGS["count"].parse("count", count)
+        texts = _PATH.parse("input", texts) if is_path(texts) else texts
+        with review.texts_of(texts, self._model.record, options) as source:
+            return review.suggest(self._model, self._trained_texts(), source, count, path)
+
+    def compare(
+        self,
+        baseline: "Run | str | os.PathLike[str]",
+        data: Any = None,
+        *,
+        output: str | os.PathLike[str] | None = None,
+        **flags: Any,
+    ) -> dict[str, Any]:
+        """Measures this run against `baseline`, on a path or rows in memory that `flags` describe.
+
+        The result has both figures, their `difference` with its 95% `interval` and `p_value`, and
+        the number of rows `fixed` and `broken`. `output` is a table for the rows that changed.
+        """
+        return compare_with_changes(self, baseline, data, output, **flags)[0]
 
     @_public
     def score(self, texts: Iterable[str], *, batch_size: int | None = None) -> list[dict[str, Any]]:
@@ -205,13 +280,18 @@ class Run:
         quote: str | None = None,
         label_prefix: str | None = None,
         rows_key: str | None = None,
+        target_precision: float | None = None,
+        per_label: bool = False,
+        reject_label: str | None = None,
     ) -> dict[str, Any]:
         """Returns the metrics on a path or rows in memory, or on two polarity or parallel files."""
         record = self._model.record
         settings = use_settings(
             record, "evaluate", batch_size=batch_size, seq_len=seq_len, threshold=threshold,
-            beam_size=beam_size, max_new_tokens=max_new_tokens,
+            beam_size=beam_size, max_new_tokens=max_new_tokens, reject_label=reject_label,
+            target_precision=target_precision, per_label=per_label or None,
         )  # fmt: skip
+        target, per_label = thresholds.taken_from(settings)
         options = data_settings(
             record, text_column=text_column, pair_column=pair_column, label_column=label_column,
             label_separator=label_separator, encoding=encoding, data_dir=data_dir,
@@ -220,7 +300,12 @@ class Run:
             label_prefix=label_prefix, rows_key=rows_key,
         )  # fmt: skip
         require_one_source(data, options)
-        return self._model.evaluate(self._read(data, "test", options), **settings)
+        found = self._read(data, "test", options, settings.pop("reject_label", None))
+        metrics = self._model.evaluate(found, **settings)
+        if target:
+            chosen = thresholds.for_evaluate(self._model, found, target, per_label)
+            metrics["target_precision"] = chosen
+        return metrics
 
     def export(
         self,
@@ -233,6 +318,9 @@ class Run:
         valid_data: Any = None,
         format: str = "saved_model",
         cascade: bool = False,
+        target_precision: float | None = None,
+        per_label: bool = False,
+        reject_label: str | None = None,
     ) -> Path:
         """Adds the model to `output`, or to the run's own export/, as the next numbered version.
 
@@ -241,20 +329,45 @@ class Run:
 
         With `quantize` its weights are int8. What that changes is measured on `valid_data`, by
         default the run's own, and written to a SavedModel's assets.extra/quantization.json.
+        `target_precision` and `reject_label` choose the export's thresholds on the same rows.
         """
         return export_with_report(
             self, output, threshold=threshold, beam_size=beam_size, max_new_tokens=max_new_tokens,
             quantize=quantize, valid_data=valid_data, format=format, cascade=cascade,
+            target_precision=target_precision, per_label=per_label or None,
+            reject_label=reject_label,
         )[0]  # fmt: skip
 
-    def _read(self, data: Any, split: str, options: DataConfig) -> Any:
+    def _review_settings(self, command: str, flags: dict[str, Any]) -> DataConfig:
+        if command not in self._model.record.config.task.commands:
+            raise wrong_command(self._model.record, command)
+        known = sorted(flags_of(command).keys() & DataConfig.options().keys() - {"test_data"})
+        if unknown := sorted(flags.keys() - set(known)):
+            raise unknown_flag(unknown[0], known)
+        return data_settings(self._model.record, **flags)
+
+    def _trained_texts(self) -> np.ndarray:
+        return review.trained_texts(self._model, self._folder)
+
+    def _read(
+        self, data: Any, split: str, options: DataConfig, reject_label: str | None = None
+    ) -> Any:
         record = self._model.record
         data = _PATH.parse(f"{split}_data", data) if is_path(data) else data
         read = functools.partial(reader(record.config), split=split, config=options)
+        if reject_label:
+            if label_key(reject_label) in map(label_key, self.labels):
+                raise UserError(
+                    f"The model has learned {reject_label!r} as a class. Train it with "
+                    "--reject_label too, or leave that out here."
+                )
+            read = functools.partial(read, reject_label=reject_label)
         if isinstance(self._model, ExportedModel) and self._model.may_be_soft:
             found = _as_labels_or_soft(functools.partial(read, remembered=record.columns), data)
         else:
             found = read(data, remembered=record.columns)
+        if reject_label and not found.reject_label:
+            raise UserError(no_such_label(found, reject_label))
         announce(found)
         return found
 
@@ -267,6 +380,21 @@ def _as_labels_or_soft(read: Callable[..., Any], data: Any) -> Any:
         with contextlib.suppress(UserError):
             return read(data, target_type="soft")
         raise
+
+
+@_public
+def compare_with_changes(
+    run: Run, baseline: Any, data: Any, output: Any = None, **flags: Any
+) -> tuple[dict[str, Any], list["Change"]]:
+    """`Run.compare`, with the rows that changed."""
+    options = run._review_settings("compare", flags)
+    require_one_source(data, options)
+    if not isinstance(baseline, Run):
+        baseline = load(FLAGS["baseline"].parse("baseline", baseline or ""))
+    review.require_same_job(run._model.record, baseline._model.record)
+    found, both = run._read(data, "test", options), (run, baseline)
+    predicts, trained = [own.predict for own in both], [own._trained_texts() for own in both]
+    return review.compare(found, predicts, trained, _PATH.parse("output", output))
 
 
 @_public
@@ -289,11 +417,16 @@ def export_with_report(
     record, valid = run._model.record, None
     settings = use_settings(record, "export", **given)
     if valid_data is not None:
-        if not (quantize or cascade):
+        if not (quantize or cascade or settings.keys() & {"target_precision", "reject_label"}):
             raise UserError(
-                "--valid_data applies to export only with --quantize or --cascade. Add one."
+                "--valid_data applies to export only with --quantize, --cascade, "
+                "--target_precision or --reject_label. Add one."
             )
-        valid = run._read(valid_data, "valid", data_settings(record))
+        valid = run._read(valid_data, "valid", data_settings(record), settings.get("reject_label"))
+    elif (
+        "reject_label" in settings and settings["reject_label"] != record.config.target.reject_label
+    ):
+        raise UserError("--reject_label needs rows that have it. Give them as --valid_data.")
     path = _PATH.parse("output", output)
     return export(
         run._model, run._folder, Path(path) if path else None, settings,

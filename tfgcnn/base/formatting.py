@@ -35,6 +35,38 @@ def figure(value: float) -> str:
     return f"{value:.4f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.4g}"
 
 
+def main_metric(metrics: Metrics) -> str:
+    """The one that the `interval` is for."""
+    return next(name for name in ("accuracy", "micro_f1", "rmse", "exact_match") if name in metrics)
+
+
+def interval_phrase(metrics: Metrics) -> str:
+    low, high = map(figure, metrics["interval"])
+    return f"95% interval of the {METRIC_NAMES[main_metric(metrics)]}: {low} to {high}"
+
+
+def precision_sentence(chosen: Metrics) -> str:
+    """Takes the field `target_precision`."""
+    asked = f"For a precision of {chosen['target']:g}"
+    if chosen["coverage"] is None:
+        return f"{asked}, no threshold is sure on {chosen['count']:,} rows."
+    least = chosen["threshold"]
+    return (
+        f"{asked}, {f'--threshold={least}' if least else 'a threshold for each label'} answers "
+        f"{chosen['coverage']:.1%} of {chosen['count']:,} rows, with precision "
+        f"{chosen['precision']:.4f}."
+    )
+
+
+def out_of_scope_phrase(found: Metrics) -> str:
+    """Takes the field `out_of_scope`."""
+    phrase = f"no answer for {found['rejected']:.1%} of the {found['count']:,} out of scope"
+    if found["auroc"] is None:
+        return phrase
+    kept = f"an answer for {found['in_scope_kept']:.1%} of the others"
+    return f"{phrase}, {kept}, AUROC {found['auroc']:.4f}"
+
+
 def teacher_and_student(metrics: Metrics) -> Iterator[tuple[str, ...]]:
     """Takes a run's metrics.json. Yields a name, and the two models' figures for it."""
     teacher = metrics["teacher"]

@@ -16,7 +16,7 @@ from tfgcnn.data.label_columns import (
     number_columns,
     probability_columns,
 )
-from tfgcnn.data.profile import NEVER_LABELS, Profile, folded, is_id, usual_names
+from tfgcnn.data.profile import NEVER_LABELS, PAIR_NAME, Profile, folded, is_id, usual_names
 from tfgcnn.data.table import LeftOut, Nested, ReadOptions, Table, is_by_label
 
 _NULLS = frozenset(("\\N", "NULL", "[NULL]", "(null)", "<null>", "<NA>"))
@@ -79,6 +79,17 @@ class Columns:
         self.left_out = []
         if self.labels and options.target_type == "multi_label" and "label" not in options.typed:
             self.left_out = [table.header[n] for n in marked_columns(table, self._free())]
+
+    @property
+    def header(self) -> list[str]:
+        """Names under which a copy of the table is read alike, whatever its format was."""
+        table = self._table
+        names = [name if table.named else f"column {name}" for name in table.header]
+        for role, usual in (("text", "text"), ("pair", PAIR_NAME), ("label", "label")):
+            chosen = self._chosen.get(role, [])
+            if len(chosen) == 1 and (role in table.given or not table.named) and usual not in names:
+                names[chosen[0]] = usual
+        return names
 
     def whole_label(self, cells: list[str]) -> str:
         """The one cell with a row's labels. Beside an object's fields, it may be there or not."""

@@ -32,10 +32,13 @@ def other_target(data: ScannedData) -> str | None:
 
 
 def one_label(data: ScannedData) -> str | None:
-    if data.target_type not in ("label", "soft") or len(data.label_counts) > 1:
+    if data.target_type not in ("label", "soft") or len(data.classes) > 1:
         return None
+    found = (
+        f"only one label, {listed(list(map(repr, data.classes)))}" if data.classes else "no label"
+    )
     return (
-        f"{data.name} has only one label, {listed(list(map(repr, data.label_counts)))}. "
+        f"{data.name} has {found}{', besides the --reject_label' * bool(data.reject_label)}. "
         "A classifier needs two or more: add rows of another class, or check --label_column."
     )
 

@@ -78,19 +78,27 @@ def scan_splits(
         splits[NAMES] = scan_label_names(given[NAMES], config.data.encoding, known)
     if config.target_type in ("label", "soft", "multi_label"):
         _check_labels(splits, kept_labels)
+    if config.target.reject_label and not any(data.reject_label for data in splits.values()):
+        logger.warning(no_such_label(splits["train"], config.target.reject_label))
     for split, data in splits.items():
         if data is not splits.get(NAMES):
             announce(data, doubting=split != POOL)
     return splits
 
 
+def no_such_label(data: ScannedData, reject_label: str) -> str:
+    return (
+        f"{data.name} has no row with the label {reject_label!r}. Its labels are "
+        f"{listed(list(map(repr, data.label_counts)))}. Check --reject_label."
+    )
+
+
 def reader(config: Config) -> Callable[..., Any]:
     """`scan_corpus`, or `scan_rows` for the run's target."""
-    return (
-        scan_corpus
-        if config.target_type == "none"
-        else functools.partial(scan_rows, target_type=config.target_type)
-    )
+    if config.target_type == "none":
+        return scan_corpus
+    reject_label = config.target.reject_label
+    return functools.partial(scan_rows, target_type=config.target_type, reject_label=reject_label)
 
 
 def scan_rows(
@@ -100,6 +108,7 @@ def scan_rows(
     remembered: Mapping[str, str] | None = None,
     watch: Callable[[Row], None] | None = None,
     target_type: str = "label",
+    reject_label: str | None = None,
 ) -> ScannedData:
     """Reads a path or rows in memory; or, for None, two files or else the sample."""
     if split != "train":
@@ -125,7 +134,9 @@ def scan_rows(
         raise UserError(f"--target={target_type} has no sample. Give --train_data.")
     else:
         source = sources.sample()
-    return scan(source, watch, held_out=split != "train")
+    found = scan(source, watch, held_out=split != "train")
+    names = {label_key(label): label for label in found.label_counts} if reject_label else {}
+    return dataclasses.replace(found, reject_label=names.get(label_key(reject_label or "")))
 
 
 def scan_corpus(
@@ -190,7 +201,7 @@ def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> Non
         )
     known = set(map(label_key, [*train.label_counts, *kept]))
     for data in splits.values():
-        if data.label_counts and known.isdisjoint(map(label_key, data.label_counts)):
+        if data.classes and known.isdisjoint(map(label_key, data.classes)):
             raise UserError(
                 f"{data.name} has the labels "
                 f"{listed([repr(label) for label in data.label_counts])}, but the training data "

@@ -1,15 +1,15 @@
 """The pool of unlabelled texts that a teacher labels (--unlabelled_data)."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.formats.records import record_table
 from tfgcnn.data.layouts import tables_at
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, Source, choose_columns, read_options
-from tfgcnn.data.table import LeftOut, Table, is_path
+from tfgcnn.data.table import LeftOut, is_path
+from tfgcnn.data.unlabelled import table_in_memory
 from tfgcnn.settings.data_flags import DataConfig
 
 _FLAG = "unlabelled_data"
@@ -25,7 +25,7 @@ def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> S
     plain = DataConfig(encoding=config.encoding, data_dir=config.data_dir)
     options = read_options(plain, {**remembered, **typed.syntax, **typed.typed}, labelled=False)
     name = str(data) if is_path(data) else _FLAG
-    tables = tables_at(name, options) if is_path(data) else [_in_memory(data)]
+    tables = tables_at(name, options) if is_path(data) else [table_in_memory(data, _FLAG)]
     if config.text_column and not remembered and len(tables[0].header) > 1:
         options = dataclasses.replace(options, typed={"text": config.text_column})
     chosen, detected = choose_columns(name, tables, options)
@@ -45,21 +45,6 @@ def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> S
         return scan(Source(name, rows, detected, "number"))
     except NoUsableRows:
         raise _empty(name) from None
-
-
-def _in_memory(data: Any) -> Table:
-    if hasattr(data, "columns") and hasattr(data, "to_dict"):
-        data = data.to_dict("records")
-    if not isinstance(data, Iterable) or isinstance(data, Mapping | bytes):
-        raise UserError(f"{_FLAG} is a {type(data).__name__}. Give a path or a list of texts.")
-    records = []
-    for number, item in enumerate(data, 1):
-        if isinstance(item, tuple | list | bytes):
-            raise UserError(f"{_FLAG}, row {number}: found {item!r:.60}. Give a text.")
-        records.append((number, item if isinstance(item, Mapping) else {"text": item}))
-    if not records:
-        raise _empty(_FLAG)
-    return record_table(_FLAG, ("memory", None), records, lambda: records)
 
 
 def _empty(name: str) -> UserError:

@@ -34,6 +34,7 @@ class ScannedData:
         fingerprint: a hash of the usable rows, whatever file or encoding held them.
         warnings: of skipped or changed rows, merged labels, and a doubtful column.
         has_fractions: whether any row has a probability between 0 and 1.
+        reject_label: the one of its labels that --reject_label names, if any.
     """
 
     source: Source
@@ -44,6 +45,12 @@ class ScannedData:
     skipped: int
     warnings: list[str]
     has_fractions: bool
+    reject_label: str | None = None
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels that a model should give."""
+        return [label for label in self.label_counts if label != self.reject_label]
 
     @property
     def name(self) -> str:
@@ -171,7 +178,11 @@ def likeliest(chances: Mapping[str, float]) -> str:
 
 
 def row_key(row: Row) -> int:
-    return text_key(row.text if row.pair is None else f"{row.text} \0 {row.pair}")
+    return texts_key(row.texts)
+
+
+def texts_key(texts: Iterable[str]) -> int:
+    return text_key(" \0 ".join(texts))
 
 
 def group_key(row: Row) -> int:

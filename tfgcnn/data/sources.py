@@ -36,6 +36,7 @@ class Row(NamedTuple):
     change: str = ""  # What was done to it, for the user.
     weight: float | None = None
     group: str | None = None
+    cells: list[str] | None = None  # All of its table's row.
 
     @property
     def texts(self) -> Texts:
@@ -64,12 +65,16 @@ class DetectedFormat:
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """Rows that can be read again and again, always in the same order."""
+    """Rows that can be read again and again, always in the same order.
+
+    `headers` has the names of their `cells`, for each origin.
+    """
 
     name: str
     rows: Callable[[], Iterator[Row]]
     detected: DetectedFormat
     target_type: str = "label"
+    headers: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
 def read_options(
@@ -227,9 +232,11 @@ def sample(example: str = "FILE.csv, or another table of texts and labels") -> S
         text, label, source = map(next(grid)[1].index, ("text", "label", "source"))
         for number, cells in grid:
             if cells[source] == "rotten_tomatoes":
-                yield Row(path, number, cells[text], ("negative", "positive")[int(cells[label])])
+                own = [cells[text], ("negative", "positive")[int(cells[label])]]
+                yield Row(path, number, own[0], own[1], cells=own)
 
-    return Source("the sample", rows, DetectedFormat("csv", "utf-8"))
+    found = DetectedFormat("csv", "utf-8")
+    return Source("the sample", rows, found, headers={path: ["text", "label"]})
 
 
 def _without_columns(options: ReadOptions) -> ReadOptions:
@@ -285,10 +292,11 @@ def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Sour
             # A row that will be skipped need not have a weight.
             weight = weight_of(place) if weight_of and text.strip() and label != "" else None
             group = columns.value("group", number, cells) if has_groups else None
-            yield Row(columns.source, number, text, label, pair, change, weight, group)
+            yield Row(columns.source, number, text, label, pair, change, weight, group, cells)
 
     notes = [*detected.notes, *([f"{name}: {targets.note}"] if targets.note else [])]
     detected = dataclasses.replace(
         detected, notes=notes, habits={**options.syntax, **targets.habits}
     )
-    return Source(name, rows, detected, options.target_type)
+    headers = {columns.source: columns.header for columns in chosen}
+    return Source(name, rows, detected, options.target_type, headers)

@@ -1,12 +1,13 @@
 """What every format is read into: named columns, and numbered rows of text cells."""
 
+import collections
 import dataclasses
 import datetime
 import itertools
 import json
 import numbers
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -87,6 +88,30 @@ class Table:
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.header))
+
+
+class JoinedHeader:
+    """The columns of several tables together. Those of one table that share a name stay apart."""
+
+    def __init__(self, headers: Mapping[str, Sequence[str]]) -> None:
+        """Takes each table's, by its name."""
+        own = {table: _numbered(header) for table, header in headers.items()}
+        every = list(dict.fromkeys(itertools.chain(*own.values())))
+        self.names = [name for name, _ in every]
+        self._places = {
+            table: list(map(places.get, every))
+            for table, places in own.items()
+            if list(places) != every
+        }
+
+    def cells(self, table: str, cells: list[str]) -> list[str]:
+        places = self._places.get(table)
+        return ["" if n is None else cells[n] for n in places] if places else cells
+
+
+def _numbered(header: Sequence[str]) -> dict[tuple[str, int], int]:
+    counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+    return {(name, next(counters[name])): place for place, name in enumerate(header)}
 
 
 def check_width(place: str, columns: int) -> None:

@@ -1,26 +1,27 @@
 """Texts to label or score, streamed from files or a pipe in blocks of bounded size."""
 
-import collections
 import contextlib
 import dataclasses
 import io
-import itertools
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
 from tfgcnn.data.encodings import pipe_encoding
 from tfgcnn.data.formats.readers import read_table
+from tfgcnn.data.formats.records import record_table
 from tfgcnn.data.layouts import tables_at
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import is_pipe, open_bytes, unpacked
+from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.data.shards import shard_names
-from tfgcnn.data.sources import choose_columns
-from tfgcnn.data.table import Cells, LeftOut, ReadOptions, Table
+from tfgcnn.data.sources import Texts, choose_columns
+from tfgcnn.data.table import Cells, JoinedHeader, LeftOut, ReadOptions, Table
 
 _BLOCK_RECORDS = 4096
 _BLOCK_CHARACTERS = 1 << 22
@@ -29,6 +30,12 @@ _BLOCK_CHARACTERS = 1 << 22
 class InputRow(NamedTuple):
     text: str | tuple[str, str]
     cells: list[str]  # The whole row, text included.
+    origin: str
+    number: int
+
+    @property
+    def texts(self) -> Texts:
+        return (self.text,) if isinstance(self.text, str) else self.text
 
 
 class OpenInput:
@@ -36,6 +43,8 @@ class OpenInput:
 
     Attributes:
         header: the columns of all its tables.
+        headers: for each table, names that say which column is the text.
+        parquet: its path, if it is one Parquet file that is read as it stands.
         files: identifies each of its files, under whatever name it was given.
     """
 
@@ -50,11 +59,18 @@ class OpenInput:
         self.name, self.files = name, files
         self._tables, self._pipe = tables, pipe
         self._columns, detected = choose_columns(name, tables, options)
-        if (detected.format, detected.encoding) != ("lines", "utf-8"):
+        if (detected.format, detected.encoding) not in (("lines", "utf-8"), ("memory", None)):
             for note in detected.notes:
                 logger.info(note)
-        self._names = list(dict.fromkeys(name for table in tables for name in _numbered(table)))
-        self.header = [name for name, _ in self._names]
+        self._joined = JoinedHeader({table.name: table.header for table in tables})
+        self.header = self._joined.names
+        self.headers = {columns.source: columns.header for columns in self._columns}
+        is_parquet = tables[0].format == "parquet" and tables[0].name == name
+        self.parquet = name if is_parquet and not tables[0].notes else None
+
+    def cells(self, row: InputRow) -> list[str]:
+        """Under `header`."""
+        return self._joined.cells(row.origin, row.cells)
 
     def in_blocks(self, handle: Callable[[list[InputRow]], None]) -> None:
         """Hands over every record. From a pipe, none waits for another that has not arrived."""
@@ -70,17 +86,14 @@ class OpenInput:
         if self._pipe:
             self._pipe.before_waiting = flush
         for table, columns in zip(self._tables, self._columns, strict=True):
-            positions = {name: place for place, name in enumerate(_numbered(table))}
-            places = [positions.get(name) for name in self._names]
-            in_order, headers = places == list(range(len(table.header))), 0
+            headers = 0
             for number, cells in table.rows():
                 if isinstance(cells[0], LeftOut):
                     headers += 1
                     continue
-                whole = cells if in_order else ["" if n is None else cells[n] for n in places]
                 text, *pair = (columns.value(role, number, cells) for role in columns.flags)
-                block.append(InputRow((text, pair[0]) if pair else text, whole))
-                size += len(whole) + len("".join(cells))
+                block.append(InputRow((text, pair[0]) if pair else text, cells, table.name, number))
+                size += len(self.header) + len("".join(cells))
                 if len(block) >= _BLOCK_RECORDS or size >= _BLOCK_CHARACTERS:
                     flush()
             if headers:
@@ -124,6 +137,24 @@ def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterat
         yield OpenInput(name, [table], options, files, pipe)
 
 
+def table_in_memory(data: Any, name: str, pairs: bool = False) -> Table:
+    """Takes texts, (text, text_pair) tuples if there are `pairs`, mappings or a DataFrame."""
+    if hasattr(data, "columns") and hasattr(data, "to_dict"):
+        data = data.to_dict("records")
+    if not isinstance(data, Iterable) or isinstance(data, Mapping | bytes):
+        raise UserError(f"{name} is a {type(data).__name__}. Give a path or a list of texts.")
+    records = []
+    for number, item in enumerate(data, 1):
+        if pairs and isinstance(item, tuple | list) and len(item) == 2:
+            item = dict(zip(("text", PAIR_NAME), item, strict=True))
+        if isinstance(item, tuple | list | bytes):
+            wanted = "two texts" if pairs else "a text"
+            raise UserError(f"{name}, row {number}: found {item!r:.60}. Give {wanted}.")
+        records.append((number, item if isinstance(item, Mapping) else {"text": item}))
+    named_by = records or [(0, dict.fromkeys(("text", PAIR_NAME)[: 1 + pairs], ""))]
+    return record_table(name, ("memory", None), named_by, lambda: records)
+
+
 def _redirected_file() -> str | None:
     """The path of `< FILE`, where the system tells it, so that it is read as --input would be."""
     with contextlib.suppress(OSError, ValueError, AttributeError):
@@ -143,9 +174,3 @@ def _with_cr(table: Table, text: TextInput) -> Table:
         return enumerate(([line.removesuffix("\n")] for line in text.whole_lines()), 1)
 
     return dataclasses.replace(table, rows=rows)
-
-
-def _numbered(table: Table) -> list[tuple[str, int]]:
-    """Tells apart the columns that share a name."""
-    counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
-    return [(name, next(counters[name])) for name in table.header]

@@ -25,7 +25,7 @@ def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
                 "--cascade chooses its margin on validation rows, and cannot use the run's: "
                 f"{str(error).partition('. ')[0]}. Give --valid_data rows that it did not train on."
             ) from None
-    return fit_cascade(model.task, *model.path_scores(batches.examples))
+    return fit_cascade(model.task, *model.path_scores(batches.examples.in_scope()))
 
 
 def announce(cascade: Cascade) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 
 from ..base.errors import UserError
+from .thresholds import Thresholds
 
 FORMAT_VERSION = 1
 # A SavedModel without metadata does not show whether it learned from labels or probabilities.
@@ -18,7 +19,9 @@ class Metadata:
         labels: in the order of the `probabilities`.
         target, tokens, max_length, task: the run's flags.
         threshold: the export's --threshold.
-        thresholds: each label's for multi_label, with any --threshold applied.
+        thresholds: each label's: for multi_label, with any --threshold applied, or for --per_label.
+        scope_threshold: the least scope score that gets an answer.
+        reject_label: that of the rows which should get none.
         pairs: whether it takes a `text_pair` too.
         columns: how the training data was read, which other data is tried with first.
         channels: of the word vectors of a classifier.
@@ -39,10 +42,18 @@ class Metadata:
     task: str = "classify"
     beam_size: int | None = None
     max_new_tokens: int | None = None
+    scope_threshold: float = 0.0
+    reject_label: str | None = None
     format_version: int = FORMAT_VERSION
 
-    def thresholds_under(self, threshold: float) -> list[float]:
+    @property
+    def abstention(self) -> Thresholds:
+        """For one label."""
+        return Thresholds(self.threshold, self.thresholds, self.scope_threshold)
+
+    def thresholds_under(self, threshold: float | None) -> list[float]:
         """For multi_label. A --threshold other than 0 takes the place of every label's own."""
+        threshold = self.threshold if threshold is None else threshold
         return [threshold] * len(self.labels) if threshold else self.thresholds or []
 
     def to_json(self) -> str:

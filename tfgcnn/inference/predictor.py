@@ -37,6 +37,13 @@ class Predictor(NamedTuple):
         """The outputs for one row or more."""
         return self.outputs(*map(utf8, zip(*rows, strict=True)))
 
+    def probabilities(self, rows: Sequence[Texts]) -> np.ndarray:
+        """Returns float32 [rows, labels]."""
+        found, size = np.empty((len(rows), len(self.metadata.labels)), np.float32), self.batch_size
+        for start in range(0, len(rows), size):
+            found[start : start + size] = self.answer(rows[start : start + size])["probabilities"]
+        return found
+
     def predict(
         self,
         rows: Sequence[Texts],
@@ -46,7 +53,6 @@ class Predictor(NamedTuple):
         explain: bool = False,
     ) -> Results:
         size, results = batch_size or self.batch_size, []
-        threshold = self.metadata.threshold if threshold is None else threshold
         for start in range(0, len(rows), size):
             outputs = self.answer(rows[start : start + size])
             results += results_of(outputs, self.metadata, top_k, threshold)

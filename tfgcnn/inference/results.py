@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .metadata import Metadata
+from .thresholds import Thresholds, scope_scores
 
 Results = list[dict[str, Any]]
 
@@ -17,7 +18,10 @@ _CHANCE = operator.itemgetter(1)
 
 
 def results_of(
-    outputs: Mapping[str, np.ndarray], metadata: Metadata, top_k: int | None, threshold: float
+    outputs: Mapping[str, np.ndarray],
+    metadata: Metadata,
+    top_k: int | None,
+    threshold: float | None,
 ) -> Results:
     if metadata.target == "number":
         results: Results = [{"value": value} for value in outputs["value"].tolist()]
@@ -25,7 +29,8 @@ def results_of(
         least = metadata.thresholds_under(threshold)
         results = _several_labels(outputs["probabilities"], metadata.labels, top_k, least)
     else:
-        results = _one_label(outputs["probabilities"], metadata.labels, top_k, threshold)
+        thresholds = metadata.abstention.under(threshold)
+        results = _one_label(outputs["probabilities"], metadata.labels, top_k, thresholds)
     for result, cut in zip(results, outputs["truncated"].tolist(), strict=True):
         result["truncated"] = cut
     return results
@@ -34,6 +39,12 @@ def results_of(
 def abstains(confidences: np.ndarray, threshold: ArrayLike) -> np.ndarray:
     """Compares at the precision of `confidences`, as the export does."""
     return confidences < np.asarray(threshold, confidences.dtype)
+
+
+def likeliest_answers(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What `Thresholds.abstain` takes."""
+    chances = widened(probabilities).max(axis=1)
+    return probabilities.argmax(axis=1), chances, scope_scores(probabilities)
 
 
 def widened(probabilities: np.ndarray) -> np.ndarray:
@@ -61,13 +72,16 @@ def likeliest_first(probabilities: np.ndarray, top_k: int | None) -> np.ndarray:
 
 
 def _one_label(
-    probabilities: np.ndarray, labels: Sequence[str], top_k: int | None, threshold: float
+    probabilities: np.ndarray, labels: Sequence[str], top_k: int | None, thresholds: Thresholds
 ) -> Results:
-    results = []
+    results: Results = []
     for chances in _ranked(widened(probabilities), labels, top_k):
         label, chance = next(iter(chances.items()))
-        given = None if chance < threshold else label
+        given = None if chance < thresholds.overall else label
         results.append({"label": given, "probability": chance, "probabilities": chances})
+    if thresholds.by_label or thresholds.scope:
+        for row in np.flatnonzero(thresholds.abstain(*likeliest_answers(probabilities))):
+            results[row]["label"] = None
     return results
 
 

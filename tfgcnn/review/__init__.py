@@ -1,1 +1,1 @@
-"""Looking at data without training on it."""
+"""Looking over data and a model's answers: rows and arrays in, tables out."""

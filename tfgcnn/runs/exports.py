@@ -69,6 +69,7 @@ def record_of(metadata: Metadata) -> RunRecord:
         "task": metadata.task,
         "target": "label" if metadata.target == UNKNOWN_TARGET else metadata.target,
         "threshold": metadata.threshold,
+        "reject_label": metadata.reject_label,
         "tokens": metadata.tokens,
         "max_length": metadata.max_length,
         "pair_column": metadata.columns.get("pair", "text_pair") if metadata.pairs else None,

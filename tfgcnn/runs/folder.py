@@ -83,6 +83,10 @@ class RunFolder:
         return self.path / "report.html"
 
     @property
+    def out_of_fold(self) -> Path:
+        return self.path / "out_of_fold.csv"
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 

@@ -33,6 +33,7 @@ class RunRecord:
         cascade: the margin and temperatures for `export --cascade`, and what they change.
         refitted: whether the weights to use are those under refit/.
         thresholds: the tuned one of each label, for --target=multi_label.
+        abstention: for one label, the `Thresholds` that --target_precision or --reject_label chose.
         output_limit: the most tokens that a translator writes, unless it is told otherwise.
         typed: the names of the flags that the user gave, at the start or on a resume.
     """
@@ -52,6 +53,7 @@ class RunRecord:
     output_limit: int | None = None
     typed: list[str] | None = None
     cascade: dict[str, Any] | None = None
+    abstention: dict[str, Any] | None = None
 
     def write(self, folder: RunFolder) -> None:
         versions = {"tfgcnn": VERSION, "python": platform.python_version()}

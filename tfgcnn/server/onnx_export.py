@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.inference.onnx_model import OnnxModel
-from tfgcnn.inference.results import abstains, likeliest_first, widened
+from tfgcnn.inference.results import abstains, likeliest_answers, likeliest_first
 
 _DTYPES = {"object": "DT_STRING", "float32": "DT_FLOAT", "float64": "DT_DOUBLE", "bool": "DT_BOOL"}
 
@@ -46,10 +46,10 @@ class OnnxExport:
         return dict(sorted(outputs.items()))
 
     def _label(self, probabilities: np.ndarray) -> np.ndarray:
-        """Empty for a text whose likeliest label is below the threshold."""
+        """Empty for a text whose likeliest label is below a threshold."""
         label = self._classes[probabilities.argmax(axis=1)]
-        if threshold := self._metadata.threshold:
-            label[abstains(widened(probabilities).max(axis=1), threshold)] = ""
+        if any(thresholds := self._metadata.abstention):
+            label[thresholds.abstain(*likeliest_answers(probabilities))] = ""
         return label
 
     def _given_labels(self, probabilities: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ TASKS = {
     "classify": Task(
         "tfgcnn.tasks.classify.trained:TrainedClassifier",
         _CLASSIFIERS,
-        ("predict",),
+        ("predict", "suggest", "compare"),
         epochs=3,
         fewest_steps=100,
     ),

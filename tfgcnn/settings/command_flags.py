@@ -6,6 +6,8 @@ from tfgcnn.settings.options import Option
 
 _USE_A_RUN = ("evaluate", "predict", "score", "generate", "export")
 _ANSWER = ("predict", "score")
+_REVIEW = ("audit", "suggest", "compare")
+EVERY_COLUMN = "true"
 
 COMMAND_FLAGS = {
     "run_dir": Option(
@@ -15,7 +17,7 @@ COMMAND_FLAGS = {
         "to resume, and the newest finished one for the other commands.",
         commands=("train", "export"),
         variants={
-            ("evaluate", "predict", "score", "generate", "serve"): {
+            ("evaluate", "predict", "score", "generate", "serve", "suggest", "compare"): {
                 "help": "A run's folder, an export's folder or an .onnx file. Default: the newest "
                 "finished run under runs/."
             }
@@ -27,21 +29,42 @@ COMMAND_FLAGS = {
         bool, False, "Print the usable rows as JSON Lines instead.", commands=("inspect",)
     ),
     "input": Option(
-        Path, "-", "Texts, one a line or as --train_data takes them; - for stdin.", commands=_ANSWER
+        Path,
+        "-",
+        "Texts, one a line or as --train_data takes them; - for stdin.",
+        commands=(*_ANSWER, "suggest"),
     ),
     "output": Option(
         Path,
         "-",
-        "A file for the results, or - for stdout. A .csv or .tsv file keeps the input's columns; "
-        "a .jsonl file gets JSON Lines.",
+        "A file for the results, or - for stdout. A .csv, .tsv or .parquet file keeps the input's "
+        "columns; a .jsonl file gets JSON Lines.",
         commands=_ANSWER,
         variants={
             ("export",): {
                 "default": None,
                 "help": "The folder of versions, or the .onnx file. Default: export/ or model.onnx "
                 "in the run's folder.",
-            }
+            },
+            _REVIEW: {
+                "default": None,
+                "help": "A .csv, .tsv or .parquet file for the rows, with their numbers and all "
+                "their columns. Training can read it back.",
+            },
         },
+    ),
+    "keep_columns": Option(
+        str,
+        None,
+        "Add the input's columns to each JSON result: all of them, or with =a,b only those.",
+        bare=EVERY_COLUMN,
+        commands=_ANSWER,
+    ),
+    "count": Option(
+        int, 100, "How many rows to pick.", at_least=1, at_most=10_000, commands=("suggest",)
+    ),
+    "baseline": Option(
+        Path, None, "The run or export to measure --run_dir against.", commands=("compare",)
     ),
     "escape_formulas": Option(
         bool,
@@ -127,6 +150,6 @@ COMMAND_FLAGS = {
         bool,
         False,
         "Write strict JSON, and nothing else, to standard output.",
-        commands=("train", "inspect", *_USE_A_RUN),
+        commands=("train", "inspect", *_USE_A_RUN, *_REVIEW),
     ),
 }

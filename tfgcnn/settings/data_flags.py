@@ -15,8 +15,10 @@ MOST_VALID_TRANSLATIONS = 2000
 # The flags that, two together, take the place of --train_data.
 TWO_FILES = (("positive_data_file", "negative_data_file"), ("source_file", "target_file"))
 
-_READ_LABELS = ("train", "inspect", "evaluate")
-_READ_TEXTS = (*_READ_LABELS, "predict", "score")
+_READ_TRAINING_DATA = ("train", "inspect", "audit")
+_READ_LABELS = (*_READ_TRAINING_DATA, "evaluate", "compare")
+_READ_TEXTS = (*_READ_LABELS, "predict", "score", "suggest")
+_READ_ANY_JOB = ("train", "inspect", "evaluate")
 # The estimator is given its rows as X and y.
 _rows_option = functools.partial(option, commands=_READ_LABELS, on_resume="rows", estimator=False)
 
@@ -67,7 +69,7 @@ class DataConfig(Section):
         None,
         "A table or text file, a folder, a glob, or tfds:NAME[/CONFIG][:SPLIT]. "
         "Default: a sample of film reviews.",
-        commands=("train", "inspect"),
+        commands=_READ_TRAINING_DATA,
     )
     valid_data: str | None = _rows_option(
         Path,
@@ -76,11 +78,14 @@ class DataConfig(Section):
         commands=("train",),
         variants={
             ("export",): {
-                "help": "Data for --quantize and --cascade. Default: the run's validation data."
+                "help": "Data for --quantize, --cascade, --target_precision and --reject_label. "
+                "Default: the run's validation data."
             }
         },
     )
-    test_data: str | None = _rows_option(Path, None, "Data to score the trained model on.")
+    test_data: str | None = _rows_option(
+        Path, None, "Data to score the trained model on.", commands=(*_READ_ANY_JOB, "compare")
+    )
     positive_data_file: str | None = _rows_option(
         Path,
         None,
@@ -96,10 +101,14 @@ class DataConfig(Section):
         target_types=("label", "soft"),
     )
     source_file: str | None = _rows_option(
-        Path, None, "A file of source texts, one a line.", tasks=("seq2seq",)
+        Path,
+        None,
+        "A file of source texts, one a line.",
+        commands=_READ_ANY_JOB,
+        tasks=("seq2seq",),
     )
     target_file: str | None = _rows_option(
-        Path, None, "Their targets, line for line.", tasks=("seq2seq",)
+        Path, None, "Their targets, line for line.", commands=_READ_ANY_JOB, tasks=("seq2seq",)
     )
     valid_fraction: float | None = option(
         float,
@@ -123,7 +132,7 @@ class DataConfig(Section):
         str,
         None,
         "The column of second texts, if each row is a pair.",
-        commands=(*_READ_LABELS, "predict"),
+        commands=(*_READ_ANY_JOB, "predict", "compare", "suggest"),
         tasks=("classify",),
     )
     label_column: str | None = _rows_option(
@@ -148,7 +157,7 @@ class DataConfig(Section):
         None,
         "A column, such as the customer's, whose rows stay on one side of the validation split "
         "and in one fold.",
-        commands=("train", "inspect"),
+        commands=_READ_TRAINING_DATA,
         tasks=("classify", "seq2seq"),
         idle=_without_cut,
         if_missing=None,

@@ -24,6 +24,7 @@ class Option:
             a string, with `~` expanded: a shell leaves that alone in `--flag=~/file`.
         default: None means "not given", and `help` then says what happens.
         free_text: any string will do, even an empty one.
+        bare: its value if it is typed with none.
 
         defaults: other defaults, for "pairs", "TASK with MODEL or OPTIMIZER", a task, a target or a
             class weight.
@@ -55,6 +56,7 @@ class Option:
     below: float | None = None
     at_most: float | None = None
     free_text: bool = False
+    bare: str | None = None
 
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     defaults_after: Mapping[str, Any] = dataclasses.field(default_factory=dict)

@@ -1,11 +1,13 @@
 """The flags that say what to learn: the task, the target, and how texts become tokens."""
 
 import dataclasses
+from typing import Any
 
 from tfgcnn.settings.catalog import TARGETS, TASKS
 from tfgcnn.settings.data_flags import without_validation
 from tfgcnn.settings.options import Section, option
 from tfgcnn.settings.presets import PRESETS
+from tfgcnn.settings.teacher_flags import has_teacher
 
 MOST_BEAMS = 256
 SMALL_CORPUS_TOKENS = 10_000
@@ -17,6 +19,14 @@ _THRESHOLD = (
 _BEAM_SIZE = "How many outputs the search keeps; 1 is greedy."
 _MAX_NEW_TOKENS = "Stop an output after this many tokens."
 _AS_TRAINED = "Default: the run's own."
+_CHOOSE_THRESHOLDS = ("train", "evaluate", "export")
+_WITH_LABELS = ("label", "soft", "multi_label")
+WITH_THRESHOLD = "--threshold, whose value it chooses. Leave one out"
+WITHOUT_PRECISION = "a command without --target_precision. Add that, or leave it out"
+
+
+def _cannot_reject(flags: Any) -> str | None:
+    return "a run with a teacher. Leave one out" if has_teacher(flags) else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +51,7 @@ class TargetConfig(Section):
         "label",
         "What to predict: one label, any number of them, a probability for each, or a number.",
         choices=tuple(TARGETS),
-        commands=("train", "inspect"),
+        commands=("train", "inspect", "audit"),
         tasks=("classify",),
         estimator=False,
         inherited="exact",
@@ -85,7 +95,43 @@ class TargetConfig(Section):
         at_most=1,
         variants={_USE_A_RUN: {"default": None, "help": f"{_THRESHOLD} {_AS_TRAINED}"}},
         tasks=("classify",),
-        target_types=("label", "soft", "multi_label"),
+        target_types=_WITH_LABELS,
+        estimator=False,
+        inherited="default",
+    )
+    target_precision: float | None = option(
+        float,
+        None,
+        "Choose the threshold that answers the most texts while this share of answers is right.",
+        above=0,
+        below=1,
+        if_missing=None,
+        commands=_CHOOSE_THRESHOLDS,
+        tasks=("classify",),
+        target_types=_WITH_LABELS,
+        idle=lambda flags: WITH_THRESHOLD if flags.threshold else without_validation(flags),
+        estimator=False,
+    )
+    per_label: bool = option(
+        bool,
+        False,
+        "Reach --target_precision for each label, with a threshold for each.",
+        if_missing=False,
+        commands=_CHOOSE_THRESHOLDS,
+        tasks=("classify",),
+        target_types=_WITH_LABELS,
+        idle=lambda flags: flags.per_label and not flags.target_precision and WITHOUT_PRECISION,
+        estimator=False,
+    )
+    reject_label: str | None = option(
+        str,
+        None,
+        "The label of out-of-scope rows, which should get no answer. Default: the run's own.",
+        if_missing=None,
+        commands=_CHOOSE_THRESHOLDS,
+        tasks=("classify",),
+        target_types=("label",),
+        idle=_cannot_reject,
         estimator=False,
         inherited="default",
     )

@@ -67,6 +67,11 @@ class TeacherConfig(Section):
         "A transformer that labels texts for the model to learn from, as hf:NAME or a folder. "
         "Default: none, unless a flag needs one; then an English or a multilingual MiniLM.",
         if_missing=None,
+        variants={
+            ("audit",): {
+                "help": "A transformer that helps to judge the rows, as hf:NAME or a folder."
+            }
+        },
         idle=_with_other_job,
         on_resume="weights",
     )

@@ -202,8 +202,11 @@ class TrainConfig(Section):
     folds: int | None = option(
         int,
         None,
-        "Also cross-validate, on this many parts of the training data.",
+        "Also cross-validate, on this many parts of the training data, and audit its labels.",
         at_least=2,
+        variants={
+            ("audit",): {"default": 10, "help": "Each of this many parts is judged by the others."}
+        },
         tasks=("classify",),
         estimator=False,
     )
@@ -222,7 +225,10 @@ class TrainConfig(Section):
         0,
         "Decides the split, first weights, batch order and dropout.",
         at_least=0,
-        variants={("generate",): {"help": "The same seed gives the same text."}},
+        variants={
+            ("generate",): {"help": "The same seed gives the same text."},
+            ("audit",): {"help": "Decides the folds."},
+        },
     )
 
     def __post_init__(self) -> None:
@@ -241,7 +247,10 @@ class DeviceConfig(Section):
         "auto",
         "Where to compute; auto takes GPUs if any.",
         choices=("auto", "cpu", "gpu"),
-        commands=("train", "evaluate", "predict", "score", "generate", "serve"),
+        commands=(
+            *("train", "evaluate", "predict", "score", "generate", "serve"),
+            *("audit", "suggest", "compare"),
+        ),
     )
     precision: str = _adjustable(
         str,

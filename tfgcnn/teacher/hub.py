@@ -12,7 +12,7 @@ from tfgcnn.base.log import logger, shows_bars
 from tfgcnn.data.vectors import HUB_PREFIX
 from tfgcnn.settings.teacher_flags import ENGLISH_TEACHER, MULTILINGUAL_TEACHER
 
-LIBRARIES = ("sentence_transformers", "sklearn", "usearch", "py3langid")
+LIBRARIES = ("sentence_transformers", "usearch", "py3langid")
 # No code, and no pickled weights. Other runtimes' copies of the model would triple the download.
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.model"]
 _UNWANTED = ["onnx/*", "openvino/*", "coreml/*"]

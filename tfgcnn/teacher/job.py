@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -88,22 +88,46 @@ class TeacherFolder:
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class ModelJob:
     """
     Attributes:
+        work: the function that does it, as `module:name`.
         model: the folder of the teacher's files, which have that `digest`.
+        cache: the folder for sentence vectors.
+    """
+
+    work: ClassVar[str]
+    name: str
+    model: Path
+    digest: str
+    device: str
+    precision: str
+    cache: Path
+
+
+@dataclasses.dataclass(frozen=True)
+class EmbeddingJob(ModelJob):
+    """Saves the vectors of the `texts` as the .npy file `output`."""
+
+    work = "tfgcnn.teacher.embedding:embed"
+    texts: list[str]
+    output: Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Job(ModelJob):
+    """Labels a run's texts.
+
+    Attributes:
         train: may have no rows, if there are `descriptions`.
         held_out: the validation and test rows, on which the teacher is only measured.
         descriptions: a text for each label, if --label_names is given.
         starts: where each text to label starts in the folder's file.
         augmented: whether those texts are altered copies of the training texts.
         tune: --tune_teacher.
-        cache: the folder for sentence vectors.
     """
 
-    name: str
-    model: Path
-    digest: str
+    work = "tfgcnn.teacher.labelling:label"
     folder: TeacherFolder
     target_type: str
     labels: list[str]
@@ -114,6 +138,3 @@ class Job:
     augmented: bool
     tune: bool | None
     seed: int
-    device: str
-    precision: str
-    cache: Path

@@ -13,6 +13,7 @@ from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure
 from tfgcnn.base.log import counted, logger, progress
 from tfgcnn.settings.teacher_flags import FEW_ROWS
 from tfgcnn.teacher.cache import CHUNK, Encode, cached
+from tfgcnn.teacher.embedding import encoded, readable, with_cache
 from tfgcnn.teacher.job import TIMED_TEXTS, Job, Labelled
 from tfgcnn.teacher.probe import FEWEST_JUDGED, Choice, Probe, Setting
 from tfgcnn.teacher.targets import TARGETS, Target
@@ -22,7 +23,6 @@ from tfgcnn.teacher.zero_shot import zero_shot_scores
 _BLOCK_TEXTS, _BLOCK_SCORES = 50_000, 10_000_000
 _MOST_PROBED = 30_000  # Labelled rows.
 _POOL_BEFORE_TUNING = 10_000  # Texts to cross-validate with, whose vectors are of no later use.
-_MOST_CHARACTERS = 4000  # Of a text: more than fit in 512 tokens.
 _KEPT_LABELS = {"label": 8, "multi_label": 32, "number": 1}  # For each text.
 
 
@@ -42,10 +42,10 @@ def label(job: Job) -> dict[str, Any]:
     size = min(_BLOCK_TEXTS, _BLOCK_SCORES // target.outputs)
     order = np.random.RandomState(job.seed).permutation(len(job.starts))
     blocks = list(map(np.sort, np.array_split(order, math.ceil(len(order) / size))))
-    first = _readable(job.folder.read_texts(job.starts[blocks[0]]))
+    first = readable(job.folder.read_texts(job.starts[blocks[0]]))
     ready = transformer.as_classifier(job)
     model: Any = ready or transformer.Encoder(job)
-    speed = _speed(model, _readable(itertools.islice(job.folder.read_texts(), TIMED_TEXTS)))
+    speed = _speed(model, readable(itertools.islice(job.folder.read_texts(), TIMED_TEXTS)))
     if ready:
         logger.info(f"{job.name} is a classifier with the same labels, so it is used as it is.")
         encode = cached(ready, job.folder.work / "scores.sqlite", "float32")
@@ -53,7 +53,7 @@ def label(job: Job) -> dict[str, Any]:
     elif job.train.texts:
         teacher = _from_rows(job, model, target, first)
     else:
-        teacher = _from_names(job, _cached(job, model, job.digest), target)
+        teacher = _from_names(job, with_cache(job, model, job.digest), target)
     facts = {"unlabelled_rows": 0, "valid": None, "test": None, **teacher.facts}
     if teacher.scores:
         _label_pool(job, teacher, target, blocks)
@@ -65,12 +65,8 @@ def label(job: Job) -> dict[str, Any]:
     return {**facts, "bytes": transformer.size_of(model.model), "texts_per_second": speed}
 
 
-def _cached(job: Job, encoder: Any, digest: str) -> Encode:
-    return cached(encoder, job.cache / f"{digest}-{encoder.precision}.sqlite", "float16")
-
-
 def _from_names(job: Job, encode: Encode, target: Target) -> _Teacher:
-    names = encode(_readable(job.descriptions))
+    names = encode(readable(job.descriptions))
     return _Teacher(
         encode,
         lambda _, vectors: zero_shot_scores(vectors, names, target),
@@ -82,15 +78,15 @@ def _from_rows(job: Job, encoder: Any, target: Target, pool: list[str]) -> _Teac
     """Cross-validation comes before fine-tuning, after which no labelled row would be new."""
     few = job.target_type == "label" and len(job.train.texts) <= FEW_ROWS
     tunes, real = few if job.tune is None else job.tune, _sampled(job)
-    rows, encode = _with_descriptions(job, real), _cached(job, encoder, job.digest)
-    vectors, setting, choice = _encoded(encode, rows.texts, "labelled"), Setting(0.0, 0.0), None
+    rows, encode = _with_descriptions(job, real), with_cache(job, encoder, job.digest)
+    vectors, setting, choice = encoded(encode, rows.texts, "labelled"), Setting(0.0, 0.0), None
     if few or not tunes:
         probe = Probe(rows, vectors, target, not job.augmented)
         judges = np.arange(len(rows.texts)) < len(real.texts)
         if job.target_type == "label":  # Nothing could get a label's only row right.
             judges &= np.bincount(rows.targets)[rows.targets] > 1
         pool = pool[:: len(pool) // _POOL_BEFORE_TUNING + 1] if tunes else pool
-        around = vectors[:0] if job.augmented else _encoded(encode, pool, "unlabelled")
+        around = vectors[:0] if job.augmented else encoded(encode, pool, "unlabelled")
         # Cross-validation knows nothing of what tuning will add, or of a label that has no rows.
         is_needed = bool(
             job.tune or (job.descriptions and len(set(real.targets)) < len(job.labels))
@@ -100,8 +96,8 @@ def _from_rows(job: Job, encoder: Any, target: Target, pool: list[str]) -> _Teac
     helps = setting.word_share < 1
     if tunes and helps:
         head, whole = target.fit(vectors, rows), _with_descriptions(job, job.train)
-        encode = _cached(job, encoder, encoder.fine_tune(job, whole, target, head))
-        probe = Probe(rows, _encoded(encode, rows.texts, "labelled"), target, False)
+        encode = with_cache(job, encoder, encoder.fine_tune(job, whole, target, head))
+        probe = Probe(rows, encoded(encode, rows.texts, "labelled"), target, False)
         # The calibration was for the frozen vectors. A few rows' student gains from surer labels.
         probe.setting = setting._replace(scale=(1 + few) / (1 - setting.word_share), bias=0.0)
     facts = {
@@ -150,14 +146,14 @@ def _sampled(job: Job) -> Labelled:
 
 def _with_descriptions(job: Job, rows: Labelled) -> Labelled:
     """A description counts as a row, or as a usual label's rows if its label has none."""
-    rows = rows._replace(texts=_readable(rows.texts))
+    rows = rows._replace(texts=readable(rows.texts))
     if not job.descriptions:
         return rows
     labels = np.arange(len(job.labels))
     totals = np.bincount(rows.targets, rows.weights, len(labels))
     weights = np.where(totals > 0, 1, np.median(totals[totals > 0]))
     return Labelled(
-        rows.texts + _readable(job.descriptions),
+        rows.texts + readable(job.descriptions),
         *map(np.concatenate, zip(rows[1:], (labels, weights, labels), strict=True)),
     )
 
@@ -171,7 +167,7 @@ def _label_pool(job: Job, teacher: _Teacher, target: Target, blocks: list[np.nda
     def chunks() -> Iterator[int]:
         assert teacher.scores
         for block in blocks:
-            texts, parts = _readable(job.folder.read_texts(job.starts[block])), []
+            texts, parts = readable(job.folder.read_texts(job.starts[block])), []
             for start in range(0, len(texts), CHUNK):
                 parts.append(teacher.encode(texts[start : start + CHUNK]))
                 yield len(parts[-1])
@@ -189,22 +185,11 @@ def _measured(
     assert teacher.scores
     parts = []
     for start in range(0, len(rows.texts), size):
-        texts = around + _readable(rows.texts[start : start + size])
+        texts = around + readable(rows.texts[start : start + size])
         parts.append(
-            teacher.scores(texts, _encoded(teacher.encode, texts, "held-out"))[len(around) :]
+            teacher.scores(texts, encoded(teacher.encode, texts, "held-out"))[len(around) :]
         )
     return {**target.metrics(np.concatenate(parts), rows.targets), "count": len(rows.texts)}
-
-
-def _encoded(encode: Encode, texts: Sequence[str], kind: str) -> np.ndarray:
-    chunks = [texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK)]
-    shown = progress(chunks, f"Embedding the {kind} texts", "text", len(texts), len)
-    return np.concatenate([encode(chunk) for chunk in shown])
-
-
-def _readable(texts: Any) -> list[str]:
-    """A tokenizer refuses a lone surrogate."""
-    return [text[:_MOST_CHARACTERS].encode(errors="replace").decode() for text in texts]
 
 
 def _speed(model: Encode, texts: list[str]) -> float:

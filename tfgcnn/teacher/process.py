@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import pickle
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.liveness import on_progress, report_progress
 from tfgcnn.base.log import logger
-from tfgcnn.teacher.job import Job
+from tfgcnn.teacher.job import ModelJob
 
 _START = """
 import sys
@@ -29,8 +30,8 @@ tfgcnn.teacher.process.work()
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
-def run(job: Job) -> dict[str, Any]:
-    """Returns what `labelling.label` does, and passes its notes and its error on."""
+def run(job: ModelJob) -> dict[str, Any]:
+    """Returns what the job's `work` does, and passes its notes and its error on."""
     process = subprocess.Popen(
         [sys.executable, f"-Xutf8={sys.flags.utf8_mode}", "-c", _START, *sys.path],
         env={**_QUIET, **os.environ},
@@ -90,10 +91,8 @@ def work() -> None:
     logger.handlers, logger.propagate = [Relay()], False
     logger.setLevel(level)
     on_progress(lambda: send("progress") if time.monotonic() - last_sent > 1 else None)
-    from tfgcnn.teacher.labelling import label
-
     try:
-        send("result", label(job))
+        send("result", pkgutil.resolve_name(job.work)(job))
     except UserError as error:
         send("error", error.for_command_line)
     except (MemoryError, RuntimeError) as error:  # PyTorch raises the second.

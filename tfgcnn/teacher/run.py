@@ -17,7 +17,7 @@ from tfgcnn.settings.data_flags import IN_MEMORY
 from tfgcnn.teacher import hub, inputs, model_labels, process
 from tfgcnn.teacher.augmentation import augmented
 from tfgcnn.teacher.cache import digest_of
-from tfgcnn.teacher.job import Job, Labelled, TeacherFolder
+from tfgcnn.teacher.job import EmbeddingJob, Job, Labelled, TeacherFolder
 
 Scanned = Mapping[str, ScannedData]
 
@@ -77,7 +77,7 @@ def run_teacher(
             seed=config.training.seed,
             device=config.devices.device,
             precision=config.devices.precision,
-            cache=_cache(folder, config),
+            cache=_cache(folder.work, config),
         )
         facts = process.run(job)
     except UserError:
@@ -89,6 +89,17 @@ def run_teacher(
     checks = {"digest": job.digest, "test_data": describe(splits).get("test")}
     files.write_json(folder.facts, {"name": name, **facts, **checks})
     files.discard(folder.work)
+
+
+def sentence_vectors(texts: list[str], config: Config) -> np.ndarray:
+    """Those of the frozen --teacher."""
+    hub.require_extra()
+    model, devices = hub.folder_of(name := str(config.teacher.teacher)), config.devices
+    with files.scratch() as scratch:
+        output, cache = Path(scratch, "vectors.npy"), _cache(Path(scratch), config)
+        about = name, model, digest_of(model), devices.device, devices.precision, cache
+        process.run(EmbeddingJob(*about, texts, output))
+        return np.load(output)
 
 
 def _write_texts(
@@ -118,9 +129,9 @@ def _inputs(config: Config, splits: Scanned) -> dict[str, Any]:
     return {**{name: flags[name] for name in names}, **describe(splits)}
 
 
-def _cache(folder: TeacherFolder, config: Config) -> Path:
+def _cache(scratch: Path, config: Config) -> Path:
     """Rows in memory leave nothing in the user's cache."""
     if IN_MEMORY not in config.flat().values():
         with contextlib.suppress(RuntimeError):
             return files.cache_folder() / "sentence-vectors"
-    return folder.work
+    return scratch

@@ -17,7 +17,7 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels import label_key
 from tfgcnn.teacher.fine_tuning import fine_tune
-from tfgcnn.teacher.job import Job, Labelled
+from tfgcnn.teacher.job import Job, Labelled, ModelJob
 from tfgcnn.teacher.targets import Linear, Target
 
 _BATCH = 64
@@ -25,7 +25,7 @@ _LOCAL = {"trust_remote_code": False, "local_files_only": True}
 
 
 class Encoder:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ModelJob) -> None:
         with _explained(job):
             self.model = sentence_transformers.SentenceTransformer(
                 str(job.model), device=_device(job), model_kwargs={"dtype": torch.float32}, **_LOCAL
@@ -100,12 +100,12 @@ def size_of(model: Any) -> int:
     return sum(weight.numel() * weight.element_size() for weight in model.parameters())
 
 
-def _device(job: Job) -> str:
+def _device(job: ModelJob) -> str:
     return "cuda" if job.device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 @contextlib.contextmanager
-def _explained(job: Job) -> Iterator[None]:
+def _explained(job: ModelJob) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The libraries raise many kinds for a model that they cannot read.

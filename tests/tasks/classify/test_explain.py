@@ -127,7 +127,7 @@ def test_a_terminal_gets_colours_and_none_of_the_texts_own_controls(monkeypatch)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
 
     def shown():
-        return explanations.with_explanations(result_formats.SCORES, True).line(result, 1)[-1]
+        return explanations.with_explanations(result_formats.SCORES, True).line(result)[-1]
 
     monkeypatch.setenv("NO_COLOR", "")
     assert shown() == "\x1b[38;5;16;48;5;39mgood\x1b[0m\\x1b[2J \x1b[38;5;16;48;5;215mbad\x1b[0m"

@@ -8,9 +8,10 @@ import pytest
 import tensorflow as tf
 
 import tfgcnn
-from flags.result_formats import _rankable
 from tests.helpers import assert_same, make_rows, probabilities, train_tiny
+from tfgcnn.api.result_columns import rankable
 from tfgcnn.inference.results import results_of
+from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.tasks.classify.calibration import fit_path_weights
 from tfgcnn.tasks.classify.metrics import confidence
 
@@ -35,10 +36,15 @@ def test_a_split_with_no_mistake_does_not_give_certainty():
     assert 0.9 < 1 / (1 + np.exp(-fitted["convolutions"])) < 0.99
 
 
+def confidence_metrics(chances, right, threshold):
+    ones = np.ones(len(right), int)
+    return confidence.metrics(confidence.Answers(ones, right, chances, ones), Thresholds(threshold))
+
+
 def test_calibration_error_uses_ten_bins_of_equal_mass():
     confidences = np.linspace(0.5, 0.99, 20).astype(np.float32)
     right = np.array([0, 1] * 5 + [1] * 10, float)
-    found = confidence.metrics(confidences[::-1], right[::-1], 0.9)
+    found = confidence_metrics(confidences[::-1], right[::-1], 0.9)
     assert_same(
         found["calibration_error"], np.abs((confidences - right).reshape(10, 2).mean(1)).mean()
     )
@@ -49,7 +55,7 @@ def test_calibration_error_uses_ten_bins_of_equal_mass():
 
 
 def test_tied_answers_are_calibrated_and_answered_together():
-    found = confidence.metrics(np.full(40, 0.75, np.float32), np.array([0.0, 1, 1, 1] * 10), 0.8)
+    found = confidence_metrics(np.full(40, 0.75, np.float32), np.array([0.0, 1, 1, 1] * 10), 0.8)
     assert found["calibration_error"] == 0
     assert {point["coverage"] for point in found["coverage_curve"]} == {1}
     assert found["abstention"] == {"threshold": 0.8, "coverage": 0, "accuracy": None}
@@ -110,15 +116,15 @@ def test_balanced_classes_give_a_doubtful_text_to_the_rare_label():
 
 def test_answers_that_float32_calls_certain_can_be_ranked_and_cut_by_a_typed_threshold(run):
     task, logits = run._model.task, tf.constant([[gap, 0.0, 0.0] for gap in range(18, 28)])
-    answers = {name: part.numpy() for name, part in task.answers(logits, 0).items()}
+    answers = {name: part.numpy() for name, part in task.answers(logits, Thresholds()).items()}
     answers["truncated"] = np.zeros(10, bool)
     results = functools.partial(results_of, answers, run._model.metadata(), None)
     assert len(set(answers["probabilities"][:, 0])) <= 2
     chances = np.array([result["probability"] for result in results(0)])
     np.testing.assert_allclose(1 - chances, 2 * np.exp(-np.arange(18, 28)), rtol=1e-3)
-    assert len({_rankable(chance) for chance in chances}) == 10
-    for point in confidence.metrics(chances, np.ones(10), 0)["coverage_curve"]:
+    assert len({rankable(chance) for chance in chances}) == 10
+    for point in confidence_metrics(chances, np.ones(10), 0)["coverage_curve"]:
         typed = float(str(point["rounded_threshold"]))
-        exported = task.answers(logits, typed)["label"].numpy() != b""
+        exported = task.answers(logits, Thresholds(typed))["label"].numpy() != b""
         predicted = [result["label"] is not None for result in results(typed)]
         assert exported.mean() == np.mean(predicted) == point["coverage"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from tfgcnn.data.formats import arff, delimited, excel, json_rows, markdown, parquet, plain, rasa
-from tfgcnn.data.formats.exports import doccano, label_studio, prodigy, spacy
+from tfgcnn.data.formats.exports import doccano, label_studio, prodigy, reviewed, spacy
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import first_bytes
 from tfgcnn.data.shards import suffix_of
@@ -38,7 +38,14 @@ READERS = (
     Reader(delimited.SUFFIXES, b"", delimited.read),
 )
 # A labelling tool writes any of those formats. The first of these that knows a table rewrites it.
-EXPORTS = (label_studio.read_tasks, label_studio.read_flat, prodigy.read, spacy.read, doccano.read)
+EXPORTS = (
+    reviewed.read,
+    label_studio.read_tasks,
+    label_studio.read_flat,
+    prodigy.read,
+    spacy.read,
+    doccano.read,
+)
 
 
 def file_table(path: str, options: ReadOptions) -> Table:

@@ -20,7 +20,7 @@ from tfgcnn.data.split import (
     stratified_split,
 )
 from tfgcnn.engine.group import ALONE, WorkerGroup
-from tfgcnn.engine.text.known_labels import UNSEEN_LABEL, match_labels, warn_of_other_labels
+from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE, match_labels, warn_of_other_labels
 from tfgcnn.engine.text.store import TokenStore, cached_store, temporary_store
 from tfgcnn.engine.text.vocabulary import Vocabulary, build_vocabulary
 from tfgcnn.settings.config import Config
@@ -67,7 +67,7 @@ def prepare(
     teacher's rows are added to the training rows last, so they are never held out.
     """
     given, seed = list(splits["train"].label_counts), config.training.seed
-    labels = sorted([*given, *kept_labels]) if kept_labels else given
+    labels = sorted([*splits["train"].classes, *kept_labels])
     labels = list(splits[TAUGHT].label_counts) if TAUGHT in splits else labels
     flags = config.flat()
     parts = {
@@ -115,6 +115,9 @@ def prepare(
         else:
             classes = given if config.target_type in ("label", "soft") else []
             _explain_split(held_out, classes, fraction, unit)
+    if _is_mostly_out_of_scope(parts["valid"], labels):
+        logger.warning(f"Under {FEWEST_VALID_ROWS} validation rows are in scope. {_NO_VALIDATION}")
+        parts["train"], parts["valid"] = uncut, uncut._replace(rows=uncut.rows[:0])
     names = [name for name in ("train", "valid", "test") if name in parts and len(parts[name].rows)]
     sizes = ", ".join(f"{len(parts[name].rows):,} {name}" for name in names)
     if TAUGHT in splits:
@@ -129,6 +132,13 @@ def prepare(
     named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
     logger.info(f"{'Texts' if len(store.sides) == 1 else 'Rows'}: {sizes}.{named}")
     return Prepared(labels, {name: parts[name] for name in names}, uncut)
+
+
+def _is_mostly_out_of_scope(valid: Part, labels: Sequence[str]) -> bool:
+    if not (valid.data.reject_label and len(valid.rows)):
+        return False
+    label_ids = match_labels(valid.data, labels)[0][valid.store.labels[valid.rows]]
+    return int(np.sum(label_ids != OUT_OF_SCOPE)) < FEWEST_VALID_ROWS
 
 
 def _with_model_labels(data: ScannedData, real: Part, config: Config, group: WorkerGroup) -> Part:
@@ -174,7 +184,7 @@ def _without(known_texts: ArrayLike, valid: Part, labels: Sequence[str]) -> Part
         )
         label_ids = match_labels(valid.data, labels)[0][valid.store.labels[fresh]]
         label_ids = fresh if valid.data.target_type == "multi_label" else label_ids
-        if np.count_nonzero(label_ids != UNSEEN_LABEL) < FEWEST_VALID_ROWS:
+        if np.count_nonzero(label_ids >= 0) < FEWEST_VALID_ROWS:
             logger.warning(
                 f"Under {FEWEST_VALID_ROWS} rows with known labels remain. {_NO_VALIDATION}"
             )

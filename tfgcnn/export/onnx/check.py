@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.tasks.classify.cascade import Cascade
 from tfgcnn.tasks.classify.models.classifier import NETWORK
 from tfgcnn.tasks.classify.task import ClassifierTask
@@ -67,5 +68,5 @@ def _expected(
         del scores[NETWORK]
         logits, leads = cascade.logits(task.model.path_weights(scores).numpy(), logits)
         comparable = abs(leads - cascade.margin) > _TOLERANCE
-    answers = task.answers(tf.constant(logits), 0.0)
+    answers = task.answers(tf.constant(logits), Thresholds())
     return answers["probabilities" if task.labels else "value"].numpy(), comparable

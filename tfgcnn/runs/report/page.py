@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 import markupsafe
 
-from tfgcnn.base import files
+from tfgcnn.base import files, formatting
 from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure, shaded, teacher_and_student
 from tfgcnn.base.log import counted, printable
 from tfgcnn.base.version import VERSION
@@ -45,9 +45,16 @@ class Matrix(NamedTuple):
 
 
 def write_report(
-    folder: RunFolder, record: RunRecord, metrics: Metrics, findings: Findings | None
+    folder: RunFolder,
+    record: RunRecord,
+    metrics: Metrics,
+    findings: Findings | None,
+    audit: Any = None,
 ) -> None:
-    """`findings` are those on the test data, or else the validation data, if that could be read."""
+    """`findings` are those on the test data, or else the validation data, if that could be read.
+
+    `audit` is that of --folds.
+    """
     splits = {name: metrics[split] for split, name in SPLIT_NAMES.items() if metrics[split]}
     judged = next(reversed(splits), None)
     figures, found = splits[judged] if judged else {}, findings or Findings()
@@ -68,6 +75,7 @@ def write_report(
         by_label=by_label[:_TABLE_LABELS],
         more_labels=len(by_label[_TABLE_LABELS:]),
         findings=findings,
+        audit=audit,
         matrix=_matrix(found.confusions, {name: scores["support"] for name, scores in by_label}),
         confusions=collections.Counter(mistakes).most_common(_CONFUSIONS),
         trust=_trust(found, figures),
@@ -151,7 +159,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(figure=figure, counted=counted, shaded=shaded, grouped="{:,}".format)
-    return environment.get_template("page.html", globals={"box": charts})
+    return environment.get_template("page.html", globals={"box": charts, "words_for": formatting})
 
 
 def _visible(value: Any) -> Any:

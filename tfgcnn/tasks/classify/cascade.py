@@ -43,13 +43,20 @@ def can_cascade(task: ClassifierTask) -> bool:
     return isinstance(task, SingleLabel) and task.model.linear is not None
 
 
+def linear_and_full(
+    task: ClassifierTask, scores: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The logits of the linear path alone, and of the whole model."""
+    mix = task.model.path_weights.as_dict()
+    linear = np.sum([mix[name] * scores[name] for name in mix if name != NETWORK], axis=0)
+    return linear, linear + mix[NETWORK] * scores[NETWORK]
+
+
 def fit_cascade(
     task: ClassifierTask, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
 ) -> Cascade:
     """Takes each path's float [rows, outputs], the targets, and the rows' weights."""
-    mix, rows = task.model.path_weights.as_dict(), np.arange(len(targets))
-    linear = np.sum([mix[name] * scores[name] for name in mix if name != NETWORK], axis=0)
-    full = linear + mix[NETWORK] * scores[NETWORK]
+    (linear, full), rows = linear_and_full(task, scores), np.arange(len(targets))
     chances = np.exp(full - full.max(axis=1, keepdims=True))
     losses = (1 - chances[rows, linear.argmax(axis=1)]) / chances.sum(axis=1)
     leads = _leads(linear)

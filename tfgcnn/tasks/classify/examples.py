@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.batches import bucket_length
+from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE, match_labels
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.prepare import UNSEEN_LABEL, Part, match_labels
+from tfgcnn.engine.text.prepare import Part
 from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import PADDING_ID
 
@@ -22,9 +23,9 @@ class Examples:
     Attributes:
         word_ids: the vocabulary's id for each of the store's words, and then padding.
         spellings: the same words as bytes, if the model reads them.
-        label_ids: the model's output for each of the store's labels, or UNSEEN_LABEL.
+        label_ids: the model's output for each of the store's labels, or a negative number.
         unseen_labels: the number of rows with each label that the model lacks.
-        threshold: the --threshold that their metrics are for.
+        threshold: the --threshold that their metrics are for, or None for the model's own.
     """
 
     store: TokenStore
@@ -34,11 +35,11 @@ class Examples:
     label_ids: np.ndarray
     unseen_labels: dict[str, int]
     outputs: int
-    threshold: float = 0.0
+    threshold: float | None = None
 
     @classmethod
     def of(
-        cls, part: Part, lexicon: Lexicon, labels: Sequence[str], threshold: float = 0.0
+        cls, part: Part, lexicon: Lexicon, labels: Sequence[str], threshold: float | None = None
     ) -> "Examples":
         data, store, rows = part
         label_ids, unseen = match_labels(data, labels)
@@ -75,11 +76,14 @@ class Examples:
             batch["weight"] = self.weights(rows)
         if self.store.amounts:
             batch["targets"] = self.targets(rows)
-            batch["threshold"] = np.full(len(rows), self.threshold, np.float32)
+            batch["threshold"] = np.full(len(rows), self.threshold or 0, np.float32)
         return batch
 
     def labels(self, rows: np.ndarray) -> np.ndarray:
         return self.label_ids[self.store.labels[rows]]
+
+    def in_scope(self) -> "Examples":
+        return dataclasses.replace(self, rows=self.rows[self.labels(self.rows) != OUT_OF_SCOPE])
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
         """Returns float32 [rows]. Their mean over all of these examples is 1."""
@@ -116,5 +120,5 @@ class Examples:
             amounts = store.amounts.take(rows)
         else:
             labels, amounts = self.labels(rows), np.ones(len(rows))
-        seen = labels != UNSEEN_LABEL
+        seen = labels >= 0
         return owners[seen], labels[seen], amounts[seen]

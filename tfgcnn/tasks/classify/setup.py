@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tfgcnn.base.log import logger
+from tfgcnn.data.labels import label_key
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.engine.task import Batches
@@ -45,8 +46,9 @@ def set_up(
     splits: Mapping[str, ScannedData], config: Config, devices: Devices, fold: int | None
 ) -> Setup:
     earlier = WarmStart.of(config.model.init_from)
-    given, drops = list(splits["train"].label_counts), config.model.drop_labels
+    given, drops = splits["train"].classes, config.model.drop_labels
     kept = [] if drops else earlier.labels_missing_from(given)
+    kept = [x for x in kept if label_key(x) != label_key(config.target.reject_label or "")]
     labels, parts, uncut = prepare(splits, config, fold, earlier.lexicon.texts, devices.group, kept)
     earlier.announce(given, drops)
     pretrained = None
@@ -76,7 +78,7 @@ def _setup(
     if pretrained:
         lexicon = dataclasses.replace(lexicon, pieces=pretrained.keys)
     _announce(lexicon)
-    threshold = config.target.threshold
+    threshold = config.target.threshold or None
     examples = {
         split: Examples.of(part, lexicon, labels, threshold) for split, part in parts.items()
     }

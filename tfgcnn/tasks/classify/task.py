@@ -14,6 +14,7 @@ from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import Adagrad, RateMultiplier, Tensors, Totals
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.training.feed import traced_once
+from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.model_flags import ModelConfig
@@ -49,6 +50,7 @@ class ClassifierTask(abc.ABC):
     ) -> None:
         """With no `labels` there is one output."""
         self.config, self.labels = config, list(labels)
+        self.abstention = Thresholds(config.target.threshold)
         self.usual_length = config.training.base_epochs, TASKS["classify"].fewest_steps
         # After a warm start: the outputs that it kept with no rows to train on, and the new ones.
         self.without_rows = self.added = np.zeros(max(len(labels), 1), bool)
@@ -140,7 +142,7 @@ class ClassifierTask(abc.ABC):
         """Weighs the paths, by their float [rows, outputs] on validation rows of those weights."""
 
     @abc.abstractmethod
-    def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
+    def answers(self, logits: tf.Tensor, thresholds: Thresholds) -> Tensors:
         """The export's outputs."""
 
     @abc.abstractmethod

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,10 @@ from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.inference.predictor import Predictor
 from tfgcnn.inference.results import Results
+from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.catalog import TARGETS, class_of
-from tfgcnn.tasks.classify.cascade import can_cascade, fit_cascade
+from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade, linear_and_full
 from tfgcnn.tasks.classify.compact import make_compact
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.findings import Tally
@@ -59,11 +60,13 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             task.model.path_weights.set(self.record.mix)
         if self.record.thresholds and isinstance(task, MultiLabel):
             task.set_thresholds(self.record.thresholds)
+        if self.record.abstention:
+            task.abstention = Thresholds(**self.record.abstention)
         return task
 
     @functools.cached_property
     def _serving(self) -> Serving:
-        return Serving(self._exported, self.record.config.target.threshold)
+        return Serving(self._exported, self.task.abstention)
 
     @functools.cached_property
     def _exported(self) -> ClassifierTask:
@@ -80,7 +83,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         tunes = isinstance(self.task, MultiLabel) and not record.thresholds
         if not (mixes or tunes):
             return
-        scores, targets, weights = self.path_scores(valid.examples)
+        scores, targets, weights = self.path_scores(valid.examples.in_scope())
         if mixes:
             fitted = self.task.fit_path_weights(scores, targets, weights)
             self.record = dataclasses.replace(record, mix=fitted)
@@ -101,6 +104,24 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             self.record = dataclasses.replace(self.record, thresholds=tuned)
             logger.info(f"Thresholds tuned on the validation data: {min(tuned)} to {max(tuned)}.")
         self._as_fitted(self.task)
+
+    def keep_thresholds(self, chosen: Thresholds) -> None:
+        """Makes them the run's own. It must not have predicted yet."""
+        if isinstance(self.task, MultiLabel):
+            self.record = dataclasses.replace(self.record, thresholds=self.task.thresholds(chosen))
+        else:
+            self.record = dataclasses.replace(self.record, abstention=chosen._asdict())
+        self._as_fitted(self.task)
+
+    def held_out_answers(
+        self, valid: Labelled, cascade: Cascade | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities and the targets, both [rows, labels], of what `path_scores` takes."""
+        scores, targets, _ = self.path_scores(valid.examples)
+        linear, logits = linear_and_full(self.task, scores)
+        logits = cascade.logits(linear, logits)[0] if cascade else logits
+        answers = self.task.answers(tf.constant(logits, tf.float32), Thresholds())
+        return answers["probabilities"].numpy(), targets
 
     def path_scores(
         self, examples: Examples
@@ -143,16 +164,19 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
     def _batches(
         self, part: Part, batch_size: int | None, threshold: float | None = None
     ) -> Labelled:
-        examples = Examples.of(part, self.lexicon, self.record.labels, self._threshold(threshold))
+        if threshold is None:
+            threshold = self.record.config.target.threshold or None
+        examples = Examples.of(part, self.lexicon, self.record.labels, threshold)
         return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
 
     def predict(self, rows: Sequence[Texts], **settings: Any) -> Results:
-        return self._predictor.predict(rows, **settings)
+        return self.predictor.predict(rows, **settings)
 
     @functools.cached_property
-    def _predictor(self) -> Predictor:
-        # Unlike an export, a run keeps its tuned thresholds, for a --threshold of 0.
-        metadata = dataclasses.replace(self.metadata(threshold=0), threshold=self._threshold(None))
+    def predictor(self) -> Predictor:
+        metadata = self.metadata()
+        if isinstance(self.task, MultiLabel):  # Unlike an export, it keeps them for --threshold=0.
+            metadata = dataclasses.replace(metadata, thresholds=self.task.thresholds(Thresholds()))
         return Predictor(metadata, self._outputs, functools.partial(roles_of, kind=metadata.tokens))
 
     def _outputs(self, *sides: list[bytes]) -> dict[str, np.ndarray]:
@@ -169,7 +193,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
     ) -> Findings | None:
         if data is None or batches is None:
             return None
-        target_type, places = self.record.config.target_type, batches.examples.rows
+        target_type, places = self.record.config.target_type, batches.examples.in_scope().rows
         tally, rows = (
             Tally(target_type, self.record.labels, len(places)),
             data.rows_at(places.tolist()),
@@ -181,27 +205,28 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             cases, longest = tally.findings.cases, 6 * self.record.config.text.max_length
             costs = [min(sum(map(len, case.row.texts)), longest) ** 2 for case in cases]
             cases = cases[: 1 + np.searchsorted(np.cumsum(costs), _EXPLAINED_SQUARES)]
-            self._predictor.explain(
+            self.predictor.explain(
                 [case.row.texts for case in cases], [case.result for case in cases]
             )
         return tally.findings
 
     def servable(self, task: ClassifierTask, **settings: Any) -> Servable:
         usual = task is self._exported and not settings
-        serving = (
-            self._serving if usual else Serving(task, self._threshold(settings.get("threshold")))
-        )
+        serving = self._serving if usual else Serving(task, self._thresholds(settings))
         return Servable(serving, {"serving_default": serving.serve}, serving.inputs)
 
     def metadata(self, **settings: Any) -> Metadata:
-        task, threshold = self.task, self._threshold(settings.get("threshold"))
+        task, asked = self.task, self._thresholds(settings)
         return dataclasses.replace(
             super().metadata(),
-            threshold=threshold,
-            thresholds=task.thresholds(threshold) if isinstance(task, MultiLabel) else None,
+            threshold=asked.overall,
+            thresholds=task.thresholds(asked) if isinstance(task, MultiLabel) else asked.by_label,
+            scope_threshold=asked.scope,
+            reject_label=settings.get("reject_label", task.config.target.reject_label),
             spread=task.spread if isinstance(task, Number) else None,
             channels=task.config.model.embedding_dim,
         )
 
-    def _threshold(self, given: float | None) -> float:
-        return self.record.config.target.threshold if given is None else given
+    def _thresholds(self, settings: Mapping[str, Any]) -> Thresholds:
+        """An export may have chosen its own."""
+        return settings.get("thresholds") or self.task.abstention.under(settings.get("threshold"))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import sacrebleu
 
+from tfgcnn.base import intervals
 from tfgcnn.base.formatting import Metrics
 
 Tokens = Sequence[str]
@@ -16,6 +17,7 @@ def compared(outputs: Sequence[Tokens], targets: Sequence[Tokens], joiner: str) 
     written, wanted = ([joiner.join(tokens) for tokens in side] for side in (outputs, targets))
     return {
         "exact_match": edits.count(0) / len(edits),
+        "interval": intervals.of_share(edits.count(0), len(edits)),
         "token_error_rate": sum(edits) / max(sum(map(len, targets)), 1),
         # Without `force`, it warns of a space before a full stop.
         "bleu": float(sacrebleu.BLEU(force=True).corpus_score(written, [wanted]).score),

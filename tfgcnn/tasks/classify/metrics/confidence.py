@@ -1,29 +1,67 @@
-"""How far a classifier's probabilities can be believed, and what abstaining would gain."""
+"""How far a classifier's probabilities can be believed, and what abstaining gains."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.inference.results import abstains
+from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE
+from tfgcnn.inference.thresholds import Thresholds, shortest_between
 
 _BINS = 10
 
 
-def metrics(confidences: np.ndarray, right: np.ndarray, threshold: float) -> Metrics:
-    """Takes the probability of each text's answer, and 1 where that answer is right."""
+class Answers(NamedTuple):
+    """Each text's `true` label, and what `likeliest_answers` gives for it."""
+
+    true: np.ndarray
+    given: np.ndarray
+    chances: np.ndarray
+    scopes: np.ndarray
+
+
+def metrics(answers: Answers, thresholds: Thresholds) -> Metrics:
+    inside, right = answers.true != OUT_OF_SCOPE, answers.given == answers.true
+    kept = ~thresholds.abstain(answers.given, answers.chances, answers.scopes)
+    found = _calibration(answers.chances[inside], right[inside]) if inside.any() else {}
+    if found and any(thresholds):
+        least = None if thresholds.by_label else thresholds.overall
+        found["abstention"] = _answering(least, right[inside], kept[inside])
+    if not inside.all():
+        found["out_of_scope"] = {
+            "count": int(np.sum(~inside)),
+            "auroc": auroc(answers.scopes, inside),
+            "probability_auroc": auroc(answers.chances, inside),
+            "rejected": float(np.mean(~kept[~inside])),
+            "in_scope_kept": float(kept[inside].mean()) if inside.any() else None,
+        }
+    return found
+
+
+def auroc(scores: np.ndarray, inside: np.ndarray) -> float | None:
+    """The chance that a row which is `inside` scores above one that is not. A tie counts half."""
+    if not inside.any():
+        return None
+    others = np.sort(scores[~inside])
+    beaten = others.searchsorted(scores[inside]) + others.searchsorted(scores[inside], "right")
+    return float(beaten.mean() / 2 / len(others))
+
+
+def _answering(least: float | None, right: np.ndarray, kept: np.ndarray) -> Metrics:
+    accuracy = float(right[kept].mean()) if kept.any() else None
+    return {"threshold": least, "coverage": float(kept.mean()), "accuracy": accuracy}
+
+
+def _calibration(confidences: np.ndarray, right: np.ndarray) -> Metrics:
     order = np.lexsort((right, -confidences))
     confidences, right = confidences[order], right[order]
-
-    def answering(least: float) -> Metrics:
-        answered = right[~abstains(confidences, least)]
-        accuracy = float(answered.mean()) if len(answered) else None
-        return {"threshold": least, "coverage": len(answered) / len(right), "accuracy": accuracy}
 
     def point(last: int) -> Metrics:
         least = float(confidences[last])
         below = float(confidences[confidences < least].max(initial=0))
-        return {**answering(least), "rounded_threshold": _shortest_between(below, least)}
+        answering = _answering(least, right, confidences >= least)
+        return {**answering, "rounded_threshold": shortest_between(below, least)}
 
     # Tied texts share their hits, or the order within a tie would show as an error.
     _, ties, sizes = np.unique(confidences, return_inverse=True, return_counts=True)
@@ -32,13 +70,4 @@ def metrics(confidences: np.ndarray, right: np.ndarray, threshold: float) -> Met
     return {
         "calibration_error": float(sum(abs(part.sum()) for part in gaps) / len(right)),
         "coverage_curve": list(map(point, lasts)),
-        **({"abstention": answering(threshold)} if threshold else {}),
     }
-
-
-def _shortest_between(below: float, least: float) -> float:
-    """A threshold to type, which answers just the texts that `least` does."""
-    # The batch that a text is in moves its probability a little, so this keeps clear of both.
-    margin = (least - below) / 4
-    rounded = (round((below + least) / 2, decimals) for decimals in range(1, 17))
-    return next((x for x in rounded if below + margin < x < least - margin), least)

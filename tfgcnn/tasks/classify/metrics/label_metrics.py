@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tfgcnn.base import intervals
 from tfgcnn.base.formatting import Metrics
 
 Totals = Mapping[str, np.ndarray]
@@ -13,14 +14,18 @@ def from_totals(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]
     """`unseen` counts the rows of each label that the model lacks.
 
     Those rows are wrong in every figure but the loss, which would be infinite and leaves them out.
+    Rows of the --reject_label count in none.
     """
+    if not (count := int(totals["count"] - totals["out_of_scope"])):
+        return {"count": 0, "loss": 0.0, "accuracy": None}
     metrics: Metrics = {
-        "count": int(totals["count"]),
+        "count": count,
         "loss": float(totals["loss"] / totals["seen"]) if totals["seen"] else None,
-        "accuracy": float(totals["correct"] / totals["count"]),
+        "accuracy": float(totals["correct"] / count),
     }
     if "support" not in totals:  # Training steps do not count by label.
         return metrics
+    metrics["interval"] = intervals.of_share(float(totals["correct"]), count)
     return {**metrics, **by_label(totals, labels, unseen)}
 
 
@@ -36,7 +41,9 @@ def of_several(
     for label, least in zip(labels, thresholds, strict=True):
         metrics["per_label"][label]["threshold"] = least
     everything = totals["predicted"].sum() + totals["support"].sum() + sum(unseen.values())
-    return {"micro_f1": float(2 * totals["hits"].sum() / max(everything, 1)), **metrics}
+    micro = float(2 * totals["hits"].sum() / max(everything, 1))
+    interval = intervals.of_ratio(micro, everything, totals["products"])
+    return {"micro_f1": micro, "interval": interval, **metrics}
 
 
 def by_label(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]) -> Metrics:

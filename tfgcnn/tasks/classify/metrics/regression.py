@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tfgcnn.base import intervals
 from tfgcnn.base.formatting import Metrics
 
 _LEAST_SPREAD = 1e-5  # Answers that differ by less may differ only by rounding.
@@ -17,5 +18,6 @@ def metrics(answers: np.ndarray, targets: np.ndarray, spread: float) -> Metrics:
         "loss": float(np.square((answers - targets) / spread).mean()),
         "pearson": float(np.corrcoef(answers, targets)[0, 1]) if varied else None,
         "rmse": math.sqrt(np.square(answers - targets).mean()),
+        "interval": intervals.of_root_mean(np.square(answers - targets)),
         "mae": float(np.abs(answers - targets).mean()),
     }

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import Tensors, Totals
+from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.metrics import label_metrics
@@ -29,9 +30,9 @@ class MultiLabel(ClassifierTask):
     def set_thresholds(self, thresholds: Sequence[float]) -> None:
         self.model.thresholds.values.assign(np.array(thresholds))
 
-    def thresholds(self, threshold: float) -> list[float]:
-        """Each label's under that --threshold, in the fewest digits that give its float32."""
-        return [float(str(least)) for least in self._least(threshold)]
+    def thresholds(self, asked: Thresholds) -> list[float]:
+        """Each label's under those, in the fewest digits that give its float32."""
+        return [float(str(least)) for least in self._tensor_least(_asked(asked)).numpy()]
 
     def prepare_for(self, train: Examples) -> None:
         """Each label starts as common as it is."""
@@ -42,7 +43,7 @@ class MultiLabel(ClassifierTask):
 
     def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
         examples = batches.examples
-        least = self.thresholds(examples.threshold) if "support" in totals else []
+        least = self.thresholds(Thresholds(examples.threshold or 0)) if "support" in totals else []
         return label_metrics.of_several(totals, self.labels, examples.unseen_labels, least)
 
     def fit_path_weights(
@@ -54,10 +55,10 @@ class MultiLabel(ClassifierTask):
         each = np.repeat(weights, targets.shape[1])
         return calibration.fit_path_weights(against, choices, each, self.model.path_weights.first)
 
-    def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
+    def answers(self, logits: tf.Tensor, thresholds: Thresholds) -> Tensors:
         """`labels` has the given ones, the likeliest first, and then empty strings."""
         probabilities, names = tf.sigmoid(logits), tf.constant(self.labels)
-        least = self._tensor_least(tf.constant(threshold, tf.float32))
+        least = self._tensor_least(_asked(thresholds))
         chances = tf.where(probabilities >= least, probabilities, -1.0)
         chances, order = tf.math.top_k(chances, len(self.labels))
         return {
@@ -78,11 +79,18 @@ class MultiLabel(ClassifierTask):
             return {}
         given = tf.sigmoid(logits) >= self._tensor_least(tf.expand_dims(batch["threshold"], 1))
         true = batch["targets"] > 0
-        return {"predicted": total(given), "support": total(true), "hits": total(given & true)}
+        sizes = [
+            reduced(tf.reduce_sum, tf.cast(x, tf.float32)) for x in (given & true, given, true)
+        ]
+        terms = tf.stack([2 * sizes[0], sizes[1] + sizes[2]], axis=1)  # Of each row's F1.
+        sums = {"predicted": given, "support": true, "hits": given & true}
+        sums["products"] = tf.expand_dims(terms, 1) * tf.expand_dims(terms, 2)
+        return {name: total(values) for name, values in sums.items()}
 
     def _tensor_least(self, threshold: Any) -> tf.Tensor:
         """A --threshold other than 0 takes the place of every label's own."""
         return tf.where(threshold > 0, threshold, self.model.thresholds.values.value)
 
-    def _least(self, threshold: float) -> np.ndarray:
-        return self._tensor_least(tf.constant(threshold, tf.float32)).numpy()
+
+def _asked(thresholds: Thresholds) -> tf.Tensor:
+    return tf.constant(thresholds.by_label or thresholds.overall, tf.float32)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.task import EACH, Tensors, Totals
+from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.metrics import regression
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
@@ -62,7 +63,7 @@ class Number(ClassifierTask):
         )
         return dict(zip(first, fitted.tolist(), strict=True))
 
-    def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
+    def answers(self, logits: tf.Tensor, thresholds: Thresholds) -> Tensors:
         return {"value": self._values(logits)}
 
     def _first_path_weights(self) -> Mapping[str, float]:

@@ -8,7 +8,8 @@ import tensorflow as tf
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import EACH, Tensors, Totals
-from tfgcnn.engine.text.known_labels import UNSEEN_LABEL
+from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE
+from tfgcnn.inference.thresholds import LEAST_PROBABILITY, Thresholds
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.metrics import confidence, confusion, label_metrics
@@ -25,7 +26,11 @@ _FIRST_PAIR_WEIGHTS = {NETWORK: 0.5, "margins": 1.0}
 
 
 class SingleLabel(ClassifierTask):
-    """A row of probabilities is judged by its likeliest label, in all but the loss."""
+    """A row of probabilities is judged by its likeliest label, in all but the loss.
+
+    An out-of-scope row teaches the network that all labels are equally likely (Hendrycks et al.
+    2019, arXiv 1812.04606), and the linear path that none is right.
+    """
 
     _class_weights: np.ndarray | None = None
 
@@ -35,11 +40,13 @@ class SingleLabel(ClassifierTask):
 
     def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
         metrics = label_metrics.from_totals(totals, self.labels, batches.examples.unseen_labels)
-        if EACH + "right" in totals:
-            by_row = totals[EACH + "confidence"], totals[EACH + "right"]
-            metrics.update(confidence.metrics(*by_row, batches.examples.threshold))
-        if "correct_alone" in totals:
-            shares = (totals["correct_alone"] / totals["count"]).tolist()
+        if EACH + "true" in totals:
+            true, given, *rest = (totals[EACH + name] for name in confidence.Answers._fields)
+            answers = confidence.Answers(true.astype(int), given.astype(int), *rest)
+            thresholds = self.abstention.under(batches.examples.threshold)
+            metrics.update(confidence.metrics(answers, thresholds))
+        if "correct_alone" in totals and metrics["count"]:
+            shares = (totals["correct_alone"] / metrics["count"]).tolist()
             metrics["accuracy_alone"] = dict(zip(("network", "linear"), shares, strict=True))
         return metrics
 
@@ -65,13 +72,17 @@ class SingleLabel(ClassifierTask):
             scores, targets, row_weights, self.model.path_weights.first
         )
 
-    def answers(self, logits: tf.Tensor, threshold: float) -> Tensors:
-        """A text whose likeliest label is below `threshold` gets an empty `label`."""
+    def answers(self, logits: tf.Tensor, thresholds: Thresholds) -> Tensors:
+        """A text that is below a threshold gets an empty `label`."""
         probabilities, names = tf.nn.softmax(logits), tf.constant(self.labels)
-        label = tf.gather(names, tf.argmax(probabilities, axis=1))
-        unsure = _confidence(probabilities) < tf.constant(threshold, tf.float64)
+        given = tf.argmax(probabilities, axis=1)
+        least = tf.constant(thresholds.by_label or thresholds.overall, tf.float64)
+        least = tf.gather(least, given) if thresholds.by_label else least
+        unsure = _confidence(probabilities) < least
+        if thresholds.scope:
+            unsure |= _scope_scores(probabilities) < tf.constant(thresholds.scope, tf.float64)
         return {
-            "label": tf.where(unsure, "", label),
+            "label": tf.where(unsure, "", tf.gather(names, given)),
             "probabilities": probabilities,
             "classes": for_each_row(names, logits),
         }
@@ -88,40 +99,51 @@ class SingleLabel(ClassifierTask):
         self, logits: tf.Tensor, targets: tf.Tensor, batch: Tensors
     ) -> tuple[tf.Tensor, tf.Tensor]:
         logs, smoothing = tf.nn.log_softmax(logits), self.config.target.label_smoothing
-        soft = "targets" in batch
-        losses = -(reduced(tf.reduce_sum, targets * logs) if soft else _at(logs, batch["label"]))
-        if not smoothing:
+        dense, rejects = self._needs_all_labels(batch), self.config.target.reject_label
+        losses = -(reduced(tf.reduce_sum, targets * logs) if dense else _at(logs, batch["label"]))
+        if not (smoothing or rejects):
             return losses, losses
+        shares = tf.where(batch["label"] == OUT_OF_SCOPE, 1.0, smoothing) if rejects else smoothing
         # A label that is spared takes no part in the row, so gets no share of its target.
         even = np.where(self.without_rows, 0, 1 / np.sum(~self.without_rows)).astype(np.float32)
-        return losses, (1 - smoothing) * losses - smoothing * tf.linalg.matvec(logs, even)
+        return losses, (1 - shares) * losses - shares * tf.linalg.matvec(logs, even)
 
     def _margin_losses(self, margins: tf.Tensor, targets: tf.Tensor, batch: Tensors) -> tf.Tensor:
         """For one label, the same in a third of the passes over all labels."""
-        if "targets" in batch:
+        if self._needs_all_labels(batch):
             return super()._margin_losses(margins, targets, batch)
         own, over = _at(margins, batch["label"]), tf.square(tf.nn.relu(1 + margins))
         others = reduced(tf.reduce_sum, over) - _at(over, batch["label"])
         return others + tf.square(tf.nn.relu(1 - own))
 
+    def _needs_all_labels(self, batch: Tensors) -> bool:
+        return "targets" in batch or bool(self.config.target.reject_label)
+
     def _row_weights(self, targets: tf.Tensor) -> tf.Tensor | float:
-        weights = self._class_weights
-        return 1.0 if weights is None else tf.reduce_sum(targets * weights, axis=1)
+        if self._class_weights is None:
+            return 1.0
+        weights = tf.reduce_sum(targets * self._class_weights, axis=1)
+        return tf.where(weights > 0, weights, 1.0)  # An out-of-scope row has no target.
 
     def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
         labels = batch["label"]
         right = _is_right(logits, labels)
-        totals = {"seen": total(tf.not_equal(labels, UNSEEN_LABEL)), "correct": total(right)}
+        outside = tf.equal(labels, OUT_OF_SCOPE)
+        totals = {"seen": total(labels >= 0), "correct": total(right)}
+        totals["out_of_scope"] = total(outside)
         if scores is None:
             return totals
-        totals[EACH + "right"] = right
-        totals[EACH + "confidence"] = _confidence(tf.nn.softmax(logits))
+        chances, predicted = tf.nn.softmax(logits), tf.argmax(logits, axis=1, output_type=tf.int32)
+        answers = confidence.Answers(
+            labels, predicted, _confidence(chances), _scope_scores(chances)
+        )
+        totals |= {EACH + name: tf.cast(x, tf.float64) for name, x in answers._asdict().items()}
         if linear := {name: part for name, part in scores.items() if name != NETWORK}:
             alone = scores[NETWORK], self.model.path_weights(linear)
             totals["correct_alone"] = tf.stack([total(_is_right(part, labels)) for part in alone])
         # A segment sum drops negative ids, and with them the rows of unseen labels.
         classes, ones = len(self.labels), tf.ones_like(right)
-        predicted = tf.argmax(logits, axis=1, output_type=tf.int32)
+        predicted = tf.where(outside, -1, predicted)
         totals["support"] = tf.math.unsorted_segment_sum(ones, labels, classes)
         totals["predicted"] = tf.math.unsorted_segment_sum(ones, predicted, classes)
         totals["hits"] = tf.math.unsorted_segment_sum(right, labels, classes)
@@ -140,6 +162,12 @@ def _confidence(probabilities: tf.Tensor) -> tf.Tensor:
     """The likeliest label's probability, float64 [batch], as `results.widened` gives it."""
     wide = tf.cast(probabilities, tf.float64)
     return tf.reduce_max(wide, axis=1) / tf.reduce_sum(wide, axis=1)
+
+
+def _scope_scores(probabilities: tf.Tensor) -> tf.Tensor:
+    """As `thresholds.scope_scores` gives them."""
+    logs = tf.math.log(tf.maximum(tf.cast(probabilities, tf.float64), LEAST_PROBABILITY))
+    return tf.reduce_max(logs, axis=1) - tf.reduce_sum(logs, axis=1) / logs.shape[1]
 
 
 def _at(values: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:

@@ -35,7 +35,7 @@ public final class Classify {
 
   /** The JSON in the file's metadata. */
   record About(int format_version, String target, boolean pairs, List<String> labels,
-      double threshold, float[] thresholds) {}
+      double threshold, float[] thresholds, double scope_threshold) {}
 
   public static void main(String[] args) {
     if (args.length != 1) fail("Usage: Classify model.onnx < texts.txt");
@@ -103,7 +103,13 @@ public final class Classify {
           .map(about.labels()::get).toList());
     } else {
       int best = ranked.get(0);
-      result.put("label", chances[best] < about.threshold() ? null : about.labels().get(best));
+      double least = about.thresholds() == null ? about.threshold() : about.thresholds()[best];
+      // The scope score is how far the likeliest label's logit is above the mean logit.
+      double scope = ranked.stream()
+          .mapToDouble(i -> Math.log(chances[best] / Math.max(chances[i], 1e-30)))
+          .sum() / chances.length;
+      boolean unsure = chances[best] < least || scope < about.scope_threshold();
+      result.put("label", unsure ? null : about.labels().get(best));
       result.put("probability", chances[best]);
     }
     var probabilities = new LinkedHashMap<String, Float>();

@@ -1,0 +1,122 @@
+"""compare, and the intervals of metrics."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import tfgcnn
+from tests.helpers import make_rows, read_pairs, write_csv
+from tests.jobs import make_numbers, make_tagged
+from tfgcnn.base import intervals
+from tfgcnn.data.sources import Row
+from tfgcnn.review.compare import Comparison, mcnemar
+
+
+def test_two_runs_are_compared_row_by_row(cli, trained):
+    ours, theirs = trained("gate_cnn"), trained("lstm")
+    rows = [
+        (f"{a} {b}", y)
+        for (a, y), (b, _) in zip(make_rows(90, 1), make_rows(90, 2)[::-1], strict=True)
+    ]
+    write_csv(Path("test.csv"), rows)
+    command = "compare", f"--run_dir={ours.run_dir}", f"--baseline={theirs.run_dir}"
+    found = json.loads(cli(*command, "--test_data=test.csv", "--json", "--output=out.csv").out)
+    assert list(found) == [
+        *("count", "metric", "run", "baseline", "difference", "interval", "p_value"),
+        *("fixed", "broken", "per_label"),
+    ]
+    for name, run in (("run", ours), ("baseline", theirs)):
+        metrics = run.evaluate(rows)
+        assert found[name] == pytest.approx(metrics["accuracy"])
+        for label, own in metrics["per_label"].items():
+            assert found["per_label"][label][name] == pytest.approx(own["f1"])
+    assert found["difference"] == pytest.approx((found["fixed"] - found["broken"]) / 90)
+    changed = pd.read_csv("out.csv")
+    assert (changed["change"] == "fixed").sum() == found["fixed"] and len(changed)
+    assert ((changed["run_answer"] == changed["label"]) == (changed["change"] == "fixed")).all()
+    assert read_pairs("out.csv") == [rows[number - 2] for number in changed["row"]]
+    sentence = cli(*command, "--test_data=test.csv").out.splitlines()[0]
+    assert ("no more than noise" in sentence) == (found["p_value"] > 0.05)
+
+
+def test_a_model_against_itself_and_against_another_job(run, trained_job, capsys):
+    same = run.compare(run, make_rows(30))
+    assert (same["difference"], same["p_value"], same["fixed"]) == (0, 1, 0)
+    assert same["interval"][0] < 0 < same["interval"][1]
+    assert "the baseline trained on" in capsys.readouterr().err
+    with pytest.raises(tfgcnn.UserError, match="a number for a text"):
+        run.compare(trained_job("number"), make_rows(30))
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 60), st.integers(0, 60), st.integers(0, 500))
+def test_the_interval_holds_zero_just_when_the_exact_test_finds_no_difference(fixed, broken, rest):
+    count = max(fixed + broken + rest, 1)
+    (low, high), p_value = mcnemar(fixed, broken, count)
+    assert -1 <= low <= (fixed - broken) / count <= high <= 1
+    assert p_value == pytest.approx(
+        stats.binomtest(fixed, fixed + broken).pvalue if fixed + broken else 1
+    )
+    assert (low <= 0 <= high) == (p_value > 0.05) or abs(p_value - 0.05) < 0.001
+
+
+@pytest.mark.parametrize("target", ["multi_label", "number"])
+def test_the_other_intervals_match_a_bootstrap(target):
+    random, comparison = np.random.RandomState(0), Comparison(target)
+    true = random.rand(400, 3) < 0.4 if target == "multi_label" else random.randn(400)
+    if target == "multi_label":
+        given = np.array([true ^ (random.rand(400, 3) < share) for share in (0.1, 0.2)])
+        names = np.array(list("abc"))
+        for own, *answers in zip(true, *given, strict=True):
+            row = Row("", 0, "", dict.fromkeys(names[own].tolist(), 1.0))
+            comparison.add(row, [names[marks].tolist() for marks in answers])
+    else:
+        given = np.array([true + random.randn(400) * spread for spread in (1, 1.3)])
+        for own, *answers in zip(true.tolist(), *given.tolist(), strict=True):
+            comparison.add(Row("", 0, "", own), answers)
+
+    def metrics(rows):
+        if target == "number":
+            return np.sqrt(np.square(given[:, rows] - true[rows]).mean(axis=1))
+        hits = (given[:, rows] & true[rows]).sum(axis=(1, 2))
+        return 2 * hits / (given[:, rows].sum(axis=(1, 2)) + true[rows].sum())
+
+    samples = np.array([metrics(random.randint(400, size=400)) for _ in range(1000)])
+    found = comparison.result()
+    assert [found["run"], found["baseline"]] == pytest.approx(metrics(np.arange(400)))
+    if target == "number":
+        alone = intervals.of_root_mean(np.square(given[0] - true))
+    else:
+        terms = np.array(
+            [2 * (given[0] & true).sum(axis=1), given[0].sum(axis=1) + true.sum(axis=1)]
+        )
+        alone = intervals.of_ratio(found["run"], terms[1].sum(), terms @ terms.T)
+    for interval, values in (found["interval"], samples @ [1, -1]), (alone, samples[:, 0]):
+        assert interval == pytest.approx(np.quantile(values, [0.025, 0.975]), abs=values.std() / 3)
+    assert found["p_value"] < 0.001 and found["fixed"] > found["broken"]
+
+
+def test_evaluate_and_the_summary_give_an_interval(cli, run, trained_job):
+    rows = [(text, "good") for text, _ in make_rows(40, 3)]
+    metrics = run.evaluate(rows)
+    wilson = stats.binomtest(round(40 * metrics["accuracy"]), 40).proportion_ci(method="wilson")
+    assert metrics["interval"] == pytest.approx(list(wilson)) and run.metrics["valid"]["interval"]
+    shown = cli(
+        "evaluate", f"--run_dir={run.run_dir}", f"--test_data={write_csv(Path('t.csv'), rows)}"
+    )
+    assert f"95% interval of the accuracy: {wilson.low:.4f} to {wilson.high:.4f}" in shown.out
+    shuffled = [
+        (a, b) for (a, _), (_, b) in zip(make_tagged(60, 1), make_tagged(60, 2), strict=True)
+    ]
+    for job, name, data in (
+        ("multi_label", "micro_f1", shuffled),
+        ("number", "rmse", make_numbers(60)),
+    ):
+        metrics = trained_job(job).evaluate(data)
+        assert metrics["interval"][0] < metrics[name] < metrics["interval"][1]

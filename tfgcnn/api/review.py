@@ -1,0 +1,157 @@
+"""`Run.suggest` and `Run.compare`: from a user's rows, through the models, to a table."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.base.log import counted, logger, progress
+from tfgcnn.data.profile import folded
+from tfgcnn.data.scanning import ScannedData, row_key, text_key
+from tfgcnn.data.sources import Row, read_options
+from tfgcnn.data.table import is_path
+from tfgcnn.data.unlabelled import InputRow, OpenInput, open_texts, table_in_memory
+from tfgcnn.engine.exported import ExportedModel, in_batches
+from tfgcnn.review import tables
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.record import RunRecord
+from tfgcnn.settings.data_flags import DataConfig
+from tfgcnn.teacher.job import TeacherFolder
+
+if TYPE_CHECKING:
+    from tfgcnn.review.compare import Change
+
+_KINDS = {"multi_label": "several labels", "number": "a number"}
+
+
+@contextlib.contextmanager
+def texts_of(data: Any, record: RunRecord, settings: DataConfig) -> Iterator[OpenInput]:
+    """Opens a path or texts in memory, and finds the columns that the run reads."""
+    options = read_options(settings, record.columns, record.config.target_type, labelled=False)
+    if is_path(data):
+        with open_texts(str(data), options) as source:
+            yield source
+    else:
+        table = table_in_memory(data, "texts", record.config.pairs)
+        yield OpenInput(table.name, [table], options, [])
+
+
+def trained_texts(model: Any, folder: RunFolder) -> np.ndarray:
+    """The keys of the texts whose real labels it learned. An export does not know them."""
+    if isinstance(model, ExportedModel):
+        return np.zeros(0, np.int64)
+    teacher = TeacherFolder(folder.teacher)
+    taught = teacher.read_texts() if teacher.texts.is_file() else ()
+    return np.setdiff1d(model.lexicon.texts, np.fromiter(map(text_key, taught), np.int64))
+
+
+def suggest(
+    model: Any, trained: np.ndarray, source: OpenInput, count: int, output: str | None
+) -> list[dict[str, Any]]:
+    from tfgcnn.review.suggest import COLUMNS, Shortlist
+
+    record, predictor = model.record, model.predictor
+    if not record.labels:
+        raise UserError(
+            "suggest needs a model's probabilities, and --target=number has none. Give another "
+            "--run_dir."
+        )
+    if isinstance(model, ExportedModel):
+        logger.warning("An export does not know its training rows, so some may be picked again.")
+    several = record.config.target_type == "multi_label"
+    thresholds = predictor.metadata.thresholds_under(None) if several else None
+    shortlist = Shortlist(count, record.labels, thresholds, trained)
+    headers = {name: _with_label_column(own, record) for name, own in source.headers.items()}
+
+    def add(rows: list[InputRow]) -> None:
+        for part in in_batches(rows, predictor.batch_size):
+            shortlist.add(part, predictor.probabilities([row.texts for row in part]))
+
+    def widened(row: InputRow) -> InputRow:
+        return row._replace(cells=row.cells + [""] * (len(headers[row.origin]) - len(row.cells)))
+
+    with tables.opened(output, headers, COLUMNS) as write:
+        source.in_blocks(add)
+        if not (picks := shortlist.picks()):
+            raise UserError(f"{source.name} has no text that is new to the run. Give it others.")
+        reasons = {"that the run trained on": shortlist.trained, "with no text": shortlist.blank}
+        logger.info(
+            f"Picked {len(picks):,} of {counted(shortlist.seen, 'row')}."
+            + "".join(f" Left out {rows:,} {why}." for why, rows in reasons.items() if rows)
+            + " There are no more different texts." * (len(picks) < count)
+        )
+        write([pick._replace(row=widened(pick.row)) for pick in picks])
+    return [
+        {**tables.as_json(x.row, len(headers) > 1), "label": x.label, "probability": x.probability}
+        for x in picks
+    ]
+
+
+def _with_label_column(header: list[str], record: RunRecord) -> list[str]:
+    """It is left empty, so that a row which nobody has looked at is not trained on."""
+    text, label = (record.columns.get(role, role) for role in ("text", "label"))
+    if header == ["text"] and not (text.isdecimal() or "," in text):
+        header = [text]
+    names = ["label"] if label.split(",")[0].isdecimal() else label.split(",")
+    return [*header, *(name for name in names if folded(name) not in map(folded, header))]
+
+
+def require_same_job(run: RunRecord, baseline: RunRecord) -> None:
+    def job(record: RunRecord) -> str:
+        config = record.config
+        if config.choice.task != "classify":
+            return f"--task={config.choice.task}"
+        answer = _KINDS.get(config.target_type, "one label")
+        return f"{answer} for a {'pair' if config.pairs else 'text'}"
+
+    if job(run) != job(baseline):
+        raise UserError(
+            f"The run gives {job(run)}, but the baseline has {job(baseline)}. Give --baseline a "
+            "model for the same job."
+        )
+
+
+def compare(
+    data: ScannedData,
+    predicts: Sequence[Callable[..., list[dict[str, Any]]]],
+    trained: Sequence[np.ndarray],
+    output: str | None,
+) -> tuple[Metrics, list["Change"]]:
+    """`predicts` and `trained` are the run's and then the baseline's."""
+    from tfgcnn.review.compare import Comparison, columns
+
+    if (count := data.size - data.label_counts.get(data.reject_label or "", 0)) < 2:
+        raise UserError(f"{data.name} has {counted(count, 'row')} to compare on. Give it more.")
+    if count < data.size:
+        logger.info(f"{data.name}: left out {counted(data.size - count, 'out-of-scope row')}.")
+    added = columns(data.target_type, data.detected.habits.get("separator", "|"))
+    comparison, keys = Comparison(data.target_type), list[int]()
+    rows = (row for row in data.rows() if not data.reject_label or row.label != data.reject_label)
+    with tables.opened(output, data.source.headers, added) as write:
+        for block in in_batches(progress(rows, "Comparing", "row", count), None):
+            answers = (_answers(predict, block, data.target_type) for predict in predicts)
+            for row, *own in zip(block, *answers, strict=True):
+                comparison.add(row, own)
+            keys += map(row_key, block)
+        order = {"broken": 0, "fixed": 1, "changed": 2}
+        write(changes := sorted(comparison.changes, key=lambda change: order[change.change]))
+    for name, known in zip(("run", "baseline"), trained, strict=True):
+        if seen := int(np.isin(keys, known).sum()):
+            logger.warning(
+                f"{data.name}: the {name} trained on {seen:,} of {counted(count, 'row')}, so it "
+                "will score better than on new ones."
+            )
+    return comparison.result(), changes
+
+
+def _answers(predict: Callable[..., Any], rows: list[Row], target_type: str) -> list[Any]:
+    """One label is the likeliest, whatever a threshold says, as in `evaluate`."""
+    texts = [row.text if row.pair is None else row.texts for row in rows]
+    if target_type in _KINDS:
+        return [
+            result["value" if target_type == "number" else "labels"] for result in predict(texts)
+        ]
+    return [result["label"] for result in predict(texts, top_k=1, threshold=0)]

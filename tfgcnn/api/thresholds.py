@@ -1,0 +1,94 @@
+"""--target_precision and --reject_label: choosing a model's thresholds on held-out rows."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.base.log import logger
+from tfgcnn.data.scanning import ScannedData
+from tfgcnn.engine.exported import in_batches
+from tfgcnn.inference.thresholds import Thresholds
+from tfgcnn.settings.task_flags import WITH_THRESHOLD, WITHOUT_PRECISION
+
+if TYPE_CHECKING:
+    from tfgcnn.review.thresholds import Choice
+
+
+def taken_from(settings: dict[str, Any]) -> tuple[float | None, bool]:
+    """Removes and returns --target_precision and --per_label."""
+    target, per_label = settings.pop("target_precision", None), settings.pop("per_label", False)
+    if target and "threshold" in settings:
+        raise UserError(f"--target_precision does not apply to {WITH_THRESHOLD}.")
+    if per_label and not target:
+        raise UserError(f"--per_label does not apply to {WITHOUT_PRECISION}.")
+    return target, per_label
+
+
+def after_training(model: Any, valid: Any) -> Metrics:
+    """Gives the model the thresholds that its flags ask for. Returns fields for metrics.json."""
+    asked = model.record.config.target
+    if not (asked.target_precision or asked.reject_label):
+        return {}
+    if valid is None:
+        logger.warning(
+            "With no validation rows, no threshold was chosen. Give export the same flags, with "
+            "--valid_data."
+        )
+        return {}
+    own = Thresholds(asked.threshold)
+    choice = chosen(model, valid, own, asked.target_precision, asked.per_label, asked.reject_label)
+    if choice.note:
+        logger.warning(choice.note)
+    if choice.thresholds:
+        model.keep_thresholds(choice.thresholds)
+    return {"target_precision": choice.figures} if asked.target_precision else {}
+
+
+def chosen(
+    model: Any,
+    valid: Any,
+    own: Thresholds,
+    target: float | None,
+    per_label: bool,
+    reject_label: str | None,
+    cascade: Any = None,
+) -> "Choice":
+    """Changes the model's `own` thresholds as far as is asked, on the batches `valid`."""
+    from tfgcnn.review.thresholds import Answers, Choice, against_out_of_scope, for_precision
+
+    probabilities, targets = model.held_out_answers(valid, cascade)
+    if reject_label:
+        own = own._replace(scope=against_out_of_scope(probabilities, targets))
+        logger.info(f"A text with a scope score under {own.scope:g} gets no answer.")
+    if not target:
+        return Choice(own, {})
+    several = model.record.config.target_type == "multi_label"
+    answers = Answers.of(probabilities, targets, several, own.scope)
+    choice = for_precision(answers, len(targets), model.record.labels, target, per_label)
+    if choice.thresholds:
+        return choice._replace(thresholds=choice.thresholds._replace(scope=own.scope))
+    return choice._replace(thresholds=own if reject_label else None)
+
+
+def for_evaluate(
+    model: Any, data: ScannedData, target: float, per_label: bool
+) -> Mapping[str, Any]:
+    """The model may be an export."""
+    from tfgcnn.review.labels import label_matrix
+    from tfgcnn.review.thresholds import Answers, for_precision
+
+    predictor, several, parts = model.predictor, data.target_type == "multi_label", []
+    labels, size = predictor.metadata.labels, predictor.batch_size
+    for number, rows in enumerate(in_batches(data.rows(), size)):
+        probabilities = predictor.probabilities([row.texts for row in rows])
+        targets = label_matrix(rows, labels, several).toarray()
+        part = Answers.of(probabilities, targets, several, predictor.metadata.scope_threshold)
+        parts.append(part._replace(rows=part.rows + number * size))
+    answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
+    choice = for_precision(answers, data.size, labels, target, per_label)
+    if choice.note:
+        logger.warning(choice.note)
+    return choice.figures

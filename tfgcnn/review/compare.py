@@ -1,0 +1,149 @@
+"""Two models on the same rows: their difference, and whether it is more than noise."""
+
+import collections
+import math
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from tfgcnn.base.formatting import Metrics
+from tfgcnn.data.labels import label_key
+from tfgcnn.data.sources import Row
+from tfgcnn.data.writing import Column
+from tfgcnn.review.labels import labels_of
+from tfgcnn.review.tables import answer_column
+
+_TAIL = 0.025  # On each side of an interval.
+
+
+class Change(NamedTuple):
+    """`change` is "fixed", "broken", or "changed" if both answers are equally wrong."""
+
+    row: Row
+    change: str
+    run_answer: Any
+    baseline_answer: Any
+
+
+def columns(target_type: str, separator: str) -> list[Column]:
+    names = "baseline_answer", "run_answer"
+    answers = (answer_column(name, attrgetter(name), target_type, separator) for name in names)
+    return [Column("change", attrgetter("change")), *answers]
+
+
+class Comparison:
+    """Takes rows one by one. `changes` has those that the models answer differently."""
+
+    def __init__(self, target_type: str) -> None:
+        self._target_type = target_type
+        self.changes: list[Change] = []
+        # For each row and model: its error, and its size as an F1 counts that.
+        self._terms: list[list[tuple[float, float]]] = []
+        self._counts: dict[str, collections.Counter[Any]] = {}
+        self._names: dict[str, str] = {}
+
+    def add(self, row: Row, answers: Sequence[Any]) -> None:
+        """`answers` are the run's and the baseline's: labels, lists of labels, or numbers."""
+        if isinstance(row.label, float):
+            terms, differ = [(abs(x - row.label), 1.0) for x in answers], answers[0] != answers[1]
+        else:
+            several = self._target_type == "multi_label"
+            true = self._keys(labels_of(row, several))
+            given = [self._keys(answer if several else [answer]) for answer in answers]
+            terms, differ = (
+                [(len(true ^ x), len(true) + len(x)) for x in given],
+                given[0] != given[1],
+            )
+            self._count(true, *given)
+        self._terms.append(terms)
+        if differ:
+            (ours, _), (theirs, _) = terms
+            change = "fixed" if ours < theirs else "broken" if ours > theirs else "changed"
+            self.changes.append(Change(row, change, *answers))
+
+    def result(self) -> Metrics:
+        errors, sizes = np.array(self._terms, float).T
+        kinds = collections.Counter(change.change for change in self.changes)
+        if self._target_type == "number":
+            metric, values = "rmse", np.sqrt(np.square(errors).mean(axis=1))
+            influences = np.square(errors) / np.maximum(2 * values, 1e-300)[:, None]
+        else:
+            metric = "micro_f1" if self._target_type == "multi_label" else "accuracy"
+            totals = np.maximum(sizes.sum(axis=1), 1)
+            values = (sizes - errors).sum(axis=1) / totals
+            influences = ((1 - values[:, None]) * sizes - errors) * (
+                sizes.shape[1] / totals[:, None]
+            )
+        difference, count = float(values[0] - values[1]), len(self._terms)
+        if metric == "accuracy":
+            interval, p_value = mcnemar(kinds["fixed"], kinds["broken"], count)
+        else:
+            interval, p_value = _paired_t(difference, influences[0] - influences[1])
+        return {
+            "count": count,
+            "metric": metric,
+            "run": float(values[0]),
+            "baseline": float(values[1]),
+            "difference": difference,
+            "interval": interval,
+            "p_value": p_value,
+            "fixed": kinds["fixed"],
+            "broken": kinds["broken"],
+            "per_label": {self._names[x]: _of_label(n) for x, n in sorted(self._counts.items())},
+        }
+
+    def _keys(self, labels: list[str]) -> set[str]:
+        keys = list(map(label_key, labels))
+        for key, label in zip(keys, labels, strict=True):
+            self._names.setdefault(key, label)
+        return set(keys)
+
+    def _count(self, true: set[str], run: set[str], baseline: set[str]) -> None:
+        for key in true | run | baseline:
+            counts = self._counts.setdefault(key, collections.Counter())
+            counts[key in true, key in run, key in baseline] += 1
+
+
+def mcnemar(fixed: int, broken: int, count: int) -> tuple[list[float], float]:
+    """McNemar's exact test, and the interval that agrees with it (Fay and Lumbard 2021)."""
+    changed = fixed + broken
+    p_value = min(2 * float(special.bdtr(min(fixed, broken), changed, 0.5)), 1.0)
+    levels = (np.arange(4000) + 0.5) / 4000
+
+    def least(gains: int, losses: int) -> float:
+        # The difference is the share of rows that change, times the gains' lead among those.
+        leads = 2 * special.betaincinv(gains, losses + 1, levels) - 1 if gains else -np.ones(1)
+        some = levels[20::40, None]
+        low = special.betaincinv(changed, count - changed + 1, some) if changed else 0 * some
+        high = special.betaincinv(changed + 1, count - changed, some) if changed < count else 1.0
+        return float(np.quantile(leads * np.where(leads > 0, low, high), _TAIL))
+
+    return [least(fixed, broken), -least(broken, fixed)], p_value
+
+
+def _paired_t(difference: float, influences: np.ndarray) -> tuple[list[float], float]:
+    """By the delta method: `influences` are how much each row moves the difference."""
+    error, freedom = float(influences.std(ddof=1)) / math.sqrt(len(influences)), len(influences) - 1
+    half = float(special.stdtrit(freedom, 1 - _TAIL)) * error
+    p_value = 2 * special.stdtr(freedom, -abs(difference) / error) if error else not difference
+    return [difference - half, difference + half], float(p_value)
+
+
+def _of_label(counts: collections.Counter[Any]) -> Metrics:
+    """Takes the rows by whether the label is true, given by the run, and given by the baseline."""
+
+    def rows(*sides: int) -> int:
+        return sum(n for marks, n in counts.items() if all(marks[side] for side in sides))
+
+    run, baseline = (2 * rows(0, side) / max(rows(0) + rows(side), 1) for side in (1, 2))
+    return {
+        "support": rows(0),
+        "run": run,
+        "baseline": baseline,
+        "difference": run - baseline,
+        "fixed": counts[True, True, False],
+        "broken": counts[True, False, True],
+    }
