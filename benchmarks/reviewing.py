@@ -1,0 +1,189 @@
+"""Measures audit, suggest, compare, --target_precision and --reject_label.
+
+    python -m benchmarks.reviewing audit FOLDER ...
+
+A folder holds train.csv and test.csv, and for `suggest` few.csv.
+
+audit         flips 5% of the training labels, at random or to each label's most confused one.
+audit_time    an audit's CPU time, and a default training's, each in a process of its own.
+suggest       three rounds of 200 rows from few.csv, against 600 random rows.
+compare       200 simulated pairs of equally good models. It needs no folder.
+precision     chooses a threshold on half of the test rows and checks it on the rest, 20 times.
+out_of_scope  leaves a quarter of the labels out of training.
+
+Each result is saved as it ends.
+"""
+
+import argparse
+import collections
+import csv
+import json
+import logging
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tfgcnn
+from benchmarks import audit_peers, turns
+from benchmarks.contenders import read_rows
+from tfgcnn.base import tf_setup
+from tfgcnn.data.sources import Row
+from tfgcnn.review.compare import Comparison
+from tfgcnn.settings.config import resolve
+from tfgcnn.settings.teacher_flags import ENGLISH_TEACHER
+from tfgcnn.teacher.run import sentence_vectors
+
+Pairs = list[tuple[str, str]]
+Results = Iterator[tuple[str, float]]
+_PRECISION, _SPLITS, _PAIRS = 0.95, 20, 200
+
+
+def pairs_of(path: Path) -> Pairs:
+    return list(zip(*read_rows(path), strict=True))
+
+
+def trained(rows: Pairs, seed: int, **flags: Any) -> tfgcnn.Run:
+    with tempfile.TemporaryDirectory() as scratch:
+        return tfgcnn.train(rows, run_dir=scratch, seed=seed, **flags)
+
+
+def audit(folder: Path, seed: int) -> Results:
+    """The share of flipped rows among as many of the most suspect."""
+    texts, labels = read_rows(folder / "train.csv")
+    names, true = np.unique(labels, return_inverse=True)
+    generator = np.random.RandomState(seed)
+    flipped = generator.permutation(len(true))[: len(true) // 20]
+    words = audit_peers.tf_idf(texts)
+    vectors = sentence_vectors(texts, resolve({"teacher": ENGLISH_TEACHER}))
+    others = {
+        "random": (true + generator.randint(1, len(names), len(true))) % len(names),
+        "confused": audit_peers.most_confused(words, true)[true],
+    }
+    for kind, other in others.items():
+        given = true.copy()
+        given[flipped] = other[flipped]
+        rows = list(zip(texts, names[given].tolist(), strict=True))
+        for name, features, teacher in ("words", words, None), ("MiniLM", vectors, ENGLISH_TEACHER):
+            ours = [x["row"] - 1 for x in tfgcnn.audit(rows, teacher=teacher, seed=seed)]
+            theirs = audit_peers.cleanlab_rankings(features, given, seed)
+            for who, ranking in {"audit": ours, **theirs}.items():
+                yield f"{kind}, {name}, {who}", np.isin(ranking[: len(flipped)], flipped).mean()
+
+
+def audit_time(folder: Path, seed: int) -> Results:
+    def seconds(command: str) -> float:
+        with tempfile.TemporaryDirectory() as scratch:
+            flags = [f"--train_data={folder.absolute() / 'train.csv'}", f"--seed={seed}"]
+            before, cold = sum(os.times()[2:4]), {**os.environ, "TFGCNN_CACHE": scratch}
+            program = [sys.executable, str(turns.ROOT / "main.py"), command, *flags]
+            subprocess.run(program, cwd=scratch, env=cold, capture_output=True, check=True)
+            return sum(os.times()[2:4]) - before
+
+    yield "audit over training, in CPU time", seconds("audit") / seconds("train")
+
+
+def suggest(folder: Path, seed: int) -> Results:
+    few, test = pairs_of(folder / "few.csv"), pairs_of(folder / "test.csv")
+    pool = sorted(set(pairs_of(folder / "train.csv")) - set(few))
+    chosen = list(few)
+    for _ in range(3):
+        picks = trained(chosen, seed).suggest([text for text, _ in pool], count=200)
+        chosen += [pool[pick["row"] - 1] for pick in picks]
+    for name, rows in (
+        ("suggested", chosen),
+        ("random", few + random.Random(seed).sample(pool, 600)),
+    ):
+        yield f"accuracy with {name} rows", trained(rows, seed).evaluate(test)["accuracy"]
+
+
+def compare(folder: Path, seed: int) -> Results:
+    """Both models have the same chance of getting a row right. Some rows are hard for both."""
+    generator = np.random.RandomState(seed)
+    for size in (100, 1000):
+        held = 0
+        for _ in range(_PAIRS):
+            comparison, chances = Comparison("label"), generator.beta(2, 0.3, (size, 1))
+            for answers in np.where(generator.rand(size, 2) < chances, "right", "wrong").tolist():
+                comparison.add(Row("", 0, "", "right"), answers)
+            low, high = comparison.result()["interval"]
+            held += low <= 0 <= high
+        yield f"intervals that hold zero, {size:,} rows", held / _PAIRS
+
+
+def precision(folder: Path, seed: int) -> Results:
+    with tempfile.TemporaryDirectory() as scratch:
+        run = trained(pairs_of(folder / "train.csv"), seed)
+        run = tfgcnn.load(run.export(Path(scratch, "model.onnx"), format="onnx"))
+    rows, found = pairs_of(folder / "test.csv"), []
+    for split in range(_SPLITS):
+        random.Random(_SPLITS * seed + split).shuffle(rows)
+        first, second = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+        chosen = run.evaluate(first, target_precision=_PRECISION)["target_precision"]
+        if chosen["threshold"]:
+            found.append(run.evaluate(second, threshold=chosen["threshold"])["abstention"])
+    yield "splits with a threshold", len(found) / _SPLITS
+    if found:
+        yield "of those, reached", statistics.fmean(x["accuracy"] >= _PRECISION for x in found)
+        yield "coverage", statistics.fmean(x["coverage"] for x in found)
+
+
+def out_of_scope(folder: Path, seed: int) -> Results:
+    """One model sees half of the left-out labels as out of scope, and is tested on the rest."""
+    train, test = pairs_of(folder / "train.csv"), pairs_of(folder / "test.csv")
+    labels = sorted({label for _, label in train})
+    out = random.Random(seed).sample(labels, len(labels) // 4)
+    shown, hidden = out[::2], out[1::2]
+
+    def marked(rows: Pairs, outside: Sequence[str]) -> Pairs:
+        return [(x, "oos" if y in outside else y) for x, y in rows if y in outside or y not in out]
+
+    plain = trained(marked(train, []), seed)
+    exposed = trained(marked(train, shown), seed, reject_label="oos")
+    cases = (
+        ("all left out", plain, out),
+        ("half", plain, hidden),
+        ("half, exposed", exposed, hidden),
+    )
+    for name, run, outside in cases:
+        metrics = run.evaluate(marked(test, outside), reject_label="oos")
+        figures = {**metrics["out_of_scope"], "accuracy": metrics["accuracy"]}
+        yield from ((f"{name}, {x}", figures[x]) for x in figures if x != "count")
+
+
+CASES: dict[str, Callable[[Path, int], Results]] = {
+    case.__name__: case for case in (audit, audit_time, suggest, compare, precision, out_of_scope)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("case", choices=CASES)
+    parser.add_argument("data", type=Path, nargs="*", default=[Path("simulated")])
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--output", type=Path, default=turns.RESULTS / "reviewing.jsonl")
+    arguments = parser.parse_args()
+    tf_setup.own_process()
+    logging.getLogger("tfgcnn").setLevel(logging.ERROR)
+    arguments.output.parent.mkdir(parents=True, exist_ok=True)
+    values = collections.defaultdict(list)
+    for folder in arguments.data:
+        for seed in range(arguments.seeds):
+            for name, value in CASES[arguments.case](folder, seed):
+                values[folder.name, name].append(value)
+                result = {"set": folder.name, "seed": seed, "name": name, "value": float(value)}
+                with arguments.output.open("a") as file:
+                    print(json.dumps(result), file=file)
+    rows = ([*key, f"{statistics.fmean(own):.4f}"] for key, own in values.items())
+    csv.writer(sys.stdout, delimiter="\t").writerows(rows)
+
+
+if __name__ == "__main__":
+    main()
