@@ -34,7 +34,7 @@ from benchmarks.accuracy import ONE_THREAD
 from benchmarks.contenders import read_rows
 
 _CASES = "few", "thinned", "names", "tuned", "imdb"
-_TIMED_TEXTS = 1000
+_IMDB_SENTENCES, _TIMED_TEXTS = 150_000, 1000
 
 
 def write_lines(path: Path, texts: list[str]) -> Path:
@@ -51,7 +51,8 @@ def data_flags(case: str, folder: Path, scratch: Path) -> dict[str, object]:
     if case == "imdb":
         reviews = (text.replace("<br />", " ") for text, _ in derived_sets.imdb())
         sentences = [x for text in reviews for x in re.split(r"(?<=[.!?])\s+", text)]
-        write_lines(pool, [x for x in dict.fromkeys(sentences) if 5 <= len(x.split()) <= 40])
+        usual = [sentence for sentence in sentences if 5 <= len(sentence.split()) <= 40]
+        write_lines(pool, random.Random(0).sample(usual, _IMDB_SENTENCES))
         return {"train_data": whole, "tune_teacher": True, "unlabelled_data": pool}
     texts, labels = read_rows(whole)
     if case == "names":
