@@ -72,7 +72,8 @@ def audit(folder: Path, seed: int) -> Results:
         given[flipped] = other[flipped]
         rows = list(zip(texts, names[given].tolist(), strict=True))
         for name, features, teacher in ("words", words, None), ("MiniLM", vectors, ENGLISH_TEACHER):
-            ours = [x["row"] - 1 for x in tfgcnn.audit(rows, teacher=teacher, seed=seed)]
+            results = tfgcnn.audit(rows, teacher=teacher, seed=seed)
+            ours = np.array([result["row"] - 1 for result in results])
             theirs = audit_peers.cleanlab_rankings(features, given, seed)
             for who, ranking in {"audit": ours, **theirs}.items():
                 yield f"{kind}, {name}, {who}", np.isin(ranking[: len(flipped)], flipped).mean()
