@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +92,19 @@ def test_json_keeps_the_columns_that_are_asked_for(cli, run):
     assert json.loads(cli(*command, "--keep_columns=id", "--json").out) == {"id": 7, **plain}
     assert "Choose among 'id'" in cli(*command, "--keep_columns=idd", "--json").err
     assert "only to JSON" in cli(*command, "--keep_columns").err
+
+
+def test_a_notebook_with_no_widgets_gets_no_warning_about_progress_bars():
+    def warnings(first):
+        kernel = "types.SimpleNamespace(config={'IPKernelApp': {}})"
+        code = (
+            f"import sys, types, {first}\n"
+            f"sys.modules['IPython'] = types.SimpleNamespace(get_ipython=lambda: {kernel})\n"
+            "sys.modules['ipywidgets'] = None\n"
+            "import tqdm.auto"
+        )
+        command = [sys.executable, "-c", code]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    assert "IProgress" in warnings("os")
+    assert warnings("tfgcnn") == ""

@@ -36,11 +36,12 @@ def test_evaluate_prints_a_row_for_each_label(cli, run):
     write_csv(Path("test.csv"), [("great", "good"), ("awful", "\x1b[31m新")])
     out = cli("evaluate", f"--run_dir={run.run_dir}", "--test_data=test.csv").out.splitlines()
     assert out[0].startswith("accuracy 0.5000")
-    assert out[5].split() == ["good", "1.0000", "1.0000", "1.0000", "1"]
-    assert out[7].startswith(r"\x1b[31m新")
-    assert out[7].endswith("(never seen in training)")
-    assert out[9].split() == ["--threshold", "coverage", "accuracy"]
-    assert out[10].split()[1:] == ["100.0%", "0.5000"]
+    assert out[1].startswith("95% interval of the accuracy")
+    assert out[6].split() == ["good", "1.0000", "1.0000", "1.0000", "1"]
+    assert out[8].startswith(r"\x1b[31m新")
+    assert out[8].endswith("(never seen in training)")
+    assert out[10].split() == ["--threshold", "coverage", "accuracy"]
+    assert out[11].split()[1:] == ["100.0%", "0.5000"]
 
 
 def test_export_prints_the_new_version(cli, run):

@@ -97,6 +97,8 @@ def test_both_kinds_of_export_hold_the_thresholds(careful, per_label):
     import tensorflow as tf
 
     rows, valid = mixed_rows(300, 1), mixed_rows(1500, 2)
+    # Half of the answers "bad" are then wrong, however sure they are.
+    valid = [(x, "good" if y == "bad" and n % 2 else y) for n, (x, y) in enumerate(valid)]
     texts, flags = [text for text, _ in rows], {"target_precision": 0.97, "per_label": True}
     flags = {**flags, "valid_data": valid} if per_label else {}
     file = careful.export("model.onnx", format="onnx", **flags)
@@ -109,10 +111,10 @@ def test_both_kinds_of_export_hold_the_thresholds(careful, per_label):
     served = OnnxExport(file).outputs("serving_default", {"text": [x.encode() for x in texts]})
     assert [name or None for name in served["label"]] == expected
     if per_label:
-        for name in CUES:
-            assert (
-                precision([x * (x == name) for x in map(str, labels(opened, valid))], valid) >= 0.95
-            )
+        given = labels(opened, valid)
+        assert set(given) == {*CUES, None} - {"bad"}
+        for name in CUES.keys() - {"bad"}:
+            assert precision([x == name and x for x in given], valid) >= 0.97
     else:
         measured = {**careful.metrics["test"]}
         for name in ("out_of_scope", "abstention", "per_label", "interval", "count"):

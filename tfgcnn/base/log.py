@@ -5,10 +5,11 @@ import logging
 import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from tqdm import tqdm
+from tqdm import TqdmWarning, tqdm
 
 from tfgcnn.base.liveness import report_progress
 
@@ -43,6 +44,8 @@ logger.addFilter(_made_printable)
 logger.addHandler(_Stderr())
 if logger.level == logging.NOTSET:
     logger.setLevel(logging.INFO)
+# In a notebook with no ipywidgets, the libraries that download models and data warn on import.
+warnings.filterwarnings("ignore", "IProgress not found", TqdmWarning)
 
 
 def keep_notes_on_stderr() -> None:
