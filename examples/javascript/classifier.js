@@ -62,8 +62,8 @@ function answer({ target, labels, threshold, thresholds, scope_threshold = 0 }, 
     return { labels: given.map((i) => labels[i]), probabilities };
   }
   const probability = chances[ranked[0]];
-  // The scope score is how far the likeliest label's logit is above the mean logit.
-  const logs = ranked.map((i) => Math.log(Math.max(chances[i], 1e-30)));
+  // The scope score is how far the top logit is above the mean of the ten highest.
+  const logs = ranked.slice(0, 10).map((i) => Math.log(Math.max(chances[i], 1e-30)));
   const scope = logs.reduce((sum, log) => sum + logs[0] - log, 0) / logs.length;
   const unsure = probability < (thresholds?.[ranked[0]] ?? threshold) || scope < scope_threshold;
   return { label: unsure ? null : labels[ranked[0]], probability, probabilities };

@@ -96,10 +96,10 @@ def test_json_keeps_the_columns_that_are_asked_for(cli, run):
 
 def test_a_notebook_with_no_widgets_gets_no_warning_about_progress_bars():
     def warnings(first):
-        kernel = "types.SimpleNamespace(config={'IPKernelApp': {}})"
         code = (
             f"import sys, types, {first}\n"
-            f"sys.modules['IPython'] = types.SimpleNamespace(get_ipython=lambda: {kernel})\n"
+            "kernel = types.SimpleNamespace(get_ipython=object)\n"
+            "sys.modules['IPython'] = sys.modules['ipykernel.zmqshell'] = kernel\n"
             "sys.modules['ipywidgets'] = None\n"
             "import tqdm.auto"
         )

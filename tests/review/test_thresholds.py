@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import special
 from sklearn.metrics import roc_auc_score
 
 import tfgcnn
@@ -67,6 +68,17 @@ def test_the_scope_threshold_parts_the_rows_or_else_keeps_95_percent():
     targets, scores = np.outer(tops > 0.6, [1, 0, 0]), scope_scores(chances)
     assert scores[19] < against_out_of_scope(chances, targets) < scores[20]
     assert np.mean(scores[20:] >= against_out_of_scope(chances[20:], targets[20:])) == 0.95
+
+
+@pytest.mark.parametrize("labels", [2, 10, 40])
+def test_the_scope_score_is_the_lead_over_the_ten_highest_logits(labels):
+    from tfgcnn.tasks.classify.targets.single_label import _scope_scores
+
+    logits = np.random.RandomState(0).normal(0, 3, (5, labels))
+    expected = logits.max(axis=1) - np.sort(logits)[:, -10:].mean(axis=1)
+    chances = special.softmax(logits, axis=1).astype(np.float32)
+    for scores in (scope_scores, _scope_scores):
+        np.testing.assert_allclose(scores(chances), expected, atol=1e-5)
 
 
 def test_training_learns_to_abstain_and_reaches_the_precision(careful):

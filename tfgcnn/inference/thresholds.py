@@ -6,6 +6,7 @@ import numpy as np
 
 NEVER = 2.0  # A threshold that no probability reaches.
 LEAST_PROBABILITY = 1e-30  # Runtimes round a smaller one in different ways.
+SCOPE_LABELS = 10
 
 
 class Thresholds(NamedTuple):
@@ -33,12 +34,14 @@ class Thresholds(NamedTuple):
 
 
 def scope_scores(probabilities: np.ndarray) -> np.ndarray:
-    """How far the likeliest label's logit is above the mean logit: float64 [batch].
+    """How far the top logit is above the mean of the SCOPE_LABELS highest: float64 [batch].
 
     A text that fits two labels has a low top probability, and a high score. One that fits none has
     both low.
     """
-    logs = np.log(np.maximum(probabilities, LEAST_PROBABILITY, dtype=np.float64))
+    first = max(probabilities.shape[1] - SCOPE_LABELS, 0)
+    highest = np.partition(probabilities, first, axis=1)[:, first:]
+    logs = np.log(np.maximum(highest, LEAST_PROBABILITY, dtype=np.float64))
     return logs.max(axis=1) - logs.mean(axis=1)
 
 

@@ -9,7 +9,7 @@ from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import EACH, Tensors, Totals
 from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE
-from tfgcnn.inference.thresholds import LEAST_PROBABILITY, Thresholds
+from tfgcnn.inference.thresholds import LEAST_PROBABILITY, SCOPE_LABELS, Thresholds
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.metrics import confidence, confusion, label_metrics
@@ -166,8 +166,10 @@ def _confidence(probabilities: tf.Tensor) -> tf.Tensor:
 
 def _scope_scores(probabilities: tf.Tensor) -> tf.Tensor:
     """As `thresholds.scope_scores` gives them."""
-    logs = tf.math.log(tf.maximum(tf.cast(probabilities, tf.float64), LEAST_PROBABILITY))
-    return tf.reduce_max(logs, axis=1) - tf.reduce_sum(logs, axis=1) / logs.shape[1]
+    labels = min(probabilities.shape[1], SCOPE_LABELS)
+    highest = tf.cast(tf.math.top_k(probabilities, labels).values, tf.float64)
+    logs = tf.math.log(tf.maximum(highest, LEAST_PROBABILITY))
+    return tf.reduce_max(logs, axis=1) - tf.reduce_sum(logs, axis=1) / labels
 
 
 def _at(values: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:

@@ -104,10 +104,10 @@ public final class Classify {
     } else {
       int best = ranked.get(0);
       double least = about.thresholds() == null ? about.threshold() : about.thresholds()[best];
-      // The scope score is how far the likeliest label's logit is above the mean logit.
-      double scope = ranked.stream()
+      // The scope score is how far the top logit is above the mean of the ten highest.
+      double scope = ranked.stream().limit(10)
           .mapToDouble(i -> Math.log(chances[best] / Math.max(chances[i], 1e-30)))
-          .sum() / chances.length;
+          .average().orElse(0);
       boolean unsure = chances[best] < least || scope < about.scope_threshold();
       result.put("label", unsure ? null : about.labels().get(best));
       result.put("probability", chances[best]);
