@@ -119,8 +119,8 @@ def predict(
     name = stream_results(load, record, answer, form, **flags)
     if seen["abstained"]:
         logger.info(
-            f"Gave no label to {seen['abstained']:,} of {counted(seen['all'], 'text')} "
-            "(--threshold)."
+            f"Gave no label to {seen['abstained']:,} of {counted(seen['all'], 'text')}. "
+            "--threshold=0 answers them all."
         )
     if seen["truncated"]:
         logger.warning(

@@ -19,7 +19,7 @@ def audit_lines(results: list[dict[str, Any]], saved: bool) -> list[str]:
     if not flagged:
         return ["No row is flagged."]
     rows = [
-        (x["row"], x["label"], x["suggested"], f"{x['suggested_probability']:.2f}", x["text"])
+        (_place(x), x["label"], x["suggested"], f"{x['suggested_probability']:.2f}", x["text"])
         for x in flagged[:_ROWS_SHOWN]
     ]
     header = "row", "label", "suggested", "probability", "text"
@@ -30,7 +30,7 @@ def suggestion_lines(results: list[dict[str, Any]], saved: bool) -> list[str]:
     shown = results[: _ROWS_SHOWN if saved else None]
     if not saved:
         logger.info("--output=FILE.csv saves them as a table to fill in.")
-    rows = [(x["row"], x["label"], f"{x['probability']:.2f}", x["text"]) for x in shown]
+    rows = [(_place(x), x["label"], f"{x['probability']:.2f}", x["text"]) for x in shown]
     header = "row", "suggested", "probability", "text"
     return [*_table(header, rows), *_more(len(results) - len(rows), "row")]
 
@@ -39,7 +39,8 @@ def comparison_lines(result: dict[str, Any], changes: Sequence[Any], saved: bool
     (low, high), name = result["interval"], METRIC_NAMES[result["metric"]]
     is_better = (result["difference"] > 0) != (result["metric"] == "rmse")
     if not changes:
-        yield "The two give the same answer on every row."
+        answer = "likeliest label" if result["metric"] == "accuracy" else "answer"
+        yield f"The two give the same {answer} on every row."
     elif low <= 0 <= high:
         yield "The difference is no more than noise: these rows do not show that either is better."
     else:
@@ -73,6 +74,10 @@ def comparison_lines(result: dict[str, Any], changes: Sequence[Any], saved: bool
     yield from _more(len(changes) - len(shown), "changed row")
     if len(changes) > len(shown) and not saved:
         logger.info(_SAVE)
+
+
+def _place(result: dict[str, Any]) -> str:
+    return f"{result['row']}{f' of {x}' if (x := result.get('source_file')) else ''}"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:

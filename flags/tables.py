@@ -126,7 +126,7 @@ def _by_label(metrics: dict[str, Any]) -> list[str]:
 
 def _abstention(point: dict[str, Any]) -> str:
     accuracy = "" if point["accuracy"] is None else f", with accuracy {point['accuracy']:.4f}"
-    subject = f"--threshold={point['threshold']:.16g}" if point["threshold"] else "the model"
+    subject = f"--threshold={point['threshold']}" if point["threshold"] else "the model"
     return f"{subject} answers {point['coverage']:.1%}{accuracy}"
 
 

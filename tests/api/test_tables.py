@@ -17,7 +17,7 @@ from tests.helpers import assert_same, probabilities, write_csv
 from tfgcnn.data import unlabelled
 
 TEXTS = ["great", "", "awful plot"]
-TOP_TWO = [f"predicted_{name}{n}" for n in ("", "_2") for name in ("label", "probability")]
+TOP_TWO = [f"predicted_{name}{n}" for n in ("", "_1", "_2") for name in ("label", "probability")]
 
 
 def test_a_dataframe_or_a_column_goes_in_and_a_dataframe_comes_out(run):
@@ -29,7 +29,7 @@ def test_a_dataframe_or_a_column_goes_in_and_a_dataframe_comes_out(run):
     assert list(found) == ["id", "text", *TOP_TWO] and list(frame) == ["id", "text"]
     pd.testing.assert_frame_equal(found[["id", "text"]], frame)
     ranked = [[x for pair in own["probabilities"].items() for x in pair][:4] for own in expected]
-    assert found[TOP_TWO].to_numpy().tolist() == ranked
+    assert found[TOP_TWO[2:]].to_numpy().tolist() == ranked
     for texts in (TEXTS, frame["text"], frame[:0]):
         assert list(run.predict(texts, as_frame=True))[-3:] == ["text", *TOP_TWO[:2]]
     with pytest.raises(tfgcnn.UserError, match="there is no column 'body'"):
@@ -73,13 +73,14 @@ def test_parquet_keeps_the_inputs_types(cli, run, monkeypatch):
     assert cli(*command, "--threshold=1", stdin=b"=great\n").status == 0
     row = pyarrow.parquet.read_table("out.parquet").to_pylist()[0]
     assert (row["text"], row["predicted_label"]) == ("=great", None)
+    assert row["predicted_label_1"] == "good"
 
 
 def test_a_table_takes_top_k(cli, run):
     write_csv(Path("in.csv"), [("great", "x")], ("text", "note"))
     cli("predict", f"--run_dir={run.run_dir}", "--input=in.csv", "--output=out.csv", "--top_k=9")
     row = pd.read_csv("out.csv").iloc[0]
-    assert list(row.iloc[2::2]) == list(run.predict(["great"])[0]["probabilities"])
+    assert list(row.iloc[4::2]) == list(run.predict(["great"])[0]["probabilities"])
 
 
 def test_json_keeps_the_columns_that_are_asked_for(cli, run):

@@ -117,6 +117,38 @@ def test_the_table_of_any_format_needs_no_flags(line, output):
     assert sorted(read_pairs(output)) == sorted(rows)
 
 
+def test_files_with_other_column_names_are_joined_by_role():
+    Path("d").mkdir()
+    rows = make_rows(40)
+    pd.DataFrame(rows[:20], columns=["body", "intent"]).to_csv("d/1.csv", index=False)
+    pd.DataFrame(rows[20:], columns=["Text", "Label"]).to_csv("d/2.csv", index=False)
+    tfgcnn.audit("d", output="audit.csv")
+    assert sorted(read_pairs("audit.csv")) == sorted(rows)
+
+
+@pytest.mark.parametrize("name", ["change", "source_file", "row"])
+@pytest.mark.parametrize("output", ["audit.csv", "audit.parquet"])
+def test_a_users_first_column_may_have_one_of_our_names(name, output):
+    rows = [(f"'={text}", label) for text, label in make_rows(20)]
+    pd.DataFrame(rows, columns=["text", name])[[name, "text"]].to_csv("own.csv", index=False)
+    tfgcnn.audit("own.csv", output=output)
+    assert sorted(read_pairs(output)) == sorted(rows)
+
+
+def test_the_answers_of_a_prodigy_export_stay_its_labels():
+    rows = [(text, ("accept", "reject")[n % 2]) for n, (text, _) in enumerate(make_rows(20))]
+    records = ({"text": text, "label": "PRAISE", "answer": answer} for text, answer in rows)
+    Path("own.jsonl").write_text("\n".join(map(json.dumps, records)))
+    tfgcnn.audit("own.jsonl", output="audit.csv")
+    assert sorted(read_pairs("audit.csv")) == sorted(rows)
+
+
+def test_no_empty_list_is_suggested_where_every_row_has_a_label():
+    generator = random.Random(0)
+    rows = [(text, [generator.choice("abcdef")]) for text, _ in make_rows(60)]
+    assert all(result["suggested"] for result in tfgcnn.audit(rows, target="multi_label"))
+
+
 def test_rows_of_several_files_say_which():
     Path("data").mkdir()
     write_csv(Path("data/a.csv"), noisy_rows()[:200])

@@ -38,6 +38,14 @@ def test_it_picks_unsure_texts_that_are_new_and_its_table_trains_once_filled_in(
     assert read_pairs("next.csv") == [(pick["text"], "good") for pick in picks]
 
 
+def test_a_row_left_blank_is_not_taken_for_one_with_none_of_several_labels(cli):
+    lines = ["row,suggested,suggested_probability,text,label", "1,a,0.5,one,a|b", "2,a,0.5,two,"]
+    Path("next.csv").write_text("\n".join([*lines, "3,b,0.5,three,[]", "4,b,0.5,four,b"]))
+    done = cli("inspect", "--train_data=next.csv", "--target=multi_label", "--rows")
+    assert [json.loads(line)["text"] for line in done.out.splitlines()] == ["one", "three", "four"]
+    assert "skipped 1 row with no label" in done.err
+
+
 def test_texts_that_are_alike_are_not_picked_together():
     texts = [f"where is my new card {word}" for word in ("", "now", "please")]
     texts += ["the rate was wrong", "close this account", "sure"]

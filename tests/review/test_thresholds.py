@@ -62,6 +62,18 @@ def test_each_label_gets_its_own_threshold():
     assert "for 2 labels: 'c', 'd'" in note and "even that: 'c'" in note
 
 
+def test_a_small_label_that_is_always_right_is_given_when_no_overall_threshold_exists():
+    names = np.repeat([0, 1, 2], [100, 10, 400])
+    answers = answers_of(np.where(names == 2, 0.99, 0.7), names < 2, names)
+    large, small, *others = for_precision(answers, 510, "abcd", 0.9, True).thresholds.by_label
+    assert large <= 0.7 and small <= 0.7 and others == [NEVER, NEVER]
+
+
+def test_compare_leaves_out_what_either_model_rejects(careful, run):
+    rows = mixed_rows(50, 1)
+    assert careful.compare(run, rows)["count"] == run.compare(careful, rows)["count"] == 40
+
+
 def test_the_scope_threshold_parts_the_rows_or_else_keeps_95_percent():
     tops = np.r_[np.linspace(0.34, 0.5, 20), np.linspace(0.8, 0.99, 100)]
     chances = np.c_[tops, (1 - tops) / 2, (1 - tops) / 2].astype(np.float32)

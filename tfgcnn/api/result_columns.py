@@ -30,10 +30,11 @@ def result_columns(record: RunRecord, top_k: int | None, explain: bool) -> list[
             Column("predicted_label", itemgetter("label")),
             Column("predicted_probability", itemgetter("probability"), float, rankable),
         ]
-        for rank in range(2, min(top_k or 1, len(record.labels)) + 1):
-            label, chance = (functools.partial(_ranked, rank, part) for part in range(2))
-            columns.append(Column(f"predicted_label_{rank}", label))
-            columns.append(Column(f"predicted_probability_{rank}", chance, float, rankable))
+    # The ranks start at 1, since the answer may be no label or several.
+    for rank in range(1, min(top_k or 0, len(record.labels)) + 1):
+        label, chance = (functools.partial(_ranked, rank, part) for part in range(2))
+        columns.append(Column(f"predicted_label_{rank}", label))
+        columns.append(Column(f"predicted_probability_{rank}", chance, float, rankable))
     return [*columns, Column("explanation", _explanation)] if explain else columns
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import counted, logger, progress
+from tfgcnn.data.labels import label_key
 from tfgcnn.data.profile import folded
 from tfgcnn.data.scanning import ScannedData, row_key, text_key
 from tfgcnn.data.sources import Row, read_options
@@ -118,18 +119,21 @@ def compare(
     data: ScannedData,
     predicts: Sequence[Callable[..., list[dict[str, Any]]]],
     trained: Sequence[np.ndarray],
+    reject_labels: Sequence[str | None],
     output: str | None,
 ) -> tuple[Metrics, list["Change"]]:
-    """`predicts` and `trained` are the run's and then the baseline's."""
+    """`predicts`, `trained` and `reject_labels` are the run's and then the baseline's."""
     from tfgcnn.review.compare import Comparison, columns
 
-    if (count := data.size - data.label_counts.get(data.reject_label or "", 0)) < 2:
+    rejected = set(map(label_key, filter(None, reject_labels)))
+    outside = [label for label in data.label_counts if label_key(label) in rejected]
+    if (count := data.size - sum(data.label_counts[label] for label in outside)) < 2:
         raise UserError(f"{data.name} has {counted(count, 'row')} to compare on. Give it more.")
     if count < data.size:
         logger.info(f"{data.name}: left out {counted(data.size - count, 'out-of-scope row')}.")
     added = columns(data.target_type, data.detected.habits.get("separator", "|"))
     comparison, keys = Comparison(data.target_type), list[int]()
-    rows = (row for row in data.rows() if not data.reject_label or row.label != data.reject_label)
+    rows = (row for row in data.rows() if row.label not in outside)
     with tables.opened(output, data.source.headers, added) as write:
         for block in in_batches(progress(rows, "Comparing", "row", count), None):
             answers = (_answers(predict, block, data.target_type) for predict in predicts)

@@ -394,7 +394,8 @@ def compare_with_changes(
     review.require_same_job(run._model.record, baseline._model.record)
     found, both = run._read(data, "test", options), (run, baseline)
     predicts, trained = [own.predict for own in both], [own._trained_texts() for own in both]
-    return review.compare(found, predicts, trained, _PATH.parse("output", output))
+    rejected = [own._model.record.config.target.reject_label for own in both]
+    return review.compare(found, predicts, trained, rejected, _PATH.parse("output", output))
 
 
 @_public

@@ -80,15 +80,21 @@ class Columns:
         if self.labels and options.target_type == "multi_label" and "label" not in options.typed:
             self.left_out = [table.header[n] for n in marked_columns(table, self._free())]
 
-    @property
-    def header(self) -> list[str]:
-        """Names under which a copy of the table is read alike, whatever its format was."""
-        table = self._table
+    def header(self, first: "Columns") -> list[str]:
+        """Names under which a copy of the table is read alike, whatever its format was.
+
+        A column with a role is named as in the `first` table, so that the two can be joined.
+        """
+        table, usual = self._table, {"text": "text", "pair": PAIR_NAME, "label": "label"}
         names = [name if table.named else f"column {name}" for name in table.header]
-        for role, usual in (("text", "text"), ("pair", PAIR_NAME), ("label", "label")):
-            chosen = self._chosen.get(role, [])
-            if len(chosen) == 1 and (role in table.given or not table.named) and usual not in names:
-                names[chosen[0]] = usual
+        wanted = {x: name for x, name in usual.items() if x in table.given or not table.named}
+        if first is not self:
+            theirs = first.header(first)
+            wanted |= {x: theirs[own[0]] for x, own in first._chosen.items() if len(own) == 1}
+        for role, name in wanted.items():
+            if len(chosen := self._chosen.get(role, [])) == 1:
+                names = [f"input_{other}" if other == name else other for other in names]
+                names[chosen[0]] = name
         return names
 
     def whole_label(self, cells: list[str]) -> str:
@@ -100,6 +106,8 @@ class Columns:
         for column in (self._whole or self._chosen["label"])[0], self._chosen["text"][0]:
             if isinstance(cell := cells[column], LeftOut):
                 return cell
+        if self._table.awaits_labels and not "".join(self.cells("label", cells)).strip():
+            return LeftOut("with no label")
         return None
 
     def without_nulls(self, cells: list[str]) -> list[str]:

@@ -298,5 +298,5 @@ def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Sour
     detected = dataclasses.replace(
         detected, notes=notes, habits={**options.syntax, **targets.habits}
     )
-    headers = {columns.source: columns.header for columns in chosen}
+    headers = {columns.source: columns.header(chosen[0]) for columns in chosen}
     return Source(name, rows, detected, options.target_type, headers)

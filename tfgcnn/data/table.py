@@ -73,6 +73,7 @@ class Table:
         notes: for the user, on what was decided in reading it.
         with_late_columns: opens it again with the fields of all its records, if only the first
             records named the columns.
+        awaits_labels: a blank label means that nobody has looked, even where none is an answer.
     """
 
     name: str
@@ -85,6 +86,7 @@ class Table:
     given: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     with_late_columns: Callable[[], "Table"] | None = None
+    awaits_labels: bool = False
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.header))

@@ -64,7 +64,7 @@ class OpenInput:
                 logger.info(note)
         self._joined = JoinedHeader({table.name: table.header for table in tables})
         self.header = self._joined.names
-        self.headers = {columns.source: columns.header for columns in self._columns}
+        self.headers = {own.source: own.header(self._columns[0]) for own in self._columns}
         is_parquet = tables[0].format == "parquet" and tables[0].name == name
         self.parquet = name if is_parquet and not tables[0].notes else None
 

@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats import parquet
+from tfgcnn.data.formats.exports import reviewed
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (*_SEPARATORS, ".parquet")
@@ -41,11 +42,14 @@ def joined_labels(separator: str, labels: list[str]) -> str:
     return json.dumps(labels, ensure_ascii=False) if clashes else separator.join(labels)
 
 
-def free_names(added: Sequence[Column], taken: Iterable[object]) -> list[str]:
-    """The columns' names, all with a number at the end if the input has any of them."""
+def free_names(
+    added: Sequence[Column], taken: Iterable[object], reserved: Sequence[str] = ()
+) -> list[str]:
+    """The columns' names, all with a number at the end if the input has any, or a `reserved`."""
     tails, taken = (f"_{n}" * (n > 1) for n in itertools.count(1)), set(taken)
-    tries = ([column.name + tail for column in added] for tail in tails)
-    return next(names for names in tries if taken.isdisjoint(names))
+    names = [column.name for column in added]
+    tail = next(x for x in tails if taken.isdisjoint(name + x for name in (*names, *reserved)))
+    return [name + tail for name in names]
 
 
 @contextlib.contextmanager
@@ -62,7 +66,7 @@ def open_table(
     def joined(theirs: Iterable[Any], ours: Iterable[Any]) -> list[Any]:
         return [*ours, *theirs] if ours_first else [*theirs, *ours]
 
-    names = joined(header, free_names(added, header))
+    names = joined(header, free_names(added, header, reviewed.COLUMNS * ours_first))
     if not (separator := _SEPARATORS.get(Path(output).suffix.lower())):
         originals = parquet.in_slices(parquet_input) if parquet_input else None
 

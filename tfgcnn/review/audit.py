@@ -96,10 +96,11 @@ def of_labels(
 ) -> Audit:
     """`blocks` have out-of-fold scores for some or all of the rows."""
     judged, verdicts = judge(blocks, len(labels), several), {}
-    verdict_of = _of_several if several else _of_one
+    may_be_empty = not all(labels_of(row, several) for row in rows)
     for number, candidates, chances, wrong in zip(*judged, strict=True):
         by_label = dict(zip((labels[n] for n in candidates), chances.tolist(), strict=True))
-        found = verdict_of(rows[number], by_label)
+        row = rows[number]
+        found = _of_several(row, by_label, may_be_empty) if several else _of_one(row, by_label)
         flagged = bool(wrong > 0.5) and found.label != found.suggested
         verdicts[int(number)] = found._replace(flagged=flagged, suspicion=float(wrong))
     kinds: dict[str, int] = collections.defaultdict(itertools.count().__next__)
@@ -131,12 +132,14 @@ def _of_one(row: Row, chances: dict[str, float]) -> Verdict:
     return Verdict(row, label, best, chances[label], chances[best])
 
 
-def _of_several(row: Row, chances: dict[str, float]) -> Verdict:
+def _of_several(row: Row, chances: dict[str, float], may_be_empty: bool) -> Verdict:
     def least(labels: list[str]) -> float:
         return min(chance if label in labels else 1 - chance for label, chance in chances.items())
 
     own = labels_of(row, several=True)
     suggested = sorted(x for x in {*own, *chances} if chances.get(x, 1) >= 0.5)
+    if not (suggested or may_be_empty):
+        suggested = [max(chances, key=chances.__getitem__)]
     return Verdict(row, own, suggested, least(own), least(suggested))
 
 

@@ -63,7 +63,7 @@ def for_precision(
         empty = {**figures, "precision": None, "coverage": None}
         return Choice(None, empty, _why_none(answers, count, target))
     pairs = zip(assured, groups, strict=True)
-    by_label = [least or _best_effort(own, target, overall or NEVER) for least, own in pairs]
+    by_label = [least or _best_effort(own, target, overall) for least, own in pairs]
     leasts = np.take(by_label, answers.labels) if per_label else np.array(overall)
     given = answers.where(answers.chances >= leasts)
     figures |= {"precision": _precision(given), "coverage": len(np.unique(given.rows)) / count}
@@ -111,12 +111,12 @@ def _lowest(answers: Answers, target: float, as_seen: bool = False) -> float | N
     return shortest_between(float(below), float(least))
 
 
-def _best_effort(answers: Answers, target: float, overall: float) -> float:
+def _best_effort(answers: Answers, target: float, overall: float | None) -> float:
     """For a label with too few rows: the overall threshold, raised if they fall short there."""
-    above = answers.where(answers.chances >= overall)
-    if above.right.sum() >= target * len(above.right):
+    above = answers.where(answers.chances >= (overall or 0))
+    if overall and above.right.sum() >= target * len(above.right):
         return overall
-    return _lowest(above, target, as_seen=True) or NEVER
+    return (len(above.right) and _lowest(above, target, as_seen=True)) or NEVER
 
 
 def _precision(answers: Answers) -> float | None:
@@ -145,7 +145,7 @@ def _which_fall_short(figures: Metrics) -> str:
     if not unsure:
         return ""
     return (
-        f"Too few rows to be sure of a precision of {target:g} for "
-        f"{counted(len(unsure), 'label')}: {listed(unsure, 5)}. It takes {_fewest(target):,} right "
-        "answers for each. Their thresholds may reach it only on these rows."
+        f"Too few right answers to be sure of a precision of {target:g} for "
+        f"{counted(len(unsure), 'label')}: {listed(unsure, 5)}. It takes {_fewest(target):,} for "
+        "each, or more if some are wrong. Their thresholds may reach it only on these rows."
     ) + f" Never given, since none does even that: {listed(never, 5)}." * bool(never)

@@ -6,11 +6,12 @@ import re
 from tfgcnn.data.formulas import unescaped
 from tfgcnn.data.table import ReadOptions, Table
 
-_MARK = re.compile(r"(?:suggested_probability|baseline_answer)(_\d+)?")
-_OURS = (
+_MARK = re.compile(r"(?:(?:suggested|label)_probability|near_duplicate|baseline_answer)(_\d+)?")
+COLUMNS = (
     *("row", "source_file", "flagged", "suggested", "label_probability", "suggested_probability"),
     *("near_duplicate", "change", "baseline_answer", "run_answer"),
 )
+_SUGGESTED = {"row", "source_file", "suggested", "suggested_probability"}
 
 
 def read(table: Table, options: ReadOptions) -> Table | None:
@@ -19,21 +20,21 @@ def read(table: Table, options: ReadOptions) -> Table | None:
     if not mark or f"row{mark[1] or ''}" not in table.header:
         return None
     named = {name for flag in options.typed.values() for name in flag.split(",")}
-    ours = {name + (mark[1] or "") for name in _OURS} if "label" in options.roles else set()
+    suffix, is_escaped = mark[1] or "", table.format != "parquet"
+    ours = {name + suffix for name in COLUMNS} if "label" in options.roles else set()
     start = next((n for n, name in enumerate(table.header) if name not in ours), 0)
     kept = [n for n, name in enumerate(table.header) if n >= start or name in named]
 
     def own(cells: list[str]) -> list[str]:
-        return [unescaped(cells[place]) for place in kept]
+        return [unescaped(cells[place]) if is_escaped else cells[place] for place in kept]
 
+    note = "It is a table that tfgcnn wrote, so a ' before a formula is not read."
     return dataclasses.replace(
         table,
         header=own(table.header),
         sample=list(map(own, table.sample)),
         rows=lambda: ((number, own(cells)) for number, cells in table.rows()),
-        notes=(
-            *table.notes,
-            "It is a table that tfgcnn wrote, so a ' before a formula is not read.",
-        ),
+        notes=(*table.notes, *[note] * is_escaped),
         with_late_columns=None,
+        awaits_labels={name.removesuffix(suffix) for name in table.header[:start]} <= _SUGGESTED,
     )
