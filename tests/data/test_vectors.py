@@ -75,3 +75,18 @@ def test_a_word_with_a_space_is_read_from_text_and_refused_in_binary():
 def test_a_word_that_is_not_utf8_is_left_out_aloud(capsys):
     assert read(b"a 1 2\nb\xc3 3 4\n")[0] == ["a"]
     assert "left out 1 word not written in UTF-8, the first in row 2" in capsys.readouterr().err
+
+
+def test_a_downloaded_model_with_no_tokenizer_json_opens_with_no_network(monkeypatch):
+    from tests.teacher.helpers import write_model
+
+    stored = Path("hub/models--some--model").absolute()
+    for part in ("refs", "snapshots"):
+        (stored / part).mkdir(parents=True)
+    (stored / "refs/main").write_text("0" * 40)
+    write_model(stored / "snapshots" / ("0" * 40))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(stored.parent))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert open_vectors("hf:some/model").channels == 16
+    with pytest.raises(UserError, match="Cannot download tokenizer"):
+        open_vectors("hf:some/other")

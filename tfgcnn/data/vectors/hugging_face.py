@@ -53,6 +53,10 @@ def from_hub(name: str, repository: str) -> "ModelVectors":
         except huggingface_hub.errors.RemoteEntryNotFoundError:
             return None
         except Exception as error:  # The client's and its HTTP library's share no other base.
+            # The weights are downloaded last, so a model that has them just lacks this file.
+            weights = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+            if isinstance(weights, str):
+                return None
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise UserError(
                 f"Cannot download {file} of {name}: {reason}. Check the name and the network, "
