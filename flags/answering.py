@@ -1,6 +1,7 @@
-"""What `predict` and `score` share: each record of the input in, and its result out."""
+"""What `predict`, `score` and `filter` share: each record of the input in, and its result out."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import tfgcnn
@@ -8,7 +9,7 @@ from tfgcnn.api.arguments import data_settings
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.opening import is_pipe
 from tfgcnn.data.sources import read_options
-from tfgcnn.data.unlabelled import open_texts
+from tfgcnn.data.unlabelled import OpenInput, open_texts
 from tfgcnn.runs.record import RunRecord
 
 from .predictions import Results, open_results
@@ -28,6 +29,18 @@ def stream_results(
     **data_flags: Any,
 ) -> str:
     """Returns the input's name. `load` gives the same run each time."""
+    with (
+        open_input(load, record, input, data_flags) as source,
+        open_results(output, source, form, json, escape_formulas, keep_columns) as write,
+    ):
+        run = load()
+        source.in_blocks(lambda block: write(block, answer(run, [one.text for one in block])))
+    return source.name
+
+
+def open_input(
+    load: Callable[[], tfgcnn.Run], record: RunRecord, input: str, data_flags: dict[str, Any]
+) -> AbstractContextManager[OpenInput]:
     config = record.config
     settings = data_settings(record, **data_flags)
     options = read_options(settings, record.columns, config.target_type, labelled=False)
@@ -36,10 +49,4 @@ def stream_results(
     # A file's faults come before the slow load. Opening a pipe waits for its first line, though.
     if input == "-" or is_pipe(input):
         load()
-    with (
-        open_texts(input, options, keep_cr=config.text.tokens == "char") as source,
-        open_results(output, source, form, json, escape_formulas, keep_columns) as write,
-    ):
-        run = load()
-        source.in_blocks(lambda block: write(block, answer(run, [one.text for one in block])))
-    return source.name
+    return open_texts(input, options, keep_cr=config.text.tokens == "char")

@@ -9,6 +9,7 @@ from typing import Any
 
 import tfgcnn
 from tfgcnn.api.arguments import require_one_source, use_settings, wrong_command
+from tfgcnn.api.generating import seeds_from
 from tfgcnn.api.request import Request
 from tfgcnn.api.run import compare_with_changes, export_with_report, find_run, record_of
 from tfgcnn.api.serve import serve
@@ -18,11 +19,12 @@ from tfgcnn.review.inspect import inspection, usable_rows
 from tfgcnn.runs.exports import find_export
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
-from tfgcnn.settings.config import resolve
+from tfgcnn.settings.config import GENERATION, resolve
 from tfgcnn.settings.data_flags import DataConfig
 
 from .answering import stream_results
 from .explanations import with_explanations
+from .filtering import filter_rows
 from .predictions import Results
 from .programs import installed, this_program
 from .result_formats import SCORES, format_of
@@ -173,10 +175,25 @@ def compare(
 
 def score(run_dir: str | None = None, batch_size: int | None = None, **flags: Any) -> None:
     def answer(run: tfgcnn.Run, texts: list[Any]) -> Results:
-        return run.score(texts, batch_size=batch_size)
+        results = run.score(texts, batch_size=batch_size)
+        seen.update({name: sum(x.get(name, 0) for x in results) for name in ("tokens", "unknown")})
+        return results
 
+    seen: collections.Counter[str] = collections.Counter()
     record, load = _open(run_dir, "score", flags.pop("device", "auto"))
     stream_results(load, record, answer, SCORES, **flags)
+    if seen["unknown"]:
+        logger.info(
+            f"Unknown tokens: {seen['unknown']:,} of {seen['tokens']:,}. They make a line look "
+            "likelier than it is, so compare lines by bits_per_byte, which --json gives."
+        )
+
+
+def filter_lines(
+    run_dir: str | None = None, baseline: str | None = None, device: str = "auto", **flags: Any
+) -> None:
+    record, load = _open(run_dir, "filter", device)
+    filter_rows(load, _open(baseline, "filter", device)[1] if baseline else None, record, **flags)
 
 
 def generate(
@@ -184,15 +201,19 @@ def generate(
     prompt: str = "",
     device: str = "auto",
     json: bool = False,
+    samples: int | None = None,
+    seed: int = GENERATION["seed"].default,
     **settings: Any,
 ) -> None:
     _, load = _open(run_dir, "generate", device)
     run = load()
     if json:
-        _print_json({"output": run.generate(prompt, **settings)})
-    else:
+        outputs = run.generate(prompt, samples=samples or 1, seed=seed, **settings)
+        _print_json({"output": outputs[0], **({"outputs": outputs} if samples else {})})
+        return
+    for own in seeds_from(seed, samples or 1):
         show_running(prompt)
-        run.generate(prompt, on_text=show_running, **settings)
+        run.generate(prompt, on_text=show_running, seed=own, **settings)
         show("")
 
 
@@ -235,6 +256,7 @@ RUNNERS: dict[str, Callable[..., None]] = {
     "suggest": suggest,
     "compare": compare,
     "score": score,
+    "filter": filter_lines,
     "generate": generate,
     "export": export,
     "serve": serve,

@@ -80,10 +80,16 @@ _COMMANDS = [
         ("input", "output", "run_dir", "json"),
     ),
     Command(
+        "filter",
+        "Keep the lines that are most like a language model's training text.",
+        "filter --input=corpus.txt --keep=0.5 --output=kept.txt",
+        ("input", "keep", "output", "run_dir", "baseline"),
+    ),
+    Command(
         "generate",
         "Continue a prompt with a language model.",
         "generate --prompt='the film' --max_new_tokens=50",
-        ("prompt", *GENERATION, "run_dir"),
+        ("prompt", *GENERATION, "stop_at_line_end", "samples", "run_dir"),
     ),
     Command(
         "export",

@@ -21,6 +21,10 @@ Results = Sequence[dict[str, Any]]
 Write = Callable[[Sequence[InputRow], Results], None]
 
 
+def is_json(output: str, asked: bool) -> bool:
+    return asked or Path(output).suffix.lower() in (".jsonl", ".json")
+
+
 @contextlib.contextmanager
 def open_results(
     output: str,
@@ -32,7 +36,7 @@ def open_results(
 ) -> Iterator[Write]:
     """Yields a function that writes one block of results at once."""
     suffix = Path(output).suffix.lower()
-    is_table, as_json = suffix in TABLE_SUFFIXES, as_json or suffix in (".jsonl", ".json")
+    is_table, as_json = suffix in TABLE_SUFFIXES, is_json(output, as_json)
     _check(output, suffix, as_json, escape_formulas, keep_columns)
     refuse_overwrite(output, source.files)
     kept, written, escapes = _kept(source, keep_columns), 0, 0

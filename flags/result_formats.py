@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import NamedTuple
 
 from tfgcnn.api.result_columns import Result, result_columns
@@ -40,6 +40,9 @@ SCORES = ResultFormat(
     [
         Column("log_probability", itemgetter("log_probability"), float, "{:.6f}".format),
         Column("tokens", itemgetter("tokens"), int),
+        # An export of format 1 lacks these.
+        Column("unknown", methodcaller("get", "unknown"), int),
+        Column("bits_per_byte", methodcaller("get", "bits_per_byte"), float, "{:.6f}".format),
     ],
     lambda result: [f"{result['log_probability']:.4f}", str(result["tokens"])],
 )

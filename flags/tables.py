@@ -168,6 +168,7 @@ def _headline(metrics: dict[str, Any]) -> str:
             f"perplexity {metrics['perplexity']:,.2f}"
             + (", " if unknown is None else f" with {unknown:.2%} unknown, ")
             + ("" if bits is None else f"{bits:.4f} bits per character, ")
+            + (f"{x:.4f} bits per byte, " if (x := metrics.get("bits_per_byte")) else "")
             + f"loss {metrics['loss']:.4f} on {counted(metrics['count'], 'token')}"
         )
     if not metrics["count"]:

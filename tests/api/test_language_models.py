@@ -40,6 +40,7 @@ def test_uniform_scores_over_v_tokens_give_perplexity_v(tmp_path):
     checkpoints.save_best(1, {name: 0 * array for name, array in checkpoints.best().arrays.items()})
     metrics = tfgcnn.load(run.run_dir).evaluate([*lines, "z"])
     expected = {"count": 10, "loss": math.log(7), "perplexity": 7, "unknown_rate": 0.2}
+    assert metrics.pop("bits_per_byte") > 10 * math.log2(7) / 18
     assert metrics == pytest.approx(expected)
 
 
@@ -102,7 +103,6 @@ def test_a_corpus_may_be_shorter_than_one_window(lm_name, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 @pytest.mark.parametrize("preset", [name for name in PRESETS if PRESETS[name].get("task") == "lm"])
 def test_every_preset_trains(preset):
     # The one change keeps the test quick: 44 million weights take a while to save.
@@ -126,7 +126,7 @@ def test_tensorboard_gets_the_speed_in_tokens_and_a_sample_at_each_validation(tr
 def test_each_task_refuses_the_others_methods_and_settings(run, trained_lm):
     lm = trained_lm("gate_cnn")
     for call, message in [
-        (lambda: lm.predict(["a"]), "Use score or generate"),
+        (lambda: lm.predict(["a"]), "Use score or filter or generate"),
         (lambda: run.score(["a"]), "Use predict"),
         (lambda: run.generate("a"), "needs a run trained with task=lm"),
         (lambda: run.evaluate([("a", "good")], seq_len=3), "seq_len does not apply"),

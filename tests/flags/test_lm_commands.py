@@ -40,10 +40,10 @@ def test_score_gives_one_result_for_each_line(cli, lm):
     assert list(results) == [pytest.approx(one) for one in expected]
     plain = cli(*command, stdin=lines).out.splitlines()
     for line, one in zip(plain, expected, strict=True):
-        assert list(map(float, line.split("\t"))) == pytest.approx(list(one.values()), abs=1e-4)
+        assert list(map(float, line.split("\t"))) == pytest.approx([*one.values()][:2], abs=1e-4)
     cli(*command, "--output=out.csv", stdin=lines)
     header, *_, last = Path("out.csv").read_text("utf-8-sig").splitlines()
-    assert header == "text,log_probability,tokens"
+    assert header == "text,log_probability,tokens,unknown,bits_per_byte"
     text, *figures = last.split(",")
     assert (text, *map(float, figures)) == pytest.approx(("'=1+1", *expected[2].values()))
 
@@ -71,6 +71,6 @@ def test_a_terminal_is_sent_no_control_character(cli, lm, monkeypatch):
 
 
 def test_a_command_for_the_other_task_names_the_right_one(cli, lm, run):
-    assert "Use score or generate" in cli("predict", f"--run_dir={lm.run_dir}").err
+    assert "Use score or filter or generate" in cli("predict", f"--run_dir={lm.run_dir}").err
     for command in ("score", "generate"):
         assert "Use predict" in cli(command, f"--run_dir={run.run_dir}").err

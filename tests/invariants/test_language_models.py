@@ -29,7 +29,11 @@ from tfgcnn.engine.training.step import TrainStep
 TEXTS = [*ODD_TEXTS, "the cat purrs .", "the dog\r\nbarks <unk>\n"]
 each_context = pytest.mark.parametrize(
     ("tokens", "context"),
-    [("whitespace", "stream"), pytest.param("char", "line", marks=pytest.mark.slow)],
+    [
+        ("whitespace", "stream"),
+        pytest.param("char", "line", marks=pytest.mark.slow),
+        pytest.param("subword", "stream", marks=pytest.mark.slow),
+    ],
 )
 # The LSTM carries a state, so it has more to get wrong.
 each_model = pytest.mark.parametrize("lm_name", slow_but(["lstm"], LANGUAGE_MODELS))
@@ -116,6 +120,7 @@ print(json.dumps(answers))
 @pytest.mark.slow
 def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(trained_lm):
     runs = [trained_lm(name, *form) for name in LANGUAGE_MODELS for form in [(), ("char", "line")]]
+    runs.append(trained_lm("gate_cnn", "subword"))
     settings = {"max_new_tokens": 9, "temperature": 1.5, "sample_top_k": 6, "sample_top_p": 0.9}
     settings["seed"] = 4
     raw = [text.encode().hex() for text in TEXTS] + [b"the \xff".hex()]
@@ -156,6 +161,8 @@ def test_5_evaluation_counts_each_token_once_at_any_size(trained_lm, lm_name, to
     run, lines = trained_lm(lm_name, tokens, context), [*make_lines(9, seed=1), "", " new words "]
     Path("test.txt").write_text("".join(f"{line}\n" for line in lines))
     count = sum(len(line if tokens == "char" else line.split()) + 1 for line in lines)
+    if tokens == "subword":
+        count = sum(result["tokens"] for result in run.score(lines))
     # `score` has its own tokenizing, windows and state, so it checks those of `evaluate`.
     scores = log_probabilities(run, lines if context == "line" else ["\n".join(lines)])
     replicated = tfgcnn.load(run.run_dir, replicas=3)

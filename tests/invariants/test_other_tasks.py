@@ -369,6 +369,24 @@ def test_a_translator_writes_characters_or_words_and_cuts_long_rows(tmp_path, ca
 
 
 @slow
+def test_a_translator_in_subwords_writes_plain_text_in_the_export_too(tmp_path, capsys):
+    rows = [(source, f"«{target.title()}»\n!") for source, target in make_translations()]
+    flags = {"tokens": "subword", "epochs": 40, "eval_every": 999, "max_length": 30}
+    run = train_job("gated_translator", tmp_path / "run", [*rows, ("z" * 31, "Z")], **flags)
+    assert "cut 1 of 802 texts" in capsys.readouterr().err
+    exported, sources = tfgcnn.load(run.run_dir / "export"), ["c a", "z" * 30, "z" * 31, "", "👍"]
+    results = run.predict(sources)
+    assert results[0]["output"] == "«K Ay»\n!"
+    assert [result["truncated"] for result in results] == [False, False, True, False, False]
+    assert_same_results(exported.predict(sources), results)
+    assert_same_results([run.predict([source])[0] for source in sources], results)
+    ours, theirs = (model.evaluate(rows[:50]) for model in (run, exported))
+    assert_same_results(theirs, {name: ours[name] for name in theirs})
+    outputs = [result["output"] for result in run.predict([source for source, _ in rows[:50]])]
+    assert_same(ours["bleu"], sacrebleu.corpus_bleu(outputs, [[x for _, x in rows[:50]]]).score)
+
+
+@slow
 @pytest.mark.parametrize("name", ["pairs", "multi_label", "number"])
 def test_a_job_can_start_from_its_own_kind_and_be_cross_validated(tmp_path, trained_job, name):
     earlier, rows = trained_job(name), JOBS[name][0](120, seed=5)

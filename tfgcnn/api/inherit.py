@@ -108,6 +108,11 @@ def _earlier_run(path: str, config: Config) -> RunRecord:
     if task == "classify" and earlier.pairs != config.pairs:
         kind, fix = ("pairs", "Give") if earlier.pairs else ("single texts", "Leave out")
         raise UserError(f"{path} was trained on {kind}. {fix} --pair_column, or give another run.")
+    if earlier.text.tokens == "subword":
+        raise UserError(
+            f"{path} has --tokens=subword, which a classifier cannot read. Give --init_from a "
+            "language model that was trained with --tokens=word."
+        )
     if task == "lm" and earlier.model.model != "gate_cnn":
         raise UserError(
             f"{path} is an {earlier.model.model} language model, which has no convolutions to hand "

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
-from tfgcnn.api import display, frames, review, thresholds
+from tfgcnn.api import display, filtering, frames, generating, review, thresholds
 from tfgcnn.api.arguments import (
     data_settings,
     require_one_source,
@@ -216,12 +217,33 @@ class Run:
         """Returns a language model's result for each text, read as a line on its own.
 
         A result has the natural `log_probability`, and the number of `tokens` that it is the sum
-        over. Both include the line's end mark.
+        over. Both include the line's end mark. It also has the number of `unknown` tokens, and
+        `bits_per_byte`, which pays for spelling those and is the one to compare texts by.
         """
         if not isinstance(self._model, _LanguageModel):
             raise wrong_command(self._model.record, "score")
         settings = use_settings(self._model.record, "score", batch_size=batch_size)
         return self._model.score(as_texts(texts, "score"), **settings)
+
+    @_public
+    def filter(
+        self,
+        texts: Iterable[str],
+        *,
+        keep: float | None = None,
+        baseline: "Run | str | os.PathLike[str] | None" = None,
+    ) -> list[str]:
+        """Returns the share `keep` of the texts, by default half, most like the training text.
+
+        They stay in their order. With a `baseline`, a language model of general text, they are
+        those that this model predicts best compared with that one.
+        """
+        keep = FLAGS["keep"].default if keep is None else FLAGS["keep"].parse("keep", keep)
+        if not (baseline is None or isinstance(baseline, Run)):
+            baseline = load(FLAGS["baseline"].parse("baseline", baseline))
+        lines = [text for (text,) in as_texts(texts, "filter")]
+        kept = filtering.lowest(filtering.costs(self, baseline, lines), keep)
+        return list(itertools.compress(lines, kept))
 
     @_public
     def generate(
@@ -234,8 +256,12 @@ class Run:
         sample_top_p: float | None = None,
         seed: int | None = None,
         on_text: Callable[[str], object] | None = None,
-    ) -> str:
+        stop_at_line_end: bool = False,
+        samples: int | None = None,
+    ) -> Any:
         """Returns a language model's continuation of `prompt`, without the prompt.
+
+        With `samples`, it returns a list of that many, made with `seed` and the seeds after it.
 
         The settings are those of the `generate` command; None means its default. `on_text` is
         called with each token's text as soon as it is drawn; for an export, once with them all.
@@ -249,12 +275,13 @@ class Run:
             name: declared.default if value is None else declared.parse(name, value)
             for (name, declared), value in zip(GENERATION.items(), given, strict=True)
         }
-        pieces = []
-        for piece in self._model.generate(prompt, **settings):
-            pieces.append(piece)
-            if on_text:
-                on_text(piece)
-        return "".join(pieces)
+        stops = FLAGS["stop_at_line_end"].parse("stop_at_line_end", stop_at_line_end)
+        count = FLAGS["samples"].parse("samples", samples)
+        outputs = [
+            generating.collected(self._model.generate(prompt, **settings, seed=own), stops, on_text)
+            for own in generating.seeds_from(settings.pop("seed"), count or 1)
+        ]
+        return outputs if count else outputs[0]
 
     @_public
     def evaluate(

@@ -78,7 +78,7 @@ TASKS = {
     "lm": Task(
         "tfgcnn.tasks.lm.trained:TrainedLanguageModel",
         _LANGUAGE_MODELS,
-        ("score", "generate"),
+        ("score", "filter", "generate"),
         epochs=6,
         fewest_steps=300,
         target_type="none",

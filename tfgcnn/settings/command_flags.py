@@ -4,10 +4,11 @@ from pathlib import Path
 
 from tfgcnn.settings.options import Option
 
-_USE_A_RUN = ("evaluate", "predict", "score", "generate", "export")
+_USE_A_RUN = ("evaluate", "predict", "score", "filter", "generate", "export")
 _ANSWER = ("predict", "score")
 _REVIEW = ("audit", "suggest", "compare")
 EVERY_COLUMN = "true"
+KEEP = 0.5
 
 COMMAND_FLAGS = {
     "run_dir": Option(
@@ -17,7 +18,7 @@ COMMAND_FLAGS = {
         "to resume, and the newest finished one for the other commands.",
         commands=("train", "export"),
         variants={
-            ("evaluate", "predict", "score", "generate", "serve", "suggest", "compare"): {
+            ("evaluate", *_ANSWER, "filter", "generate", "serve", "suggest", "compare"): {
                 "help": "A run's folder, an export's folder or an .onnx file. Default: the newest "
                 "finished run under runs/."
             }
@@ -32,14 +33,14 @@ COMMAND_FLAGS = {
         Path,
         "-",
         "Texts, one a line or as --train_data takes them; - for stdin.",
-        commands=(*_ANSWER, "suggest"),
+        commands=(*_ANSWER, "filter", "suggest"),
     ),
     "output": Option(
         Path,
         "-",
         "A file for the results, or - for stdout. A .csv, .tsv or .parquet file keeps the input's "
         "columns; a .jsonl file gets JSON Lines.",
-        commands=_ANSWER,
+        commands=(*_ANSWER, "filter"),
         variants={
             ("export",): {
                 "default": None,
@@ -64,13 +65,25 @@ COMMAND_FLAGS = {
         int, 100, "How many rows to pick.", at_least=1, at_most=10_000, commands=("suggest",)
     ),
     "baseline": Option(
-        Path, None, "The run or export to measure --run_dir against.", commands=("compare",)
+        Path,
+        None,
+        "The run or export to measure --run_dir against.",
+        commands=("compare",),
+        variants={
+            ("filter",): {
+                "help": "A language model of general text. Lines are then ranked by how much "
+                "better --run_dir predicts them than it does."
+            }
+        },
+    ),
+    "keep": Option(
+        float, KEEP, "The share of the lines to keep.", above=0, at_most=1, commands=("filter",)
     ),
     "escape_formulas": Option(
         bool,
         True,
         "In a .csv or .tsv output, put ' before a cell that a spreadsheet would run as a formula.",
-        commands=_ANSWER,
+        commands=(*_ANSWER, "filter"),
     ),
     "top_k": Option(
         int,
@@ -111,6 +124,15 @@ COMMAND_FLAGS = {
         "Draw from only the fewest likeliest tokens whose probabilities add up to this.",
         above=0,
         at_most=1,
+        commands=("generate",),
+    ),
+    "stop_at_line_end": Option(bool, False, "Stop where the line ends.", commands=("generate",)),
+    "samples": Option(
+        int,
+        None,
+        "Write this many continuations, with --seed and the seeds after it. Default: one.",
+        at_least=1,
+        at_most=10_000,
         commands=("generate",),
     ),
     "format": Option(

@@ -63,6 +63,11 @@ class Config:
                     f"--{flag}={value} does not apply to --{choice}={self.flat()[choice]}. "
                     f"Give one of {', '.join(fitting)}, or another --{choice}."
                 )
+        if self.text.tokens == "subword" and self.choice.task == "classify":
+            raise UserError(
+                "--tokens=subword is for --task=lm and --task=seq2seq. Leave it out: a classifier "
+                "already reads the parts of words."
+            )
         if self.model.num_layers != 1 and not self.task.models[self.model.model].stacks:
             raise UserError(
                 f"--num_layers does not apply to {self.model.model}, which has one layer. "
@@ -134,13 +139,13 @@ def parse_flag(name: str, value: Any) -> Any:
 def from_flat(values: Mapping[str, Any]) -> Config:
     """The inverse of `Config.flat`. Settings left out take their defaults."""
     values = {name: parse_flag(name, value) for name, value in values.items()}
-    weighting, target, task, model, optimizer = (
+    weighting, target, task, model, optimizer, tokens = (
         values.get(choice, OPTIONS[choice].default)
-        for choice in ("class_weight", "target", "task", "model", "optimizer")
+        for choice in ("class_weight", "target", "task", "model", "optimizer", "tokens")
     )
     pairs = [] if values.get("pair_column") is None else ["pairs"]
     choices = *pairs, f"{task} with {model}", f"{task} with {optimizer}", task, target, weighting
-    for chosen in choices:  # The earlier one wins.
+    for chosen in (*choices, tokens):  # The earlier one wins.
         for name, declared in OPTIONS.items():
             if chosen in declared.defaults:
                 values.setdefault(name, declared.defaults[chosen])

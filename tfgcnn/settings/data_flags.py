@@ -17,7 +17,7 @@ TWO_FILES = (("positive_data_file", "negative_data_file"), ("source_file", "targ
 
 _READ_TRAINING_DATA = ("train", "inspect", "audit")
 _READ_LABELS = (*_READ_TRAINING_DATA, "evaluate", "compare")
-_READ_TEXTS = (*_READ_LABELS, "predict", "score", "suggest")
+_READ_TEXTS = (*_READ_LABELS, "predict", "score", "filter", "suggest")
 _READ_ANY_JOB = ("train", "inspect", "evaluate")
 # The estimator is given its rows as X and y.
 _rows_option = functools.partial(option, commands=_READ_LABELS, on_resume="rows", estimator=False)

@@ -26,8 +26,8 @@ class Option:
         free_text: any string will do, even an empty one.
         bare: its value if it is typed with none.
 
-        defaults: other defaults, for "pairs", "TASK with MODEL or OPTIMIZER", a task, a target or a
-            class weight.
+        defaults: other defaults, for "pairs", "TASK with MODEL or OPTIMIZER", a task, a target, a
+            class weight or a kind of token.
         defaults_after: other defaults, after a start from pretrained "vectors" or from an "lm"; and
             for a "teacher", where they differ from those for vectors.
         if_missing: its value in a stored run that does not record it.

@@ -119,7 +119,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "max_steps": 2000,
         "weight_decay": 0.3,
     },
-    # GCNN-8 of Dauphin et al. 2017 (arXiv 1612.08083), their model for WikiText-103.
+    # Approximately GCNN-8 of Dauphin et al. 2017 (arXiv 1612.08083), their model for WikiText-103.
     "dauphin2017": {
         **_PLAIN_GATED_LM,
         "embedding_dim": 280,

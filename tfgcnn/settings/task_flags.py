@@ -11,6 +11,7 @@ from tfgcnn.settings.teacher_flags import has_teacher
 
 MOST_BEAMS = 256
 SMALL_CORPUS_TOKENS = 10_000
+FEWEST_PIECE_USES = 3
 
 _USE_A_RUN = ("evaluate", "predict", "export")
 _THRESHOLD = (
@@ -167,19 +168,26 @@ class TextConfig(Section):
     tokens: str = option(
         str,
         "word",
-        "What a token is: a lower-case word or symbol, a character, or a run between spaces.",
-        choices=("word", "char", "whitespace"),
+        "What a token is: a lower-case word or symbol, a character, a run between spaces, or for "
+        "lm and seq2seq a learned piece of a word.",
+        choices=("word", "char", "whitespace", "subword"),
         inherited="exact",
         inherited_from_lm=True,
     )
     vocab_size: int = option(
-        int, 200_000, "Keep this many of the commonest words.", at_least=1, inherited="default"
+        int,
+        200_000,
+        "Keep this many of the commonest words or pieces.",
+        at_least=1,
+        defaults={"subword": 8000},
+        inherited="default",
     )
     min_count: int | None = option(
         int,
         None,
         "Words seen fewer times count as unknown. Default: 1; for lm with --tokens=word and "
-        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2.",
+        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2. With --tokens=subword, pieces used under "
+        f"{FEWEST_PIECE_USES} times are split.",
         at_least=1,
         inherited="default",
     )

@@ -249,7 +249,7 @@ class DeviceConfig(Section):
         choices=("auto", "cpu", "gpu"),
         commands=(
             *("train", "evaluate", "predict", "score", "generate", "serve"),
-            *("audit", "suggest", "compare"),
+            *("audit", "suggest", "compare", "filter"),
         ),
     )
     precision: str = _adjustable(

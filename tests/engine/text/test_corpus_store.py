@@ -13,7 +13,7 @@ from tfgcnn import UserError
 from tfgcnn.data import lines
 from tfgcnn.data.loading import scan_corpus
 from tfgcnn.engine.text import corpus_store, counting
-from tfgcnn.engine.text.corpus_store import ids_of, training_store
+from tfgcnn.engine.text.corpus_store import encoded, training_store
 from tfgcnn.settings.data_flags import DataConfig
 from tfgcnn.settings.task_flags import TextConfig
 from tfgcnn.tasks.lm.text import RunningText
@@ -48,19 +48,20 @@ def test_each_kind_of_token(tokens, expected):
     assert store.counts.tolist() == [list(store.train).count(n) for n in range(len(store.counts))]
 
 
-@pytest.mark.parametrize("tokens", ["word", "whitespace", "char"])
+@pytest.mark.parametrize("tokens", ["word", "whitespace", "char", "subword"])
 @settings(max_examples=8)
 @given(text=st.text("abE\u0301.电\0 \t\r\n\n", min_size=10, max_size=60))
-def test_the_store_has_the_exports_ids_wherever_the_pieces_are_cut(tokens, text):
+def test_the_store_has_the_exports_ids_wherever_the_blocks_are_cut(tokens, text):
     text = f"a{text}\n"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "_BLOCK", 3)
-        patch.setattr(corpus_store, "_PIECE_CHARACTERS", 2)
+        patch.setattr(corpus_store, "_BLOCK_CHARACTERS", 2)
         Path("corpus.txt").write_bytes(text.encode())
         pieces = read("corpus.txt", encoding="utf-8")
         store = training_store(pieces, TextConfig(tokens=tokens), 0.0, False)
+    z = store.vocabulary.ids(["z"])[0]
     exported = RunningText(store.vocabulary, tokens).ids(tf.constant(["", text, "z"]))
-    assert exported.to_list() == [[], store.train.tolist(), [1]]
+    assert exported.to_list() == [[], store.train.tolist(), [z]]
     assert 1 not in store.train
 
 
@@ -70,7 +71,8 @@ def test_counts_that_spill_to_disk_are_exact(parts):
     expected = sorted((w for w in total if total[w] >= 2), key=lambda w: (-total[w], w))[:5]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(counting, "_MOST_HELD", 3)
-        assert counting.commonest(map(collections.Counter, parts), 5, 2) == expected
+        found = counting.commonest(map(collections.Counter, parts), 5, 2)
+    assert [*found.items()] == [(word, total[word]) for word in expected]
 
 
 def test_the_tail_is_held_out_from_a_lines_start_and_adds_no_word():
@@ -78,6 +80,12 @@ def test_the_tail_is_held_out_from_a_lines_start_and_adds_no_word():
     assert store.vocabulary.words == ["a", "b"]
     assert spelled(store) == ["b", "a", "a", "<unk>", "\n"] * 90
     assert spelled(store, store.held_out) == ["<unk>", "a", "\n"] * 17
+
+
+def test_a_tail_in_subwords_starts_at_its_line_and_adds_no_piece():
+    store = stored("b aa aa c\n" * 90 + "new aa\n" * 17, "subword", fraction=0.104)
+    assert spelled(store) == ["b", " aa", " aa", " c", "\n"] * 90
+    assert spelled(store, store.held_out) == ["n", "e", "w", " aa", "\n"] * 17
 
 
 def test_one_huge_line_is_split_too_and_the_default_tail_is_bounded(monkeypatch):
@@ -131,6 +139,6 @@ def test_the_cache_is_found_by_content_and_flags_and_a_changed_file_is_refused(m
     scanned = read("a.txt")
     Path("a.txt").write_text("another\n")
     with pytest.raises(UserError, match="changed while it was being read"):
-        ids_of(scanned, "word", first.vocabulary)
-    monkeypatch.setattr(corpus_store, "_Pieces", None)
+        encoded(scanned, "word", first.vocabulary)
+    monkeypatch.setattr(corpus_store, "_Blocks", None)
     assert spelled(training_store(scanned, TextConfig(), 0.0, True)) == spelled(first)

@@ -10,7 +10,9 @@ from tfgcnn.base import files
 _MOST_HELD = 200_000
 
 
-def commonest(counts: Iterable[Mapping[bytes, int]], limit: int, min_count: int) -> list[bytes]:
+def commonest(
+    counts: Iterable[Mapping[bytes, int]], limit: int, min_count: int
+) -> dict[bytes, int]:
     """Adds up partial counts, and ranks the words by their sums, with ties by their bytes."""
     held: collections.Counter[bytes] = collections.Counter()
     try:
@@ -25,10 +27,10 @@ def commonest(counts: Iterable[Mapping[bytes, int]], limit: int, min_count: int)
                     held.clear()
             database.executemany(insert, held.items())
             ranked = database.execute(
-                "SELECT word FROM counts GROUP BY word HAVING SUM(times) >= ? "
+                "SELECT word, SUM(times) FROM counts GROUP BY word HAVING SUM(times) >= ? "
                 "ORDER BY SUM(times) DESC, word LIMIT ?",
                 (min_count, limit),
             )
-            return [word for (word,) in ranked]
+            return dict(ranked)
     except sqlite3.OperationalError as error:
         raise files.WriteError("the temporary folder (TMPDIR)", error) from None

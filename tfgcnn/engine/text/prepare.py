@@ -201,7 +201,7 @@ def tokenized(
 ) -> Part:
     """Takes every row, and says where the data does not fit a model with those labels."""
     store = cached_store(data, config, group) if cache else temporary_store(data, config)
-    if store.cut:
+    if store.cut and config.tokens != "subword":  # Pieces are counted once they are known.
         logger.warning(
             cut_note(data.name, store.cut, len(store.sides) * data.size, config.max_length)
         )

@@ -8,6 +8,12 @@ END_MARK = "\n"
 UNKNOWN_WORD = "<unk>"
 
 
+def with_line_feeds(texts: tf.Tensor, kind: str) -> tf.Tensor:
+    """Makes string [batch] valid UTF-8, with one kind of line end unless each character counts."""
+    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
+    return texts if kind == "char" else tf.strings.regex_replace(texts, r"\r\n?", END_MARK)
+
+
 def split_running_text(texts: tf.Tensor, kind: str) -> tf.RaggedTensor:
     """Splits by `--tokens`. Each line end becomes END_MARK, and none is added after the last line.
 
@@ -17,10 +23,10 @@ def split_running_text(texts: tf.Tensor, kind: str) -> tf.RaggedTensor:
     Returns:
         string [batch, (time)].
     """
-    if kind == "char":
+    texts = with_line_feeds(texts, kind)
+    if kind in ("char", "subword"):
         return split(texts, kind)
-    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
-    lines = tf.strings.split(tf.strings.regex_replace(texts, r"\r\n?", "\n"), "\n")
+    lines = tf.strings.split(texts, END_MARK)
     words = split(lines.values, kind)
     ended = tf.range(words.nrows()) + 1 < tf.gather(lines.row_limits(), lines.value_rowids())
     marks = tf.cast(ended, tf.int64)

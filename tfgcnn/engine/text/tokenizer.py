@@ -16,13 +16,25 @@ UNSPACED = (
 )
 ALONE, MARK = rf"[{UNSPACED}]|[^\pL\pM\pN ]", r"\pM"
 _STANDS_ALONE = f"(?:{ALONE}){MARK}*"
+NOT_UTF8 = b"\xff"
+# No piece reaches out of such a word. The second pattern bounds the steps that cutting one takes.
+_EXACT_WORDS = r"[ '\x{2019}]?[\pL\pM]+| ?\pN+| ?[^\s\pL\pM\pN]+|\n|[^\S\n]+", r".{32}"
 
 
 def split(texts: tf.Tensor, kind: str) -> tf.RaggedTensor:
-    """Splits string [batch], any bytes, into string [batch, (time)] as `--tokens` says."""
+    """Splits string [batch], any bytes, into string [batch, (time)] as `--tokens` says.
+
+    For subword it gives the words that `Subwords` cuts further. Joined, they are the text.
+    """
     if kind == "word":
         return tokenize(texts)
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
+    if kind == "subword":
+        for pattern in _EXACT_WORDS:
+            texts = tf.strings.regex_replace(texts, pattern, rb"\0" + NOT_UTF8)
+        owners, words, _ = tf.raw_ops.StringSplit(input=texts, delimiter=NOT_UTF8, skip_empty=True)
+        rows = tf.size(texts, tf.int64)
+        return tf.RaggedTensor.from_value_rowids(words, owners[:, 0], rows, validate=False)
     return tf.strings.unicode_split(texts, "UTF-8") if kind == "char" else tf.strings.split(texts)
 
 

@@ -30,6 +30,7 @@ _TABULATED = {
     "perplexity": "perplexity",
     "unknown_rate": "unknown rate",
     "bits_per_character": "bits per character",
+    "bits_per_byte": "bits per byte",
     "calibration_error": "calibration error",
     "loss": "loss",
 }

@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+import tensorflow as tf
+
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.exported import ExportedModel, SignedSource, in_batches
+from tfgcnn.engine.text.running import with_line_feeds
 from tfgcnn.tasks.lm.serving import results_of
 from tfgcnn.tasks.lm.task import loss_metrics
 
@@ -31,11 +35,16 @@ class ExportedLanguageModel(ExportedModel[SignedSource]):
                 f"--{next(iter(settings))} does not apply to a language model's export, which "
                 "chooses its own windows. Leave it out."
             )
-        # Scoring a text adds a line end.
-        results = [self.score([(piece.removesuffix("\n"),)])[0] for piece in _pieces(data)]
-        count = sum(result["tokens"] for result in results)
-        loss = -sum(result["log_probability"] for result in results)
-        return loss_metrics(loss, count, self.source.metadata.tokens)
+        kind, results, sizes = self.source.metadata.tokens, [], []
+        for piece in _pieces(data):
+            results += self.score([(piece.removesuffix("\n"),)])  # Scoring adds a line end.
+            sizes.append(len(with_line_feeds(tf.constant(*utf8([piece])), kind).numpy()))
+        fields = {name: [result[name] for result in results] for name in results[0]}
+        loss, count = -sum(fields["log_probability"]), sum(fields["tokens"])
+        if "bits_per_byte" not in fields:
+            return loss_metrics(loss, count, kind)
+        bits = float(np.average(fields["bits_per_byte"], weights=sizes))
+        return {**loss_metrics(loss, count, kind, sum(fields["unknown"])), "bits_per_byte": bits}
 
 
 def _pieces(data: Corpus) -> Iterator[str]:

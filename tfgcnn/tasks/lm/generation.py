@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.layers.causal import State
-from tfgcnn.engine.text.vocabulary import END_ID
+from tfgcnn.engine.text.vocabulary import END_ID, UNKNOWN_ID
 from tfgcnn.tasks.lm.model import LanguageModel
-from tfgcnn.tasks.lm.text import RunningText
+from tfgcnn.tasks.lm.text import RunningText, ends_in_space
 
 READING_LENGTH = 256  # A long text is read this many tokens at a time, to bound the memory.
 
@@ -28,13 +28,16 @@ class Place(NamedTuple):
     Attributes:
         state: each layer's memory of the tokens before `token`, for one row.
         token: int32 [], the last token, which the model has yet to read.
-        made: int32 [], how many tokens have been generated.
+        drawn, made: int32 [], how many tokens have been drawn, and how many of those added text.
+        rest: string [], the end of the prompt that the next tokens must spell first.
         spaced: bool [], whether the text so far is empty or ends in white space.
     """
 
     state: State
     token: tf.Tensor
+    drawn: tf.Tensor
     made: tf.Tensor
+    rest: tf.Tensor
     spaced: tf.Tensor
 
 
@@ -43,8 +46,9 @@ class Generator:
         self._model, self._text = model, text
 
     def begin(self, prompt: tf.Tensor) -> Place:
-        """Reads a string [], as the start of a line."""
-        ids = tf.concat([[END_ID], self._text.ids(tf.expand_dims(prompt, 0)).values], 0)
+        """Reads a string [], as the start of a line, up to a word that may be unfinished."""
+        ids, rest = self._text.prompt(prompt)
+        ids = tf.concat([[END_ID], ids], 0)
         read = ids[:-1]
 
         def more(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
@@ -54,16 +58,26 @@ class Generator:
         _, state = tf.while_loop(
             lambda start, _: start < tf.size(read), more, (0, self._model.first_state(1))
         )
-        last_byte = tf.strings.substr(" " + prompt, -1, 1)
-        return Place(state, ids[-1], tf.constant(0), tf.strings.regex_full_match(last_byte, r"\s"))
+        none = tf.constant(0)
+        return Place(state, ids[-1], none, none, rest, ends_in_space(prompt) | (rest != ""))
 
     def advance(self, place: Place, sampling: Sampling) -> tuple[Place, tf.Tensor]:
         """Returns the next place, and the string [] that its token adds to the text."""
         features, state = self._model(tf.reshape(place.token, [1, 1]), state=place.state)
         scores = self._model.log_probabilities(features[0])[0]
-        token = draw(scores, sampling, place.made)
-        after = Place(_one_row(state, place.state), token, place.made + 1, tf.equal(token, END_ID))
-        return after, self._text.spelled(token, place.spaced)
+        if self._text.kind == "subword":
+            scores += tf.one_hot(UNKNOWN_ID, tf.size(scores), -np.inf, 0.0)
+        allowed = tf.cond(
+            place.rest == "",
+            lambda: scores,
+            lambda: tf.where(self._text.fitting(place.rest), scores, -np.inf),
+        )
+        token = draw(allowed, sampling, place.drawn)
+        spelled = self._text.spelled(token, place.spaced)
+        shared = tf.minimum(tf.strings.length(spelled), tf.strings.length(place.rest))
+        added, rest = (tf.strings.substr(text, shared, -1) for text in (spelled, place.rest))
+        counts = place.drawn + 1, place.made + tf.cast(added != "", tf.int32)
+        return Place(_one_row(state, place.state), token, *counts, rest, token == END_ID), added
 
     def whole(self, prompt: tf.Tensor, tokens: Any, sampling: Sampling) -> tf.Tensor:
         """Returns string [], the continuation alone."""
@@ -76,7 +90,9 @@ class Generator:
         _, pieces = tf.while_loop(
             lambda place, _: place.made < tokens, more, (self.begin(prompt), pieces)
         )
-        return tf.strings.reduce_join(pieces.stack())
+        # Pieces that are single bytes may not add up to a character.
+        text = tf.strings.reduce_join(pieces.stack())
+        return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="ignore")
 
 
 def _one_row(state: State, like: State) -> State:

@@ -90,11 +90,8 @@ class LanguageModel(keras.Model):
     ) -> tuple[tf.Tensor, State]:
         config = self._config
         dtype = "float32" if dropout_key is None else self._training_dtype
-        tied = self._tied()
-        # Once a table has been read by rows, TensorFlow copies it whenever it is read whole.
-        vectors = rows_of(self.embedding.table.value, ids) if tied is None else tf.gather(tied, ids)
         vectors = window_dropout(
-            vectors, config.token_dropout, dropout_key, "tokens", whole_tokens=True
+            self.vectors(ids), config.token_dropout, dropout_key, "tokens", whole_tokens=True
         )
         vectors = attention_hook(0, vectors) if attention_hook else vectors
         vectors = window_dropout(vectors, config.dropout, dropout_key, "embedding")
@@ -109,6 +106,11 @@ class LanguageModel(keras.Model):
         )
         features = tf.cast(features, dtype)
         return features if self.projection is None else self.projection(features), state
+
+    def vectors(self, ids: tf.Tensor) -> tf.Tensor:
+        tied = self._tied()
+        # Once a table has been read by rows, TensorFlow copies it whenever it is read whole.
+        return rows_of(self.embedding.table.value, ids) if tied is None else tf.gather(tied, ids)
 
     def losses(self, features: tf.Tensor, targets: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Scores int32 [batch, time] targets: float32 [batch, time], and zero at NO_TARGET."""

@@ -1,5 +1,6 @@
 """A language model on raw strings: what `score` and `generate` run, and what `export` saves."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from tfgcnn.engine.grouping import by_length
 from tfgcnn.engine.layers.causal import State
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors
+from tfgcnn.engine.text.running import with_line_feeds
 from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.settings.config import GENERATION
 from tfgcnn.tasks.lm.generation import READING_LENGTH, Generator, Sampling
@@ -19,7 +21,12 @@ from tfgcnn.tasks.lm.task import LanguageTask
 from tfgcnn.tasks.lm.text import RunningText
 
 GENERATION_DEFAULTS = {name: declared.default for name, declared in GENERATION.items()}
-_FIELDS = ("log_probability", "tokens")
+_FIELDS = {
+    "log_probability": tf.float32,
+    "tokens": tf.int32,
+    "unknown": tf.int32,
+    "bits_per_byte": tf.float32,
+}
 _LINES_AT_ONCE = 64
 _STRINGS = tf.TensorSpec([None], tf.string)
 _WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
@@ -35,15 +42,16 @@ class LanguageServing(tf.Module):
         generator = Generator(task.model, running)
 
         def score(text: tf.Tensor) -> Tensors:
-            none = {"log_probability": tf.zeros([0]), "tokens": tf.zeros([0], tf.int32)}
+            none = {name: tf.zeros([0], dtype) for name, dtype in _FIELDS.items()}
             return by_length(score_some, tf.expand_dims(text, 1), none, _LINES_AT_ONCE)
 
         def score_some(rows: tf.Tensor) -> Tensors:
-            ids = running.ids(rows[:, 0] + "\n")
-            return {
-                "log_probability": tf.cast(_log_probability(task.model, ids), tf.float32),
-                "tokens": tf.cast(ids.row_lengths(), tf.int32),
-            }
+            lines = with_line_feeds(rows[:, 0] + "\n", task.tokens)
+            ids, unknown, spelling_loss = running.read(lines)
+            total, size = _log_probability(task.model, ids), tf.strings.length(lines)
+            bits = (spelling_loss - total) / math.log(2) / tf.cast(size, tf.float64)
+            parts = map(tf.cast, (total, ids.row_lengths(), unknown, bits), _FIELDS.values())
+            return dict(zip(_FIELDS, parts, strict=True))
 
         def generate(
             prompt: tf.Tensor,
@@ -69,9 +77,13 @@ class LanguageServing(tf.Module):
 
 
 def results_of(outputs: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """What `score` returns for a batch of the default signature's outputs."""
-    columns = (np.asarray(outputs[name]).tolist() for name in _FIELDS)
-    return [dict(zip(_FIELDS, row, strict=True)) for row in zip(*columns, strict=True)]
+    """What `score` returns for a batch of the default signature's outputs.
+
+    An export of format 1 has only the first two fields.
+    """
+    names = [name for name in _FIELDS if name in outputs]
+    columns = (np.asarray(outputs[name]).tolist() for name in names)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _log_probability(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import RateMultiplier, Tensors, Totals
+from tfgcnn.engine.text.corpus_store import Encoded
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import Config
@@ -22,7 +23,7 @@ from tfgcnn.tasks.lm.windows import OverlappingWindows, ShuffledWindows, Streams
 
 _EVALUATION_BATCH, _EVALUATION_LENGTH = 4, 512
 _LARGEST_LOSS = 700  # Keeps the perplexity a finite float, as JSON needs.
-_SAMPLE_TOKENS = {"char": 300, "word": 60, "whitespace": 60}
+_SAMPLE_TOKENS = {"char": 300, "word": 60, "whitespace": 60, "subword": 80}
 
 
 def perplexity(loss: float) -> float:
@@ -84,6 +85,13 @@ class LanguageTask:
             return Streams(ids, 1, batch_size * length)
         return OverlappingWindows(ids, batch_size, length, self.model.body.reach)
 
+    def batches_of(
+        self, text: Encoded, batch_size: int | None = None, length: int | None = None
+    ) -> Windows:
+        batches = self.evaluation_batches(text.ids, batch_size, length)
+        batches.text = text
+        return batches
+
     def first_state(self, batches: Windows) -> Tensors:
         return self.model.first_state(batches.streams) if batches.streams else {}
 
@@ -108,7 +116,10 @@ class LanguageTask:
 
     def metrics(self, totals: Totals, batches: Windows) -> Metrics:
         loss, count, unknown = (float(totals[name]) for name in ("loss", "count", "unknown"))
-        return loss_metrics(loss, int(count), self.tokens, unknown)
+        metrics = loss_metrics(loss, int(count), self.tokens, unknown)
+        if text := batches.text:
+            metrics["bits_per_byte"] = (loss + text.spelling_loss) / math.log(2) / text.bytes
+        return metrics
 
     def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
         """The seed is always the same, so a sample changes only as the model does."""

@@ -1,5 +1,6 @@
 """Setting a language model up to train, and using a trained one."""
 
+import codecs
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.group import ALONE
 from tfgcnn.engine.task import Batches
-from tfgcnn.engine.text.corpus_store import FEWEST_VALID_TOKENS, ids_of, training_store
+from tfgcnn.engine.text.corpus_store import FEWEST_VALID_TOKENS, encoded, training_store
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, Setup, TrainedModel
@@ -46,12 +47,14 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
                 "Lower --min_count, or try --tokens=char."
             )
         ids = {"train": store.train, **({"valid": store.held_out} if len(store.held_out) else {})}
+        texts = {}
         for split in ("valid", "test"):
             if split in splits:
                 group = (
                     ALONE if getattr(config.data, f"{split}_data") == IN_MEMORY else devices.group
                 )
-                ids[split] = ids_of(splits[split], config.text.tokens, vocabulary, group)
+                texts[split] = encoded(splits[split], config.text.tokens, vocabulary, group)
+                ids[split] = texts[split].ids
         sizes = ", ".join(f"{len(part):,} {split}" for split, part in ids.items())
         logger.info(
             f"Tokens: {sizes}. Vocabulary: {vocabulary.size:,}, with the end and unknown marks."
@@ -65,12 +68,10 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         in_halves = devices.names == ["CPU:0"] and tf_setup.runs_ops_side_by_side()
         with devices.strategy.scope():
             task = LanguageTask(config, vocabulary, store.counts, devices.precision, in_halves)
-        batches: dict[str, Batches] = {
-            split: task.training_batches(part)
-            if split == "train"
-            else task.evaluation_batches(part)
-            for split, part in ids.items()
-        }
+        batches: dict[str, Batches] = {"train": task.training_batches(store.train)}
+        if len(store.held_out):
+            batches["valid"] = task.evaluation_batches(store.held_out)
+        batches |= {split: task.batches_of(text) for split, text in texts.items()}
         return Setup(task, Lexicon(vocabulary), [], batches)
 
     def _new_task(self) -> LanguageTask:
@@ -91,8 +92,8 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
     def batches_of(self, data: Corpus, batch_size: int | None = None, **settings: Any) -> Batches:
         if data.fingerprint == self.record.data["train"]["fingerprint"]:
             logger.warning(f"{data.name} is the training text, which scores better than new text.")
-        ids = ids_of(data, self.task.tokens, self.lexicon.vocabulary)
-        return self.task.evaluation_batches(ids, batch_size, settings.get("seq_len"))
+        text = encoded(data, self.task.tokens, self.lexicon.vocabulary)
+        return self.task.batches_of(text, batch_size, settings.get("seq_len"))
 
     def held_out(self, train: Corpus, **settings: Any) -> Batches | None:
         config = self.record.config
@@ -117,10 +118,12 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         sampling = Sampling(*map(tf.constant, (temperature, sample_top_k, sample_top_p, seed)))
         with tf.device(self._devices.names[0]):
             place = begin(tf.constant(*utf8([prompt])))
-        for _ in range(max_new_tokens):
+        decode = codecs.getincrementaldecoder("utf-8")("ignore").decode
+        while place.made.numpy() < max_new_tokens:
             with tf.device(self._devices.names[0]):
                 place, piece = advance(place, sampling)
-            yield piece.numpy().decode()
+            if text := decode(piece.numpy()):
+                yield text
 
     def findings(self, data: Any, batches: Any, with_texts: bool) -> Findings:
         def sample(seed: int, prompts: tf.Tensor) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.engine.text.corpus_store import Encoded
 from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 
@@ -16,10 +17,12 @@ class Windows(abc.ABC):
 
     Attributes:
         streams: the number of rows in every batch if each goes on in the next batch, or else 0.
+        text: what they were cut from, if that is a whole text.
     """
 
     per_epoch: int
     streams = 0
+    text: Encoded | None = None
 
     def __init__(self, ids: np.ndarray) -> None:
         self._ids = ids

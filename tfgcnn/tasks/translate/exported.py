@@ -15,6 +15,7 @@ from tfgcnn.engine.text.tokenizer import split
 from tfgcnn.tasks.translate.metrics import compared
 from tfgcnn.tasks.translate.serving import results_of
 from tfgcnn.tasks.translate.task import Decoding
+from tfgcnn.tasks.translate.text import JOINERS, spaced_words
 
 
 class ExportedTranslator(ExportedModel[SignedSource]):
@@ -44,7 +45,7 @@ class ExportedTranslator(ExportedModel[SignedSource]):
             logger.warning(limit_note(stopped, data.size, decoding.max_new_tokens))
         return {
             "count": data.size,
-            **compared(outputs, targets, "" if metadata.tokens == "char" else " "),
+            **compared(outputs, targets, JOINERS[metadata.tokens]),
             **decoding._asdict(),
             "hit_limit": stopped,
         }
@@ -63,5 +64,7 @@ class ExportedTranslator(ExportedModel[SignedSource]):
 
 
 def _tokens(texts: Sequence[str], kind: str) -> list[list[str]]:
+    if kind == "subword":
+        return list(map(spaced_words, texts))
     rows = split(tf.constant(utf8(texts), tf.string), kind).to_list()
     return [[token.decode() for token in row] for row in rows]

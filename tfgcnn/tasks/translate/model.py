@@ -93,17 +93,25 @@ class Translator(keras.Model):
     def __init__(
         self,
         config: ModelConfig,
-        source_ids: int,
+        source_ids: int | None,
         counts: np.ndarray,
         seed: int = 0,
         training_dtype: str = "float32",
     ) -> None:
-        """`counts` says how often each of the targets' ids occurs."""
+        """`counts` says how often each of the targets' ids occurs.
+
+        With no `source_ids`, the sources have the targets' ids, and their vectors.
+        """
         super().__init__(name="translator", dtype="float32", autocast=False)
         self._config, self._training_dtype = config, training_dtype
-        self.embedding = TokenVectors(seed, source_ids, config.embedding_dim, f"{ENCODER}embedding")
+        if source_ids:
+            name = f"{ENCODER}embedding"
+            self.embedding = TokenVectors(seed, source_ids, config.embedding_dim, name)
         self.encoder = class_of(TASKS["seq2seq"].models[config.model])(config, seed)
         self.decoder = LanguageModel(config, counts, False, seed, training_dtype)
+        self._shares_vectors = not source_ids
+        if self._shares_vectors:
+            self.embedding = self.decoder.embedding
         self.attentions = [
             Attention(f"attention{number}", seed, config.num_filters)
             for number in range(config.num_layers)
@@ -116,7 +124,10 @@ class Translator(keras.Model):
         # One position of padding is read, as an end mark, so even an empty source has a memory.
         lengths = tf.math.count_nonzero(ids - PADDING_ID, axis=1, dtype=tf.int32) + 1
         ids = tf.pad(ids, [[0, 0], [0, 1]], constant_values=PADDING_ID)
-        vectors = rows_of(self.embedding.table.value, ids)
+        if self._shares_vectors:
+            vectors = self.decoder.vectors(ids)
+        else:
+            vectors = rows_of(self.embedding.table.value, ids)
         vectors = window_dropout(vectors, config.token_dropout, dropout_key, "source_tokens", True)
         vectors = window_dropout(_placed(vectors, 0), config.dropout, dropout_key, "source")
         features = self.encoder(

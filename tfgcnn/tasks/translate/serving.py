@@ -10,6 +10,9 @@ from tfgcnn.engine.grouping import by_length
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.engine.text.subwords import Subwords
+from tfgcnn.engine.text.tokenizer import split
+from tfgcnn.engine.text.vocabulary import PADDING_ID
 from tfgcnn.settings.task_flags import MOST_BEAMS
 from tfgcnn.tasks.translate.search import search
 from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
@@ -29,18 +32,20 @@ class TranslatorServing(tf.Module):
 
     def __init__(self, task: TranslatorTask) -> None:
         super().__init__()
-        self._featurizer = featurizer = Featurizer(task.lexicon, task.config.text)
+        self._config = config = task.config.text
+        if config.tokens == "subword":
+            self._subwords = Subwords(task.lexicon.vocabulary)
+        else:
+            self._featurizer = Featurizer(task.lexicon, config)
         self._weights = list(variables_of(task.model).values())
 
         def translate(text: tf.Tensor, beam_size: tf.Tensor, max_new_tokens: tf.Tensor) -> Tensors:
             beams, limit = tf.clip_by_value(beam_size, 1, MOST_BEAMS), tf.maximum(max_new_tokens, 0)
 
             def some(rows: tf.Tensor) -> Tensors:
-                tokens, cut = featurizer(rows[:, 0])
-                found = search(task.model, tf.gather(tokens.words, tokens.places), beams, limit)
-                texts = written_texts(
-                    found.ids, task.lexicon.target_vocabulary, task.config.text.tokens
-                )
+                ids, cut = self._sources(rows[:, 0])
+                found = search(task.model, ids, beams, limit)
+                texts = written_texts(found.ids, task.lexicon.target_vocabulary, config.tokens)
                 parts = texts, found.log_probability, cut, found.hit_limit
                 return dict(zip(OUTPUTS, parts, strict=True))
 
@@ -54,6 +59,15 @@ class TranslatorServing(tf.Module):
         """A loaded signature has no optional inputs, so the default one has `usual` built in."""
         plain = tf.function(lambda text: self.search(text, *usual), [_STRINGS], autograph=False)
         return {"serving_default": plain, "search": self.search}
+
+    def _sources(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Maps string [batch] to int32 [batch, time], and bool [batch]: which were cut."""
+        if self._config.tokens != "subword":
+            tokens, cut = self._featurizer(texts)
+            return tf.gather(tokens.words, tokens.places), cut
+        most = self._config.max_length
+        ids = self._subwords.ids(split(texts, "subword")[:, : most + 1])
+        return ids[:, :most].to_tensor(PADDING_ID), ids.row_lengths() > most
 
 
 def results_of(outputs: Mapping[str, Any]) -> list[dict[str, Any]]:

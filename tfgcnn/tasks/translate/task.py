@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from tfgcnn.tasks.lm.task import perplexity
 from tfgcnn.tasks.translate.metrics import compared
 from tfgcnn.tasks.translate.model import Translator
 from tfgcnn.tasks.translate.search import Found, search
-from tfgcnn.tasks.translate.text import output_spellings
+from tfgcnn.tasks.translate.text import JOINERS, judged_tokens, output_spellings
 
 _SAMPLES = 20
 _MOST_BEAM_ROWS, _MOST_BEAM_SCORES = 1024, 1 << 24
@@ -97,13 +97,14 @@ class TranslatorTask:
         self.config, self.lexicon = config, lexicon
         self.model = Translator(
             config.model,
-            lexicon.vocabulary.size,
+            None if config.text.tokens == "subword" else lexicon.vocabulary.size,
             np.zeros(lexicon.target_vocabulary.size) if counts is None else counts,
             config.training.seed,
             training_dtype,
         )
         self._spellings = output_spellings(lexicon.target_vocabulary, config.text.tokens)
-        self._joiner = "" if config.text.tokens == "char" else " "
+        self._joiner = JOINERS[config.text.tokens]
+        self._judged = functools.partial(judged_tokens, kind=config.text.tokens)
         self._samples: list[list[str]] = []
 
     def first_state(self, batches: RowBatches[Translations]) -> Tensors:
@@ -136,15 +137,15 @@ class TranslatorTask:
         if examples.decoding is None:
             return metrics
         outputs, stopped = self._outputs(batches, examples.decoding)
-        targets = [examples.tokens(row, 1) for row in outputs]
-        self._samples = [
-            list(map(self._joiner.join, (examples.tokens(n, 0), examples.tokens(n, 1), outputs[n])))
-            for n in examples.samples
-        ]
+        targets = {row: self._judged(examples.tokens(row, 1)) for row in outputs}
+        samples = (
+            (self._judged(examples.tokens(n, 0)), targets[n], outputs[n]) for n in examples.samples
+        )
+        self._samples = [list(map(self._joiner.join, sample)) for sample in samples]
         return {
             "count": len(outputs),
             **metrics,
-            **compared(list(outputs.values()), targets, self._joiner),
+            **compared([*outputs.values()], [*targets.values()], self._joiner),
             **examples.decoding._asdict(),
             "hit_limit": stopped,
         }
@@ -161,7 +162,7 @@ class TranslatorTask:
 
     def _outputs(
         self, batches: RowBatches[Translations], decoding: Decoding
-    ) -> tuple[dict[int, list[str]], int]:
+    ) -> tuple[dict[int, Sequence[str]], int]:
         """Each row's tokens, and how many hit the limit."""
         outputs, stopped, most = {}, 0, max(self.most_beams // decoding.beam_size, 1)
         for number in range(batches.per_epoch):
@@ -170,7 +171,7 @@ class TranslatorTask:
                 found = self._search(*map(tf.constant, (sources[start : start + most], *decoding)))
                 stopped += int(found.hit_limit.numpy().sum())
                 for row, ids in zip(rows[start:].tolist(), found.ids.numpy(), strict=False):
-                    outputs[row] = [self._spellings[token] for token in ids if token != END_ID]
+                    outputs[row] = self._judged([self._spellings[n] for n in ids if n != END_ID])
         return outputs, stopped
 
     @functools.cached_property

@@ -22,6 +22,7 @@ from tfgcnn.engine.training.devices import Devices
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.report.findings import Case, Findings
 from tfgcnn.settings.config import Config
+from tfgcnn.tasks.translate.pieces import in_pieces, shared_pieces
 from tfgcnn.tasks.translate.serving import TranslatorServing, results_of
 from tfgcnn.tasks.translate.task import Decoding, Translations, TranslatorTask
 
@@ -32,12 +33,16 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
         splits: Mapping[str, ScannedData], config: Config, devices: Devices, fold: int | None
     ) -> Setup:
         parts = prepare(splits, config, group=devices.group).parts
+        if config.text.tokens == "subword":
+            source = target = shared_pieces(parts["train"], config.text)
+            by_data = {id(part.data): part for part in parts.values()}
+            stores = {n: in_pieces(x, source, config.text.max_length) for n, x in by_data.items()}
+            parts = {split: x._replace(store=stores[id(x.data)]) for split, x in parts.items()}
+        else:
+            source, target = (parts["train"].vocabulary(config.text, side) for side in (0, 1))
         train = parts.pop("train")
-        lexicon = Lexicon(
-            train.vocabulary(config.text, 0),
-            texts=np.unique(train.store.keys[train.rows]),
-            target_vocabulary=train.vocabulary(config.text, 1),
-        )
+        texts = np.unique(train.store.keys[train.rows])
+        lexicon = Lexicon(source, texts=texts, target_vocabulary=target)
         longest = min(int(train.store.sides[1].lengths(train.rows).max()), config.text.max_length)
         decoding = Decoding(config.target.beam_size, config.target.max_new_tokens or 2 * longest)
         logger.info(
@@ -92,6 +97,8 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
         return self._batches(part, None, self.decoding(**settings)) if part else None
 
     def _batches(self, part: Part, batch_size: int | None, decoding: Decoding) -> Batches:
+        if (text := self.record.config.text).tokens == "subword":
+            part = part._replace(store=in_pieces(part, self.lexicon.vocabulary, text.max_length))
         examples = _examples(part, self.lexicon, self.record.config, decoding)
         return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
 
