@@ -19,13 +19,13 @@ from tfgcnn.runs.exports import METADATA
 
 TEXTS = ["a great film", "the plot was awful", *ODD_TEXTS]
 # An export does not show the separate paths, its vocabulary, or the score of a given translation.
-ONLY_OF_A_RUN = {"accuracy_alone", "unknown_rate"}
+ONLY_OF_A_RUN = {"accuracy_alone"}
 ONLY_OF_A_TRANSLATORS_RUN = {"loss", "perplexity", "tokens"}
 
 
-def assert_same_metrics(export, run, rows, **flags):
+def assert_same_metrics(export, run, rows, lacking=(), **flags):
     found, expected = export.evaluate(rows, **flags), run.evaluate(rows, **flags)
-    missing = ONLY_OF_A_TRANSLATORS_RUN if "bleu" in expected else ONLY_OF_A_RUN
+    missing = ONLY_OF_A_TRANSLATORS_RUN if "bleu" in expected else {*ONLY_OF_A_RUN, *lacking}
     expected = {name: value for name, value in expected.items() if name not in missing}
     assert list(found) == list(expected)
     # Rounding may break a tie between two rows, and the curve then has other points.
@@ -129,7 +129,8 @@ def test_the_releases_exports_work_without_metadata(stored):
     export = tfgcnn.load(shutil.copytree(stored / "run/export", "versions"))
     answer = export.score if stored.name.startswith("lm") else export.predict
     assert_same_results(answer(expected["inputs"]), expected["answers"])
-    assert_same_metrics(export, tfgcnn.load(stored / "run"), expected["rows"])
+    lacking = "unknown_rate", "bits_per_byte"
+    assert_same_metrics(export, tfgcnn.load(stored / "run"), expected["rows"], lacking)
 
 
 @pytest.mark.slow

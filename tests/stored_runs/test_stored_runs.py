@@ -31,6 +31,12 @@ each_run = pytest.mark.parametrize(
 )
 
 
+def assert_answers(run, inputs, stored, scale=1.0):
+    """A result may have gained fields since."""
+    pairs = zip(answers(run, inputs), stored, strict=True)
+    assert_same_results([{name: new[name] for name in old} for new, old in pairs], stored, scale)
+
+
 def test_every_format_has_a_run_of_every_task():
     wanted = {(f"format-{n}", task) for n in range(1, FORMAT_VERSION + 1) for task in TASKS}
     assert wanted <= {(path.parent.name, path.name) for path in STORED}
@@ -40,7 +46,7 @@ def test_every_format_has_a_run_of_every_task():
 def test_a_stored_run_opens_and_predicts_as_it_did(stored):
     expected = json.loads((stored / "expected.json").read_text())
     run = tfgcnn.load(stored / "run")
-    assert_same_results(answers(run, expected["inputs"]), expected["answers"])
+    assert_answers(run, expected["inputs"], expected["answers"])
 
 
 @pytest.mark.parametrize("name", ONNX_FILES)
@@ -61,7 +67,7 @@ def test_a_stored_run_resumes(stored):
     run = tfgcnn.train(expected["rows"], run_dir="run", resume=True, max_steps=16, **start)
     assert run.metrics["train"]["steps"] == 16
     # Another CPU rounds the new steps differently.
-    assert_same_results(answers(run, expected["inputs"]), expected["answers_at_step_16"], scale=300)
+    assert_answers(run, expected["inputs"], expected["answers_at_step_16"], scale=300)
     for name in ("metrics.json", "run.json"):
         old, new = (json.loads((one / name).read_text()) for one in (stored / "run", run.run_dir))
         assert fields_of(old) <= fields_of(new)
