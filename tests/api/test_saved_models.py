@@ -11,8 +11,7 @@ import pytest
 import tfgcnn
 from tests.helpers import ODD_TEXTS, make_lines, make_rows
 from tests.jobs import JOBS, assert_same_results, inputs_for, train_job
-from tests.stored_runs.make import answers
-from tests.stored_runs.test_stored_runs import STORED
+from tests.stored_runs.test_stored_runs import STORED, assert_answers
 from tfgcnn import UserError
 from tfgcnn.inference.metadata import UNKNOWN_TARGET
 from tfgcnn.runs.exports import METADATA
@@ -166,4 +165,4 @@ def test_a_run_can_be_pickled_after_its_folder_is_gone(run, part):
 def test_a_run_of_any_task_can_be_pickled(stored):
     expected = json.loads((stored / "expected.json").read_text())
     copy = pickle.loads(pickle.dumps(tfgcnn.load(stored / "run")))
-    assert_same_results(answers(copy, expected["inputs"]), expected["answers"])
+    assert_answers(copy, expected["inputs"], expected["answers"])

@@ -372,9 +372,10 @@ def test_a_translator_writes_characters_or_words_and_cuts_long_rows(tmp_path, ca
 def test_a_translator_in_subwords_writes_plain_text_in_the_export_too(tmp_path, capsys):
     rows = [(source, f"«{target.title()}»\n!") for source, target in make_translations()]
     flags = {"tokens": "subword", "epochs": 40, "eval_every": 999, "max_length": 30}
-    run = train_job("gated_translator", tmp_path / "run", [*rows, ("z" * 31, "Z")], **flags)
+    long = "vwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"  # One word of 31 pieces.
+    run = train_job("gated_translator", tmp_path / "run", [*rows, (long, "Z")], **flags)
     assert "cut 1 of 802 texts" in capsys.readouterr().err
-    exported, sources = tfgcnn.load(run.run_dir / "export"), ["c a", "z" * 30, "z" * 31, "", "👍"]
+    exported, sources = tfgcnn.load(run.run_dir / "export"), ["c a", long[1:], long, "", "👍"]
     results = run.predict(sources)
     assert results[0]["output"] == "«K Ay»\n!"
     assert [result["truncated"] for result in results] == [False, False, True, False, False]

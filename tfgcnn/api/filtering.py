@@ -1,19 +1,16 @@
 """Ranking lines by how like a language model's training text they are."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from tfgcnn.api.arguments import wrong_command
 from tfgcnn.base.errors import UserError
 
-if TYPE_CHECKING:
-    from tfgcnn.api.run import Run
 
-
-def costs(run: "Run", baseline: "Run | None", texts: Sequence[str]) -> np.ndarray:
-    """Each text's bits per byte, less those under a `baseline` (Moore and Lewis 2010)."""
+def costs(run: Any, baseline: Any, texts: Sequence[str]) -> np.ndarray:
+    """Each text's bits per byte under a `Run`, less those under another (Moore and Lewis 2010)."""
     own = _bits_per_byte(run, texts)
     return own - _bits_per_byte(baseline, texts) if baseline else own
 
@@ -25,7 +22,7 @@ def lowest(values: np.ndarray, share: float) -> np.ndarray:
     return kept
 
 
-def _bits_per_byte(run: "Run", texts: Sequence[str]) -> np.ndarray:
+def _bits_per_byte(run: Any, texts: Sequence[str]) -> np.ndarray:
     record = run._model.record
     if "filter" not in record.config.task.commands:
         raise wrong_command(record, "filter")
