@@ -119,6 +119,22 @@ PRESETS: dict[str, dict[str, Any]] = {
         "max_steps": 2000,
         "weight_decay": 0.3,
     },
+    "multi30k": {
+        "task": "seq2seq",
+        "tokens": "subword",
+        "min_count": 10,
+        "embedding_dim": 192,
+        "num_filters": 192,
+        "gate": "silu",
+        "dropout": 0.15,
+        "batch_size": 64,
+        "epochs": 13,
+        "eval_every": 1500,
+        "learning_rate": 3e-3,
+        "weight_decay": 0.2,
+        "monitor": "bleu",
+        "patience": 0,
+    },
     # Approximately GCNN-8 of Dauphin et al. 2017 (arXiv 1612.08083), their model for WikiText-103.
     "dauphin2017": {
         **_PLAIN_GATED_LM,
