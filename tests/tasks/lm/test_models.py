@@ -215,6 +215,32 @@ def test_the_lstm_is_keras_lstm():
     assert_same(tf.transpose(outputs, [1, 0, 2]), expected)
 
 
+@pytest.mark.parametrize("cleared", [False, True])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.1)])
+def test_the_lstms_written_gradient_is_that_of_keras(cleared, dtype, tolerance):
+    ours, theirs = LSTM("lstm", 0, 3, 4), keras.layers.LSTM(4, return_sequences=True)
+    random = np.random.default_rng(0)
+    shapes = (2, 6, 3), (2, 2, 4), (2, 6, 4)
+    inputs, state, upstream = (tf.constant(random.normal(size=s), tf.float32) for s in shapes)
+    own = [ours.linear.kernel, ours.recurrent, ours.linear.bias]
+    theirs.build(inputs.shape)
+    theirs.set_weights([weight.numpy() for weight in own])
+    goes_on = np.ones((6, 2, 1), np.float32)
+    goes_on[4] = 0
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(inputs)
+        by_time = tf.cast(tf.transpose(inputs, [1, 0, 2]), dtype)
+        outputs, _ = ours(by_time, goes_on=tf.constant(goes_on) if cleared else None, state=state)
+        outputs = tf.transpose(outputs, [1, 0, 2])
+        expected = theirs(inputs, initial_state=tf.unstack(state, axis=1))
+        if cleared:
+            expected = tf.concat([expected[:, :4], theirs(inputs[:, 4:])], axis=1)
+    actual = tape.gradient(outputs, [inputs, *(x.value for x in own)], upstream)
+    wanted = tape.gradient(expected, [inputs, *(x.value for x in theirs.weights)], upstream)
+    for first, second in zip(actual, wanted, strict=True):
+        np.testing.assert_allclose(first, second, atol=tolerance)
+
+
 @pytest.mark.parametrize("whole_tokens", [False, True])
 def test_window_dropout_keeps_the_mean_and_ignores_the_replica(whole_tokens):
     ones = tf.ones([4, 2000, 7])

@@ -4,10 +4,13 @@ Keras's LSTM cannot clear its state at a line's start inside a window, and on a 
 cuDNN op in the export. This one is a loop of core ops, and a test holds it to Keras's.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.layers.core import Layer
+from tfgcnn.engine.layers.gradients import custom_gradient
 from tfgcnn.engine.layers.linear import Linear
 
 
@@ -35,18 +38,66 @@ class LSTM(Layer):
             float32 [time, batch, units], and the next state.
         """
         # Read once, here. Otherwise each replica fetches it from the first GPU at every time step.
-        recurrent = tf.identity(self.recurrent.value)
+        recurrent = tf.cast(tf.identity(self.recurrent.value), features.dtype)
+        inputs = tf.cast(self.linear(features), tf.float32)
+        if goes_on is None:
+            goes_on = tf.ones([tf.shape(features)[0], 1, 1])
+        outputs, cell = _recurrence(inputs, recurrent, goes_on, state)
+        return outputs, tf.stop_gradient(tf.stack([outputs[-1], cell], axis=1))
 
-        def advance(last: list[tf.Tensor], now: list[tf.Tensor]) -> list[tf.Tensor]:
-            output, cell = last if goes_on is None else (part * now[1] for part in last)
-            admit, keep, offer, show = tf.split(now[0] + tf.matmul(output, recurrent), 4, axis=1)
-            cell = tf.sigmoid(keep) * cell + tf.sigmoid(admit) * tf.tanh(offer)
-            return [tf.sigmoid(show) * tf.tanh(cell), cell]
 
-        inputs = [tf.cast(self.linear(features), tf.float32)]
-        inputs += [] if goes_on is None else [goes_on]
-        outputs, cells = tf.scan(advance, inputs, tf.unstack(state, axis=1))
-        return outputs, tf.stack([outputs[-1], cells[-1]], axis=1)
+@custom_gradient
+def _recurrence(
+    inputs: tf.Tensor, recurrent: tf.Tensor, goes_on: tf.Tensor, state: tf.Tensor
+) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable[..., tuple[tf.Tensor | None, ...]]]:
+    """Gives every output and the last cell. No gradient goes to or comes from a state.
+
+    The gradient is written out so that its loop holds only what must wait for the next time step.
+    """
+    dtype, first = recurrent.dtype, tf.unstack(state, axis=1)
+    # In 16 bits, oneDNN multiplies a few rows twice as fast by a transposed matrix.
+    transposed = dtype != tf.float32
+    kernel = tf.transpose(recurrent) if transposed else recurrent
+
+    def advance(last: list[tf.Tensor], now: list[tf.Tensor]) -> list[tf.Tensor]:
+        output, cell = (part * now[1] for part in last[:2])
+        product = tf.matmul(tf.cast(output, dtype), kernel, transpose_b=transposed)
+        admit, keep, offer, show = tf.split(now[0] + tf.cast(product, tf.float32), 4, axis=1)
+        admit, keep, show = map(tf.sigmoid, (admit, keep, show))
+        offer = tf.tanh(offer)
+        cell = keep * cell + admit * offer
+        return [show * tf.tanh(cell), cell, admit, keep, offer, show]
+
+    outputs, cells, admit, keep, offer, show = tf.scan(advance, [inputs, goes_on], first * 3)
+
+    def gradient(upstream: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor | None, ...]:
+        last_outputs, last_cells = (
+            tf.concat([tf.expand_dims(start, 0), steps[:-1]], 0) * goes_on
+            for start, steps in zip(first, (outputs, cells), strict=True)
+        )
+        shown = tf.tanh(cells)
+        slopes = [
+            tf.raw_ops.SigmoidGrad(y=admit, dy=offer),
+            tf.raw_ops.SigmoidGrad(y=keep, dy=last_cells),
+            tf.raw_ops.TanhGrad(y=offer, dy=admit),
+            tf.raw_ops.SigmoidGrad(y=show, dy=shown),
+        ]
+
+        def retreat(later: list[tf.Tensor], now: list[tf.Tensor]) -> list[tf.Tensor]:
+            own, goes_on, keep, through_output, *slopes = now
+            to_output = later[0] + own
+            to_cell = later[1] + to_output * through_output
+            to_gates = tf.concat([*map(tf.multiply, [to_cell] * 3 + [to_output], slopes)], 1)
+            product = tf.matmul(tf.cast(to_gates, dtype), recurrent, transpose_b=True)
+            return [tf.cast(product, tf.float32) * goes_on, to_cell * keep * goes_on, to_gates]
+
+        steps = [upstream, goes_on, keep, tf.raw_ops.TanhGrad(y=shown, dy=show), *slopes]
+        zeros = [*map(tf.zeros_like, [*first, inputs[0]])]
+        to_inputs = tf.scan(retreat, steps, zeros, reverse=True)[2]
+        flat = (tf.cast(tf.reshape(x, [-1, x.shape[-1]]), dtype) for x in (last_outputs, to_inputs))
+        return to_inputs, tf.matmul(*flat, transpose_a=True), None, None
+
+    return (outputs, cells[-1]), gradient
 
 
 class TwoWayLSTM(Layer):

@@ -53,7 +53,7 @@ class Generator:
 
         def more(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
             window = tf.expand_dims(read[start : start + READING_LENGTH], 0)
-            return start + READING_LENGTH, _one_row(self._model(window, state=state)[1], state)
+            return start + READING_LENGTH, one_row(self._model(window, state=state)[1], state)
 
         _, state = tf.while_loop(
             lambda start, _: start < tf.size(read), more, (0, self._model.first_state(1))
@@ -77,7 +77,7 @@ class Generator:
         shared = tf.minimum(tf.strings.length(spelled), tf.strings.length(place.rest))
         added, rest = (tf.strings.substr(text, shared, -1) for text in (spelled, place.rest))
         counts = place.drawn + 1, place.made + tf.cast(added != "", tf.int32)
-        return Place(_one_row(state, place.state), token, *counts, rest, token == END_ID), added
+        return Place(one_row(state, place.state), token, *counts, rest, token == END_ID), added
 
     def whole(self, prompt: tf.Tensor, tokens: Any, sampling: Sampling) -> tf.Tensor:
         """Returns string [], the continuation alone."""
@@ -95,7 +95,7 @@ class Generator:
         return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="ignore")
 
 
-def _one_row(state: State, like: State) -> State:
+def one_row(state: State, like: State) -> State:
     return {name: tf.ensure_shape(state[name], part.shape) for name, part in like.items()}
 
 

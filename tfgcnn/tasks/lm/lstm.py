@@ -32,7 +32,7 @@ class RecurrentStack(Layer):
         dtype: str,
         attention_hook: AttentionHook | None = None,
     ) -> tuple[tf.Tensor, State]:
-        """See `LanguageModel.call`. Only the products with a layer's input use `dtype`."""
+        """See `LanguageModel.call`. Only products use `dtype`."""
         goes_on = None
         if line_starts is not None:
             goes_on = tf.expand_dims(tf.cast(tf.transpose(~line_starts), tf.float32), -1)

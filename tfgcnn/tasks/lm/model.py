@@ -59,6 +59,7 @@ class LanguageModel(keras.Model):
         state: State,
         dropout_key: DropoutKey | None = None,
         attention_hook: AttentionHook | None = None,
+        text_starts: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, State]:
         """Reads a window.
 
@@ -68,12 +69,13 @@ class LanguageModel(keras.Model):
                 limited reach also takes none, and then gives none.
             dropout_key: given in training only. Without it there is no dropout, and all is float32.
             attention_hook: makes this the decoder of a translator. It rules out `in_halves`.
+            text_starts: bool [batch, time], outside training: where to clear the memory.
 
         Returns:
             float [batch, time, channels], which predicts each next token, and the next state.
         """
         if not (self._in_halves and dropout_key is not None and not state):
-            return self._read(ids, state, dropout_key, attention_hook)
+            return self._read(ids, state, dropout_key, attention_hook, text_starts)
         half = tf.shape(ids)[0] // 2
         first, _ = self._read(ids[:half], state, dropout_key)
         second, _ = self._read(
@@ -87,6 +89,7 @@ class LanguageModel(keras.Model):
         state: State,
         dropout_key: DropoutKey | None,
         attention_hook: AttentionHook | None = None,
+        text_starts: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, State]:
         config = self._config
         dtype = "float32" if dropout_key is None else self._training_dtype
@@ -95,7 +98,8 @@ class LanguageModel(keras.Model):
         )
         vectors = attention_hook(0, vectors) if attention_hook else vectors
         vectors = window_dropout(vectors, config.dropout, dropout_key, "embedding")
-        line_starts = tf.equal(ids, END_ID) if self._by_line else None
+        # Every text starts with an end mark.
+        line_starts = tf.equal(ids, END_ID) if self._by_line else text_starts
         features, state = self.body(
             vectors,
             line_starts=line_starts,

@@ -14,7 +14,7 @@ from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.running import with_line_feeds
 from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.settings.config import GENERATION
-from tfgcnn.tasks.lm.generation import READING_LENGTH, Generator, Sampling
+from tfgcnn.tasks.lm.generation import READING_LENGTH, Generator, Sampling, one_row
 from tfgcnn.tasks.lm.model import LanguageModel
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.lm.task import LanguageTask
@@ -27,7 +27,7 @@ _FIELDS = {
     "unknown": tf.int32,
     "bits_per_byte": tf.float32,
 }
-_LINES_AT_ONCE = 64
+_LINES_AT_ONCE, _POSITIONS_AT_ONCE = 64, 1024
 _STRINGS = tf.TensorSpec([None], tf.string)
 _WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
 
@@ -40,15 +40,17 @@ class LanguageServing(tf.Module):
         self.text = running = RunningText(task.vocabulary, task.tokens)
         self._weights = list(variables_of(task.model).values())
         generator = Generator(task.model, running)
+        recurrent = task.model.body.reach is None
+        log_probability = _side_by_side if recurrent else _end_to_end
 
         def score(text: tf.Tensor) -> Tensors:
             none = {name: tf.zeros([0], dtype) for name, dtype in _FIELDS.items()}
-            return by_length(score_some, tf.expand_dims(text, 1), none, _LINES_AT_ONCE)
+            return by_length(score_some, tf.expand_dims(text, 1), none, _LINES_AT_ONCE, 2)
 
         def score_some(rows: tf.Tensor) -> Tensors:
             lines = with_line_feeds(rows[:, 0] + "\n", task.tokens)
             ids, unknown, spelling_loss = running.read(lines)
-            total, size = _log_probability(task.model, ids), tf.strings.length(lines)
+            total, size = log_probability(task.model, ids), tf.strings.length(lines)
             bits = (spelling_loss - total) / math.log(2) / tf.cast(size, tf.float64)
             parts = map(tf.cast, (total, ids.row_lengths(), unknown, bits), _FIELDS.values())
             return dict(zip(_FIELDS, parts, strict=True))
@@ -86,8 +88,32 @@ def results_of(outputs: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _log_probability(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
-    """Maps int32 [batch, (time)] to float64 [batch]. Each row starts after an end mark."""
+def _end_to_end(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
+    """Maps int32 [batch, (time)] to float64 [batch]. Each row starts after an end mark.
+
+    A convolution need not wait for a position to do the next, so it reads all rows as one, with
+    no padding.
+    """
+    targets, owners = ids.values, ids.value_rowids()
+    starts = tf.not_equal(owners, tf.pad(owners, [[1, 0]], constant_values=-1)[:-1])
+    inputs = tf.where(starts, END_ID, tf.roll(targets, 1, 0))
+
+    def more(start: tf.Tensor, sums: tf.Tensor, state: State) -> tuple[tf.Tensor, tf.Tensor, State]:
+        end = start + _POSITIONS_AT_ONCE
+        read, first, wanted = (tf.expand_dims(x[start:end], 0) for x in (inputs, starts, targets))
+        features, state = model(read, state=state, text_starts=first)
+        losses = tf.cast(model.losses(features, wanted)[0], tf.float64)
+        sums -= tf.math.unsorted_segment_sum(losses, owners[start:end], ids.nrows())
+        return end, tf.ensure_shape(sums, [None]), one_row(state, empty)
+
+    empty = model.first_state(1)
+    first = 0, tf.zeros([ids.nrows()], tf.float64), empty
+    size = tf.size(targets)
+    return tf.while_loop(lambda start, *_: start < size, more, first, parallel_iterations=1)[1]
+
+
+def _side_by_side(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
+    """The same for a recurrent model, which is fast only on a padded batch."""
     targets = ids.to_tensor(NO_TARGET)
     inputs = tf.pad(tf.maximum(targets, 0), [[0, 0], [1, 0]], constant_values=END_ID)[:, :-1]
     rows, time = tf.shape(targets)[0], tf.shape(targets)[1]
