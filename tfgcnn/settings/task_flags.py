@@ -163,6 +163,12 @@ class TargetConfig(Section):
     )
 
 
+def _without_subwords(flags: Any) -> str | None:
+    if flags.tokens == "subword" or not flags.copy_rate:
+        return None
+    return f"--tokens={flags.tokens}. Leave it out, or use --tokens=subword"
+
+
 @dataclasses.dataclass(frozen=True)
 class TextConfig(Section):
     tokens: str = option(
@@ -199,6 +205,17 @@ class TextConfig(Section):
         defaults={"seq2seq": 256},
         tasks=("classify", "seq2seq"),
         inherited="default",
+    )
+    copy_rate: float = option(
+        float,
+        0.0,
+        "The share of training batches that get made-up names on both sides, which teaches the "
+        "model to copy names. Use it when both languages have the same alphabet.",
+        at_least=0,
+        below=1,
+        if_missing=0.0,
+        tasks=("seq2seq",),
+        idle=_without_subwords,
     )
     seq_len: int = option(
         int,

@@ -22,6 +22,7 @@ from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.lm.task import perplexity
 from tfgcnn.tasks.translate.metrics import compared
 from tfgcnn.tasks.translate.model import Translator
+from tfgcnn.tasks.translate.names import MadeUpNames
 from tfgcnn.tasks.translate.search import Found, search
 from tfgcnn.tasks.translate.text import JOINERS, judged_tokens, output_spellings
 
@@ -41,6 +42,7 @@ class Translations:
     Attributes:
         source_ids, target_ids: each vocabulary's id for each of the store's words.
         decoding: how to find the outputs to judge, or None to judge only by the loss.
+        names: what puts made-up names in training batches.
     """
 
     store: TokenStore
@@ -49,6 +51,7 @@ class Translations:
     target_ids: np.ndarray
     max_length: int
     decoding: Decoding | None
+    names: MadeUpNames | None = None
 
     @property
     def spec(self) -> dict[str, tf.TensorSpec]:
@@ -61,6 +64,8 @@ class Translations:
 
     def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
         sources, targets = self.store.sides
+        if self.names and (renamed := self.names.put_in(self.store.sides, rows)):
+            (sources, targets), rows = renamed, np.arange(len(rows))
         source = sources.padded(rows[shard], bucket_length(int(sources.lengths(rows).max())))
         longest = min(int(targets.lengths(rows).max()), self.max_length)
         target = targets.padded(rows[shard], bucket_length(longest + 1))

@@ -22,6 +22,7 @@ from tfgcnn.engine.training.devices import Devices
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.report.findings import Case, Findings
 from tfgcnn.settings.config import Config
+from tfgcnn.tasks.translate.names import MadeUpNames
 from tfgcnn.tasks.translate.pieces import in_pieces, shared_pieces
 from tfgcnn.tasks.translate.serving import TranslatorServing, results_of
 from tfgcnn.tasks.translate.task import Decoding, Translations, TranslatorTask
@@ -61,6 +62,9 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
             for split, part in parts.items()
         }
         training = config.training
+        if rate := config.text.copy_rate:
+            names = MadeUpNames(train.store, train.rows, rate, training.seed)
+            examples = dataclasses.replace(examples, names=names)
         batches["train"] = ShuffledBatches(examples, training.batch_size, training.seed)
         return Setup(task, lexicon, [], batches, output_limit=decoding.max_new_tokens)
 
