@@ -17,7 +17,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import turns
+from benchmarks import picture, turns
 from benchmarks.peers import MORE_PEERS, PEERS
 
 MINILM_VECTORS = "--embeddings=hf:sentence-transformers/all-MiniLM-L6-v2"
@@ -35,6 +35,8 @@ _TABLES = {
     "calibration_error": ("calibration error", 1, ".3f"),
     "training_seconds": ("training, CPU seconds", 1, ",.0f"),
     "texts_per_second": ("prediction, texts a CPU second", 1, ",.0f"),
+    "cascade_accuracy": ("accuracy of the ONNX cascade, %", 100, ".1f"),
+    "cascade_texts_per_second": ("its texts a CPU second", 1, ",.0f"),
     "megabytes": ("size, MB", 1, ".1f"),
 }
 
@@ -72,6 +74,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="for tfgcnn; a peer runs once")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--output", type=Path, default=turns.RESULTS / "accuracy.jsonl")
+    parser.add_argument("--picture", type=Path, help="a .png or .svg of accuracy against speed")
     arguments = parser.parse_args()
     output, names = arguments.output, arguments.contenders
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -102,7 +105,10 @@ def main() -> None:
             if seed == 0 or name.startswith("tfgcnn")
         ]:
             done.result()
-    print(report(saved(), names, [folder.name for folder in arguments.data]))
+    sets = [folder.name for folder in arguments.data]
+    print(report(saved(), names, sets))
+    if arguments.picture:
+        picture.draw([result for result in saved() if result["set"] in sets], arguments.picture)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,30 @@ def ours(folder: Path, flags: Sequence[str], scratch: Path) -> Trained:
     )
 
 
+def cascade(run_dir: Path) -> Callable[[list[str]], list[str]] | None:
+    """The same run as an ONNX file with a cascade, unless its flags rule that out."""
+    import tfgcnn
+    from tfgcnn import lite
+
+    try:
+        model = lite.load(tfgcnn.load(run_dir).export(format="onnx", cascade=True), threads=1)
+    except tfgcnn.UserError:
+        return None
+    labels = np.array(model.labels, object)
+    return lambda texts: labels[model.predict_proba(texts).argmax(axis=1)].tolist()
+
+
+def timed(
+    predict: Callable[[list[str]], Sequence[str]], texts: list[str]
+) -> tuple[Sequence[str], float]:
+    """The answers, and the texts a CPU second. Loading and warming up are not timed."""
+    predict(texts[:16])
+    passes, started = 0, time.process_time()
+    while not passes or time.process_time() - started < 1:
+        answers, passes = predict(texts), passes + 1
+    return answers, passes * len(texts) / (time.process_time() - started)
+
+
 def measure(folder: Path, seed: str, name: str, flags: Sequence[str]) -> dict[str, Any]:
     from sklearn.metrics import accuracy_score, f1_score
 
@@ -73,11 +97,8 @@ def measure(folder: Path, seed: str, name: str, flags: Sequence[str]) -> dict[st
             with contextlib.redirect_stdout(sys.stderr):
                 model = (PEERS | MORE_PEERS)[name](train, Path(scratch), *flags)
         training_seconds = time.process_time() - started
-        model.predict(train[0][:16])  # Loading and warming up are not timed.
-        started = time.process_time()
-        answers = model.predict(texts)
-        speed = len(texts) / (time.process_time() - started)
-        return {
+        answers, speed = timed(model.predict, texts)
+        figures = {
             "accuracy": accuracy_score(labels, answers),
             "macro_f1": f1_score(labels, answers, average="macro"),
             "training_seconds": training_seconds,
@@ -85,6 +106,10 @@ def measure(folder: Path, seed: str, name: str, flags: Sequence[str]) -> dict[st
             "megabytes": model.size() / 1e6,
             **model.more(),
         }
+        if name == "tfgcnn" and (predict := cascade(Path(scratch))):
+            answers, figures["cascade_texts_per_second"] = timed(predict, texts)
+            figures["cascade_accuracy"] = accuracy_score(labels, answers)
+        return figures
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python -m benchmarks.lm_training_speed CORPUS --preset=ptb
 
-PyTorch is judged by the faster of its two forms, and tfgcnn by its defaults.
+PyTorch is judged by the fastest of its forms, and tfgcnn by its defaults.
 """
 
 import argparse
@@ -16,7 +16,12 @@ from tfgcnn.base import tf_setup
 from tfgcnn.data.loading import scan_corpus
 from tfgcnn.settings.config import resolve
 
-CONTENDERS = {"tfgcnn": None, "PyTorch, convolution": "native", "PyTorch, joined taps": "taps"}
+CONTENDERS = {
+    "tfgcnn": None,
+    "PyTorch, convolution": "native",
+    "PyTorch, joined taps": "taps",
+    "torch.compile, joined taps": "compiled",
+}
 
 
 def write_ids(text: Path, preset: str, path: Path) -> None:
@@ -40,8 +45,11 @@ def main() -> None:
     parser.add_argument("--precision", default=fastest, choices=["bfloat16", "float32"])
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--nocompile", action="store_true", help="it needs a C++ compiler")
     parser.add_argument("--output", type=Path)
     asked = parser.parse_args()
+
+    names = list(CONTENDERS)[: -1 if asked.nocompile else None]
 
     def measure(name: str) -> turns.Result:
         with tempfile.TemporaryDirectory() as run_dir:
@@ -57,13 +65,13 @@ def main() -> None:
     output = asked.output or turns.RESULTS / f"lm_training_{asked.preset}_{asked.precision}.jsonl"
     with tempfile.TemporaryDirectory() as scratch:
         write_ids(asked.corpus, asked.preset, ids := Path(scratch, "ids.npy"))
-        results = turns.take_turns(CONTENDERS, asked.rounds, measure, output)
+        results = turns.take_turns(names, asked.rounds, measure, output)
     print("| contender | tokens/s, median | range | parameters |\n|---|---|---|---|")
-    for name in CONTENDERS:
+    for name in names:
         parameters = turns.median(results, name, "parameters")
         print(f"| {name} | {turns.spread(results, name, 'speed')} | {parameters:,.0f} |")
-    ours, *peers = (turns.median(results, name, "speed") for name in CONTENDERS)
-    print(f"\nIn {asked.precision}, tfgcnn is {ours / max(peers):.2f}x the faster PyTorch.")
+    ours, *peers = (turns.median(results, name, "speed") for name in names)
+    print(f"\nIn {asked.precision}, tfgcnn is {ours / max(peers):.2f}x the fastest PyTorch.")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """A preset's gated language model in PyTorch, with fused AdamW and tfgcnn's adaptive softmax.
 
-    python -m benchmarks.torch_gated_lm IDS.npy PRESET STEPS PRECISION native|taps
+    python -m benchmarks.torch_gated_lm IDS.npy PRESET STEPS PRECISION native|taps|compiled
 
 The last argument picks oneDNN's convolution or one product with the joined taps, since which is
-faster depends on the CPU.
+faster depends on the CPU. `compiled` is the second under torch.compile, without the softmax, whose
+shapes depend on the data. The first step compiles, and is not timed.
 """
 
 import json
@@ -94,6 +95,8 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     model = GatedLM(config.model, int(ids.max()) + 1, native=form == "native")
+    if form == "compiled":
+        model.blocks.compile()
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.1, fused=True)
     ends = []
     for _ in range(int(steps)):

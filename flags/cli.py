@@ -45,7 +45,9 @@ def main(arguments: Sequence[str]) -> int:
         return 1
     except KeyboardInterrupt as interrupt:
         stop = interrupt if isinstance(interrupt, tfgcnn.Interrupted) else tfgcnn.Interrupted()
-        advice = f" To go on: {this_program()} --resume --run_dir={shlex.quote(str(stop.run_dir))}"
+        advice = (
+            f" To continue: {this_program()} --resume --run_dir={shlex.quote(str(stop.run_dir))}"
+        )
         streams.tell(f"Stopped.{printable(advice) if stop.run_dir else ''}")
         return 128 + stop.signal_number
     except BrokenPipeError:

@@ -51,7 +51,7 @@ _COMMANDS = [
     ),
     Command(
         "predict",
-        "Label or translate texts, giving one result for each record, in order.",
+        "Label or translate texts.",
         "predict --input=texts.txt",
         ("input", "output", "run_dir", "text_column", "top_k", "threshold", "explain", "json"),
     ),
@@ -75,7 +75,7 @@ _COMMANDS = [
     ),
     Command(
         "score",
-        "Give a language model's log-probability of each line.",
+        "Score each line with a language model.",
         "score --input=sentences.txt",
         ("input", "output", "run_dir", "json"),
     ),
@@ -95,11 +95,11 @@ _COMMANDS = [
         "export",
         "Write a run's model as the next numbered SavedModel, or as one ONNX file.",
         "export --output=models/reviews",
-        ("output", "run_dir", "quantize", "threshold", "target_precision"),
+        ("output", "run_dir", "format", "cascade", "quantize", "threshold", "target_precision"),
     ),
     Command(
         "serve",
-        "Answer TensorFlow Serving's REST requests from a run or an export.",
+        "Serve a model over HTTP, with TensorFlow Serving's REST API.",
         "serve --port=8501",
         ("run_dir", "host", "port", "model_name"),
     ),

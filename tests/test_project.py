@@ -92,7 +92,7 @@ def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
         subprocess.run(command, cwd=ROOT, check=True)
         return [json.loads(line) for line in output.read_text().splitlines()]
 
-    ours, *peers = results("lm_training_speed", text, "--rounds=1", "--steps=3")
+    ours, *peers = results("lm_training_speed", text, "--rounds=1", "--steps=3", "--nocompile")
     assert [peer["parameters"] for peer in peers] == [ours["parameters"]] * 2
     gated, lstm = results("lm_scoring_speed", text, text, "--rounds=1", "--lines=20")
     assert lstm["parameters"] == pytest.approx(gated["parameters"], rel=0.05)
@@ -106,6 +106,7 @@ def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
         write_csv(tmp_path / f"{split}.csv", make_rows(300, seed))
     output = tmp_path / "accuracy.jsonl"
     command = [sys.executable, "-m", "benchmarks.accuracy", tmp_path, f"--output={output}"]
+    command.append(f"--picture={tmp_path / 'picture.svg'}")
     names = ["fasttext 0", "svm", "nb_svm", "minilm", "tfgcnn"]
     for _ in range(2):
         subprocess.run([*command, "--seeds=1", "--contenders", *names], cwd=ROOT, check=True)
@@ -113,6 +114,8 @@ def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
     assert [result["name"] for result in results] == names
     assert all(result["commit"] for result in results)
     assert min(result["accuracy"] for result in results) > 0.8
+    drawn = (tmp_path / "picture.svg").read_text()
+    assert all(name in drawn for name in ("fastText", "frozen MiniLM", "ONNX, cascade"))
 
 
 @pytest.mark.slow

@@ -14,6 +14,10 @@ from tests.release import surface
 RELEASES = {path.stem: json.loads(path.read_text()) for path in surface.FOLDER.glob("*.json")}
 # A classifier's default recipe may get better. No preset, and no other task, changes with it.
 RECIPE = {"embedding_dim", "filter_sizes", "num_filters", "dropout", "learning_rate"}
+# What has been tuned again since, as docs/upgrading.md says.
+RETUNED = {
+    "preset=ptb_lstm": RECIPE | {"num_layers", "token_dropout", "seq_len", "epochs", "weight_decay"}
+}
 
 
 @pytest.fixture(params=sorted(RELEASES))
@@ -40,7 +44,7 @@ def test_a_flag_that_is_not_typed_means_what_it_did(release):
         expected, now = {**release["defaults"], **others}, as_json(surface.settings(choice))
         changed = {name for name in expected if now[name] != expected[name]}
         may_change = now["task"] == "classify" and not now["preset"]
-        assert changed <= (RECIPE if may_change else set()), choice
+        assert changed <= (RECIPE if may_change else RETUNED.get(choice, set())), choice
 
 
 def test_a_flag_that_a_run_does_not_record_means_what_it_did(release):

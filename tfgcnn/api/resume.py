@@ -112,7 +112,7 @@ def without_lost_test_data(
     path = config.data.test_data
     if path != earlier.config.data.test_data or "test_data" in in_memory or not _is_gone(path):
         return config
-    logger.warning(f"Going on without the run's test data, {path}, which is gone.")
+    logger.warning(f"Continuing without the run's test data, {path}, which is gone.")
     return dataclasses.replace(config, data=dataclasses.replace(config.data, test_data=None))
 
 

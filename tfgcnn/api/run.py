@@ -481,7 +481,7 @@ def load(
     source = folder.in_use
     model = open_model(source, read_record(source), settings)
     if source != folder:
-        logger.info(f"{folder.path} has begun to train on. Using the model that it finished with.")
+        logger.info(f"{folder.path} is training again. Using its last finished model.")
     elif not folder.finished:
         logger.warning(f"{folder.path} is unfinished. Using its weights of step {model.step:,}.")
     return Run(folder, model)

@@ -23,7 +23,7 @@ class Interrupted(KeyboardInterrupt):
     """
 
     def __init__(self, signal_number: int = signal.SIGINT, run_dir: Path | None = None) -> None:
-        advice = f" Go on with resume=True, run_dir={str(run_dir)!r}." if run_dir else ""
+        advice = f" Continue with resume=True, run_dir={str(run_dir)!r}." if run_dir else ""
         super().__init__(f"Stopped by {signal.Signals(signal_number).name}.{advice}")
         self.signal_number = signal_number
         self.run_dir = run_dir

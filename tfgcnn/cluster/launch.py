@@ -59,7 +59,7 @@ def launch(count: int, run_dir: Path, flags: Mapping[str, Any]) -> None:
         if status < 0 and not stop.signal_number:
             raise UserError(
                 f"The job ends. Worker {index} was killed by {signal.Signals(-status).name}. "
-                f"Go on with --resume --run_dir={run_dir}"
+                f"Continue with --resume --run_dir={run_dir}"
             )
     if said := next((said for _, status, said in failed if status == 1 and said), None):
         raise UserError(said)

@@ -30,7 +30,7 @@ Fault = UserError | Interrupted
 def _print(fault: Fault) -> None:
     message = f"Error: {fault}"
     if isinstance(fault, Interrupted):
-        message = "Stopped. To go on, start the workers again with --resume."
+        message = "Stopped. To continue, start the workers again with --resume."
     with contextlib.suppress(OSError):
         print(printable(message), file=sys.stderr, flush=True)
 

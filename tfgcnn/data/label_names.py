@@ -16,7 +16,7 @@ _COLON = re.compile("[:：]")
 _JOINT = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z])")
 _HEADER = re.compile(r"(labels?|names?|label[ _]names?|class|category|intent)([,;|].*)?", re.I)
 _OTHER_FORM = re.compile(r'\t|^["{[]|^[-*•] ')
-_FORM = "Give --label_names one label a line, as `name` or `name: description`"
+_FORM = "Give --label_names one label per line, as `name` or `name: description`"
 
 
 def scan_label_names(data: Any, encoding: str | None, known: Iterable[str] = ()) -> ScannedData:
@@ -37,7 +37,7 @@ def scan_label_names(data: Any, encoding: str | None, known: Iterable[str] = ())
         text = ": ".join(filter(None, (in_words(label), description.strip())))
         rows[label_key(label)] = Row(name, number, text, label)
     if not rows:
-        raise UserError(f"{name} has no labels. Give --label_names one label a line.")
+        raise UserError(f"{name} has no labels. Give --label_names one label per line.")
     source = Source(name, lambda: iter(rows.values()), DetectedFormat("lines"))
     return scan(source, held_out=True)
 

@@ -48,4 +48,4 @@ def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> S
 
 
 def _empty(name: str) -> UserError:
-    return UserError(f"{name} has no texts. Give --{_FLAG} one text a line, or leave it out.")
+    return UserError(f"{name} has no texts. Give --{_FLAG} one text per line, or leave it out.")

@@ -124,7 +124,7 @@ def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterat
             status = os.fstat(stream.fileno())
             files = [status] if stat.S_ISREG(status.st_mode) else []
         if stream.isatty():
-            logger.info("Type one text a line, and Ctrl-D to end.")
+            logger.info("Type one text per line, and Ctrl-D to end.")
             pipe = TextInput(name, options.encoding, stream)
         else:
             buffered: io.BufferedReader[Any] = (

@@ -44,14 +44,14 @@ class Fit:
             limit = "max_steps" if training.max_steps == trainer.schedule.total_steps else "epochs"
             logger.info(
                 f"Training already ended at step {trainer.state.step:,}. "
-                f"To train on, raise --{limit}."
+                f"To train for longer, raise --{limit}."
             )
         trainer.fit(self._folder.tensorboard, self._folder.name, config.flat())
         if trainer.stopped_early:
             stale = counted(trainer.state.stale_validations, "validation")
             logger.info(
                 f"Stopped early at step {trainer.state.step:,}: no better {training.monitor} "
-                f"in {stale}. --patience=0 trains on."
+                f"in {stale}. --patience=0 turns early stopping off."
             )
 
     def refit(self, config: Config) -> "Fit | None":
@@ -75,7 +75,7 @@ class Fit:
         reused = None if anew else self.trainer.step
         second = Fit(self._folder.refit, setup, training, self.devices, reused)
         if not second.trainer.done:
-            how = f"{steps:,} steps anew" if anew else f"{counted(steps, 'step')} more"
+            how = f"{steps:,} steps from the start" if anew else f"{counted(steps, 'step')} more"
             logger.info(f"Training {how}, with the validation rows too. --norefit skips this.")
         tensorboard, name = self._folder.tensorboard / "refit", f"{self._folder.name}/refit"
         second.trainer.fit(tensorboard, name, config.flat())

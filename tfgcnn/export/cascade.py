@@ -12,7 +12,9 @@ from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade
 def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
     """Fits one on scanned `data`, if that is given. Training has usually stored one."""
     if not can_cascade(model.task):
-        raise UserError("--cascade needs a linear path, and this run has none. Leave it out.")
+        raise UserError(
+            "--cascade needs the linear model, and this run has --nolinear_path. Leave it out."
+        )
     if data is not None:
         batches = model.batches_of(data)
     elif model.record.cascade:

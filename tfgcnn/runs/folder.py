@@ -150,7 +150,7 @@ class RunFolder:
         """Raises unless a new run can go here without harming anything."""
         if self.started:
             raise UserError(
-                f"{self.path} already holds a run. Add --resume to go on with it, "
+                f"{self.path} already holds a run. Add --resume to continue it, "
                 "or choose another --run_dir."
             )
         try:

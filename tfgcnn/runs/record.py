@@ -66,7 +66,7 @@ def read_record(folder: RunFolder) -> RunRecord:
     if folder.resumable and not folder.started:
         raise UserError(
             f"{folder.path} stopped before training began. "
-            f"Go on with --resume --run_dir={folder.path}"
+            f"Continue with --resume --run_dir={folder.path}"
         )
     if not folder.started:
         problem = "has no run.json" if folder.path.is_dir() else "is not a folder"

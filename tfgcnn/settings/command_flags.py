@@ -14,8 +14,8 @@ COMMAND_FLAGS = {
     "run_dir": Option(
         Path,
         None,
-        "The run's folder. Default: a new one under runs/ to train in, the newest unfinished one "
-        "to resume, and the newest finished one for the other commands.",
+        "The run's folder. By default, training makes a new one under runs/, --resume takes the "
+        "newest unfinished one, and other commands take the newest finished one.",
         commands=("train", "export"),
         variants={
             ("evaluate", *_ANSWER, "filter", "generate", "serve", "suggest", "compare"): {
@@ -25,14 +25,14 @@ COMMAND_FLAGS = {
         },
         estimator=False,
     ),
-    "resume": Option(bool, False, "Go on from the run's latest checkpoint.", estimator=False),
+    "resume": Option(bool, False, "Continue from the run's latest checkpoint.", estimator=False),
     "rows": Option(
         bool, False, "Print the usable rows as JSON Lines instead.", commands=("inspect",)
     ),
     "input": Option(
         Path,
         "-",
-        "Texts, one a line or as --train_data takes them; - for stdin.",
+        "The texts: one per line, or any format that --train_data takes; - for stdin.",
         commands=(*_ANSWER, "filter", "suggest"),
     ),
     "output": Option(
@@ -49,8 +49,8 @@ COMMAND_FLAGS = {
             },
             _REVIEW: {
                 "default": None,
-                "help": "A .csv, .tsv or .parquet file for the rows, with their numbers and all "
-                "their columns. Training can read it back.",
+                "help": "Save the rows as a .csv, .tsv or .parquet file, which you can edit and "
+                "train on.",
             },
         },
     ),
@@ -67,7 +67,7 @@ COMMAND_FLAGS = {
     "baseline": Option(
         Path,
         None,
-        "The run or export to measure --run_dir against.",
+        "The run or export to compare --run_dir with.",
         commands=("compare",),
         variants={
             ("filter",): {
@@ -114,14 +114,14 @@ COMMAND_FLAGS = {
     "sample_top_k": Option(
         int,
         0,
-        "Draw from only this many of the likeliest tokens; 0 for all.",
+        "Sample from only this many of the likeliest tokens; 0 for all.",
         at_least=0,
         commands=("generate",),
     ),
     "sample_top_p": Option(
         float,
         1.0,
-        "Draw from only the fewest likeliest tokens whose probabilities add up to this.",
+        "Sample from only the likeliest tokens, up to this total probability.",
         above=0,
         at_most=1,
         commands=("generate",),
@@ -138,20 +138,22 @@ COMMAND_FLAGS = {
     "format": Option(
         str,
         "saved_model",
-        "The kind of export to write: saved_model, or for a classifier onnx, one file that needs "
-        "no TensorFlow.",
+        "saved_model, or onnx for a classifier in one file that needs no TensorFlow.",
         commands=("export",),
     ),
     "cascade": Option(
         bool,
         False,
-        "With --format=onnx, ask the network only about texts that the linear path is unsure of.",
+        "With --format=onnx, run the network only when the linear model is unsure. It is faster.",
         commands=("export",),
         tasks=("classify",),
         target_types=("label", "soft"),
     ),
     "quantize": Option(
-        bool, False, "Store int8 weights, and say what that changes.", commands=("export",)
+        bool,
+        False,
+        "Store the weights as int8, and report the change in accuracy.",
+        commands=("export",),
     ),
     "host": Option(
         str,
@@ -171,7 +173,7 @@ COMMAND_FLAGS = {
     "json": Option(
         bool,
         False,
-        "Write strict JSON, and nothing else, to standard output.",
+        "Write only JSON to standard output.",
         commands=("train", "inspect", *_USE_A_RUN, *_REVIEW),
     ),
 }

@@ -74,7 +74,7 @@ class DataConfig(Section):
     valid_data: str | None = _rows_option(
         Path,
         None,
-        "Data for picking the best weights. Default: cut from the training data.",
+        "Data for picking the best weights. Default: part of the training data.",
         commands=("train",),
         variants={
             ("export",): {
@@ -84,26 +84,26 @@ class DataConfig(Section):
         },
     )
     test_data: str | None = _rows_option(
-        Path, None, "Data to score the trained model on.", commands=(*_READ_ANY_JOB, "compare")
+        Path, None, "Data to evaluate the model on.", commands=(*_READ_ANY_JOB, "compare")
     )
     positive_data_file: str | None = _rows_option(
         Path,
         None,
-        "A file of texts, one a line, to be labelled `positive`.",
+        "Texts to label `positive`, one per line.",
         tasks=("classify",),
         target_types=("label", "soft"),
     )
     negative_data_file: str | None = _rows_option(
         Path,
         None,
-        "A file of texts, one a line, to be labelled `negative`.",
+        "Texts to label `negative`, one per line.",
         tasks=("classify",),
         target_types=("label", "soft"),
     )
     source_file: str | None = _rows_option(
         Path,
         None,
-        "A file of source texts, one a line.",
+        "Source texts, one per line.",
         commands=_READ_ANY_JOB,
         tasks=("seq2seq",),
     )
@@ -113,7 +113,7 @@ class DataConfig(Section):
     valid_fraction: float | None = option(
         float,
         None,
-        "The share to hold out for validation: of each label, or the tail of a corpus. "
+        "The share of the training data to hold out for validation. "
         f"Default: {VALID_FRACTION}, but at most {MOST_VALID_TOKENS:,} tokens of a corpus, or "
         f"{MOST_VALID_TRANSLATIONS:,} rows for seq2seq.",
         at_least=0,
@@ -123,8 +123,7 @@ class DataConfig(Section):
     text_column: str | None = _rows_option(
         str,
         None,
-        "The column of texts, by name or position from 1; a,b joins several. "
-        "Default: the run's own, or the one that its name or content points to.",
+        "The column of texts, by name or position from 1; a,b joins several. Default: detected.",
         commands=_READ_TEXTS,
         idle=_without_table,
     )
@@ -138,15 +137,15 @@ class DataConfig(Section):
     label_column: str | None = _rows_option(
         str,
         None,
-        "The column of labels or targets, given and found as the texts' is. With multi_label or "
-        "soft, a,b,c is a column for each label.",
+        "The column of labels or targets, by name or position. With multi_label or soft, a,b,c "
+        "names one column per label. Default: detected.",
         tasks=("classify", "seq2seq"),
         idle=_without_table,
     )
     weight_column: str | None = _rows_option(
         str,
         None,
-        "The column that says how much each training row counts. A row of weight 0 is skipped.",
+        "The column of row weights. A row of weight 0 is skipped.",
         commands=("train", "inspect"),
         tasks=("classify",),
         idle=_without_training_table,
@@ -155,8 +154,8 @@ class DataConfig(Section):
     group_column: str | None = _rows_option(
         str,
         None,
-        "A column, such as the customer's, whose rows stay on one side of the validation split "
-        "and in one fold.",
+        "Rows with the same value in this column, such as a customer id, are never split between "
+        "training and validation.",
         commands=_READ_TRAINING_DATA,
         tasks=("classify", "seq2seq"),
         idle=_without_cut,
@@ -165,8 +164,7 @@ class DataConfig(Section):
     label_separator: str | None = _rows_option(
         str,
         None,
-        "What joins the labels of a multi_label cell. Default: the run's own, or the first of "
-        "pipe, semicolon and comma that occurs.",
+        "The separator between labels in a multi_label cell. Default: a pipe, semicolon or comma.",
         tasks=("classify",),
         target_types=("multi_label",),
         on_resume="fixed",
@@ -174,8 +172,7 @@ class DataConfig(Section):
     label_prefix: str | None = _rows_option(
         str,
         None,
-        "What marks a label in a fastText file, or starts each in a column. "
-        "Default: the run's own, or __label__.",
+        "The prefix that marks a label, as in fastText files. Default: __label__.",
         commands=_READ_TEXTS,
         idle=_without_table,
         if_missing=None,
@@ -183,8 +180,7 @@ class DataConfig(Section):
     delimiter: str | None = _rows_option(
         str,
         None,
-        "What splits a line into columns; \\t is a tab. "
-        "Default: the run's own, or a comma, tab, semicolon or pipe.",
+        "The column separator; \\t is a tab. Default: a comma, tab, semicolon or pipe.",
         aliases={"\\t": "\t", "tab": "\t"},
         commands=_READ_TEXTS,
         idle=_without_table,
@@ -193,8 +189,7 @@ class DataConfig(Section):
     quote: str | None = _rows_option(
         str,
         None,
-        "The character that encloses a field, or none. "
-        "Default: the run's own, or a double quote unless that is plainly text.",
+        "The quote character, or none. Default: a double quote, if the file uses it as one.",
         commands=_READ_TEXTS,
         idle=_without_table,
         if_missing=None,
@@ -202,8 +197,7 @@ class DataConfig(Section):
     rows_key: str | None = _rows_option(
         str,
         None,
-        "The dotted path to the rows in a JSON object, such as data.items. "
-        "Default: the run's own, or the one list that can be meant.",
+        "The path to the rows in a JSON object, such as data.items. Default: detected.",
         commands=_READ_TEXTS,
         idle=_without_table,
         if_missing=None,
@@ -211,14 +205,14 @@ class DataConfig(Section):
     encoding: str | None = _rows_option(
         str,
         None,
-        "The files' encoding. Default: found from their bytes.",
+        "The files' encoding. Default: detected.",
         commands=_READ_TEXTS,
         idle=_without_file,
     )
     data_dir: str | None = _rows_option(
         Path,
         None,
-        "Where tfds: data sets are kept. Default: the run's own, or that of TFDS.",
+        "Where tfds: data sets are kept. Default: TFDS's own folder.",
         commands=_READ_TEXTS,
         idle=_without_tfds,
     )

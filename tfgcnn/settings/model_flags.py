@@ -66,7 +66,7 @@ class ModelConfig(Section):
     subwords: bool = _classify_option(
         bool,
         True,
-        "Add vectors of a word's runs of 3 to 5 characters to its own.",
+        "Add vectors of character 3- to 5-grams to each word's vector.",
         # Fresh ones would drown out vectors that already know something.
         defaults_after={"vectors": False, "lm": False},
         if_missing=False,
@@ -76,7 +76,7 @@ class ModelConfig(Section):
     character_bigrams: bool = _classify_option(
         bool,
         True,
-        "In text such as Chinese, give pairs of neighbouring characters vectors too.",
+        "Add vectors of character bigrams in text without spaces, such as Chinese.",
         defaults_after={"vectors": False, "lm": False},
         if_missing=False,
         idle=lambda flags: flags.character_bigrams and with_frozen_vectors(flags),
@@ -85,14 +85,14 @@ class ModelConfig(Section):
     linear_path: bool = _classify_option(
         bool,
         True,
-        "Add the scores of a linear model on word and character n-grams.",
+        "Combine the network with a linear model on word and character n-grams.",
         if_missing=False,
         inherited="part",
     )
     max_ngrams: int | None = _classify_option(
         int,
         None,
-        "The most n-grams in the linear path. Default: a million, or fewer with many labels.",
+        "The most n-grams in the linear model. Default: a million, or fewer with many labels.",
         at_least=1,
         idle=_without_linear_path,
         inherited="default",
@@ -125,7 +125,7 @@ class ModelConfig(Section):
     extra_words: int = _classify_option(
         int,
         50_000,
-        "The most pretrained vectors to keep that no training word uses.",
+        "How many pretrained vectors to keep for words outside the training data.",
         at_least=0,
         idle=_without_vectors,
     )
@@ -166,7 +166,7 @@ class ModelConfig(Section):
     num_layers: int = option(
         int,
         1,
-        "Gated or LSTM layers, one on top of the other.",
+        "The number of gated or LSTM layers.",
         at_least=1,
         defaults={"lm": 4, "seq2seq": 4, "lm with lstm": 2, "seq2seq with lstm": 2},
         inherited="exact",
@@ -174,7 +174,7 @@ class ModelConfig(Section):
     dropout: float = option(
         float,
         0.15,
-        "Dropout on the pooled features; for lm and seq2seq, on token vectors and layers' outputs.",
+        "The dropout rate.",
         at_least=0,
         below=1,
         defaults={"pairs": 0.5, "seq2seq": 0.1},
@@ -185,7 +185,7 @@ class ModelConfig(Section):
     l2_reg_lambda: float = _classify_option(
         float,
         0.0,
-        "Adds this times half the output weights' squared norm to the loss.",
+        "The L2 penalty on the output weights: this times half their squared norm.",
         at_least=0,
         inherited="default",
     )
@@ -199,9 +199,7 @@ class ModelConfig(Section):
     token_dropout: float = _writer_option(
         float, 0.0, "The share of input tokens that training hides.", at_least=0, below=1
     )
-    tie_embeddings: bool = _writer_option(
-        bool, True, "Use one table of vectors to read tokens and to predict them."
-    )
+    tie_embeddings: bool = _writer_option(bool, True, "Share the input and output embeddings.")
     adaptive_cutoffs: tuple[int, ...] = _writer_option(
         tuple,
         (2000, 10_000, 50_000),
@@ -211,11 +209,11 @@ class ModelConfig(Section):
     dilations: tuple[int, ...] = _gated_option(
         tuple,
         (1,),
-        "The distance between a convolution's taps, for each layer in turn.",
+        "The dilation of each layer in turn.",
         at_least=1,
     )
     bottleneck: int = _gated_option(
-        int, 0, "Narrow to this many channels round each convolution; 0 for not.", at_least=0
+        int, 0, "The channels of a bottleneck around each convolution; 0 for none.", at_least=0
     )
     residual_every: int = option(
         int, 1, "Layers in a residual block.", at_least=1, models=("gate_cnn",), tasks=("lm",)

@@ -15,9 +15,9 @@ FEWEST_PIECE_USES = 3
 
 _USE_A_RUN = ("evaluate", "predict", "export")
 _THRESHOLD = (
-    "Give no label whose probability is below this. For multi_label, 0 takes the tuned ones."
+    "Give no label whose probability is below this. For multi_label, 0 uses tuned thresholds."
 )
-_BEAM_SIZE = "How many outputs the search keeps; 1 is greedy."
+_BEAM_SIZE = "The width of the beam search; 1 is greedy."
 _MAX_NEW_TOKENS = "Stop an output after this many tokens."
 _AS_TRAINED = "Default: the run's own."
 _CHOOSE_THRESHOLDS = ("train", "evaluate", "export")
@@ -35,13 +35,13 @@ class ChoiceConfig(Section):
     task: str = option(
         str,
         "classify",
-        "The job to learn; lm is a language model, and seq2seq a translator.",
+        "What to train: a classifier, a language model or a translator.",
         choices=tuple(TASKS),
         commands=("train", "inspect"),
         estimator=False,
     )
     preset: str | None = option(
-        str, None, "A named set of flags. Typed flags beat it.", choices=tuple(PRESETS)
+        str, None, "A named set of flags. Your own flags override it.", choices=tuple(PRESETS)
     )
 
 
@@ -69,7 +69,7 @@ class TargetConfig(Section):
     label_smoothing: float = option(
         float,
         0.15,
-        "The share of each target that the network's training spreads over all labels.",
+        "Label smoothing: the share of each target that is spread over all labels.",
         at_least=0,
         below=1,
         defaults=dict.fromkeys(("soft", "multi_label", "number"), 0.0),
@@ -82,7 +82,7 @@ class TargetConfig(Section):
     calibrate: bool = option(
         bool,
         True,
-        "Fit the temperature, and the linear path's weight, on the validation data.",
+        "Calibrate the probabilities, and weigh the linear model, on the validation data.",
         if_missing=False,
         tasks=("classify",),
         idle=lambda flags: flags.calibrate and without_validation(flags),
@@ -103,7 +103,7 @@ class TargetConfig(Section):
     target_precision: float | None = option(
         float,
         None,
-        "Choose the threshold that answers the most texts while this share of answers is right.",
+        "Choose the lowest threshold at which this share of the answers is right.",
         above=0,
         below=1,
         if_missing=None,
@@ -174,8 +174,8 @@ class TextConfig(Section):
     tokens: str = option(
         str,
         "word",
-        "What a token is: a lower-case word or symbol, a character, a run between spaces, or for "
-        "lm and seq2seq a learned piece of a word.",
+        "How to split text: into lower-case words and symbols, characters, at spaces, or for lm "
+        "and seq2seq into learned subwords.",
         choices=("word", "char", "whitespace", "subword"),
         inherited="exact",
         inherited_from_lm=True,
@@ -183,7 +183,7 @@ class TextConfig(Section):
     vocab_size: int = option(
         int,
         200_000,
-        "Keep this many of the commonest words or pieces.",
+        "Keep this many of the commonest words or subwords.",
         at_least=1,
         defaults={"subword": 8000},
         inherited="default",
@@ -192,8 +192,8 @@ class TextConfig(Section):
         int,
         None,
         "Words seen fewer times count as unknown. Default: 1; for lm with --tokens=word and "
-        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2. With --tokens=subword, pieces used under "
-        f"{FEWEST_PIECE_USES} times are split.",
+        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2. For subwords, "
+        f"{FEWEST_PIECE_USES}.",
         at_least=1,
         inherited="default",
     )
@@ -209,8 +209,8 @@ class TextConfig(Section):
     copy_rate: float = option(
         float,
         0.0,
-        "The share of training batches that get made-up names on both sides, which teaches the "
-        "model to copy names. Use it when both languages have the same alphabet.",
+        "The share of batches that get made-up names, so that the model learns to copy names. "
+        "Both languages need the same alphabet.",
         at_least=0,
         below=1,
         if_missing=0.0,
@@ -233,7 +233,7 @@ class TextConfig(Section):
     context: str = option(
         str,
         "stream",
-        "Whether a token is predicted from the lines before it too, or from its own line alone.",
+        "Whether the model sees earlier lines, or only the current one.",
         choices=("stream", "line"),
         tasks=("lm",),
     )

@@ -65,7 +65,7 @@ class TeacherConfig(Section):
         Path,
         None,
         "A transformer that labels texts for the model to learn from, as hf:NAME or a folder. "
-        "Default: none, unless a flag needs one; then an English or a multilingual MiniLM.",
+        "Default: MiniLM, if another flag needs a teacher.",
         if_missing=None,
         variants={
             ("audit",): {
@@ -78,7 +78,7 @@ class TeacherConfig(Section):
     unlabelled_data: str | None = _teacher_option(
         Path,
         None,
-        "Texts for the teacher to label: one a line, or a table. "
+        "Texts for the teacher to label: one per line, or a table. "
         "Default: altered copies of the training texts.",
         if_missing=None,
         idle=_without_labels,
@@ -87,7 +87,7 @@ class TeacherConfig(Section):
     label_names: str | None = _teacher_option(
         Path,
         None,
-        "A file with one label a line, and any description after a colon. With "
+        "A file with one label per line, each with an optional description after a colon. With "
         "--unlabelled_data, no labelled rows are needed.",
         target_types=("label",),
         if_missing=None,
@@ -97,8 +97,8 @@ class TeacherConfig(Section):
     tune_teacher: bool | None = _teacher_option(
         bool,
         None,
-        "First fine-tune the teacher on the labelled rows, on a GPU if there is one. "
-        f"Default: only for --target=label with at most {FEW_ROWS:,} rows, where that is quick.",
+        "Fine-tune the teacher on the labelled rows first. "
+        f"Default: only for --target=label with at most {FEW_ROWS:,} rows.",
         if_missing=None,
         idle=_without_rows_to_tune_on,
     )

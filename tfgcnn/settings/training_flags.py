@@ -52,7 +52,7 @@ class TrainConfig(Section):
     batch_size: int = option(
         int,
         64,
-        "Texts or windows in a step, over all replicas together.",
+        "The global batch size, in texts or windows.",
         at_least=1,
         defaults={"lm": 16, "seq2seq": 128},
         variants={
@@ -76,7 +76,7 @@ class TrainConfig(Section):
     base_epochs: int = option(
         int,
         TASKS["classify"].epochs,
-        "What --epochs defaults to. Small data gets a multiple of it.",
+        "The default for --epochs. Small data gets a multiple of it.",
         at_least=1,
         defaults={"pairs": 4},
         defaults_after={"vectors": 4, "lm": 4},
@@ -98,7 +98,7 @@ class TrainConfig(Section):
     scale_learning_rate: str = _adjustable(
         str,
         "none",
-        "Multiply the rate by the number of replicas, or its root, for a batch that grows with it.",
+        "Multiply the learning rate by the number of replicas, or by its square root.",
         choices=("none", "linear", "sqrt"),
     )
     embedding_rate: float = option(
@@ -121,7 +121,7 @@ class TrainConfig(Section):
     weight_decay: float = option(
         float,
         0.0,
-        "Decoupled decay of all weights but biases, per unit of learning rate.",
+        "Decoupled weight decay, as in AdamW. Biases are left out.",
         at_least=0,
         defaults={"lm": 0.1, "seq2seq": 0.1},
     )
@@ -158,15 +158,14 @@ class TrainConfig(Section):
     patience: int = _adjustable(
         int,
         3,
-        "Stop after this many validations in a row with no gain; 0 for never.",
+        "Stop after this many validations with no improvement; 0 for never.",
         at_least=0,
         idle=lambda flags: flags.patience and without_validation(flags),
     )
     early_stopping: bool = option(
         bool,
         False,
-        "Validate often enough for --patience to act, and give a second fit only as many epochs "
-        "as the best weights had. Giving --monitor or --patience turns this on.",
+        "Let validation decide how long to train. --monitor and --patience turn this on.",
         if_missing=False,
         idle=lambda flags: flags.early_stopping and without_validation(flags),
     )
@@ -183,7 +182,7 @@ class TrainConfig(Section):
     refit: bool = option(
         bool,
         True,
-        "When validation rows were cut from the training data, end by training on them too.",
+        "Finish by also training on the rows that were held out for validation.",
         if_missing=False,
         tasks=("classify",),
         idle=lambda flags: flags.refit and _without_cut_rows(flags),
@@ -192,8 +191,7 @@ class TrainConfig(Section):
     refit_from_scratch: bool = option(
         bool,
         False,
-        "Do that by training anew on all rows, which takes twice as long. Giving --refit turns "
-        "this on.",
+        "Refit by training again from the start, which takes twice as long. --refit turns this on.",
         if_missing=True,
         tasks=("classify",),
         idle=_without_refit,
@@ -202,18 +200,16 @@ class TrainConfig(Section):
     folds: int | None = option(
         int,
         None,
-        "Also cross-validate, on this many parts of the training data, and audit its labels.",
+        "Also cross-validate with this many folds, and audit the labels.",
         at_least=2,
-        variants={
-            ("audit",): {"default": 10, "help": "Each of this many parts is judged by the others."}
-        },
+        variants={("audit",): {"default": 10, "help": "The number of cross-validation folds."}},
         tasks=("classify",),
         estimator=False,
     )
     tune_seconds: int | None = option(
         int,
         None,
-        "First search this long for better values of a few flags, on the validation data.",
+        "First spend this many seconds on a hyperparameter search.",
         at_least=1,
         if_missing=None,
         tasks=("classify",),
@@ -268,8 +264,8 @@ class DeviceConfig(Section):
     workers: int | None = _adjustable(
         int,
         None,
-        "Start this many worker processes on this machine's CPU, to try out a cluster. Their ports "
-        "listen on every interface with no authentication, so use a private network.",
+        "Try out a cluster with this many local CPU processes. Their ports listen on every "
+        "interface with no authentication, so use a private network.",
         at_least=1,
         at_most=64,
         estimator=False,
@@ -277,11 +273,14 @@ class DeviceConfig(Section):
     worker_timeout: float = _adjustable(
         float,
         300.0,
-        "End the job when a worker is missing, or none gets on, for this many seconds.",
+        "Stop if a worker is unreachable, or training makes no progress, for this many seconds.",
         at_least=1,
     )
     accumulate_steps: int = _adjustable(
-        int, 1, "Take each replica's rows in this many parts, to use less memory.", at_least=1
+        int,
+        1,
+        "Accumulate gradients over this many parts of a batch, to use less memory.",
+        at_least=1,
     )
     compress_gradients: bool = _adjustable(bool, False, "Exchange gradients in float16.")
 
@@ -297,5 +296,5 @@ class DeviceConfig(Section):
 @dataclasses.dataclass(frozen=True)
 class ReportConfig(Section):
     report_texts: bool = _adjustable(
-        bool, True, "Show texts in report.html: the surest mistakes, or samples.", estimator=False
+        bool, True, "Show example texts in report.html.", estimator=False
     )

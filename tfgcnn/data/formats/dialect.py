@@ -71,7 +71,7 @@ class Dialect:
         if fields > width:
             advice = f"Put quotes round a text that holds {SEPARATORS.get(self.separator, 'one')}."
         if width == 1:
-            advice += " Or save one text a line, with no header, as .txt."
+            advice += " Or save one text per line, with no header, as .txt."
         elif fields == 1 and not layout.named:
             advice += " If it is a title, remove it."
         others = "the header has" if layout.named else "most rows have"

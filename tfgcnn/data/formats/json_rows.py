@@ -32,7 +32,7 @@ _WHOLE_TOKENS = re.compile(rf'(?:[^"NI,]++|{_STRING}|N..|I.{{7}}|,(?=\s*\S))*+',
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 Numbered = Iterator[tuple[int, Any]]
 _LONG = 1 << 16
-_SHAPE = "Save it as JSON Lines, with one object a line, or as one array of objects."
+_SHAPE = "Save it as JSON Lines, with one object per line, or as one array of objects."
 
 
 def read(text: TextInput, options: ReadOptions) -> Table | None:

@@ -53,7 +53,7 @@ def cached(
             if group is not ALONE and not (built and opened()):
                 raise
             if not opened():
-                logger.warning(f"{error} TFGCNN_CACHE moves this cache. Going on without it.")
+                logger.warning(f"{error} TFGCNN_CACHE moves this cache. Continuing without it.")
         group.barrier()
         found = opened()
     if not found and group is not ALONE:

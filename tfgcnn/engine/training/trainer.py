@@ -236,7 +236,7 @@ class Trainer:
         if state.validated_step and not self._checkpoints.has_best():
             logger.warning(
                 f"{self._checkpoints.best_path} is lost or damaged. "
-                f"Choosing the best weights anew, from step {state.step} on."
+                f"Choosing the best weights again, from step {state.step} on."
             )
             state.validated_step, state.best_score, state.stale_validations = 0, None, 0
         return state
@@ -262,6 +262,6 @@ class Trainer:
         )
         return UserError(
             f"{what} is not finite at step {self.state.step}, so training stopped. {kept} "
-            f"Train anew with a --learning_rate below {self.schedule.peak:g}, a tighter "
+            f"Train again with a --learning_rate below {self.schedule.peak:g}, a tighter "
             "--clip_norm or --precision=float32; or --resume, if the loss was sound until then."
         )
