@@ -17,27 +17,26 @@ import tfgcnn
 from flags.definitions import COMMANDS as PROGRAM
 from flags.parsing import parse
 from tests import jobs
-from tests.helpers import MAIN, ROOT, make_lines, make_rows, write_csv, write_vectors
+from tests.helpers import CUES, MAIN, ROOT, make_lines, make_rows, write_csv, write_vectors
 from tfgcnn import lite
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import OPTIONS, resolve
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
 # tests/test_project.py installs the project, and runs the benchmarks.
-NOT_RUN = re.compile(r"(make|source|tensorboard|docker|export|python -m benchmarks)\b")
+NOT_RUN = re.compile(r"(make|source|pip|tensorboard|docker|export|python -m benchmarks)\b")
 # These need a download, a cluster or a preset's name, so only their flags are checked.
 ONLY_PARSED = re.compile(r"tfds:|hf:|--unlabelled_data|--tune_teacher|/shared/|--preset=NAME")
+WALK_THROUGHS = ("docs/ticket-router.md", "docs/few-labels.md", "docs/filtering.md")
 # The run that a page's reader already has.
 BEFORE = {
     "docs/using.md": ["--train_data=reviews.csv", "export --output=models/reviews"],
     "docs/review.md": ["--train_data=reviews.csv --run_dir=runs/first"],
     "docs/onnx.md": ["--train_data=reviews.csv"],
     "docs/serving.md": ["--train_data=reviews.csv --run_dir=runs/NAME"],
-    "docs/jobs.md": ["--train_data=reviews.csv --run_dir=runs/teacher"],
     "docs/accuracy.md": ["--train_data=reviews.csv --run_dir=runs/november"],
     "docs/training.md": ["--train_data=reviews.csv --run_dir=runs/NAME"],
     "docs/language-models.md": ["--task=lm --train_data=corpus.txt", "export --output=models/lm"],
-    "docs/translation.md": ["--task=seq2seq --train_data=words.csv --run_dir=runs/NAME"],
 }
 TABLE = re.findall(r"\| `python main.py (.*?)` \| (.*) \|", (ROOT / "docs/jobs.md").read_text())
 COMMANDS = [
@@ -63,8 +62,7 @@ def write_data():
     write_vectors("glove.6B.100d.txt")
     files = {
         "taught.jsonl": [json.dumps({"text": x, "probabilities": y}) for x, y in jobs.make_soft()],
-        "texts.jsonl": [json.dumps({"text": text}) for text, _ in rows],
-        "answer.json": [json.dumps({"result": {"items": [{"text": "fine", "label": "good"}]}})],
+        "labels.txt": [f"{label}: {' '.join(cues)}" for label, cues in CUES.items()],
         "train.de": [source for source, _ in words],
         "train.en": [target for _, target in words],
         "rt-polarity.pos": [text for text, label in rows if label == "good"],
@@ -79,10 +77,13 @@ def write_data():
 
 
 class Reader:
-    """Types a page's commands. Ours run in this process, but for `serve`, and train briefly."""
+    """Types a page's commands. Ours run in this process, but for `serve`, and train briefly.
 
-    def __init__(self, cli, stack):
-        self._cli, self._stack, self._port = cli, stack, None
+    In a walk-through they run in full, as they are written.
+    """
+
+    def __init__(self, cli, stack, in_full=False):
+        self._cli, self._stack, self._in_full, self._port = cli, stack, in_full, None
 
     def type(self, line):
         found = re.fullmatch(r"(?:(.*)\| )?python main\.py(.*?)(?: ([|>] .*))?", line)
@@ -92,9 +93,9 @@ class Reader:
         request = parse([word.replace("preset=NAME", "preset=ptb") for word in arguments])
         if request.command == "serve":
             return self._serve(arguments)
-        if ONLY_PARSED.search(line):
+        if ONLY_PARSED.search(line) and not self._in_full:
             return None
-        if request.command == "train" and "resume" not in request.typed:
+        if request.command == "train" and "resume" not in request.typed and not self._in_full:
             arguments.append(f"--max_steps={40 if 'target_precision' in request.typed else 3}")
         if "tune_seconds" in request.typed:
             arguments.append("--tune_seconds=1")
@@ -125,7 +126,7 @@ def lines_of(block):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x) and x not in WALK_THROUGHS])
 def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
     import tensorflow as tf
 
@@ -145,6 +146,62 @@ def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
                 reader.type(line)
             if language == "python":
                 exec(block, {**names, "subject": "Lost card", "body": ""})
+
+
+def follow(cli, page, after_each=lambda line: None):
+    with contextlib.ExitStack() as stack:
+        reader = Reader(cli, stack, in_full=True)
+        for line in (line for _, block in blocks(page) for line in lines_of(block)):
+            printed = reader.type(line)
+            after_each(line)
+    return printed
+
+
+def write_tickets():
+    write_csv(Path("tickets.csv"), make_rows(900))
+    write_csv(Path("held_out.csv"), make_rows(seed=1))
+
+
+@pytest.mark.slow
+def test_the_ticket_router_ends_in_a_server_that_answers(cli):
+    write_tickets()
+    [answer] = json.loads(follow(cli, "docs/ticket-router.md"))["predictions"]
+    assert set(answer["classes"]) == set(CUES)
+    assert tfgcnn.load("router.onnx").evaluate("held_out.csv")["accuracy"] > 0.9
+
+
+@pytest.mark.slow
+def test_the_notebook_ends_in_a_router():
+    write_tickets()
+    names = {}
+    for cell in json.loads((ROOT / "examples/ticket_router.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["router"].evaluate("held_out.csv")["accuracy"] > 0.9
+
+
+@pytest.mark.slow
+def test_starting_with_no_labels_ends_in_a_model_that_knows_them(cli):
+    write_data()
+    truth = dict(make_rows(300, seed=1))
+    Path("unlabelled.txt").write_text("\n".join(truth), encoding="utf-8")
+
+    def label_the_picks(line):
+        if " suggest " in line:
+            picks = pd.read_csv("next.csv")
+            picks.assign(label=picks["text"].map(truth)).to_csv("next.csv", index=False)
+
+    follow(cli, "docs/few-labels.md", label_the_picks)
+    assert tfgcnn.load("model.onnx").evaluate("held_out.csv")["accuracy"] > 0.9
+
+
+@pytest.mark.slow
+def test_filtering_keeps_the_wanted_lines(cli):
+    wanted, others = make_lines(100, seed=1), [text for text, _ in make_rows(400)]
+    Path("wanted.txt").write_text("\n".join(make_lines(500)), encoding="utf-8")
+    Path("corpus.txt").write_text("\n".join(others[:200] + wanted + others[200:]), encoding="utf-8")
+    follow(cli, "docs/filtering.md")
+    assert Path("kept.txt").read_text(encoding="utf-8").splitlines() == wanted
 
 
 @pytest.mark.parametrize("page", [*PAGES, "BUILD.md", "examples/README.md"])

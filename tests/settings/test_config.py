@@ -89,9 +89,13 @@ def test_bad_python_values_are_refused_by_name(flags):
 
 def test_the_docs_give_every_flag_as_help_does_and_every_preset():
     page = (ROOT / "docs/flags.md").read_text()
-    for command in COMMANDS.values():
-        for name, flag in command.flags.items():
-            assert f"| `{spelled(name, flag)}` | {explain(flag)} |" in page
+    rows = {
+        f"| `{spelled(name, flag)}` | {explain(flag)} |": name
+        for command in COMMANDS.values()
+        for name, flag in command.flags.items()
+    }
+    listed = [line for line in page.splitlines() if line.startswith("| `--")]
+    assert {rows[line] for line in listed} == set(rows.values())
     assert all(f"`{preset}`" in page for preset in PRESETS)
 
 
