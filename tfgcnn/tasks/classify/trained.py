@@ -90,6 +90,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             mix.set(fitted)
             named = (f"{name.replace('_', ' ')} {weight:.2f}" for name, weight in fitted.items())
             shown = ", ".join(named).replace(NETWORK, record.config.model.model)
+            shown = shown.replace("margins", "SVM").replace("bayes", "Bayes")
             logger.info(f"Weights fitted on the validation data: {shown}.")
             if can_cascade(self.task):
                 cascade = fit_cascade(self.task, scores, targets, weights)

@@ -28,7 +28,7 @@ def read(table: Table, options: ReadOptions) -> Table | None:
     def own(cells: list[str]) -> list[str]:
         return [unescaped(cells[place]) if is_escaped else cells[place] for place in kept]
 
-    note = "It is a table that tfgcnn wrote, so a ' before a formula is not read."
+    note = "tfgcnn wrote this table, so any ' that it put before a formula is removed."
     return dataclasses.replace(
         table,
         header=own(table.header),
