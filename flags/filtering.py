@@ -1,5 +1,6 @@
 """The `filter` command. Rows wait on disk until all are scored, so memory holds only the scores."""
 
+import contextlib
 import pickle
 import sys
 import tempfile
@@ -42,7 +43,7 @@ def filter_rows(
         [Column(field, itemgetter(field), float, "{:.6f}".format)],
         lambda result: [printable(result["text"]) if on_terminal else result["text"]],
     )
-    with open_input(load, record, input, data_flags) as source, tempfile.TemporaryFile() as spool:
+    with open_input(load, record, input, data_flags) as source, _spool() as spool:
         source.parquet = None  # Its columns keep their types only if every row is written.
         columns, blocks = EVERY_COLUMN if as_json else None, [np.zeros(0, np.float32)]
 
@@ -76,6 +77,16 @@ def filter_rows(
     for number, row in examples.items():
         assert row is not None
         logger.info(f"{values[number]:6.2f}  line {row.number:,}: {row.texts[0][:80]}")
+
+
+@contextlib.contextmanager
+def _spool() -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        try:
+            yield file
+        finally:
+            with contextlib.suppress(OSError):  # On a full disk, closing repeats the failed write.
+                file.close()
 
 
 def _read_again(spool: IO[bytes], blocks: int) -> Iterator[dict[int, InputRow]]:

@@ -26,8 +26,14 @@ def _bits_per_byte(run: Any, texts: Sequence[str]) -> np.ndarray:
     record = run._model.record
     if "filter" not in record.config.task.commands:
         raise wrong_command(record, "filter")
+    # What the tokenizer drops costs nothing, so padding with it would make any line look likely.
+    if record.config.text.tokens == "word":
+        from tfgcnn.engine.text.normalise import INVISIBLE
+
+        dropped = dict.fromkeys([*range(32), *range(127, 160), 0x200B], " ")
+        dropped |= dict.fromkeys(INVISIBLE, "")
+        texts = [text.translate(dropped) for text in texts]
     if record.config.text.tokens in ("word", "whitespace"):
-        # Spaces cost such a model nothing, so padding would make any line look likely.
         texts = [" ".join(text.split()) for text in texts]
     results = run.score(texts)
     if results and "bits_per_byte" not in results[0]:

@@ -192,8 +192,8 @@ class TextConfig(Section):
         int,
         None,
         "Words seen fewer times count as unknown. Default: 1; for lm with --tokens=word and "
-        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2. For subwords, "
-        f"{FEWEST_PIECE_USES}.",
+        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2. With --tokens=subword, rarer pieces are dropped, "
+        f"and the default is {FEWEST_PIECE_USES}.",
         at_least=1,
         inherited="default",
     )

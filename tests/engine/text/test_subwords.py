@@ -37,6 +37,14 @@ def test_any_text_comes_back_exactly(cut, texts):
     assert [b"".join(row).decode() for row in cut(texts)] == texts
 
 
+def test_words_are_cut_the_same_in_blocks(monkeypatch):
+    subwords, words = Subwords(learned()), [word.encode() for word in TEXT.split()]
+    whole = subwords.of_words(words)
+    monkeypatch.setattr("tfgcnn.engine.text.subwords._WORDS_AT_ONCE", 4)
+    blocks = subwords.of_words(words)
+    assert [*blocks.values, *blocks.offsets] == [*whole.values, *whole.offsets]
+
+
 def test_the_longest_piece_is_taken_and_a_new_character_falls_to_bytes(cut):
     assert cut([" café didn't opened ü"]) == [
         [" café".encode(), b" didn", b"'t", b" open", b"e", b"d", b" ", b"\xc3", b"\xbc"]

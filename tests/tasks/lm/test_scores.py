@@ -50,6 +50,18 @@ def test_evaluate_gives_the_bits_that_score_does_also_from_the_export(trained_lm
         assert_same(metrics["unknown_rate"], expected["unknown"] / expected["tokens"])
 
 
+@pytest.mark.parametrize("padding", "\0\u200b\xad\ufeff\ufe0f", ids=ascii)
+def test_filter_is_not_fooled_by_invisible_padding(trained_lm, padding):
+    assert trained_lm("gate_cnn").filter([*MIXED[:-1], "qzx" + padding * 500]) == LIKE
+
+
+def test_filter_names_a_full_temporary_folder(cli, trained_lm, monkeypatch):
+    run_dir = trained_lm("gate_cnn").run_dir
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("w+b"))  # noqa: SIM115
+    done = cli("filter", f"--run_dir={run_dir}", stdin=b"a line\n")
+    assert done.status == 1 and "TMPDIR" in done.err
+
+
 def test_filter_keeps_the_likeliest_lines_in_order_and_says_what_it_dropped(cli, trained_lm):
     run, padded = trained_lm("gate_cnn"), [*MIXED[:-1], "qzx" + " " * 500]
     assert run.filter(padded) == LIKE and run.filter([]) == [] and run.filter(["a"]) == ["a"]

@@ -9,7 +9,7 @@ from tfgcnn.engine.text.store import Ragged, TokenStore
 from tfgcnn.tasks.translate.names import MadeUpNames
 from tfgcnn.tasks.translate.task import Translations
 
-ENGLISH, GERMAN = ["dog", "cat", "bird", "horse"], ["Hund", "Katze", "Vogel", "Pferd"]
+ENGLISH, GERMAN = ["dog", "cat", "bird", "horse"], ["Hund", "Katze", "Vogel", "Ro\u0308sslein"]
 PIECES = [*map(chr, range(128)), *(gap + x for x in ENGLISH + GERMAN for gap in ("", " "))]
 PAIRS = [(a, b) for a in range(4) for b in range(4) if a != b]
 
@@ -41,7 +41,7 @@ def test_a_word_and_its_translation_become_the_same_name():
             name, expected = source[1:], [*source[1:], GERMAN[a]]
         else:
             name, expected = source[:-1], [GERMAN[b], *source[:-1]]
-        assert target == expected and all(word.istitle() for word in name)
+        assert target == expected and all(word == word.capitalize() for word in name)
 
 
 def test_a_replica_gets_its_rows_of_the_whole_batch():
@@ -57,6 +57,14 @@ def test_the_rate_is_the_share_of_batches():
     batches = (random.permutation(some.rows)[:4] for _ in range(400))
     renamed = [some.names.put_in(some.store.sides, rows) is not None for rows in batches]
     assert np.mean(renamed) == pytest.approx(0.2, abs=0.06)
+
+
+@pytest.mark.slow
+def test_the_preset_makes_no_names_of_other_tokens(monkeypatch):
+    monkeypatch.delattr(MadeUpNames, "put_in")
+    sizes = {"embedding_dim": 8, "num_filters": 8, "num_layers": 1, "max_steps": 1}
+    run = tfgcnn.train([("1", "2")] * 20, preset="multi30k", tokens="char", **sizes)
+    assert run.metrics["train"]["steps"] == 1
 
 
 def test_it_needs_subwords(tmp_path):

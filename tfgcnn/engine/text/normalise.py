@@ -10,8 +10,8 @@ import tensorflow as tf
 _PLAIN_QUOTES = {"‘": "'", "’": "'", "´": "'", "ʼ": "'", "“": '"', "”": '"'}
 # Characters that change how a word is drawn but not which word it is: the soft hyphen, joiners,
 # direction marks, variation selectors and the byte order mark.
-_INVISIBLE = [0xAD, *range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x2060, 0x206A)]
-_INVISIBLE += [*range(0xFE00, 0xFE10), 0xFEFF]
+INVISIBLE = [0xAD, *range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x2060, 0x206A)]
+INVISIBLE += [*range(0xFE00, 0xFE10), 0xFEFF]
 
 
 class Tables(NamedTuple):
@@ -26,7 +26,7 @@ class Tables(NamedTuple):
 def tables() -> Tables:
     # Python keeps this Unicode version frozen, so a run tokenizes alike on every Python.
     unicode = ucd_3_2_0
-    replacements = dict.fromkeys(_INVISIBLE, "")
+    replacements = dict.fromkeys(INVISIBLE, "")
     marks = {}
     for code in [*range(0x80, 0xD800), *range(0xE000, 0x20000), *range(0x2F800, 0x2FA20)]:
         character = chr(code)

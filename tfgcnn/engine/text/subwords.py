@@ -24,6 +24,7 @@ _BYTES = {chr(n) if n < 128 else f"<0x{n:02X}>": bytes([n]) for n in range(256)}
 _SPACE = "\u2581"  # SentencePiece's mark for it.
 _UNLEARNED = frozenset(f"\0\t\r\n\u2585{_SPACE}")  # These mean something else to SentencePiece.
 _PRUNING_ROUNDS = 8
+_WORDS_AT_ONCE = 50_000  # Each takes about 1 kB while it is cut.
 
 
 def piece_bytes(pieces: Sequence[str]) -> list[bytes]:
@@ -50,9 +51,13 @@ class Subwords(tf.Module):
         )
 
     def of_words(self, words: Sequence[bytes]) -> Ragged:
-        report_progress()
-        ids, bounds = self._cut(tf.constant(words, tf.string))
-        return Ragged(ids.numpy(), bounds.numpy().astype(np.int64))
+        ids, lengths = [np.zeros(0, np.int32)], [np.zeros(1, np.int32)]
+        for start in range(0, len(words), _WORDS_AT_ONCE):
+            report_progress()
+            some, bounds = self._cut(tf.constant(words[start : start + _WORDS_AT_ONCE]))
+            ids.append(some.numpy())
+            lengths.append(np.diff(bounds))
+        return Ragged(np.concatenate(ids), np.concatenate(lengths).cumsum(dtype=np.int64))
 
     def _cut(self, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns all words' ids end to end, and int32 [words + 1], where each one's start."""

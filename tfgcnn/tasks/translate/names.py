@@ -4,6 +4,8 @@ Real training text has too few of them. So in some batches, one word of each sou
 translation in the target are both replaced by the same made-up name.
 """
 
+import unicodedata
+
 import numpy as np
 import scipy.sparse
 
@@ -24,9 +26,9 @@ class MadeUpNames:
         self._rate, self._seed = rate, seed
         random = np.random.RandomState(seed)
         self._spaced = np.array([piece.startswith(" ") for piece in store.words])
-        self._continues = np.array([piece[0].isalpha() for piece in store.words])
+        self._continues = np.array([_is_letters(x[0]) or x.startswith("<0x") for x in store.words])
         self._translations = _translations(store, random.permutation(rows))
-        is_word = np.array([piece.strip().isalpha() for piece in store.words])
+        is_word = np.array([_is_letters(piece.strip()) for piece in store.words])
         self._translations[~is_word | ~is_word[self._translations]] = -1
         words = [store.words[piece].strip().lower() for piece in np.flatnonzero(is_word)]
         names = [_made_up(words, random) for _ in range(_NAMES)]
@@ -51,9 +53,9 @@ class MadeUpNames:
 
     def _renamed(self, pair: list[np.ndarray], random: np.random.RandomState) -> list[np.ndarray]:
         source, target = pair
-        matches = self._translations[source][:, None] == target
-        matches &= self._lone_words(source)[:, None] & self._lone_words(target)
-        places = np.argwhere(matches)
+        in_source, in_target = map(self._lone_words, pair)
+        matches = np.argwhere(self._translations[source[in_source], None] == target[in_target])
+        places = np.stack([in_source[matches[:, 0]], in_target[matches[:, 1]]], axis=1)
         if not len(places):
             return pair
         # Pieces are in order of frequency. A name seldom stands where a word like "in" does.
@@ -69,10 +71,15 @@ class MadeUpNames:
         return renamed
 
     def _lone_words(self, text: np.ndarray) -> np.ndarray:
-        """Which pieces are a whole word that the text has only once."""
+        """The places of the pieces that are a whole word, and that the text has only once."""
         starts = self._spaced[text] | (np.arange(len(text)) == 0)
         ends = ~np.append(self._continues[text], False)[1:]
-        return starts & ends & ((text[:, None] == text).sum(axis=1) == 1)
+        return np.flatnonzero(starts & ends & (np.bincount(text)[text] == 1))
+
+
+def _is_letters(text: str) -> bool:
+    """Unlike `isalpha`, this allows accents and vowel signs."""
+    return bool(text) and all(unicodedata.category(character)[0] in "LM" for character in text)
 
 
 def _translations(store: TokenStore, rows: np.ndarray) -> np.ndarray:

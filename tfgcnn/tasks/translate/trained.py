@@ -62,7 +62,7 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
             for split, part in parts.items()
         }
         training = config.training
-        if rate := config.text.copy_rate:
+        if (rate := config.text.copy_rate) and config.text.tokens == "subword":
             names = MadeUpNames(train.store, train.rows, rate, training.seed)
             examples = dataclasses.replace(examples, names=names)
         batches["train"] = ShuffledBatches(examples, training.batch_size, training.seed)
