@@ -33,7 +33,7 @@ RUNS = {
     "seq2seq": (jobs.make_translations(120), jobs.TINY_TRANSLATOR),
     "lm_subword": (make_lines(), {**TINY_LM, "tokens": "subword"}),
     "seq2seq_subword": (
-        [(line, line.upper()) for line in make_lines()],
+        [(text, text.upper()) for text, _ in make_rows(120)],
         {**jobs.TINY_TRANSLATOR, "tokens": "subword", "copy_rate": 0.3},
     ),
     "soft": (jobs.make_soft(120), tiny(target="soft", model="gate_cnn_nopadding")),
