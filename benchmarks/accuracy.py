@@ -30,7 +30,7 @@ _PEERS_CODE = ("benchmarks/peers.py",)
 _TABLES = {
     "accuracy": ("accuracy, %", 100, ".1f"),
     "network": ("network alone, %", 100, ".1f"),
-    "linear": ("linear path alone, %", 100, ".1f"),
+    "linear": ("linear model alone, %", 100, ".1f"),
     "macro_f1": ("macro F1, %", 100, ".1f"),
     "calibration_error": ("calibration error", 1, ".3f"),
     "training_seconds": ("training, CPU seconds", 1, ",.0f"),

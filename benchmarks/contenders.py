@@ -11,12 +11,13 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks import turns
 from benchmarks.peers import MORE_PEERS, PEERS, Rows, Trained
 
 
@@ -25,6 +26,11 @@ def read_rows(path: Path) -> Rows:
     with path.open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     return [row["text"] for row in rows], [row["label"] for row in rows]
+
+
+def read_lines(path: Path) -> list[str]:
+    """A table's texts, each on one line."""
+    return [" ".join(text.split()) for text in read_rows(path)[0]]
 
 
 def ours(folder: Path, flags: Sequence[str], scratch: Path) -> Trained:
@@ -61,28 +67,29 @@ def ours(folder: Path, flags: Sequence[str], scratch: Path) -> Trained:
     )
 
 
-def cascade(run_dir: Path) -> Callable[[list[str]], list[str]] | None:
-    """The same run as an ONNX file with a cascade, unless its flags rule that out."""
-    import tfgcnn
+def from_file(path: Path, cores: int) -> turns.Predict:
     from tfgcnn import lite
 
-    try:
-        model = lite.load(tfgcnn.load(run_dir).export(format="onnx", cascade=True), threads=1)
-    except tfgcnn.UserError:
-        return None
+    model = lite.load(path, threads=cores)
     labels = np.array(model.labels, object)
     return lambda texts: labels[model.predict_proba(texts).argmax(axis=1)].tolist()
 
 
-def timed(
-    predict: Callable[[list[str]], Sequence[str]], texts: list[str]
-) -> tuple[Sequence[str], float]:
+def cascade(run_dir: Path) -> turns.Predict | None:
+    """The same run as an ONNX file with a cascade, unless its flags rule that out."""
+    import tfgcnn
+
+    try:
+        return from_file(tfgcnn.load(run_dir).export(format="onnx", cascade=True), 1)
+    except tfgcnn.UserError as error:
+        print(error, file=sys.stderr)
+        return None
+
+
+def timed(predict: turns.Predict, texts: list[str]) -> tuple[Sequence[str], float]:
     """The answers, and the texts a CPU second. Loading and warming up are not timed."""
     predict(texts[:16])
-    passes, started = 0, time.process_time()
-    while not passes or time.process_time() - started < 1:
-        answers, passes = predict(texts), passes + 1
-    return answers, passes * len(texts) / (time.process_time() - started)
+    return turns.throughput(predict, texts, clock=time.process_time)
 
 
 def measure(folder: Path, seed: str, name: str, flags: Sequence[str]) -> dict[str, Any]:

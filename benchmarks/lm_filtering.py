@@ -18,13 +18,13 @@ from sklearn.metrics import roc_auc_score
 
 import tfgcnn
 from benchmarks import turns
-from benchmarks.contenders import read_rows
+from benchmarks.contenders import read_lines
 from tfgcnn.base import tf_setup
 
 
 def lines_of(path: Path) -> list[str]:
     """Shuffled, since a file may be sorted by label."""
-    lines = [" ".join(text.split()) for text in read_rows(path)[0]]
+    lines = read_lines(path)
     return random.Random(0).sample(lines, len(lines))
 
 

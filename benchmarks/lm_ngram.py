@@ -17,16 +17,12 @@ from pathlib import Path
 
 import tfgcnn
 from benchmarks import turns
-from benchmarks.contenders import read_rows
+from benchmarks.contenders import read_lines
 from tfgcnn.base import tf_setup
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.vocabulary import read_words
 
 _REPEATS = 10  # KenLM needs more text than that for its time to show.
-
-
-def lines_of(path: Path) -> list[str]:
-    return [" ".join(text.split()) for text in read_rows(path)[0]]
 
 
 def as_pieces(run_dir: Path, lines: list[str]) -> str:
@@ -68,9 +64,9 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=turns.RESULTS / "lm_ngram.jsonl")
     asked = parser.parse_args()
     tf_setup.own_process()
-    run, train = tfgcnn.load(asked.run_dir), lines_of(asked.data / "train.csv")
+    run, train = tfgcnn.load(asked.run_dir), read_lines(asked.data / "train.csv")
     seen = set(train)
-    test = [line for line in lines_of(asked.data / "test.csv") if line not in seen][: asked.texts]
+    test = [line for line in read_lines(asked.data / "test.csv") if line not in seen][: asked.texts]
     sizes = [len(line.encode()) + 1 for line in test]
     run.score(test[:5])  # Traces it.
 

@@ -22,13 +22,13 @@ import numpy as np
 import onnxruntime
 
 from benchmarks import contenders, peers, turns
-from benchmarks.prediction_speed import Predict, exported, probabilities, trained
-from tfgcnn import lite
+from benchmarks.prediction_speed import exported, probabilities, trained
+from benchmarks.turns import Predict
 from tfgcnn.base import tf_setup
 
 _FILES = "ONNX", "--cascade", "--quantize"
 _ON_TOKENS = "fastText, given tokens"
-_MOST_TEXTS, _ONE_AT_A_TIME = 4000, 200
+_MOST_TEXTS = 4000
 _FORKED: dict[str, Predict] = {}
 
 
@@ -69,12 +69,6 @@ def disagreement(run_dir: Path, texts: list[str]) -> float:
     return largest
 
 
-def from_file(path: Path, cores: int) -> Predict:
-    model = lite.load(path, threads=cores)
-    labels = np.array(model.labels, object)
-    return lambda texts: labels[model.predict_proba(texts).argmax(axis=1)].tolist()
-
-
 def in_processes(name: str, predict: Predict, cores: int) -> Predict:
     """fastText holds Python's lock while it predicts, so only processes give it a second core."""
     if cores == 1:
@@ -97,14 +91,8 @@ def _forked(name: str, texts: list[str]) -> list[str]:
 
 def measure(predict: Predict, rows: dict[str, str]) -> turns.Result:
     time.sleep(0.1)  # The last contender's threads may still be spinning.
-    texts, passes, started = list(rows), 0, time.perf_counter()
-    while not passes or time.perf_counter() - started < 0.25:
-        answers, passes = predict(texts), passes + 1
-    speed, waits = passes * len(texts) / (time.perf_counter() - started), []
-    for text in texts[:_ONE_AT_A_TIME]:
-        started = time.perf_counter()
-        predict([text])
-        waits.append(1000 * (time.perf_counter() - started))
+    answers, speed = turns.throughput(predict, list(rows), 0.25)
+    waits = turns.waits(predict, list(rows))
     accuracy = float(np.mean(np.array(answers) == list(rows.values())))
     return {"speed": speed, "wait": float(np.median(waits)), "accuracy": accuracy}
 
@@ -121,7 +109,7 @@ def compare(data: Path, run_dir: Path, cores: int, rounds: int, output: Path) ->
         models[name] = in_processes(name, predict, cores)
     tf_setup.load_tensorflow()
     models["SavedModel"] = exported(run_dir / "export/1")
-    models |= {name: from_file(file_of(run_dir, name), cores) for name in _FILES}
+    models |= {name: contenders.from_file(file_of(run_dir, name), cores) for name in _FILES}
     for model in models.values():
         model(list(rows)[:300])
     return turns.take_turns(models, rounds, lambda name: measure(models[name], rows), output)

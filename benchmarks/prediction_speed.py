@@ -11,7 +11,7 @@ import argparse
 import json
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,10 @@ import numpy as np
 
 import tfgcnn
 from benchmarks import contenders, keras_text_cnn, peer, peers, turns
+from benchmarks.turns import Predict
 from tfgcnn.base import tf_setup
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION
 
-Predict = Callable[[list[str]], Sequence[str]]
-_ONE_AT_A_TIME = 200
 _SMALL_BATCH = 256
 _ROWS_FOR_A_HEAD = 400  # MiniLM's speed does not depend on how well its head is trained.
 _ON_TOKENS = "fastText, given tokens"
@@ -81,16 +80,8 @@ def stock_keras(train: peers.Rows) -> Predict:
 
 def measure(predict: Predict, texts: list[str], labels: list[str]) -> turns.Result:
     time.sleep(0.3)  # The last contender's threads may still be spinning.
-    passes, started = 0, time.perf_counter()
-    while not passes or time.perf_counter() - started < 1:
-        answers, passes = predict(texts), passes + 1
-    speed, waits = passes * len(texts) / (time.perf_counter() - started), []
-    for text in texts[:_ONE_AT_A_TIME]:
-        started = time.perf_counter()
-        predict([text])
-        waits.append(1000 * (time.perf_counter() - started))
-        if sum(waits) > 2000:
-            break
+    answers, speed = turns.throughput(predict, texts)
+    waits = turns.waits(predict, texts)
     return {"speed": speed, "accuracy": float(np.mean(np.array(answers) == labels)), "waits": waits}
 
 

@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks/results"
 OUR_CODE = "main.py", "flags", "tfgcnn"
 Result = dict[str, Any]
+Predict = Callable[[list[str]], Sequence[str]]
 
 
 def json_from(arguments: Sequence[object], environment: Mapping[str, str] | None = None) -> Result:
@@ -47,6 +49,31 @@ def take_turns(
             for stream in (file, sys.stderr):
                 print(json.dumps(results[-1]), file=stream, flush=True)
     return results
+
+
+def throughput(
+    predict: Predict,
+    texts: list[str],
+    seconds: float = 1,
+    clock: Callable[[], float] = time.perf_counter,
+) -> tuple[Sequence[str], float]:
+    """The answers, and the texts a second over whole passes that take at least that long."""
+    passes, started = 0, clock()
+    while not passes or clock() - started < seconds:
+        answers, passes = predict(texts), passes + 1
+    return answers, passes * len(texts) / (clock() - started)
+
+
+def waits(predict: Predict, texts: list[str]) -> list[float]:
+    """Milliseconds for one text at a time, for up to 200 texts or two seconds."""
+    found: list[float] = []
+    for text in texts[:200]:
+        started = time.perf_counter()
+        predict([text])
+        found.append(1000 * (time.perf_counter() - started))
+        if sum(found) > 2000:
+            break
+    return found
 
 
 def median(results: Sequence[Result], name: str, field: str) -> float:

@@ -76,6 +76,13 @@ def write_data():
         Path(name).write_text("\n".join(own) + "\n", encoding="utf-8")
 
 
+def write_benchmark_folders():
+    for folder, source in (("imdb", "reviews.csv"), ("multi30k", "words.csv")):
+        Path(folder).mkdir()
+        for split in ("train", "valid", "test"):
+            shutil.copy(source, f"{folder}/{split}.csv")
+
+
 class Reader:
     """Types a page's commands. Ours run in this process, but for `serve`, and train briefly.
 
@@ -134,6 +141,8 @@ def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
     write_data()
     if page == "docs/translation.md":
         shutil.copy("words.csv", "held_out.csv")
+    if page == "docs/benchmarks.md":
+        write_benchmark_folders()
     names = {"tfgcnn": tfgcnn, "tf": tf}
     with contextlib.ExitStack() as stack:
         reader = Reader(cli, stack)

@@ -42,6 +42,7 @@ from tfgcnn.tasks.classify.warm_start import WarmStart
 _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
 # Explaining a text costs about the square of its length. The report stops at this sum of those.
 _EXPLAINED_SQUARES = 10_000**2
+_LINEAR_NAMES = {"margins": "SVM", "naive_bayes": "naive Bayes"}
 
 
 class TrainedClassifier(TrainedModel[ClassifierTask]):
@@ -88,9 +89,8 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             fitted = self.task.fit_path_weights(scores, targets, weights)
             self.record = dataclasses.replace(record, mix=fitted)
             mix.set(fitted)
-            named = (f"{name.replace('_', ' ')} {weight:.2f}" for name, weight in fitted.items())
-            shown = ", ".join(named).replace(NETWORK, record.config.model.model)
-            shown = shown.replace("margins", "SVM").replace("bayes", "Bayes")
+            names = {NETWORK: record.config.model.model, **_LINEAR_NAMES}
+            shown = ", ".join(f"{names[name]} {weight:.2f}" for name, weight in fitted.items())
             logger.info(f"Weights fitted on the validation data: {shown}.")
             if can_cascade(self.task):
                 cascade = fit_cascade(self.task, scores, targets, weights)
