@@ -52,13 +52,11 @@ def test_1_a_score_is_the_same_alone_and_in_any_batch(trained_lm, lm_name, token
     assert_same(log_probabilities(run, TEXTS[::-1], batch_size=3), alone[::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
-        pytest.param(
-            {"optimizer": "sgd", "learning_rate": 1.0, "tie_embeddings": False, "context": "line"},
-            marks=pytest.mark.slow,
-        ),
+        {"optimizer": "sgd", "learning_rate": 1.0, "tie_embeddings": False, "context": "line"},
         {"optimizer": "adam", "learning_rate": 0.003},
     ],
     ids=str,
@@ -80,6 +78,7 @@ def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, lm_name, fl
         assert_same(three.arrays[name], one.arrays[name])
 
 
+@pytest.mark.slow
 @each_model
 def test_3_a_resumed_run_ends_with_the_same_bits(tmp_path, monkeypatch, trained_lm, lm_name):
     whole = trained_lm(lm_name)
@@ -140,6 +139,7 @@ def test_4_the_export_answers_like_the_model_in_a_process_with_only_tensorflow(t
         assert (answer["none"], answer["empty"]) == ([""], [0, 0])
 
 
+@pytest.mark.slow
 def test_4_an_lstm_that_is_exported_beside_a_gpu_holds_no_gpu_op(trained_lm, monkeypatch):
     def ops_in(graph):
         nodes = (node for function in graph.library.function for node in function.node_def)

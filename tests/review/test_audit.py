@@ -197,6 +197,7 @@ def test_a_dataframe_keeps_its_columns_and_a_lone_label_gets_a_suggestion():
     assert table("out.csv")[0]["id"] == "90"
 
 
+@pytest.mark.slow
 def test_folds_save_their_predictions_and_the_report_shows_the_suspects():
     run = train_tiny("run", noisy_rows(), folds=2, epochs=6, linear_path=True)
     saved, page = table("run/out_of_fold.csv"), (run.run_dir / "report.html").read_text("utf-8")

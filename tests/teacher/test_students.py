@@ -203,6 +203,7 @@ def test_blocks_keep_the_pool_s_order(flags, monkeypatch):
     assert all(row["predicted_label"] == topic_of(row["text"]) for row in table())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["number", pytest.param("multi_label", marks=pytest.mark.slow)])
 def test_numbers_and_several_labels(flags, target):
     several = {"cold": "cold|bad", "wet": "wet|bad", "hot": "hot"}
@@ -239,6 +240,7 @@ def test_a_run_from_names_alone_is_measured_on_its_test_data(flags):
     assert run.export("small", quantize=True).is_dir()
 
 
+@pytest.mark.slow
 def test_a_students_pool_can_still_be_suggested(flags):
     run = tfgcnn.train(**flags, **{**STUDENT, "epochs": 1})
     assert len(run.suggest(flags["unlabelled_data"], count=20)) == 20
