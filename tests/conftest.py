@@ -132,7 +132,7 @@ def model_name(request):
     return request.param
 
 
-@pytest.fixture(params=slow_but(CLASSIFIERS, [*CLASSIFIERS, *STARTS]))
+@pytest.fixture(params=slow_but(["gate_cnn", "lstm"], [*CLASSIFIERS, *STARTS]))
 def any_classifier(request, trained):
     return trained(request.param)
 

@@ -39,6 +39,7 @@ def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
 
+@slow
 def test_a_finished_model_stays_in_use_while_its_run_trains_on(cli, run, copy, monkeypatch):
     signal_during_step(monkeypatch, 84)
     assert cli("--resume", f"--run_dir={copy}", "--epochs=10", "--learning_rate=0.5").status == 130

@@ -120,6 +120,7 @@ def test_a_second_writer_is_refused(copy):
         tfgcnn.train(run_dir=copy, resume=True)
 
 
+@pytest.mark.slow
 def test_flags_that_trained_nothing_are_not_recorded(copy):
     before = contents(copy)
     tfgcnn.train(run_dir=copy, resume=True, max_steps=5, learning_rate=0.5, replicas=2)

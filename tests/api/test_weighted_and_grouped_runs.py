@@ -23,6 +23,7 @@ def weighted(rows, weights):
     return [{"text": text, "label": label, "w": weight} for (text, label), weight in both]
 
 
+@pytest.mark.slow
 def test_equal_weights_of_any_size_change_nothing_and_weight_0_removes_a_row():
     rows = make_rows()
     fit_tiny("plain", rows[5:], max_steps=5)
@@ -51,6 +52,7 @@ def test_a_rows_weight_multiplies_its_whole_loss(target):
     assert_same(2 * objective([0, 13, 29], True), objective([0, 13, 13, 29, 29, 29], False))
 
 
+@pytest.mark.slow
 def test_the_estimator_follows_the_heavier_of_two_rows_that_disagree():
     texts, labels = ["red sky", "red sky", "blue sea", "blue sea"] * 10, [0, 1, 0, 1] * 10
     estimator = TextClassifier(**tiny(max_steps=40))

@@ -199,7 +199,8 @@ def test_4_the_export_gives_the_loss_that_the_training_pipeline_measures(trained
         assert_same(-np.log(served["probabilities"][:, 0]).mean(), measured["loss"])
 
 
-@pytest.mark.parametrize("job", slow_but(["multi_label"], JOBS))
+@slow
+@pytest.mark.parametrize("job", JOBS)
 def test_5_evaluation_counts_each_row_once_at_any_batch_size(trained_job, job):
     run, rows = trained_job(job), JOBS[job][0](37, seed=1)
     rows[:4] = [(*row[:-1], rows[-1][-1]) for row in rows[:4]]  # So that some answers are wrong.

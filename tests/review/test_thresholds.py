@@ -116,7 +116,7 @@ def test_training_learns_to_abstain_and_reaches_the_precision(careful):
     assert "For a precision of 0.9" in (careful.run_dir / "report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("per_label", [False, True])
+@pytest.mark.parametrize("per_label", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_both_kinds_of_export_hold_the_thresholds(careful, per_label):
     import tensorflow as tf
 
@@ -224,6 +224,7 @@ def test_rejecting_works_with_other_flags(flags):
     assert run.evaluate(mixed_rows(200, 1))["out_of_scope"]["rejected"] > 0.9
 
 
+@pytest.mark.slow
 def test_a_run_with_too_few_rows_is_kept_and_says_so(capsys):
     run = train_tiny("run", target_precision=0.95, max_steps=2)
     assert "Too few rows" in capsys.readouterr().err

@@ -106,6 +106,7 @@ def test_a_stored_export_is_served(stored):
     np.testing.assert_allclose(outputs[name], wanted, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_record_that_lacks_the_optional_fields_gets_a_report_and_a_command():
     shutil.copytree(STORED[0] / "run", "run")
     record = json.loads(Path("run/run.json").read_text())

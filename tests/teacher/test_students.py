@@ -135,6 +135,7 @@ def test_a_teacher_that_knows_nothing_is_left_out(flags, stand_in, caplog):
     assert "too few to hold any out" not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_teacher_that_knows_nothing_stays_where_the_run_needs_it(flags, stand_in):
     stand_in.knows_words = False
     flags |= write_data(Path("more"), 150)
@@ -143,6 +144,7 @@ def test_a_teacher_that_knows_nothing_stays_where_the_run_needs_it(flags, stand_
     assert "dry" in data.splits[TAUGHT].label_counts
 
 
+@pytest.mark.slow
 def test_starting_again_removes_only_the_teacher_s_own_files(flags, caplog):
     taught(**flags)
     mine = write_lines("run/teacher/checked.csv", ["mine"])
@@ -176,6 +178,7 @@ def test_with_no_pool_the_training_texts_are_altered(flags):
     assert len(set(texts)) > 100 and words.isdisjoint(" ".join(texts).split())
 
 
+@pytest.mark.slow
 def test_a_stopped_teacher_embeds_no_text_again(flags, stand_in, monkeypatch):
     for module in (cache, labelling):
         monkeypatch.setattr(module, "CHUNK", 64)
@@ -190,6 +193,7 @@ def test_a_stopped_teacher_embeds_no_text_again(flags, stand_in, monkeypatch):
     assert not Path("run/teacher/work").exists()
 
 
+@pytest.mark.slow
 def test_another_run_finds_the_vectors_in_the_cache(flags, stand_in):
     first = taught("first", **flags).splits[TAUGHT].fingerprint
     stand_in.encoded.clear()
@@ -204,7 +208,7 @@ def test_blocks_keep_the_pool_s_order(flags, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["number", pytest.param("multi_label", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("target", ["number", "multi_label"])
 def test_numbers_and_several_labels(flags, target):
     several = {"cold": "cold|bad", "wet": "wet|bad", "hot": "hot"}
     flags |= write_data(Path("other"), 60, (DEGREES if target == "number" else several).get)

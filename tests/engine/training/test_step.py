@@ -53,6 +53,7 @@ def test_one_trace_serves_every_length_and_batch_size(model_name, monkeypatch):
     assert len(traces) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sparse", [True, False])
 def test_only_dense_updates_visit_the_whole_table(sparse):
     rows = [(f"{text} {label}ish {label}ly", label) for text, label in make_rows()]  # For subwords.
@@ -143,6 +144,7 @@ def test_the_step_does_no_work_on_text():
     assert not [op.name for op in operations if any(x.dtype == tf.string for x in op.outputs)]
 
 
+@pytest.mark.slow
 def test_the_gpus_plain_ops_take_the_same_step(monkeypatch):
     flags = {"optimizer": "sgd", "accumulate_steps": 2}
     expected, _ = change(set_up(**flags))

@@ -142,6 +142,7 @@ def test_a_start_that_cannot_work_is_refused(run, trained_lm):
             new_config(flags)
 
 
+@pytest.mark.slow
 def test_labels_that_the_new_data_lacks_are_kept_and_still_given(run, capsys):
     rows = [row for row in make_rows(seed=1) if row[1] == "good"]
     fitted = fit_tiny("run", rows + NEW, init_from=run.run_dir, epochs=6, valid_fraction=0)

@@ -5,9 +5,10 @@ import json
 import pytest
 
 import tfgcnn
+from tests.helpers import slow_but
 
 
-@pytest.mark.parametrize("form", [(), ("subword",)], ids=str)
+@pytest.mark.parametrize("form", slow_but([()], [(), ("subword",)]), ids=str)
 def test_a_partial_word_is_finished_in_the_export_too(trained_lm, form):
     run = trained_lm("gate_cnn", *form)
     for model in (run, tfgcnn.load(run.run_dir / "export")):
@@ -16,6 +17,7 @@ def test_a_partial_word_is_finished_in_the_export_too(trained_lm, form):
         assert model.generate("the cat ", max_new_tokens=1, temperature=0) == "purrs"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prompt", ["", "the\n", "qzxwv", "电影", "a\r", "x" * 70, "\ud800"])
 def test_subwords_continue_any_prompt_with_whole_characters(trained_lm, prompt):
     run, settings = trained_lm("gate_cnn", "subword"), {"max_new_tokens": 20, "temperature": 30}

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import tfgcnn
-from tests.helpers import ROOT, assert_same, make_lines, write_csv
+from tests.helpers import ROOT, assert_same, make_lines, slow_but, write_csv
 
 LIKE = make_lines(4, seed=5)
 UNLIKE = ["qzx wvk jjq pf", "电影很好看", "purrs the . cat", "<unk> <unk> <unk>"]
 MIXED = [line for pair in zip(LIKE, UNLIKE, strict=True) for line in pair]
 each_kind = pytest.mark.parametrize(
-    "form", [(), ("subword",), pytest.param(("char", "line"), marks=pytest.mark.slow)], ids=str
+    "form", slow_but([()], [(), ("subword",), ("char", "line")]), ids=str
 )
 
 
@@ -82,6 +82,7 @@ def test_filter_keeps_a_tables_rows_across_blocks(cli, trained_lm, monkeypatch):
     assert header == "id,text,bits_per_byte" and len(kept) == 2
 
 
+@pytest.mark.slow
 def test_a_baseline_ranks_by_the_difference(cli, trained_lm):
     run, baseline = trained_lm("gate_cnn", "subword"), trained_lm("gate_cnn")
     ours, theirs = ([x["bits_per_byte"] for x in own.score(MIXED)] for own in (run, baseline))
@@ -91,6 +92,7 @@ def test_a_baseline_ranks_by_the_difference(cli, trained_lm):
     assert cli("filter", *flags, stdin="\n".join(MIXED).encode()).out.splitlines() == expected
 
 
+@pytest.mark.slow
 def test_what_cannot_filter_is_refused(run, trained_lm):
     lm, old = trained_lm("gate_cnn"), ROOT / "tests/stored_runs/format-1/lm/run/export"
     for call, message in [
