@@ -101,6 +101,20 @@ def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_filtering_benchmark_tells_only_other_text_apart(tmp_path):
+    for split, lines in (("train", make_lines(1000)), ("test", make_lines(100, seed=1))):
+        test = write_csv(tmp_path / f"{split}.csv", [(line, "any") for line in lines])
+    output = tmp_path / "filtering.jsonl"
+    command = [sys.executable, "-m", "benchmarks.lm_filtering", tmp_path, test]
+    subprocess.run([*command, f"--output={output}"], cwd=ROOT, check=True)
+    results = [json.loads(line) for line in output.read_text().splitlines()]
+    assert [result["tokens"] for result in results] == ["subword", "word"]
+    for result in results:
+        assert result[str(test)] == pytest.approx(0.5, abs=0.02)
+        assert min(result["random letters"], result["shuffled words"]) > 0.9
+
+
+@pytest.mark.slow
 def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
     for seed, split in enumerate(("train", "test")):
         write_csv(tmp_path / f"{split}.csv", make_rows(300, seed))
