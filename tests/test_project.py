@@ -1,5 +1,6 @@
 """Installing the project, and running its main job and benchmark at full size."""
 
+import functools
 import gc
 import json
 import logging
@@ -24,6 +25,13 @@ from tests.helpers import (
 from tests.jobs import train_job
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+
+
+def run_benchmark(folder, name, *arguments):
+    output = folder / f"{name}.jsonl"
+    command = [sys.executable, "-m", f"benchmarks.{name}", *arguments, f"--output={output}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    return [json.loads(line) for line in output.read_text().splitlines()]
 
 
 def test_the_wheel_lists_every_package():
@@ -85,13 +93,7 @@ def test_the_benchmark_trains_one_model_in_every_framework(train_csv, tmp_path):
 def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
     text = tmp_path / "text.txt"
     text.write_text("\n".join([*make_lines(200), " ".join(map(str, range(2100)))]))
-
-    def results(name, *arguments):
-        output = tmp_path / f"{name}.jsonl"
-        command = [sys.executable, "-m", f"benchmarks.{name}", *arguments, f"--output={output}"]
-        subprocess.run(command, cwd=ROOT, check=True)
-        return [json.loads(line) for line in output.read_text().splitlines()]
-
+    results = functools.partial(run_benchmark, tmp_path)
     ours, *peers = results("lm_training_speed", text, "--rounds=1", "--steps=3", "--nocompile")
     assert [peer["parameters"] for peer in peers] == [ours["parameters"]] * 2
     gated, lstm = results("lm_scoring_speed", text, text, "--rounds=1", "--lines=20")
@@ -104,10 +106,7 @@ def test_the_language_model_benchmarks_run_and_compare_like_with_like(tmp_path):
 def test_the_filtering_benchmark_tells_only_other_text_apart(tmp_path):
     for split, lines in (("train", make_lines(1000)), ("test", make_lines(100, seed=1))):
         test = write_csv(tmp_path / f"{split}.csv", [(line, "any") for line in lines])
-    output = tmp_path / "filtering.jsonl"
-    command = [sys.executable, "-m", "benchmarks.lm_filtering", tmp_path, test]
-    subprocess.run([*command, f"--output={output}"], cwd=ROOT, check=True)
-    results = [json.loads(line) for line in output.read_text().splitlines()]
+    results = run_benchmark(tmp_path, "lm_filtering", tmp_path, test)
     assert [result["tokens"] for result in results] == ["subword", "word"]
     for result in results:
         assert result[str(test)] == pytest.approx(0.5, abs=0.02)
@@ -134,18 +133,13 @@ def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
 
 @pytest.mark.slow
 def test_the_review_benchmark_finds_honest_intervals(tmp_path):
-    output = tmp_path / "reviewing.jsonl"
-    command = [sys.executable, "-m", "benchmarks.reviewing", "compare", f"--output={output}"]
-    subprocess.run([*command, "--seeds=1"], cwd=ROOT, check=True)
-    assert min(json.loads(line)["value"] for line in output.read_text().splitlines()) >= 0.93
+    results = run_benchmark(tmp_path, "reviewing", "compare", "--seeds=1")
+    assert min(result["value"] for result in results) >= 0.93
 
 
 @pytest.mark.slow
 def test_the_table_benchmark_finds_the_classes_mixed(tmp_path):
-    output = tmp_path / "scale.jsonl"
-    command = [sys.executable, "-m", "benchmarks.table_scale", "--rows=4000", f"--output={output}"]
-    subprocess.run(command, cwd=ROOT, check=True)
-    large = json.loads(output.read_text().splitlines()[-1])
+    large = run_benchmark(tmp_path, "table_scale", "--rows=4000")[-1]
     assert 50 <= large["least_share_percent"] < large["most_share_percent"] <= 200
 
 
