@@ -16,7 +16,7 @@ from tfgcnn.data.formats.readers import file_table, has_table_suffix
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import NAMES, Profile, folded
 from tfgcnn.data.shards import check_one_split, leave_out, shard_names, words_of
-from tfgcnn.data.table import Cells, ReadOptions, Table, first_rows
+from tfgcnn.data.table import Cells, ReadOptions, Table, first_rows, with_cells
 
 _UNLABELLED = re.compile(r"(unsup|unsupervised|unlabell?ed)(\.\w+)*", re.IGNORECASE)
 # Words in the names of files that go line for line.
@@ -162,12 +162,7 @@ def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
     values = ["" if value == "__HIVE_DEFAULT_PARTITION__" else value for value in added.values()]
     if not added:
         return table
-    return dataclasses.replace(
-        table,
-        header=[*table.header, *added],
-        sample=[[*cells, *values] for cells in table.sample],
-        rows=lambda: ((number, [*cells, *values]) for number, cells in table.rows()),
-    )
+    return with_cells(table, [*table.header, *added], lambda cells: [*cells, *values])
 
 
 def _is_prose(name: str, options: ReadOptions) -> bool:

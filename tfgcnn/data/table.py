@@ -92,6 +92,36 @@ class Table:
         check_width(self.name, len(self.header))
 
 
+class RecordCells(list[str]):
+    """A row's cells, with the record that they were read from, so that it can be written unchanged.
+
+    Attributes:
+        record: its value, with JSON's own types.
+        line: in JSON Lines, its text as it was written, without the line end. Otherwise None.
+    """
+
+    def __init__(self, cells: Iterable[str], record: Any, line: str | None = None) -> None:
+        super().__init__(cells)
+        self.record, self.line = record, line
+
+
+def with_cells(table: Table, header: list[str], change: Callable[[list[str]], list[str]]) -> Table:
+    """The table with another header, and each row changed to fit. A row keeps its record."""
+
+    def changed(cells: list[str]) -> list[str]:
+        if isinstance(cells, RecordCells):
+            return RecordCells(change(cells), cells.record, cells.line)
+        return change(cells)
+
+    return dataclasses.replace(
+        table,
+        header=header,
+        sample=list(map(changed, table.sample)),
+        rows=lambda: ((number, changed(cells)) for number, cells in table.rows()),
+        with_late_columns=None,
+    )
+
+
 class JoinedHeader:
     """The columns of several tables together. Those of one table that share a name stay apart."""
 
@@ -148,6 +178,9 @@ class LeftOut(str):
         made = super().__new__(cls, cell)
         made.reason = reason
         return made
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.reason, str(self)
 
 
 class Exact(str):

@@ -14,7 +14,7 @@ import ijson
 from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
 from tfgcnn.data.formats import json_shapes
-from tfgcnn.data.formats.records import record_table, too_deep
+from tfgcnn.data.formats.records import Record, record_table, too_deep
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import folded, usual_names
 from tfgcnn.data.shards import suffix_of
@@ -30,7 +30,7 @@ _STRING_OR_NONSTANDARD = re.compile(f"{_STRING}|{_NONSTANDARD}", re.DOTALL)
 _CONTROL = re.compile(r"[\0-\x1f]")
 _WHOLE_TOKENS = re.compile(rf'(?:[^"NI,]++|{_STRING}|N..|I.{{7}}|,(?=\s*\S))*+', re.DOTALL)
 _VALUE_START = re.compile(r"[^\s\ufeff]")
-Numbered = Iterator[tuple[int, Any]]
+Numbered = Iterator[Record]
 _LONG = 1 << 16
 _SHAPE = "Save it as JSON Lines, with one object per line, or as one array of objects."
 
@@ -56,7 +56,7 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
     if not text.is_file:
         records = _read_once(records())
     notes = []
-    values = [value for _, value in itertools.islice(records(), 2 if text.is_file else 1)]
+    values = [record.value for record in itertools.islice(records(), 2 if text.is_file else 1)]
     alone = len(values) == 1 and not is_array and (text.is_file or kind == "json")
     if values and json_shapes.holds_rows(values[0], options, alone):
         key = json_shapes.rows_key(values[0], text.name, options)
@@ -78,12 +78,13 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
 
 def _read_once(arriving: Numbered) -> Callable[[], Numbered]:
     """For a pipe. Its first two records can be read again and again, and the rest once."""
-    kept: list[tuple[int, Any]] = []
+    kept: list[Record] = []
 
     def records() -> Numbered:
         yield from list(kept)
         for record in arriving:
-            kept.extend([record] * (len(kept) < 2))
+            if len(kept) < 2:
+                kept.append(record)
             yield record
 
     return records
@@ -91,19 +92,21 @@ def _read_once(arriving: Numbered) -> Callable[[], Numbered]:
 
 def _inside(values: Callable[[], Numbered], key: str, name: str, options: ReadOptions) -> Numbered:
     """There may be several values, as a web service gives page after page."""
-    rows = (row for _, value in values() for row in json_shapes.rows_at(value, key, name, options))
-    return enumerate(rows, 1)
+    rows = (row for one in values() for row in json_shapes.rows_at(one.value, key, name, options))
+    return itertools.starmap(Record, enumerate(rows, 1))
 
 
 def _under_header(records: Callable[[], Numbered], options: ReadOptions) -> Numbered:
     """Rows that are lists may start with one of names, as a spreadsheet's do."""
     header = None
-    for place, (number, record) in enumerate(records()):
-        is_list = isinstance(record, list)
-        if is_list and place == 0 and _is_header(record, options):
-            header = record
-        elif not (header and record == header):
-            yield number, dict(zip(header, record, strict=False)) if header and is_list else record
+    for place, record in enumerate(records()):
+        value = record.value
+        if place == 0 and isinstance(value, list) and _is_header(value, options):
+            header = value
+        elif not (header and isinstance(value, list)):
+            yield record
+        elif value != header:
+            yield Record(record.number, dict(zip(header, value, strict=False)))
 
 
 def _is_header(record: list[Any], options: ReadOptions) -> bool:
@@ -115,11 +118,11 @@ def _is_header(record: list[Any], options: ReadOptions) -> bool:
     )
 
 
-def _objects(text: TextInput) -> list[tuple[int, Any]]:
+def _objects(text: TextInput) -> list[Record]:
     """One or more that are spread over lines."""
     content = text.whole(limits.JSON_OBJECT_CHARACTERS, _SHAPE)
     decoder, place = json.JSONDecoder(strict=False), 0
-    values: list[tuple[int, Any]] = []
+    values: list[Record] = []
     while start := _VALUE_START.search(content, place):
         try:
             value, place = decoder.raw_decode(content, start.start())
@@ -127,22 +130,22 @@ def _objects(text: TextInput) -> list[tuple[int, Any]]:
             raise too_deep(text.name, len(values) + 1) from None
         except ValueError as error:
             raise _not_json(text.name, getattr(error, "lineno", 1), error) from None
-        values.append((len(values) + 1, value))
+        values.append(Record(len(values) + 1, value))
     return values
 
 
-def _lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
+def _lines(lines: Iterable[str], name: str) -> Numbered:
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                yield number, json.loads(line, strict=False)
+                yield Record(number, json.loads(line, strict=False), line.rstrip("\r\n"))
             except RecursionError:
                 raise too_deep(name, number) from None
             except ValueError as error:
                 raise _not_json(name, number, error) from None
 
 
-def _elements(text: TextInput) -> Iterator[tuple[int, Any]]:
+def _elements(text: TextInput) -> Numbered:
     """Holds one element at a time, so the array may be larger than memory."""
     # The C backend spoils or refuses half an emoji, as a cut tweet has.
     events = ijson.get_backend("python").basic_parse(
@@ -162,7 +165,7 @@ def _elements(text: TextInput) -> Iterator[tuple[int, Any]]:
             if depth >= 0:
                 element.event(event, float(value) if isinstance(value, decimal.Decimal) else value)
             if depth == 0:
-                yield number, element.value
+                yield Record(number, element.value)
                 number, element = number + 1, ijson.ObjectBuilder()
     except (ijson.JSONError, ValueError) as error:
         if depth < 0:

@@ -1,14 +1,22 @@
 """Tables from records with named fields, as JSON and Python have them."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data import limits
 from tfgcnn.data.profile import folded
-from tfgcnn.data.table import Cells, Table, as_cell, check_width
+from tfgcnn.data.table import Cells, RecordCells, Table, as_cell, check_width
 
-Records = Iterable[tuple[int, Any]]  # Each with its row number.
+
+class Record(NamedTuple):
+    number: int  # Its row's.
+    value: Any
+    line: str | None = None  # In JSON Lines, its text.
+
+
+Records = Iterable[Record | tuple[int, Any]]
 
 
 def record_table(
@@ -33,7 +41,8 @@ def record_table(
         return row
 
     def rows() -> Iterator[Cells]:
-        return ((number, cells(_fields(name, number, record))) for number, record in records())
+        for number, value, line in itertools.starmap(Record, records()):
+            yield number, RecordCells(cells(_fields(name, number, value)), value, line)
 
     return Table(name, *kind, header, list(map(cells, first)), rows)
 
@@ -44,7 +53,7 @@ def _columns(name: str, records: Records) -> tuple[list[str], dict[str, int], li
     places: dict[str, int] = {}
     by_fold: dict[str, int] = {}
     first: list[dict[str, str]] = []
-    for number, record in records:
+    for number, record, _ in itertools.starmap(Record, records):
         fields = _fields(name, number, record)
         for key in [key for key in fields if key not in places]:
             # One record's `Text` is another's `text`.

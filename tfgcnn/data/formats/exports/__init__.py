@@ -1,1 +1,13 @@
 """Labelling tools' exports. Each `read` knows one by its columns, or else returns None."""
+
+from tfgcnn.data.formats.exports import doccano, label_studio, prodigy, reviewed, spacy
+
+# A labelling tool writes any format. The first of these that knows a table rewrites it.
+EXPORTS = (
+    reviewed.read,
+    label_studio.read_tasks,
+    label_studio.read_flat,
+    prodigy.read,
+    spacy.read,
+    doccano.read,
+)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tfgcnn.data.table import Table
+from tfgcnn.data.table import Table, with_cells
 
 Fields = dict[str, str]  # A row's cells, by column.
 
@@ -24,15 +24,8 @@ def rewritten(
         fields.update(rewrite(fields))
         return [fields.get(name, "") for name in header]
 
-    return dataclasses.replace(
-        table,
-        header=header,
-        sample=list(map(changed, table.sample)),
-        rows=lambda: ((number, changed(cells)) for number, cells in table.rows()),
-        given=given,
-        notes=(*table.notes, note),
-        with_late_columns=None,
-    )
+    notes = (*table.notes, note)
+    return dataclasses.replace(with_cells(table, header, changed), given=given, notes=notes)
 
 
 def with_column(table: Table, name: str) -> list[str]:
