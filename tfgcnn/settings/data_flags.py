@@ -12,6 +12,7 @@ IN_MEMORY = "<rows in memory>"  # What a run records as the path of such data.
 VALID_FRACTION = 0.1
 MOST_VALID_TOKENS = 200_000
 MOST_VALID_TRANSLATIONS = 2000
+CLASS_TARGETS = ("label", "soft", "multi_label")  # The target types whose labels are names.
 # The flags that, two together, take the place of --train_data.
 TWO_FILES = (("positive_data_file", "negative_data_file"), ("source_file", "target_file"))
 
@@ -169,6 +170,16 @@ class DataConfig(Section):
         target_types=("multi_label",),
         on_resume="fixed",
     )
+    exact_labels: bool | None = _rows_option(
+        bool,
+        None,
+        "Keep every spelling as a label, such as US, us and NULL. --noexact_labels merges "
+        "spellings, and reads NULL as no label. Default: that, but stop if the file cannot tell.",
+        tasks=("classify",),
+        target_types=CLASS_TARGETS,
+        inherited="default",
+        if_missing=False,
+    )
     label_prefix: str | None = _rows_option(
         str,
         None,
@@ -180,8 +191,9 @@ class DataConfig(Section):
     delimiter: str | None = _rows_option(
         str,
         None,
-        "The column separator; \\t is a tab. Default: a comma, tab, semicolon or pipe.",
-        aliases={"\\t": "\t", "tab": "\t"},
+        "The column separator; \\t is a tab, and `space` also ends a label that starts a line. "
+        "Default: a comma, tab, semicolon or pipe.",
+        aliases={"\\t": "\t", "tab": "\t", "space": " "},
         commands=_READ_TEXTS,
         idle=_without_table,
         if_missing=None,
