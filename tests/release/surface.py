@@ -1,4 +1,4 @@
-"""Describes what a program can rely on: commands, flags, defaults, output fields and Python names.
+"""Describes what a program can rely on: commands, flags, presets, output fields and Python names.
 
     python -m tests.release.surface
 
@@ -17,22 +17,14 @@ import tfgcnn
 from flags.cli import main
 from flags.definitions import COMMANDS
 from tests.helpers import TINY, as_flags, make_rows, write_csv, write_vectors
+from tfgcnn import lite
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
-from tfgcnn.settings.config import resolve
-from tfgcnn.settings.presets import PRESETS
 from tfgcnn.sklearn import TextClassifier
 
 FOLDER = Path(__file__).parent
 STORED = FOLDER.parent / "stored_runs/format-1"
 LIMITS = ("at_least", "above", "below", "at_most")
-CHOICES = [
-    *(f"task={task} model={model}" for task in ("lm", "seq2seq") for model in ("gate_cnn", "lstm")),
-    *(f"target={target}" for target in ("multi_label", "soft", "number")),
-    *(f"optimizer={optimizer}" for optimizer in ("sgd", "nesterov", "adadelta")),
-    *("class_weight=balanced", "model=lstm", "model=TextCNN"),
-    *(f"preset={preset}" for preset in PRESETS),
-]
 # Each is run beside a copy of a stored run, and its rows.
 OUTPUTS = {
     "classify": [
@@ -42,6 +34,15 @@ OUTPUTS = {
         "predict --run_dir=run --input=rows.jsonl --explain --json",
         "predict --run_dir=run --input=rows.jsonl --explain --output=out.csv",
         "export --run_dir=run --quantize --valid_data=rows.jsonl --json",
+        "export --run_dir=run --format=onnx --cascade --valid_data=train.csv --json",
+        "predict --run_dir=run/model.onnx --input=rows.jsonl --keep_columns --explain --json",
+        "evaluate --run_dir=run --test_data=train.csv --target_precision=0.5 --per_label --json",
+        "audit --train_data=train.csv --json",
+        "audit --train_data=train.csv --output=out.csv",
+        "suggest --run_dir=run --input=train.csv --json",
+        "suggest --run_dir=run --input=train.csv --output=out.csv",
+        "compare --run_dir=run --baseline=run/model.onnx --test_data=train.csv --json",
+        "compare --run_dir=run --baseline=run/model.onnx --test_data=train.csv --output=out.csv",
     ],
     "soft": [
         "inspect --train_data=rows.jsonl --target=soft --rows",
@@ -68,6 +69,8 @@ OUTPUTS = {
         "score --run_dir=run --input=rows.jsonl --json",
         "score --run_dir=run --input=rows.jsonl --output=out.csv",
         "generate --run_dir=run --json",
+        "generate --run_dir=run --samples=2 --json",
+        "filter --run_dir=run --input=rows.jsonl --json",
     ],
     "seq2seq": [
         "evaluate --run_dir=run --test_data=rows.jsonl --json",
@@ -78,12 +81,11 @@ OUTPUTS = {
 
 
 def flags():
-    """By command: each flag's type, default, choices and limits."""
+    """By command: each flag's type, choices and limits."""
     return {
         name: {
             flag: {
                 "kind": option.kind.__name__,
-                "default": option.default,
                 "choices": [*option.choices, *option.aliases],
                 **{limit: getattr(option, limit) for limit in LIMITS},
             }
@@ -91,11 +93,6 @@ def flags():
         }
         for name, command in COMMANDS.items()
     }
-
-
-def settings(choice=""):
-    """The value of every flag, under a few that are typed."""
-    return resolve(dict(pair.split("=") for pair in choice.split())).flat()
 
 
 def settings_of_a_bare_record():
@@ -109,8 +106,8 @@ def settings_of_a_bare_record():
 def python_names():
     """Each public name, with the parameters of what can be called."""
     found = {name: getattr(tfgcnn, name) for name in tfgcnn.__all__}
-    found["TextClassifier"] = TextClassifier
-    for owner in (tfgcnn.Run, TextClassifier):
+    found |= {"TextClassifier": TextClassifier, "lite.load": lite.load}
+    for owner in (tfgcnn.Run, TextClassifier, lite.Classifier):
         public = (name for name in vars(owner) if not name.startswith("_"))
         found |= {f"{owner.__name__}.{name}": getattr(owner, name) for name in public}
     return {
@@ -160,6 +157,7 @@ def outputs(name):
     write_vectors("vectors.txt")
     found = {}
     for command in OUTPUTS[name]:
+        Path("out.csv").unlink(missing_ok=True)
         with contextlib.redirect_stdout(io.StringIO()) as out:
             assert main(command.split()) == 0
         if "out.csv" in command:
@@ -172,17 +170,12 @@ def outputs(name):
 
 
 def describe():
-    usual, written = settings(), {}
+    written = {}
     for name in OUTPUTS:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             written[name] = outputs(name)
     return {
         "flags": flags(),
-        "defaults": usual,
-        "other_defaults": {
-            choice: {name: x for name, x in settings(choice).items() if x != usual[name]}
-            for choice in CHOICES
-        },
         "bare_record": settings_of_a_bare_record(),
         "python": python_names(),
         "outputs": written,
@@ -190,5 +183,6 @@ def describe():
 
 
 if __name__ == "__main__":
+    description = json.dumps(describe(), indent=1) + "\n"
     with (FOLDER / f"{tfgcnn.__version__}.json").open("x") as file:
-        file.write(json.dumps(describe(), indent=1) + "\n")
+        file.write(description)

@@ -1,4 +1,7 @@
-"""A program that was written against a release keeps working. Names may be added, and none go."""
+"""A program that was written against a release keeps working.
+
+Names may be added, and none go. What a run stores keeps its meaning. Defaults may improve.
+"""
 
 import json
 import re
@@ -12,12 +15,6 @@ from tests.helpers import MAIN
 from tests.release import surface
 
 RELEASES = {path.stem: json.loads(path.read_text()) for path in surface.FOLDER.glob("*.json")}
-# A classifier's default recipe may get better. No preset, and no other task, changes with it.
-RECIPE = {"embedding_dim", "filter_sizes", "num_filters", "dropout", "learning_rate"}
-# What has been tuned again since, as docs/upgrading.md says.
-RETUNED = {
-    "preset=ptb_lstm": RECIPE | {"num_layers", "token_dropout", "seq_len", "epochs", "weight_decay"}
-}
 
 
 @pytest.fixture(params=sorted(RELEASES))
@@ -34,17 +31,9 @@ def test_every_command_takes_its_flags_and_their_values(release):
     for command, flags in release["flags"].items():
         for name, old in flags.items():
             new = now[command][name]
+            assert new["kind"] == old["kind"], (command, name)
             assert set(old["choices"]) <= set(new["choices"]), (command, name)
-            free = ["choices", *["default"] * (name in RECIPE)]
-            assert {**new, **{field: old[field] for field in free}} == old, (command, name)
-
-
-def test_a_flag_that_is_not_typed_means_what_it_did(release):
-    for choice, others in {"": {}, **release["other_defaults"]}.items():
-        expected, now = {**release["defaults"], **others}, as_json(surface.settings(choice))
-        changed = {name for name in expected if now[name] != expected[name]}
-        may_change = now["task"] == "classify" and not now["preset"]
-        assert changed <= (RECIPE if may_change else RETUNED.get(choice, set())), choice
+            assert all(new[limit] in (old[limit], None) for limit in surface.LIMITS), name
 
 
 def test_a_flag_that_a_run_does_not_record_means_what_it_did(release):
@@ -73,10 +62,11 @@ def test_a_run_and_the_exceptions_keep_their_attributes():
         for name in surface.OUTPUTS
     ],
 )
-def test_every_output_keeps_its_fields(release, name):
+def test_every_output_keeps_its_fields(name):
     now = surface.outputs(name)
-    for command, fields in release["outputs"][name].items():
-        assert [field for field in now[command] if field in fields] == fields, command
+    for release in RELEASES.values():
+        for command, fields in release["outputs"][name].items():
+            assert [field for field in now[command] if field in fields] == fields, command
 
 
 @pytest.mark.slow

@@ -100,7 +100,7 @@ def test_the_docs_give_every_flag_as_help_does_and_every_preset():
 
 
 def test_a_flag_added_since_the_first_release_says_what_older_runs_had():
-    released = json.loads((ROOT / "tests/release/0.1.0.json").read_text())["defaults"]
+    released = json.loads((ROOT / "tests/release/0.1.0.json").read_text())["bare_record"]
     assert {name for name in OPTIONS if OPTIONS[name].if_missing is AS_DEFAULT} <= released.keys()
 
 

@@ -1,6 +1,6 @@
-"""Stores a tiny run of each task, once, for every later release to open and resume.
+"""Stores a small run of each task, once, for every later release to open and resume.
 
-    python -m tests.stored_runs.make
+    python -m tests.stored_runs.make [NAME ...]
 
 Never make one again: when the format version rises, this adds a folder for the new one.
 """
@@ -8,12 +8,14 @@ Never make one again: when the format version rises, this adds a folder for the 
 import json
 import pickle
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import tfgcnn
 from tests import jobs
 from tests.helpers import TINY_LM, make_lines, make_rows, tiny, write_vectors
+from tests.stored_runs.texts import HARD_TEXTS, chinese_rows, varied_rows
 from tfgcnn.inference import metadata
 from tfgcnn.runs.record import FORMAT_VERSION
 from tfgcnn.sklearn import TextClassifier
@@ -21,6 +23,7 @@ from tfgcnn.sklearn import TextClassifier
 FOLDER = Path(__file__).parent / f"format-{FORMAT_VERSION}"
 TEXTS = ["", "a great film", "The plot was DULL, zzz", "the cat purrs .", "b a é", "糟 café 👍"]
 SMALL = {"embedding_dim": 4, "num_filters": 4, "max_steps": 12, "patience": 0, "decay": "none"}
+MORE_STEPS = 4  # That a run is resumed for.
 RUNS = {
     "classify": (make_rows(120), tiny(refit=True)),
     "multi_label": (jobs.make_tagged(120), tiny(target="multi_label", model="lstm")),
@@ -45,9 +48,16 @@ RUNS = {
     ),
     "from_classifier": ([*make_rows(120, seed=1), *[("a new word", "new")] * 4], tiny()),
 }
+# These have no flag that makes them small or short: they are what a user's first command trains.
+DEFAULT_RECIPE = {
+    "default": varied_rows(),
+    "default_chinese": chinese_rows(),
+    "default_embeddings": varied_rows(),
+}
 # What a run starts from, as a path in its format's folder.
 STARTS = {
     "embeddings": {"embeddings": "embeddings/vectors.txt"},
+    "default_embeddings": {"embeddings": "default_embeddings/vectors.txt"},
     "from_lm": {"init_from": "lm/run"},
     "from_classifier": {"init_from": "classify/run"},
 }
@@ -55,7 +65,16 @@ STARTS = {
 
 # An ONNX file has a format version of its own.
 ONNX_FOLDER = Path(__file__).parent / f"onnx-{metadata.FORMAT_VERSION}"
-ONNX_FILES = {"from_lm": {"quantize": True, "threshold": 0.4}, "multi_label": {}}
+# Each one's run, and the arguments of its export.
+ONNX_FILES = {
+    "from_lm": ("from_lm", {"quantize": True, "threshold": 0.4}),
+    "multi_label": ("multi_label", {}),
+    "default": ("default", {}),
+    "default_cascade": ("default", {"cascade": True}),
+    "default_quantized": ("default", {"quantize": True}),
+    "default_chinese": ("default_chinese", {"cascade": True}),
+    "default_embeddings": ("default_embeddings", {}),
+}
 
 
 def answers(run, inputs):
@@ -65,19 +84,23 @@ def answers(run, inputs):
 
 
 def store_run(name, folder):
-    rows, flags = RUNS[name]
+    if name in DEFAULT_RECIPE:
+        rows, flags, inputs = DEFAULT_RECIPE[name], {"precision": "float32"}, HARD_TEXTS
+    else:
+        rows, flags = RUNS[name][0], {**RUNS[name][1], **SMALL}
+        inputs = jobs.inputs_for("pairs" if "pair_column" in flags else name, TEXTS)
     (folder / name).mkdir()
-    if name == "embeddings":
-        write_vectors(folder / STARTS[name]["embeddings"])
     start = {flag: folder / path for flag, path in STARTS.get(name, {}).items()}
-    run = tfgcnn.train(rows, run_dir=folder / name / "run", **{**flags, **SMALL, **start})
+    if "embeddings" in start:
+        write_vectors(start["embeddings"])
+    run = tfgcnn.train(rows, run_dir=folder / name / "run", **flags, **start)
     shutil.rmtree(run.run_dir / "tensorboard")  # Its files are named after the machine.
     (run.run_dir / ".lock").unlink(missing_ok=True)
-    inputs = jobs.inputs_for("pairs" if "pair_column" in flags else name, TEXTS)
     shutil.copytree(run.run_dir, folder / f"{name}-longer")
-    longer = tfgcnn.train(rows, run_dir=folder / f"{name}-longer", resume=True, max_steps=16)
+    steps = run.metrics["train"]["steps"] + MORE_STEPS
+    longer = tfgcnn.train(rows, run_dir=folder / f"{name}-longer", resume=True, max_steps=steps)
     expected = {"rows": rows, "inputs": inputs, "answers": answers(run, inputs)}
-    expected["answers_at_step_16"] = answers(longer, inputs)
+    expected[f"answers_at_step_{steps}"] = answers(longer, inputs)
     (folder / name / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
@@ -92,9 +115,10 @@ def store_estimator(folder):
 
 
 def store_onnx(name):
-    path = ONNX_FOLDER / f"{name}.onnx"
-    tfgcnn.load(FOLDER / name / "run").export(path, format="onnx", **ONNX_FILES[name])
-    expected = {"inputs": TEXTS, "answers": tfgcnn.load(path).predict(TEXTS, explain=True)}
+    path, (run, arguments) = ONNX_FOLDER / f"{name}.onnx", ONNX_FILES[name]
+    tfgcnn.load(FOLDER / run / "run").export(path, format="onnx", **arguments)
+    inputs = HARD_TEXTS if run in DEFAULT_RECIPE else TEXTS
+    expected = {"inputs": inputs, "answers": tfgcnn.load(path).predict(inputs, explain=True)}
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
@@ -103,8 +127,13 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         FOLDER.mkdir(exist_ok=True)
         folder = Path(shutil.copytree(FOLDER, Path(scratch, FOLDER.name)))
-        for name in [name for name in (*RUNS, "estimator") if not (FOLDER / name).exists()]:
-            store_run(name, folder) if name in RUNS else store_estimator(folder)
+        for name in sys.argv[1:] or (*RUNS, *DEFAULT_RECIPE, "estimator"):
+            if (FOLDER / name).exists():
+                continue
+            if name == "estimator":
+                store_estimator(folder)
+            else:
+                store_run(name, folder)
             shutil.copytree(folder / name, FOLDER / name)
     for name in ONNX_FILES:
         if not (ONNX_FOLDER / f"{name}.onnx").exists():

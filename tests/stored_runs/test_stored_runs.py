@@ -11,7 +11,7 @@ import pytest
 import tfgcnn
 from tests.jobs import assert_same_results
 from tests.release.surface import fields_of, signatures_of
-from tests.stored_runs.make import ONNX_FILES, STARTS, answers
+from tests.stored_runs.make import MORE_STEPS, ONNX_FILES, STARTS, answers
 from tfgcnn.inference import metadata
 from tfgcnn.runs.record import FORMAT_VERSION
 from tfgcnn.settings.catalog import TASKS
@@ -24,7 +24,7 @@ each_run = pytest.mark.parametrize(
         pytest.param(
             path,
             id=f"{path.parent.name}-{path.name}",
-            marks=[] if path.name in TASKS else [pytest.mark.slow],
+            marks=[] if path.name in (*TASKS, "default") else [pytest.mark.slow],
         )
         for path in STORED
     ],
@@ -64,10 +64,11 @@ def test_a_stored_run_resumes(stored):
     expected = json.loads((stored / "expected.json").read_text())
     shutil.copytree(stored / "run", "run", ignore=shutil.ignore_patterns("export"))
     start = {flag: stored.parent / path for flag, path in STARTS.get(stored.name, {}).items()}
-    run = tfgcnn.train(expected["rows"], run_dir="run", resume=True, max_steps=16, **start)
-    assert run.metrics["train"]["steps"] == 16
+    steps = json.loads(Path("run/metrics.json").read_text())["train"]["steps"] + MORE_STEPS
+    run = tfgcnn.train(expected["rows"], run_dir="run", resume=True, max_steps=steps, **start)
+    assert run.metrics["train"]["steps"] == steps
     # Another CPU rounds the new steps differently.
-    assert_answers(run, expected["inputs"], expected["answers_at_step_16"], scale=300)
+    assert_answers(run, expected["inputs"], expected[f"answers_at_step_{steps}"], scale=300)
     for name in ("metrics.json", "run.json"):
         old, new = (json.loads((one / name).read_text()) for one in (stored / "run", run.run_dir))
         assert fields_of(old) <= fields_of(new)
