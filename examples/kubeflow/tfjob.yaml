@@ -9,6 +9,11 @@ spec:
       replicas: 4
       restartPolicy: OnFailure
       template:
+        metadata:
+          annotations:
+            sidecar.istio.io/inject: "false"   # Kubeflow's Istio sidecar breaks a TFJob
+          labels:
+            sidecar.istio.io/inject: "false"   # newer versions of Istio read the label
         spec:
           terminationGracePeriodSeconds: 120   # time for a step, a validation and a checkpoint
           containers:
