@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from tfgcnn.api.pipeline import Calibrated, Read
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.installing import install_command
 from tfgcnn.base.log import counted, logger
 from tfgcnn.engine.training.state import score_of
 from tfgcnn.runs.folder import RunFolder
@@ -88,7 +89,8 @@ def import_optuna() -> Any:
     try:
         import optuna
     except ImportError:
-        raise UserError("--tune_seconds needs Optuna. Install it: pip install optuna") from None
+        command = install_command("optuna")
+        raise UserError(f"--tune_seconds needs Optuna. Install it with: {command}") from None
     return optuna
 
 
