@@ -3,7 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
+from tests.teacher.helpers import write_model, write_static_model
 from tfgcnn import UserError
 from tfgcnn.data.vectors import open_vectors
 
@@ -77,9 +79,27 @@ def test_a_word_that_is_not_utf8_is_left_out_aloud(capsys):
     assert "left out 1 word not written in UTF-8, the first in row 2" in capsys.readouterr().err
 
 
-def test_a_downloaded_model_with_no_tokenizer_json_opens_with_no_network(monkeypatch):
-    from tests.teacher.helpers import write_model
+@pytest.mark.parametrize("subfolder", ["", "0_StaticEmbedding"])
+@pytest.mark.parametrize("parts", [(), ("mapping",), ("weights",), ("mapping", "weights")])
+def test_a_static_model_gives_each_token_its_own_vector(subfolder, parts):
+    wanted = write_static_model(Path("model"), subfolder, parts)
+    source = open_vectors("model")
+    entries = list(source.entries())
+    assert [entry.text for entry in entries] == list(wanted)
+    vectors = source.read(np.array([entry.row for entry in entries[3:]]))
+    assert np.allclose(vectors, list(wanted.values())[3:])
 
+
+@pytest.mark.parametrize("change", [{"weights": np.ones(2)}, {"embeddings": np.ones((2, 16))}])
+def test_a_static_model_whose_tensors_do_not_fit_is_refused(change):
+    write_static_model(Path("model"))
+    path = "model/model.safetensors"
+    safetensors.numpy.save_file(safetensors.numpy.load_file(path) | change, path)
+    with pytest.raises(UserError, match="its mapping and weights do not fit"):
+        open_vectors("model")
+
+
+def test_a_downloaded_model_with_no_tokenizer_json_opens_with_no_network(monkeypatch):
     stored = Path("hub/models--some--model").absolute()
     for part in ("refs", "snapshots"):
         (stored / part).mkdir(parents=True)
@@ -88,5 +108,5 @@ def test_a_downloaded_model_with_no_tokenizer_json_opens_with_no_network(monkeyp
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(stored.parent))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert open_vectors("hf:some/model").channels == 16
-    with pytest.raises(UserError, match="Cannot download tokenizer"):
+    with pytest.raises(UserError, match="Cannot download hf:some/other"):
         open_vectors("hf:some/other")

@@ -1,11 +1,13 @@
 """Texts whose label one word gives away, and a stand-in for a transformer that knows the words."""
 
+import json
 import random
 import zlib
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import tokenizers
 
 from tests.helpers import FILLER, TINY, write_csv
 
@@ -57,6 +59,29 @@ def write_model(folder, seed=0):
     return folder
 
 
+def write_static_model(folder, subfolder="", parts=("mapping", "weights"), seed=0):
+    """In model2vec's format, with those of its optional tensors. Returns each word's vector."""
+    words, generator = ["[UNK]", *FILLER, *TOPIC], np.random.RandomState(seed)
+    table = generator.randn(7 if "mapping" in parts else len(words), 16).astype(np.float32)
+    tensors, vectors = {"embeddings": table}, table
+    if "mapping" in parts:
+        tensors["mapping"] = generator.randint(7, size=len(words), dtype=np.int32)
+        vectors = table[tensors["mapping"]]
+    if "weights" in parts:
+        tensors["weights"] = generator.uniform(0.1, 2, len(words))
+        vectors = vectors * tensors["weights"][:, None]
+    (folder / subfolder).mkdir(parents=True)
+    safetensors.numpy.save_file(tensors, folder / subfolder / "model.safetensors")
+    ids = {word: number for number, word in enumerate(words)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, "[UNK]"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / subfolder / "tokenizer.json"))
+    kind = "sentence_transformers.models.StaticEmbedding"
+    module = {"idx": 0, "name": "0", "path": subfolder, "type": kind}
+    (folder / "modules.json").write_text(json.dumps([module]))
+    return dict(zip(words, vectors, strict=True))
+
+
 def noise(name):
     return np.random.RandomState(zlib.crc32(name.encode())).randn(16)
 
@@ -64,7 +89,7 @@ def noise(name):
 class StandIn:
     """Takes the place of the module `transformer`, and of its `Encoder`."""
 
-    precision, model = "float32", None
+    precision, library_version, model, most_tokens = "float32", "1", None, 20
 
     def __init__(self):
         self.encoded, self.jobs, self.knows_words, self.stop_after = [], [], True, None
@@ -81,6 +106,9 @@ class StandIn:
         self.tuned_on.append(rows.texts)
         return "tuned"
 
+    def overflows(self, texts):
+        return [len(text.split()) > self.most_tokens for text in texts]
+
     def size_of(self, model):
         return 90_000_000
 
@@ -90,6 +118,6 @@ class StandIn:
         self.encoded += texts
         vectors = np.array([0.3 * noise(text) for text in texts])
         for vector, text in zip(vectors, texts, strict=True):
-            words = text.replace(":", " ").split() * self.knows_words
+            words = text.replace(":", " ").split() if self.knows_words else []
             vector += sum(noise(TOPIC[word]) for word in words if word in TOPIC)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

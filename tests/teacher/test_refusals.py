@@ -41,6 +41,7 @@ from tfgcnn.teacher import hub, inputs
         ({"unlabelled_data": [("a", "b")]}, "row 1: found"),
         ({"unlabelled_data": "data/test.csv"}, "Every text of data/test.csv is also in the test"),
         ({"teacher": "all-MiniLM-L6-v2"}, "is not a folder. Give --teacher"),
+        ({"teacher": "hf:some/model@"}, "Write hf:NAME or hf:NAME@REVISION"),
         ({"teacher": "data"}, "has no model.safetensors"),
     ],
 )
@@ -53,7 +54,9 @@ def test_a_mistake_gets_one_message_and_leaves_no_run(flags, changes, message):
 
 def test_a_missing_extra_is_named(flags, monkeypatch):
     monkeypatch.setattr(hub, "LIBRARIES", ("not_installed",))
-    with pytest.raises(tfgcnn.UserError, match=r"not_installed.*tfgcnn\[teacher\]"):
+    with pytest.raises(
+        tfgcnn.UserError, match=r"not_installed.*pip install .*sentence-transformers"
+    ):
         tfgcnn.train(**flags)
 
 

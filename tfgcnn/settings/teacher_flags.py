@@ -64,12 +64,13 @@ class TeacherConfig(Section):
     teacher: str | None = _teacher_option(
         Path,
         None,
-        "A transformer that labels texts for the model to learn from, as hf:NAME or a folder. "
-        "Default: MiniLM, if another flag needs a teacher.",
+        "A transformer that labels texts for the model to learn from, as hf:NAME, "
+        "hf:NAME@REVISION or a folder. Default: MiniLM, if another flag needs a teacher.",
         if_missing=None,
         variants={
             ("audit",): {
-                "help": "A transformer that helps to judge the rows, as hf:NAME or a folder."
+                "help": "A transformer that helps to judge the rows, as hf:NAME, "
+                "hf:NAME@REVISION or a folder."
             }
         },
         idle=_with_other_job,

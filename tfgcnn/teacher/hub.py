@@ -8,11 +8,24 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
+from tfgcnn.base.installing import install_command_with_torch
 from tfgcnn.base.log import logger, shows_bars
-from tfgcnn.data.vectors import HUB_PREFIX
+from tfgcnn.data.vectors.hub import (
+    HUB_PREFIX,
+    READING_REQUIREMENTS,
+    WEIGHT_FOLDERS,
+    HubModel,
+    download_error,
+)
 from tfgcnn.settings.teacher_flags import ENGLISH_TEACHER, MULTILINGUAL_TEACHER
 
 LIBRARIES = ("sentence_transformers", "usearch", "py3langid")
+REQUIREMENTS = (
+    *READING_REQUIREMENTS,
+    "py3langid>=0.4",
+    "sentence-transformers>=6.2",
+    "usearch>=2.26",
+)
 # No code, and no pickled weights. Other runtimes' copies of the model would triple the download.
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.model"]
 _UNWANTED = ["onnx/*", "openvino/*", "coreml/*"]
@@ -24,7 +37,7 @@ def require_extra() -> None:
     if missing := [name for name in LIBRARIES if importlib.util.find_spec(name) is None]:
         raise UserError(
             f"A teacher needs {missing[0]}, which is not installed. "
-            "Install it with: pip install 'tfgcnn[teacher]'"
+            f"Install it with: {install_command_with_torch(*REQUIREMENTS)}"
         )
 
 
@@ -52,35 +65,39 @@ def folder_of(teacher: str) -> Path:
             f"{teacher} is not a folder. Give --teacher a model's folder, or hf:NAME for a model "
             "on the Hugging Face hub."
         )
-    if not any(folder.glob("*.safetensors")):
+    if not _has_weights(folder):
         raise UserError(
             f"{teacher} has no model.safetensors. Give --teacher a model saved in that format."
         )
     return folder.absolute()
 
 
+def _has_weights(model: Path) -> bool:
+    return any(any((model / folder).glob("*.safetensors")) for folder in WEIGHT_FOLDERS)
+
+
 def _downloaded(teacher: str) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
-    name = teacher.removeprefix(HUB_PREFIX)
-    chosen: dict[str, Any] = {"allow_patterns": _WANTED, "ignore_patterns": _UNWANTED}
+    name, revision = HubModel.named(teacher)
+    chosen: dict[str, Any] = {
+        "revision": revision,
+        "allow_patterns": _WANTED,
+        "ignore_patterns": _UNWANTED,
+    }
     try:
-        try:
-            with disable_progress_bars():
-                files = snapshot_download(name, dry_run=True, **chosen)
-        except Exception as error:  # With no network, an earlier download will do.
-            with contextlib.suppress(OSError), disable_progress_bars():
-                return Path(snapshot_download(name, local_files_only=True, **chosen))
-            raise error.__cause__ or error from None  # The cause says why the dry run failed.
+        with disable_progress_bars():
+            files = snapshot_download(name, dry_run=True, **chosen)
         size = sum(file.file_size for file in files) / 1e6
         state = "to download" if any(file.will_download for file in files) else "already downloaded"
         logger.info(f"{teacher}: {size:,.0f} MB, {state}.")
         with contextlib.nullcontext() if shows_bars() else disable_progress_bars():
             return Path(snapshot_download(name, **chosen))
     except Exception as error:  # The client's and its HTTP library's share no other base.
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise UserError(
-            f"Cannot download {teacher}: {reason}. Check the name and the network, or give "
-            "--teacher a folder that holds the model."
-        ) from None
+        # With no network, an earlier download will do. A bad name is a ValueError.
+        with contextlib.suppress(OSError, ValueError), disable_progress_bars():
+            earlier = Path(snapshot_download(name, local_files_only=True, **chosen))
+            if _has_weights(earlier):
+                return earlier
+        raise download_error(teacher, "teacher", error) from None

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
+from tfgcnn.data.vectors.hub import HUB_PREFIX
 from tfgcnn.data.vectors.source import Vectors
 from tfgcnn.data.vectors.word_files import WordFile
-
-HUB_PREFIX = "hf:"
 
 
 def open_vectors(path: str) -> Vectors:
@@ -15,5 +14,5 @@ def open_vectors(path: str) -> Vectors:
     from tfgcnn.data.vectors import hugging_face
 
     if path.startswith(HUB_PREFIX):
-        return hugging_face.from_hub(path, path.removeprefix(HUB_PREFIX))
+        return hugging_face.from_hub(path)
     return hugging_face.from_folder(path)

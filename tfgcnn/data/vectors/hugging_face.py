@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.installing import install_command
+from tfgcnn.data.vectors.hub import READING_REQUIREMENTS, WEIGHT_FOLDERS, HubModel, download_error
 from tfgcnn.data.vectors.source import Entry
 
 try:
@@ -21,7 +23,7 @@ try:
 except ImportError as error:
     raise UserError(
         f"--embeddings needs {error.name} to read a Hugging Face model. "
-        "Install it with: pip install 'tfgcnn[hf]'"
+        f"Install it with: {install_command(*READING_REQUIREMENTS)}"
     ) from None
 
 _TABLE = re.compile(
@@ -46,22 +48,25 @@ def from_folder(path: str) -> "ModelVectors":
     return ModelVectors(path, lambda name: file if (file := Path(path, name)).is_file() else None)
 
 
-def from_hub(name: str, repository: str) -> "ModelVectors":
+def from_hub(name: str) -> "ModelVectors":
+    repository, revision = HubModel.named(name)
+
+    def is_downloaded(file: str) -> bool:
+        found = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
+        return isinstance(found, str)
+
     def fetch(file: str) -> Path | None:
         try:
-            return Path(huggingface_hub.hf_hub_download(repository, file))
+            return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
         except huggingface_hub.errors.RemoteEntryNotFoundError:
             return None
+        except huggingface_hub.errors.HFValidationError as error:  # The cache refuses the name too.
+            raise download_error(name, "embeddings", error) from None
         except Exception as error:  # The client's and its HTTP library's share no other base.
             # The weights are downloaded last, so a model that has them just lacks this file.
-            weights = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
-            if isinstance(weights, str):
+            if any(is_downloaded(f"{folder}model.safetensors") for folder in WEIGHT_FOLDERS):
                 return None
-            reason = str(error).strip().partition("\n")[0].rstrip(".")
-            raise UserError(
-                f"Cannot download {file} of {name}: {reason}. Check the name and the network, "
-                "or give --embeddings a folder that holds the model."
-            ) from None
+            raise download_error(name, "embeddings", error) from None
 
     return ModelVectors(name, fetch)
 
@@ -71,12 +76,11 @@ class ModelVectors:
         """`fetch` finds one of the model's files by name."""
         self.name = name
         try:
-            self._spec = self._tokenizer_spec(fetch)
+            folder, self._spec = self._find_tokenizer(fetch)
             self._model = self._spec["model"]
-            self._lowers = self._apply_settings(fetch)
-            self._weights, self._key = self._find_table(fetch)
-            with safetensors.safe_open(self._weights, "numpy") as file:
-                self._size, self.channels = file.get_slice(self._key).get_shape()
+            self._lowers = self._apply_settings(_within(folder, fetch))
+            self._file, self._key = self._find_table(_within(folder, fetch))
+            self._open_table()
         except UserError:
             raise
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
@@ -90,7 +94,7 @@ class ModelVectors:
         special = {token["id"] for token in self._spec.get("added_tokens", ())}
         continues = self._model.get("continuing_subword_prefix")
         for row, piece in sorted(self._pieces().items()):
-            if row in special or row >= self._size or re.fullmatch("<0x..>", piece):
+            if row in special or row >= len(self._mapping) or re.fullmatch("<0x..>", piece):
                 continue
             if self._model.get("type") == "WordLevel":
                 yield Entry(row, piece, True, True)
@@ -109,8 +113,9 @@ class ModelVectors:
             yield Entry(row, text, starts, ends)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        with safetensors.safe_open(self._weights, "numpy") as file:
-            vectors = file.get_tensor(self._key)[rows].astype(np.float32)
+        with safetensors.safe_open(self._file, "numpy") as file:
+            vectors = file.get_tensor(self._key)[self._mapping[rows]].astype(np.float32)
+        vectors *= self._weights[rows, None]
         if not np.isfinite(vectors).all():
             raise UserError(f"{self.name}: {self._key} is not all finite. Give another model.")
         return vectors
@@ -123,7 +128,7 @@ class ModelVectors:
             tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         except Exception as error:  # Before version 1, it raises nothing narrower.
             raise self._unreadable(error) from None
-        space = " " * (self._in_bytes and not self._suffix)
+        space = " " if self._in_bytes and not self._suffix else ""
         cased = map(str.lower, words) if self._lowers else words
         texts = [space + unicodedata.normalize("NFC", word) for word in cased]
         spaces = {row for row, piece in self._pieces().items() if piece == _SPACE_MARK}
@@ -139,13 +144,15 @@ class ModelVectors:
     def _unreadable(self, error: Exception) -> UserError:
         return UserError(f"Cannot read {self.name}: {error}. Copy or download it again.")
 
-    def _tokenizer_spec(self, fetch: Fetch) -> dict[str, Any]:
-        if path := fetch("tokenizer.json"):
-            return json.loads(path.read_bytes())
-        if path := fetch("vocab.txt"):
-            tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(str(path)))
-            tokenizer.normalizer = tokenizers.normalizers.BertNormalizer()
-            return json.loads(tokenizer.to_str())
+    def _find_tokenizer(self, fetch: Fetch) -> tuple[str, dict[str, Any]]:
+        """Returns its folder, which holds the weights too, and its description."""
+        for folder in WEIGHT_FOLDERS:
+            if path := fetch(f"{folder}tokenizer.json"):
+                return folder, json.loads(path.read_bytes())
+            if path := fetch(f"{folder}vocab.txt"):
+                tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(str(path)))
+                tokenizer.normalizer = tokenizers.normalizers.BertNormalizer()
+                return folder, json.loads(tokenizer.to_str())
         raise UserError(f"{self.name} has no tokenizer.json or vocab.txt. Give a model with one.")
 
     def _apply_settings(self, fetch: Fetch) -> bool:
@@ -173,6 +180,21 @@ class ModelVectors:
             if path := fetch(Path(homes[key]).name):
                 return path, key
         raise UserError(f"{self.name} has no table of token vectors. Give a model of text.")
+
+    def _open_table(self) -> None:
+        """In model2vec's files, a token's vector is the row in `mapping`, times its weight."""
+        with safetensors.safe_open(self._file, "numpy") as file:
+            size, self.channels = file.get_slice(self._key).get_shape()
+            names = file.keys()
+            mapping = file.get_tensor("mapping") if "mapping" in names else np.arange(size)
+            weights = file.get_tensor("weights") if "weights" in names else np.ones(len(mapping))
+        if weights.shape != mapping.shape or not np.isin(mapping, np.arange(size)).all():
+            raise ValueError(f"its mapping and weights do not fit {self._key}")
+        self._mapping, self._weights = mapping.astype(int), weights.astype(np.float32)
+
+
+def _within(folder: str, fetch: Fetch) -> Fetch:
+    return lambda name: fetch(folder + name)
 
 
 def _settings(fetch: Fetch, name: str) -> dict[str, Any]:
