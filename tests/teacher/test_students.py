@@ -200,6 +200,39 @@ def test_another_run_finds_the_vectors_in_the_cache(flags, stand_in):
     assert taught("second", **flags).splits[TAUGHT].fingerprint == first and not stand_in.encoded
 
 
+def test_cut_texts_are_counted_even_if_their_vectors_are_cached(flags, caplog):
+    taught("short", **flags)
+    assert " cut " not in caplog.text
+    with flags["unlabelled_data"].open("a") as pool:
+        pool.write(f"{'icy ' * 21}\n{'hot ' * 2000}\n{'wet ' * 20}\nwet {'x' * 4000}\n")
+    with flags["test_data"].open("a") as test:
+        test.write(f"{'damp ' * 21},wet\n")
+    for run_dir in ("first", "second"):
+        caplog.clear()
+        taught(run_dir, **flags)
+        total = 30 + 46 + len(table(run_dir))
+        assert f"cut 3 of {total} texts to the first 20 tokens" in caplog.text
+        assert f"cut 1 of {total} texts to the first 4,000 characters" in caplog.text
+
+
+@pytest.mark.parametrize("same_files", [True, False])
+def test_a_stopped_teacher_s_work_is_kept_only_for_the_same_files(flags, stand_in, same_files):
+    stand_in.stop_after = 0
+    with pytest.raises(KeyboardInterrupt):
+        taught(**flags)
+    checkpoint = Path("run/teacher/work/tuned.pt")
+    checkpoint.parent.mkdir()
+    checkpoint.touch()
+    if same_files:
+        teacher = shutil.move(flags["teacher"], "moved")
+    else:
+        shutil.rmtree(flags["teacher"])
+        teacher = write_model(flags["teacher"], seed=1)
+    with pytest.raises(KeyboardInterrupt):
+        taught(resume=True, teacher=teacher)
+    assert checkpoint.exists() == same_files
+
+
 def test_blocks_keep_the_pool_s_order(flags, monkeypatch):
     monkeypatch.setattr(labelling, "_BLOCK_TEXTS", 70)
     taught(**flags)

@@ -1,16 +1,28 @@
 """With PyTorch, in the teacher's own process: the real MiniLM, and small models made here."""
 
 import json
+import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfgcnn
 from tests.helpers import FILLER, ROOT
-from tests.teacher.helpers import DEGREES, STUDENT, TOPIC, write_data, write_lines
+from tests.teacher.helpers import (
+    DEGREES,
+    STUDENT,
+    TOPIC,
+    write_data,
+    write_lines,
+    write_static_model,
+)
+from tfgcnn.settings.config import resolve
+from tfgcnn.teacher.run import sentence_vectors
 
 pytestmark = pytest.mark.slow
 
@@ -28,14 +40,15 @@ for name, part in (("classifier", model), ("encoder", model.bert)):
     part.save_pretrained(name)
     transformers.BertTokenizer(vocab=words, model_max_length=64).save_pretrained(name)
 """
+# It sends itself a signal during its seventh step.
 STOPPED = """
-import os, sys, torch, tfgcnn.teacher.process as process
-save, saves = torch.save, []
-def stop(*arguments):
-    if len(saves) == 1:
-        os.kill(os.getpid(), 9)
-    saves.append(save(*arguments))
-torch.save = stop
+import os, torch, tfgcnn.teacher.process as process
+clip, steps = torch.nn.utils.clip_grad_norm_, []
+def count(*arguments):
+    steps.append(clip(*arguments))
+    if len(steps) == 7:
+        os.kill(os.getpid(), {signal})
+torch.nn.utils.clip_grad_norm_ = count
 process.work()
 """
 
@@ -58,8 +71,12 @@ def test_minilm_teaches_from_a_few_rows_with_one_flag(caplog):
     assert run.metrics["teacher"]["bytes"] > 5 * run.metrics["teacher"]["student"]["bytes"]
 
 
-def test_a_classifier_with_the_same_labels_is_used_as_it_is(models):
-    run = tfgcnn.train(**write_data(Path("data")), **STUDENT, teacher=models / "classifier")
+def test_a_classifier_with_the_same_labels_is_used_as_it_is(models, caplog):
+    flags = write_data(Path("data"))
+    with flags["unlabelled_data"].open("a") as pool:
+        pool.write(f"{'icy ' * 62}\n{'icy ' * 63}\n")
+    run = tfgcnn.train(**flags, **STUDENT, teacher=models / "classifier")
+    assert re.search(r"cut 1 of \d+ texts to the first 64 tokens", caplog.text)
     rows = (run.run_dir / "teacher/model_labelled.csv").read_text("utf-8-sig").splitlines()[1:]
     assert run.metrics["teacher"]["method"] == "classifier"
     assert {row.split(",")[1] for row in rows} == {"wet"}
@@ -75,19 +92,42 @@ def test_tuning_for_other_targets(models, target):
     assert metrics["teacher"]["valid"][name] > 0.8 < metrics["valid"][name]
 
 
-def test_tuning_that_was_killed_goes_on_to_the_same_labels(models, monkeypatch, caplog):
-    flags = write_data(Path("data"), 660) | {"teacher": models / "encoder", "tune_teacher": True}
+def test_tuning_that_was_stopped_early_goes_on_to_the_same_labels(models, monkeypatch, caplog):
+    flags = write_data(Path("data"), 120) | {"teacher": models / "encoder", "tune_teacher": True}
     flags |= {**STUDENT, "max_steps": 2}
     tfgcnn.train(**flags, run_dir="whole")
-    with monkeypatch.context() as patch:
-        start = f"import sys; sys.path.insert(0, {str(ROOT)!r})" + STOPPED
-        patch.setattr(tfgcnn.teacher.process, "_START", start)
-        with pytest.raises(tfgcnn.UserError, match="killed by SIGKILL"):
-            tfgcnn.train(**flags, run_dir="run")
+    for stop in (signal.SIGTERM, signal.SIGKILL):
+        with monkeypatch.context() as patch:
+            start = f"import sys; sys.path.insert(0, {str(ROOT)!r})"
+            patch.setattr(
+                tfgcnn.teacher.process, "_START", start + STOPPED.format(signal=int(stop))
+            )
+            with pytest.raises(tfgcnn.UserError, match=f"killed by {stop.name}"):
+                tfgcnn.train(**flags, run_dir="run")
     tfgcnn.train(**flags, run_dir="run")
-    assert "126 steps, of which 100 are done" in caplog.text
+    after_sigterm, after_sigkill = map(int, re.findall(r"of which (\d+) are done", caplog.text))
+    assert after_sigterm == 7 < after_sigkill
     tables = (Path(name, "teacher/model_labelled.csv").read_bytes() for name in ("whole", "run"))
     assert len(set(tables)) == 1
+
+
+def test_an_encoder_says_which_texts_it_cuts(models, caplog):
+    config = resolve({"teacher": str(models / "encoder")}, checked=False)
+    texts = ["icy " * 61 + "hot", "icy " * 61 + "wet", "icy " * 62 + "hot", "icy " * 62 + "wet"]
+    vectors = sentence_vectors(texts, config)
+    assert "cut 2 of 4 texts to the first 64 tokens" in caplog.text
+    assert (vectors[0] != vectors[1]).any() and (vectors[2] == vectors[3]).all()
+
+
+def test_a_quantized_static_model_in_a_subfolder_is_a_teacher(caplog):
+    words = write_static_model(Path("model"), "0_StaticEmbedding")
+    config = resolve({"teacher": "model"}, checked=False)
+    found = sentence_vectors(["icy warm", "icy " * 1001], config)[0]
+    wanted = words["icy"] + words["warm"]
+    assert np.allclose(found, wanted / np.linalg.norm(wanted), atol=1e-2)
+    assert "cut 1 of 2 texts to the first 4,000 characters" in caplog.text
+    flags = write_data(Path("data")) | {"teacher": "model", "tune_teacher": True}
+    assert tfgcnn.train(**flags, **STUDENT).metrics["teacher"]["method"] == "fine-tuned"
 
 
 def test_a_model_s_own_code_is_never_run(models):

@@ -6,6 +6,7 @@ the encoder knows (Kumar et al. 2022, arXiv 2202.10054).
 
 import hashlib
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,11 +18,13 @@ from torch.nn import functional
 from tfgcnn.base import files
 from tfgcnn.base.log import counted, logger, progress
 from tfgcnn.settings.teacher_flags import FEW_ROWS
+from tfgcnn.teacher import stopping
 from tfgcnn.teacher.job import Job, Labelled
 from tfgcnn.teacher.targets import Linear, Target
 
 _BATCH, _BATCH_OF_FEW, _POOL_BATCHES = 32, 16, 20
-_EPOCHS, _FEWEST_STEPS, _STEPS_BETWEEN_SAVES = 3, 60, 100
+_EPOCHS, _FEWEST_STEPS = 3, 60
+_WORK_PER_SAVE = 30  # After a save, training goes on for this many times as long as it took.
 _RATE, _RATE_CHANNELS = 1e-4, 384  # A wider model gets a lower rate.
 _HEAD_RATE, _WARM_UP = 1e-3, 0.1
 _LOSSES = {
@@ -52,15 +55,14 @@ def fine_tune(
         optimizer.load_state_dict(slots)
     size = _BATCH if len(rows.texts) > FEW_ROWS else _BATCH_OF_FEW
     batches = list(_batches(rows.texts, size, job.seed))
-    logger.info(
-        f"Fine-tuning the teacher on the {'GPU' if device.type == 'cuda' else 'CPU'}: "
-        f"{counted(total := len(batches), 'step')}{f', of which {done:,} are done' * bool(done)}."
-    )
+    total, where = len(batches), "GPU" if device.type == "cuda" else "CPU"
+    already = f", of which {done:,} are done" if done else ""
+    logger.info(f"Fine-tuning the teacher on the {where}: {counted(total, 'step')}{already}.")
     wanted = torch.tensor(target.dense(rows.targets), device=device)
     row_weights = torch.tensor(rows.weights, dtype=torch.float32, device=device)
     prompt = encoder.prompts.get(encoder.default_prompt_name)
-    encoder.train()
-    for step in progress(range(done, total), "Fine-tuning", "step", total - done):
+
+    def take_step(step: int) -> None:
         torch.manual_seed(job.seed << 32 | step)
         rate = min((step + 1) / _WARM_UP, (total - step) / (1 - _WARM_UP), total) / total
         for group, peak in zip(optimizer.param_groups, peaks, strict=True):
@@ -76,13 +78,31 @@ def fine_tune(
         torch.nn.utils.clip_grad_norm_(moving.values(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        if (step + 1) % _STEPS_BETWEEN_SAVES == 0 or step + 1 == total:
-            with files.whole_file(checkpoint) as file:
-                torch.save((moving, optimizer.state_dict(), step + 1), file)
+
+    def save(steps_done: int) -> None:
+        with files.whole_file(checkpoint) as file:
+            torch.save((moving, optimizer.state_dict(), steps_done), file)
+
+    encoder.train()
+    _run_steps(range(done, total), take_step, save)
     digest = hashlib.sha256(job.digest.encode())
     for weight in moving.values():
         digest.update(weight.detach().cpu().numpy().tobytes())
     return digest.hexdigest()[:32]
+
+
+def _run_steps(steps: range, take_step: Callable[[int], None], save: Callable[[int], None]) -> None:
+    """Saves after the first step and the last, when asked to stop, and at times in between."""
+    save_at = time.monotonic()
+    with stopping.postponed() as asked_to_stop:
+        for step in progress(steps, "Fine-tuning", "step", len(steps)):
+            take_step(step)
+            stops, now = asked_to_stop.is_set(), time.monotonic()
+            if stops or now >= save_at or step == steps[-1]:
+                save(step + 1)
+                save_at = time.monotonic() + _WORK_PER_SAVE * (time.monotonic() - now)
+            if stops:
+                break
 
 
 def _batches(texts: Sequence[str], size: int, seed: int) -> Iterator[np.ndarray]:

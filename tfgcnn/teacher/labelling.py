@@ -13,7 +13,7 @@ from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure
 from tfgcnn.base.log import counted, logger, progress
 from tfgcnn.settings.teacher_flags import FEW_ROWS
 from tfgcnn.teacher.cache import CHUNK, Encode, cached
-from tfgcnn.teacher.embedding import encoded, readable, with_cache
+from tfgcnn.teacher.embedding import encoded, readable, warn_of_cuts, with_cache
 from tfgcnn.teacher.job import TIMED_TEXTS, Job, Labelled
 from tfgcnn.teacher.probe import FEWEST_JUDGED, Choice, Probe, Setting
 from tfgcnn.teacher.targets import TARGETS, Target
@@ -45,6 +45,7 @@ def label(job: Job) -> dict[str, Any]:
     first = readable(job.folder.read_texts(job.starts[blocks[0]]))
     ready = transformer.as_classifier(job)
     model: Any = ready or transformer.Encoder(job)
+    warn_of_cuts(job, model, _all_texts(job))
     speed = _speed(model, readable(itertools.islice(job.folder.read_texts(), TIMED_TEXTS)))
     if ready:
         logger.info(f"{job.name} is a classifier with the same labels, so it is used as it is.")
@@ -63,6 +64,13 @@ def label(job: Job) -> dict[str, Any]:
         for split, rows in job.held_out.items():
             facts[split] = _measured(teacher, target, rows, around, size)
     return {**facts, "bytes": transformer.size_of(model.model), "texts_per_second": speed}
+
+
+def _all_texts(job: Job) -> Iterator[str]:
+    for rows in (job.train, *job.held_out.values()):
+        yield from rows.texts
+    yield from job.descriptions
+    yield from job.folder.read_texts()
 
 
 def _from_names(job: Job, encode: Encode, target: Target) -> _Teacher:

@@ -32,9 +32,8 @@ def is_complete(
     for flag in PATH_FLAGS:
         if flags[flag] and Path(flags[flag]).resolve().is_relative_to(folder.path.resolve()):
             raise UserError(f"The teacher may rewrite {flags[flag]}. Give --{flag} a copy of it.")
-    begun = not earlier and folder.inputs.is_file()
-    if begun and files.read_json(folder.inputs) != _inputs(config, splits):
-        logger.info("The data or flags have changed, so the teacher starts again.")
+    if not earlier and folder.inputs.is_file() and not _began_alike(folder, config, splits):
+        logger.info("The data, the flags or the model have changed, so the teacher starts again.")
         folder.clear()
     if not (folder.facts.is_file() and folder.texts.is_file()):
         return False
@@ -59,12 +58,13 @@ def run_teacher(
     """`rows` are the real ones of each split, and `model` is the folder of the teacher's files."""
     name, train = str(config.teacher.teacher), rows["train"]
     held_out = {split: own for split, own in rows.items() if split != "train"}
-    files.write_json(folder.inputs, _inputs(config, splits))
+    digest = digest_of(model)
+    files.write_json(folder.inputs, {**_inputs(config, splits), "digest": digest})
     try:
         job = Job(
             name=name,
             model=model,
-            digest=digest_of(model),
+            digest=digest,
             folder=folder,
             target_type=config.target_type,
             labels=labels,
@@ -123,9 +123,19 @@ def _write_texts(
     return starts
 
 
+def _began_alike(folder: TeacherFolder, config: Config, splits: Scanned) -> bool:
+    """A model is known by its files: a branch on the hub moves, and a commit has many names."""
+    begun = files.read_json(folder.inputs)
+    if any(begun.get(name) != now for name, now in _inputs(config, splits).items()):
+        return False
+    if "digest" not in begun:  # Release 0.2.0 stored only the name.
+        return begun["teacher"] == with_absolute_paths(config.flat())["teacher"]
+    return begun["digest"] == digest_of(hub.folder_of(str(config.teacher.teacher)))
+
+
 def _inputs(config: Config, splits: Scanned) -> dict[str, Any]:
-    flags = with_absolute_paths(config.flat())
-    names = "teacher", "tune_teacher", "target", "seed", "valid_fraction", "folds"
+    flags = config.flat()
+    names = "tune_teacher", "target", "seed", "valid_fraction", "folds"
     return {**{name: flags[name] for name in names}, **describe(splits)}
 
 

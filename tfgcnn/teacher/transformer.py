@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import sentence_transformers
+import tokenizers
 import torch
 import transformers
 from sklearn.preprocessing import normalize
@@ -25,6 +26,8 @@ _LOCAL = {"trust_remote_code": False, "local_files_only": True}
 
 
 class Encoder:
+    library_version = sentence_transformers.__version__
+
     def __init__(self, job: ModelJob) -> None:
         with _explained(job):
             self.model = sentence_transformers.SentenceTransformer(
@@ -46,6 +49,23 @@ class Encoder:
             vectors = self.model.encode(list(texts), batch_size=_BATCH, show_progress_bar=False)
         return normalize(vectors.astype(np.float32))
 
+    @property
+    def most_tokens(self) -> int | None:
+        tokenizer = self.model.tokenizer
+        if isinstance(tokenizer, tokenizers.Tokenizer):  # A static model's.
+            return (tokenizer.truncation or {}).get("max_length")
+        return self.model.max_seq_length
+
+    def overflows(self, texts: Sequence[str]) -> list[bool]:
+        """Whether each has more than `most_tokens`."""
+        tokenizer = self.model.tokenizer
+        prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
+        prompted = [prompt + text for text in texts]
+        if isinstance(tokenizer, tokenizers.Tokenizer):
+            cuts = tokenizer.encode_batch(prompted, add_special_tokens=False)
+            return [bool(cut.overflowing) for cut in cuts]
+        return _overflows(tokenizer, prompted, self.model.max_seq_length)
+
     def fine_tune(self, job: Job, rows: Labelled, target: Target, head: Linear) -> str:
         return fine_tune(self.model, self.autocast, job, rows, target, head)
 
@@ -59,13 +79,13 @@ class Classifier:
             self.model = kind.from_pretrained(job.model, dtype=torch.float32, **_LOCAL)
         self.model.to(_device(job)).eval()
         self._outputs = outputs
-        self._longest = min(self._tokenizer.model_max_length, 512)
+        self.most_tokens = min(self._tokenizer.model_max_length, 512)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """Logits."""
         order = np.argsort([len(text) for text in texts], kind="stable")
         logits = np.zeros((len(texts), len(self._outputs)), np.float32)
-        options = {"padding": True, "truncation": True, "max_length": self._longest}
+        options = {"padding": True, "truncation": True, "max_length": self.most_tokens}
         for start in range(0, len(texts), _BATCH):
             rows = order[start : start + _BATCH]
             batch = self._tokenizer([texts[n] for n in rows], return_tensors="pt", **options)
@@ -73,6 +93,9 @@ class Classifier:
                 found = self.model(**batch.to(self.model.device)).logits
             logits[rows] = found[:, self._outputs].cpu().numpy()
         return logits
+
+    def overflows(self, texts: Sequence[str]) -> list[bool]:
+        return _overflows(self._tokenizer, texts, self.most_tokens)
 
 
 def as_classifier(job: Job) -> Classifier | None:
@@ -98,6 +121,11 @@ def as_classifier(job: Job) -> Classifier | None:
 def size_of(model: Any) -> int:
     """In bytes."""
     return sum(weight.numel() * weight.element_size() for weight in model.parameters())
+
+
+def _overflows(tokenizer: Any, texts: Sequence[str], most_tokens: int) -> list[bool]:
+    cuts = tokenizer(list(texts), truncation=False, verbose=False)["input_ids"]
+    return [len(ids) > most_tokens for ids in cuts]
 
 
 def _device(job: ModelJob) -> str:
