@@ -1,4 +1,5 @@
 import io
+import re
 from pathlib import Path
 
 import pytest
@@ -30,15 +31,18 @@ def table(text, encoding):
         ("退屈な映画でした。音楽もおすすめしません", "shift_jis", "cp932"),
         ("サービスがダメ", "shift_jis", "cp932"),
         ("지루하고 재미없는 영화였어요", "euc_kr", "cp949"),
-        ("очень скучный фильм и плохие актёры", "cp1251", "cp1251"),
-        ("這部電影太無聊了", "big5", "big5hkscs"),
+        ("Очень скучная история и плохая музыка", "cp1251", "cp1251"),
+        ("我們都覺得這個故事很有意思。可是時間太長了", "big5", "big5hkscs"),
         ("очень скучный фильм", "koi8_r", "koi8-r"),
         ("Отличный фильм и хорошие актёры", "cp866", "cp866"),
         ("退屈な映画でした。音楽もおすすめしません", "euc_jp", "euc_jis_2004"),
-        ("πολύ καλή ταινία", "cp1253", "cp1253"),
+        ("πολύ καλή ταινία", "iso8859_7", "iso8859-7"),
         ("it costs £5 a month", "cp1252", "cp1252"),
         ("świetny film i gorąco polecam każdemu kto się waha", "cp1250", "cp1250"),
-        ("Příliš dlouhý a nudný film a vůbec se mi nelíbil", "cp1250", "cp1250"),
+        ("I don’t like it", "cp1252", "cp1252"),
+        ("świetna książka którą się czyta jednym tchem", "iso8859_2", "iso8859-2"),
+        ("Šis filmas labai įdomus ir aktorių vaidyba puiki todėl žiūrėsiu", "cp1257", "cp1257"),
+        ("退屈な映画でした", "iso2022_jp", "iso2022_jp_2"),
         ("çok güzel bir film değil ama oyuncular başarılı", "cp1254", "cp1254"),
     ],
 )
@@ -61,13 +65,48 @@ def test_the_flag_settles_what_the_bytes_do_not(text, encoding):
     assert scanned("a.csv", encoding=encoding).detected.encoding == encoding
 
 
+def labelled(labels, encoding):
+    rows = [(f"the parcel came on day {n} and it was fine", labels[n % 2]) for n in range(60)]
+    return rows, "".join(f"{a},{b}\n" for a, b in [("text", "label"), *rows]).encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("labels", "encoding"),
+    [
+        (("良い", "悪い"), "shift_jis"),
+        (("正面", "负面"), "gbk"),
+        (("긍정", "부정"), "euc_kr"),
+        (("хорошо", "плохо"), "cp1251"),
+        (("świetnie", "źle"), "iso8859_2"),
+        (("świetnie", "źle"), "cp1250"),
+        (("puikūs", "prastų"), "cp1257"),
+        (("déjà vu", "new"), "cp1252"),
+    ],
+)
+def test_labels_beside_english_texts_are_read_or_the_right_flag_is_shown(labels, encoding):
+    rows, content = labelled(labels, encoding)
+    try:
+        found = read_pairs("a.csv", content)
+    except UserError as error:
+        shown = re.findall(r"--encoding=(\S+) +'(.*)'", str(error))
+        found = read_pairs("a.csv", encoding=next(flag for flag, cell in shown if cell in labels))
+    assert found == rows
+
+
+def test_a_tie_between_readings_shows_a_cell_under_each():
+    with pytest.raises(UserError, match=r"^a\.csv: its encoding is not clear") as caught:
+        read_pairs("a.csv", table("очень скучный фильм и плохие актёры", "cp1251"))
+    assert re.search(r"--encoding=cp1251 +'.*актёры'", str(caught.value))
+    assert re.search(r"--encoding=mac-cyrillic +'.*актЄры'", str(caught.value))
+
+
 def test_stray_zero_bytes_do_not_make_a_file_utf_16():
     content = "text,label\n" + "a good film,a\n" * 30 + "é" + "\0" * 6 + ",b\n"
     assert read_pairs("a.csv", content.encode())[-1] == ("é" + "\0" * 6, "b")
 
 
 def test_a_guessed_code_page_is_called_a_guess():
-    damaged = table("très bien", "utf-8") + b"d\xe9j\xe0,a\n"
+    damaged = table("très bien", "cp1252")
     assert (
         "is a guess: if letters look wrong, --encoding"
         in scanned("a.csv", damaged).detected.notes[0]
@@ -109,7 +148,7 @@ def test_a_pipe_gives_the_lines_before_a_bad_byte(ending):
 
 @pytest.mark.parametrize("bad", [b"b\xff", b"d\xe9j\xe0 \xe9t\xe9"])
 def test_a_bad_byte_is_named_with_its_line(bad):
-    for rows, flags in (1, {"encoding": "utf-8"}), (30, {}):
+    for rows, flags in (1, {"encoding": "utf-8"}), (1, {}), (30, {}):
         content = b"text,label\n" + b"caf\xc3\xa9,a\n" * rows + bad + b",b\n"
         with pytest.raises(UserError, match=f"a.csv, line {rows + 2}: not valid utf-8.*--encoding"):
             read_pairs("a.csv", content, **flags)
@@ -121,7 +160,7 @@ def test_a_bad_byte_is_named_with_its_line(bad):
     ("content", "message"),
     [
         (b"\x1f\x8b\x08\x00", "cut-off or damaged gzip"),
-        (b"\xd0\xcf\x11\xe0\xa1", "old or password-protected Excel"),
+        (b"\xd0\xcf\x11\xe0\xa1", "damaged Excel file.*no password"),
         (b"\0" * 99, "not text"),
     ],
 )

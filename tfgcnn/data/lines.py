@@ -46,7 +46,7 @@ class TextInput:
             return self._encoding or "utf-8"
         with open_unpacked(self.name) as file:
             check_is_text(file, self.name)
-            return self._encoding or file_encoding(file)
+            return self._encoding or file_encoding(file, self.name)
 
     @functools.cached_property
     def head(self) -> list[str]:
