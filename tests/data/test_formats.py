@@ -116,10 +116,6 @@ def test_damaged_binary_files_are_named():
     for name, kind in (("a.parquet", "Parquet"), (workbook(Data=REVIEWS), "Excel")):
         with pytest.raises(UserError, match=f"{name} is a cut-off or damaged {kind} file"):
             read_pairs(name, Path(name).read_bytes()[:-99])
-    with zipfile.ZipFile("a.zip", "w") as archive:
-        archive.writestr("a.csv", "text,label")
-    with pytest.raises(UserError, match="Unpack it"):
-        read_pairs("a.zip")
 
 
 @pytest.mark.parametrize(

@@ -41,15 +41,12 @@ def excel_of_xml(rows, strings=""):
     """Has the header text,label, and then these rows and shared strings."""
     with zipfile.ZipFile(excel([["text", "label"]])) as archive:
         parts = {name: archive.read(name).decode() for name in archive.namelist()}
-    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
-    for name, end, added in (
-        ("xl/worksheets/sheet1.xml", "</sheetData>", rows),
-        ("[Content_Types].xml", "</Types>", f'<Override PartName="/s.xml" ContentType="{kind}"/>'),
-    ):
-        parts[name] = parts[name].replace(end, added + end)
-    types = parts["[Content_Types].xml"]
-    parts["[Content_Types].xml"] = types.replace("/xl/sharedStrings.xml", "/s.xml")
-    parts["s.xml"] = f'<sst xmlns="{openpyxl.xml.constants.SHEET_MAIN_NS}">{strings}</sst>'
+    sheet, main = "xl/worksheets/sheet1.xml", openpyxl.xml.constants.SHEET_MAIN_NS
+    header = "".join(f'<c t="inlineStr"><is><t>{name}</t></is></c>' for name in ("text", "label"))
+    parts[sheet] = (
+        f'<worksheet xmlns="{main}"><sheetData><row>{header}</row>{rows}</sheetData></worksheet>'
+    )
+    parts["xl/sharedStrings.xml"] = f'<sst xmlns="{main}">{strings}</sst>'
     with zipfile.ZipFile("a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in parts.items():
             archive.writestr(name, content)
@@ -152,9 +149,11 @@ SHARED = '<row><c t="s"><v>0</v></c><c><v>1</v></c></row>'
         (SHARED * ROWS, f"<si><t>{LONG}</t></si>"),
         ("", "<si/>" * 10**5),
         (f"<row>{'<c/>' * 10**5}</row>", ""),
-        ('<row r="999999999"><c><v>1</v></c></row>', ""),
+        ('<row r="999999"><c><v>1</v></c></row>', ""),
+        ('<row r="999999"><c r="XFD999999"><v>1</v></c></row>', ""),
+        ('<row r="999999"><c><f>A1</f></c></row>', ""),
     ],
-    ids=["a shared string", "empty strings", "empty cells", "a far row"],
+    ids=["a shared string", "empty strings", "empty cells", "a far row", "a far cell", "a formula"],
 )
 def test_excel_is_measured_as_it_unpacks(rows, strings, low_limits):
     with pytest.raises(UserError, match=r"^a\.xlsx unpacks to over"):

@@ -1,4 +1,4 @@
-"""Running text for a language model: a file, a folder or a glob of shards, plain or gzipped."""
+"""Running text for a language model: a file, a folder or a glob of shards, compressed or not."""
 
 import dataclasses
 import functools

@@ -1,28 +1,36 @@
-"""Opening a file's bytes, gzipped or not."""
+"""Opening a file's bytes, compressed or not."""
 
 import contextlib
-import gzip
 import io
 import os
 import re
+import shutil
 import stat
-import zlib
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data import limits
+from tfgcnn.data.compression import ZIP, codec_of, decompressed
+
+# The first bytes of the binary formats.
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+PARQUET = b"PAR1\x15"
+ARROW_FILE, ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"
 
 _START_BYTES = 512
+_BINARY = {
+    ZIP: "zip or Excel",
+    OLD_EXCEL: "Excel",
+    PARQUET: "Parquet",
+    ARROW_FILE: "Arrow",
+    ARROW_STREAM: "Arrow",
+}
 _NOT_TEXT = {
-    rb"PK\x03\x04": "zip",
-    rb"PAR1\x15": "Parquet",
-    rb"\xd0\xcf\x11\xe0": "old or password-protected Excel",
-    rb"\x1f\x8b": "twice gzipped",
-    rb"BZh\d1AY": "bzip2",
-    rb"\xfd7zXZ": "xz",
-    rb"\x28\xb5\x2f\xfd": "Zstandard",
+    **{re.escape(magic): kind for magic, kind in _BINARY.items()},
+    rb"7z\xbc\xaf": "7-Zip",
+    rb"Rar!\x1a": "RAR",
     rb"%PDF-": "PDF",
     rb"(?s:.{257})ustar[\0 ]": "tar",
     rb"(?s:.*)\0{8}": "binary",
@@ -49,13 +57,26 @@ def is_pipe(path: str) -> bool:
 
 @contextlib.contextmanager
 def open_unpacked(path: str) -> Iterator[io.BufferedReader]:
-    """For a file that will be read more than once. Its bytes say if it is gzipped, not its name."""
+    """For a file that will be read more than once. Its bytes say how it is compressed."""
     with _open_file(path) as file:
-        yield unpacked(file, path, os.fstat(file.fileno()).st_size)
+        yield decompressed(file, path, os.fstat(file.fileno()).st_size)
+
+
+@contextlib.contextmanager
+def open_seekable(path: str) -> Iterator[io.BufferedReader]:
+    """For a binary format. A compressed file is unpacked into a temporary one."""
+    with open_unpacked(path) as file:
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            yield cast(io.BufferedReader, copy)
 
 
 def first_bytes(path: str) -> bytes:
-    with _open_file(path) as file:
+    with open_unpacked(path) as file:
         return file.read(_START_BYTES)
 
 
@@ -67,45 +88,21 @@ def _open_file(path: str) -> io.BufferedReader:
 
 def unpacked(file: io.BufferedReader, name: str, size: int | None) -> io.BufferedReader:
     """`size` is that of the file, or None for a pipe, which may go on for ever."""
-    zipped = file.peek(2).startswith(b"\x1f\x8b")
-    return io.BufferedReader(_Gunzipped(file, name, size), 1 << 16) if zipped else file
+    stream = decompressed(file, name, size)
+    if size is None:
+        start = stream.peek(_START_BYTES)
+        for magic, kind in _BINARY.items():
+            if start.startswith(magic):
+                raise UserError(f"{name} is {kind}, which a pipe cannot carry. Give a file's path.")
+    return stream
 
 
 def check_is_text(file: io.BufferedReader, name: str) -> None:
     start = file.peek(_START_BYTES)[:_START_BYTES]
+    if codec_of(start):
+        raise UserError(f"{name} is compressed twice. Unpack it first.")
     for magic, kind in _NOT_TEXT.items():
         if re.match(magic, start):
             raise UserError(
                 f"{name} is not text: its format is {kind}. Unpack it, or save it as CSV or text."
             )
-
-
-def check_unpacked_size(name: str, packed: int, size: int) -> None:
-    if size > max(limits.UNPACKED_BYTES, limits.UNPACKED_RATIO * packed):
-        raise UserError(
-            f"{name} unpacks to over {limits.UNPACKED_BYTES >> 20} MB and over "
-            f"{limits.UNPACKED_RATIO} times its size, which real text does not. "
-            "If it is sound, save it as an uncompressed text file."
-        )
-
-
-class _Gunzipped(io.RawIOBase):
-    """`gzip.open`, with a limit on the unpacked size and a message for damage."""
-
-    def __init__(self, file: io.BufferedReader, name: str, size: int | None) -> None:
-        self._zipped, self._name, self._size = gzip.open(file), name, size  # noqa: SIM115
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            count = self._zipped.readinto1(buffer)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise UserError(
-                f"{self._name} is a cut-off or damaged gzip file ({error}). "
-                "Copy or compress it again."
-            ) from None
-        if self._size is not None:
-            check_unpacked_size(self._name, self._size, self._zipped.tell())
-        return count

@@ -1,18 +1,17 @@
 """From a path, a folder or a glob to the files that it stands for."""
 
+import contextlib
 import glob
 import os
 import re
+import zipfile
 from pathlib import Path
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
+from tfgcnn.data.compression import only_member
+from tfgcnn.data.file_names import is_data, without_compression_suffix
 
-# What systems, archivers and publishers put beside the data.
-_NOT_DATA = re.compile(
-    r"\..*|~\$.*|__MACOSX|_SUCCESS|_(committed|started)_\d+|_(common_)?metadata|Thumbs\.db|desktop\.ini"
-    r"|((?i:readme)|LICEN[CS]E)(\.md|\.txt)?"
-)
 _BACKUP = re.compile(
     r".*(~|\.(bak|backup|orig|swp|tmp|crdownload)|\.\w+\.(old|part|save))|#.*#", re.I
 )
@@ -27,8 +26,7 @@ def shard_names(path: str) -> list[str]:
     if _exists(path) and Path(path).is_dir():
         # Unlike rglob, this follows links to folders.
         found = _matches(f"{glob.escape(path)}/**", include_hidden=True)
-        inside = {name: Path(name).relative_to(path) for name in found}
-        left_out = {name for name in found if any(map(_NOT_DATA.fullmatch, inside[name].parts))}
+        left_out = {name for name in found if not _is_shard(Path(name), path)}
         names = leave_out(path, found, left_out, "not data")
     elif glob.escape(path) == path or _exists(path):
         return [path]
@@ -69,8 +67,19 @@ def is_there(path: str) -> bool:
 
 
 def suffix_of(path: str) -> str:
-    """In lower case, and under any .gz."""
-    return Path(path.lower().removesuffix(".gz")).suffix
+    """In lower case, and under any suffix of compression. A zip file has that of its content."""
+    if path.lower().endswith(".zip") and Path(path).is_file():
+        # Reading the file explains any fault.
+        with contextlib.suppress(Exception), zipfile.ZipFile(path) as archive:
+            member = only_member(archive, path)
+            if member and Path(member.filename).suffix:
+                path = member.filename
+    return Path(without_compression_suffix(path.lower())).suffix
+
+
+def _is_shard(file: Path, folder: str) -> bool:
+    is_hugging_faces = file.name == "state.json" and file.with_name("dataset_info.json").exists()
+    return is_data(file.relative_to(folder)) and not is_hugging_faces
 
 
 def _exists(path: str) -> bool:

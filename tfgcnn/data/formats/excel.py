@@ -1,4 +1,4 @@
-"""Excel workbooks (.xlsx), through openpyxl."""
+"""Workbooks (.xlsx, .xls and .ods): choosing the sheet, and finding its table."""
 
 import dataclasses
 import functools
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
 from tfgcnn.data.columns import Columns, find_columns
-from tfgcnn.data.formats.excel_cells import Unsaved, sheet_cells, workbook
+from tfgcnn.data.formats.excel_cells import Unsaved, read_workbook, with_empty_rows
 from tfgcnn.data.header import find_layout, grid_table, named_layout
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.table import Cells, ReadOptions, Table, first_rows
@@ -16,10 +16,10 @@ from tfgcnn.data.table import Cells, ReadOptions, Table, first_rows
 def read(source: TextInput, options: ReadOptions) -> Table:
     """Takes the one visible sheet that has data, or the one among several with known columns."""
     path = source.name
-    with workbook(path) as book:
-        shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        samples = {sheet.title: _even(first_rows(sheet_cells(path, sheet))) for sheet in shown}
-    samples = {title: sample for title, sample in samples.items() if sample}
+    kind, sheets = read_workbook(path)
+    samples = {
+        title: _even(first_rows(with_empty_rows(rows))) for title, rows in sheets.items() if rows
+    }
     titles = list(samples)
     if len(titles) > 1:
         titles = _likely_sheets(path, samples, options)
@@ -35,8 +35,9 @@ def read(source: TextInput, options: ReadOptions) -> Table:
     try:
         layout = find_layout(path, sample, options)
         grid = functools.partial(_grid, path, titles[0], len(layout.header))
-        notes += [f"Row {unsaved} has a formula with no saved value."] * bool(unsaved)
-        table = grid_table(path, ("xlsx", None), layout, sample, grid, notes)
+        if unsaved:
+            notes.append(f"Row {unsaved} has a formula with no saved value.")
+        table = grid_table(path, (kind, None), layout, sample, grid, notes)
         if unsaved:
             Columns(table, options)
     except UserError as error:
@@ -82,9 +83,8 @@ def _likely_sheets(path: str, samples: dict[str, list[Cells]], options: ReadOpti
 
 
 def _grid(path: str, title: str, width: int) -> Iterator[Cells]:
-    with workbook(path) as book:
-        for number, cells in sheet_cells(path, book[title]):
-            yield number, cells + [""] * (width - len(cells))
+    for number, cells in with_empty_rows(read_workbook(path).sheets.get(title, [])):
+        yield number, cells + [""] * (width - len(cells))
 
 
 def _even(sample: list[Cells]) -> list[Cells]:

@@ -1,94 +1,155 @@
-"""Opening a workbook and reading a sheet's cells, within the limit on what they unpack to."""
+"""A workbook's sheets as rows of text cells, within the limit on what they unpack to."""
 
-import contextlib
 import functools
-import warnings
+import pickle
+import re
+import subprocess
+import sys
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
+from xml.etree import ElementTree
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.opening import check_unpacked_size, open_bytes
+from tfgcnn.data.compression import ZIP, check_unpacked_size, most_unpacked, too_large
+from tfgcnn.data.formats import excel_process
+from tfgcnn.data.opening import open_seekable
 from tfgcnn.data.table import Cells, as_cell
 
 _TAG_BYTES = 32  # An XML element takes far more memory than its few characters.
+_PYTHON_BYTES = 1 << 27
+_FORMULA = re.compile(rb"[<:]f[\s/>]")
+_OUT_OF_MEMORY = re.compile("memory allocation|MemoryError|Cell limit exceeded")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError)
+
+Place = tuple[int, int]  # A row and a column, from 1.
 
 
 class Unsaved(str):
     """The empty cell of a formula whose value is not in the file."""
 
 
-def _parsed_rows(sheet: Any) -> Iterator[tuple[int, list[dict[str, Any]]]]:
-    """Uses openpyxl's own parser, since its reader gives a formula or its value but never both."""
-    from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+class Workbook(NamedTuple):
+    """`sheets` has the full rows of each visible sheet, by its title."""
 
-    class Parser(WorkSheetParser):
-        def parse_cell(self, element: Any) -> Any:
-            cell: Any = super().parse_cell(element)
-            if cell["data_type"] == "e":  # An error, such as #N/A, is no value.
-                cell["value"] = None
-            elif cell["value"] is None and element.find(FORMULA_TAG) is not None:
-                is_empty_text = cell["data_type"] == "str" and element.find(VALUE_TAG) is not None
-                cell["value"] = None if is_empty_text else Unsaved()
-            return cell
-
-    book = sheet.parent
-    with sheet._get_source() as source:
-        yield from Parser(
-            source, sheet._shared_strings, data_only=True, epoch=book.epoch,
-            date_formats=book._date_formats, timedelta_formats=book._timedelta_formats,
-        ).parse()  # fmt: skip
+    format: str
+    sheets: dict[str, list[Cells]]
 
 
-def sheet_cells(path: str, sheet: Any) -> Iterator[Cells]:
-    """Leaves out the empty rows after the last full one, of which a sheet can have a million."""
-    from openpyxl.utils.escape import unescape
-
-    packed, last, size = Path(path).stat().st_size, 0, 0
-    for number, row in _parsed_rows(sheet):
-        found = {one["column"]: as_cell(one["value"]) for one in row if one["value"] is not None}
+def read_workbook(path: str) -> Workbook:
+    packed = Path(path).stat().st_size
+    with open_seekable(path) as file:
+        kind, unsaved = "xls", {}
+        if file.peek(len(ZIP)).startswith(ZIP):
+            try:
+                archive = zipfile.ZipFile(file)
+                kind = "ods" if "content.xml" in archive.namelist() else "xlsx"
+                unsaved = _unsaved_formulas(archive, _check_parts(path, packed, archive))
+            except (*_DAMAGE, KeyError, ValueError) as error:
+                raise _damaged(path, str(error)) from None
+        file.seek(0)
+        values = _calamine(path, file.read(), packed)
+    sheets, size = {}, 0
+    for title, rows in values.items():
+        cells = {number: list(map(as_cell, row)) for number, row in rows}
+        places = unsaved.get(title, [])
         # A shared string counts at each use, and so do the gaps between cells and rows.
-        size += sum(map(len, found.values())) + max(found, default=0)
-        check_unpacked_size(path, packed, size + 2 * _TAG_BYTES * number)
-        if number > last and any(cell.strip() or type(cell) is Unsaved for cell in found.values()):
-            cells = [""] * max(found)
-            for column, cell in found.items():
-                cells[column - 1] = unescape(cell)
-            yield from ((empty, []) for empty in range(last + 1, number))
-            yield number, cells
-            last = number
+        size += sum(len(row) + sum(map(len, row)) for row in cells.values())
+        size += sum(column for _, column in places)
+        size += 2 * _TAG_BYTES * max([0, *cells, *(number for number, _ in places)])
+        check_unpacked_size(path, packed, size)
+        for number, column in places:
+            row = cells.setdefault(number, [])
+            row += [""] * (column - len(row))
+            row[column - 1] = Unsaved()
+        sheets[title] = [(number, row) for number, row in sorted(cells.items()) if _is_full(row)]
+    return Workbook(kind, sheets)
 
 
-@contextlib.contextmanager
-def workbook(path: str) -> Iterator[Any]:
-    import openpyxl
-
-    with open_bytes(path) as file:
-        try:
-            _check_parts(path, zipfile.ZipFile(file))
-            with warnings.catch_warnings(action="ignore"):  # Of styles that it does not know.
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            yield book
-        except UserError:
-            raise
-        except MemoryError:
-            raise UserError(
-                f"{path} unpacks to more than fits in memory. Save it as CSV."
-            ) from None
-        except Exception as error:  # Damage comes up as nearly any kind of error.
-            raise UserError(
-                f"{path} is a cut-off or damaged Excel file ({error!s:.100}). Save it again."
-            ) from None
+def with_empty_rows(rows: list[Cells]) -> Iterator[Cells]:
+    """Fills the gaps before the last full row."""
+    last = 0
+    for number, cells in rows:
+        yield from ((empty, []) for empty in range(last + 1, number))
+        yield number, cells
+        last = number
 
 
-def _check_parts(path: str, archive: zipfile.ZipFile) -> None:
-    parts, packed = archive.infolist(), Path(path).stat().st_size
-    if not any(part.filename.startswith("xl/") for part in parts):
-        raise UserError(f"{path} is a zip file but not .xlsx. Unpack it, or save it as CSV.")
-    check_unpacked_size(path, packed, size := sum(part.file_size for part in parts))
-    for part in parts:
+def _is_full(row: list[str]) -> bool:
+    return any(cell.strip() or type(cell) is Unsaved for cell in row)
+
+
+def _calamine(path: str, content: bytes, packed: int) -> dict[str, list[tuple[int, list[Any]]]]:
+    # Each value is held twice, by calamine and by Python.
+    cap = 2 * most_unpacked(packed) + _PYTHON_BYTES
+    command = [sys.executable, "-P", excel_process.__file__, str(cap)]
+    done = subprocess.run(command, input=content, capture_output=True, check=False)
+    is_explained = done.returncode == excel_process.DAMAGED
+    reason = (done.stdout if is_explained else done.stderr).decode(errors="replace").strip()
+    if _OUT_OF_MEMORY.search(reason):
+        raise too_large(path)
+    if is_explained:
+        raise _damaged(path, reason)
+    if done.returncode:
+        last_line = reason.rpartition("\n")[2] or "its reader was killed"
+        raise UserError(f"Cannot read {path}: {last_line}. Save it as CSV.")
+    return pickle.loads(done.stdout)
+
+
+def _damaged(path: str, reason: str) -> UserError:
+    return UserError(
+        f"{path} is a cut-off or damaged Excel file ({reason:.100}). "
+        "Save it again, with no password."
+    )
+
+
+def _check_parts(path: str, packed: int, archive: zipfile.ZipFile) -> set[str]:
+    """Refuses an archive that is over the limit. Returns the parts that may have formulas."""
+    size = sum(part.file_size for part in archive.infolist())
+    check_unpacked_size(path, packed, size)
+    with_formulas = set()
+    for part in archive.infolist():
         with archive.open(part) as file:
+            end = b""
             for block in iter(functools.partial(file.read, 1 << 20), b""):
                 size += _TAG_BYTES * block.count(b"<")
                 check_unpacked_size(path, packed, size)
+                if _FORMULA.search(end + block):
+                    with_formulas.add(part.filename)
+                end = block[-2:]
+    return with_formulas
+
+
+def _unsaved_formulas(archive: zipfile.ZipFile, parts: set[str]) -> dict[str, list[Place]]:
+    """For each sheet of an .xlsx file. calamine cannot tell such a cell from an empty one."""
+    if not parts or "xl/workbook.xml" not in archive.namelist():
+        return {}
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    found = {}
+    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("*/{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        part = "xl/" + targets[link].removeprefix("/").removeprefix("xl/")
+        if part in parts:
+            with archive.open(part) as file:
+                found[sheet.attrib["name"]] = list(_unsaved_in(file))
+    return found
+
+
+def _unsaved_in(sheet: IO[bytes]) -> Iterator[Place]:
+    from openpyxl.utils import coordinate_to_tuple
+
+    number = 0
+    for _, row in ElementTree.iterparse(sheet):
+        if not row.tag.endswith("}row"):
+            continue
+        number, column = int(row.get("r", number + 1)), 0
+        for cell in row:
+            column = coordinate_to_tuple(cell.attrib["r"])[1] if cell.get("r") else column + 1
+            value = cell.findtext("{*}v")
+            is_saved = value or (value == "" and cell.get("t") == "str")
+            if cell.find("{*}f") is not None and not is_saved and cell.find("{*}is") is None:
+                yield number, column
+        row.clear()

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.data.formats.arrow_cells import NOT_IN_PYTHON, batch_table
 from tfgcnn.data.lines import TextInput
-from tfgcnn.data.opening import open_bytes
-from tfgcnn.data.table import Cells, ReadOptions, Table, as_cell, first_rows
+from tfgcnn.data.opening import open_seekable
+from tfgcnn.data.table import ReadOptions, Table
 
 _BATCH_ROWS, _BATCH_BYTES = 1024, 1 << 24
-_NOT_IN_PYTHON = (OverflowError, ValueError, KeyError)  # The last is for an unknown time zone.
 
 
 def read(source: TextInput, options: ReadOptions) -> Table:
@@ -19,19 +19,15 @@ def read(source: TextInput, options: ReadOptions) -> Table:
 
     path = source.name
     with _opened(path) as (raw, file):
-        header = list(file.schema_arrow.names)
+        schema = file.schema_arrow
         widest = widest_row(path, raw, Path(path).stat().st_size)
     at_once = max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(widest, 1)))
 
-    def rows() -> Iterator[Cells]:
+    def batches() -> Iterator[Any]:
         with _opened(path) as (_, file):
-            number = 1
-            for batch in file.iter_batches(at_once, use_threads=False):
-                columns = [map(as_cell, _values(column)) for column in batch.columns]
-                yield from enumerate(map(list, zip(*columns, strict=True)), number)
-                number += batch.num_rows
+            yield from file.iter_batches(at_once, use_threads=False)
 
-    return Table(path, "parquet", None, header, [cells for _, cells in first_rows(rows())], rows)
+    return batch_table(path, "parquet", schema, batches)
 
 
 def in_slices(path: str) -> Callable[[int], list[Any]]:
@@ -78,36 +74,13 @@ def writer(
         yield lambda columns: opened.write_table(pyarrow.Table.from_arrays(columns, schema=schema))
 
 
-def _values(column: Any) -> list[Any]:
-    try:
-        return column.to_pylist()
-    except _NOT_IN_PYTHON:
-        return list(map(_value, column))
-
-
-def _value(scalar: Any) -> Any:
-    """A time that Python cannot hold, such as one after the year 9999, is written out."""
-    import pyarrow
-
-    try:
-        return scalar.as_py()
-    except _NOT_IN_PYTHON:
-        if pyarrow.types.is_temporal(scalar.type):
-            return str(pyarrow.repeat(scalar, 1).to_numpy(zero_copy_only=False)[0])
-        if pyarrow.types.is_struct(scalar.type):
-            return {field.name: _value(scalar[n]) for n, field in enumerate(scalar.type)}
-        if pyarrow.types.is_nested(scalar.type):
-            return _values(scalar.values)
-        raise
-
-
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[tuple[Any, Any]]:
     """pyarrow gets the open file, since it cannot open every path."""
     import pyarrow
     import pyarrow.parquet
 
-    with open_bytes(path) as raw:
+    with open_seekable(path) as raw:
         try:
             # In nanoseconds, Spark's dates after the year 2262 would wrap round.
             file = pyarrow.parquet.ParquetFile(
@@ -121,7 +94,7 @@ def _opened(path: str) -> Iterator[tuple[Any, Any]]:
                 f"{path} unpacks to more than fits in memory. Write it with shorter cells or "
                 "smaller pages, or save it as an uncompressed text file."
             ) from None
-        except (pyarrow.ArrowException, OSError, *_NOT_IN_PYTHON) as error:
+        except (pyarrow.ArrowException, OSError, *NOT_IN_PYTHON) as error:
             raise UserError(
                 f"{path} is a cut-off or damaged Parquet file ({error!s:.100}). Write it again."
             ) from None

@@ -3,10 +3,21 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from tfgcnn.data.formats import arff, delimited, excel, json_rows, markdown, parquet, plain, rasa
-from tfgcnn.data.formats.exports import doccano, label_studio, prodigy, reviewed, spacy
+from tfgcnn.data.compression import ZIP
+from tfgcnn.data.formats import (
+    arff,
+    arrow,
+    delimited,
+    excel,
+    json_rows,
+    markdown,
+    parquet,
+    plain,
+    rasa,
+)
+from tfgcnn.data.formats.exports import EXPORTS
 from tfgcnn.data.lines import TextInput
-from tfgcnn.data.opening import first_bytes
+from tfgcnn.data.opening import ARROW_FILE, ARROW_STREAM, OLD_EXCEL, PARQUET, first_bytes
 from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import ReadOptions, Table
 
@@ -16,35 +27,27 @@ class Reader(NamedTuple):
 
     Attributes:
         suffixes: those that mark a file as a table, and not as running text.
-        magic: the bytes that start every file of a binary format. Empty for a text format.
+        magic: the ways in which a file of a binary format can start. Empty for a text format.
         read: returns None for an input in another format. A binary format opens the input's `name`.
     """
 
     suffixes: Collection[str]
-    magic: bytes
+    magic: tuple[bytes, ...]
     read: Callable[[TextInput, ReadOptions], Table | None]
 
 
 # In the order in which they are tried. What none of them takes is one text a line.
 READERS = (
-    Reader((".xlsx",), b"PK\x03\x04", excel.read),
-    Reader((".parquet",), b"PAR1\x15", parquet.read),
-    Reader(json_rows.SUFFIXES, b"", json_rows.read),
-    Reader((), b"", rasa.read),
-    Reader((), b"", arff.read),
-    Reader((), b"", markdown.read),
-    Reader((), b"", plain.read_fasttext),
-    Reader((), b"", plain.read_pairs),
-    Reader(delimited.SUFFIXES, b"", delimited.read),
-)
-# A labelling tool writes any of those formats. The first of these that knows a table rewrites it.
-EXPORTS = (
-    reviewed.read,
-    label_studio.read_tasks,
-    label_studio.read_flat,
-    prodigy.read,
-    spacy.read,
-    doccano.read,
+    Reader((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (ZIP, OLD_EXCEL), excel.read),
+    Reader((".parquet",), (PARQUET,), parquet.read),
+    Reader((".arrow", ".arrows", ".feather"), (ARROW_FILE, ARROW_STREAM), arrow.read),
+    Reader(json_rows.SUFFIXES, (), json_rows.read),
+    Reader((), (), rasa.read),
+    Reader((), (), arff.read),
+    Reader((), (), markdown.read),
+    Reader((), (), plain.read_fasttext),
+    Reader((), (), plain.read_pairs),
+    Reader(delimited.SUFFIXES, (), delimited.read),
 )
 
 

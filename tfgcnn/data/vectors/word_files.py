@@ -28,8 +28,6 @@ class WordFile:
             after = file.read(1 << 16)
         if first.startswith(_FASTTEXT_MODEL):
             raise UserError(f"{path} is a whole fastText model. Give its .vec file instead.")
-        if first.startswith(b"PK\x03\x04"):
-            raise UserError(f"{path} is a zip file. Unpack it, and give the file of vectors in it.")
         header = _HEADER.fullmatch(first)
         self._promised = int(header[1]) if header else None
         self.channels = int(header[2]) if header else _trailing_numbers(first)
