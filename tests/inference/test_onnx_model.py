@@ -118,6 +118,43 @@ sys.exit(os.wait()[1] != 0)
     assert subprocess.run([sys.executable, "-c", program, onnx_path], cwd=ROOT).returncode == 0
 
 
+FORK_DURING_A_CALL = """
+import os, signal, sys, threading
+from tfgcnn import lite
+from tfgcnn.inference.runtime import onnxruntime
+
+path, method = sys.argv[1:]
+really = getattr(onnxruntime.InferenceSession, method)
+inside, forking, native_lock = threading.Event(), threading.Event(), threading.Lock()
+
+def holding_a_lock(*arguments, **options):
+    with native_lock:
+        inside.set()
+        forking.wait()
+        return really(*arguments, **options)
+
+def ask():
+    return lite.load(path).predict(["a great film"])
+
+setattr(onnxruntime.InferenceSession, method, holding_a_lock)
+os.register_at_fork(before=forking.set)
+threading.Thread(target=ask).start()
+inside.wait()
+signal.alarm(60)
+if not os.fork():
+    signal.alarm(60)
+    os._exit(native_lock.locked() or len(ask()) != 1)
+sys.exit(os.wait()[1] != 0 or len(ask()) != 1)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="There is no fork.")
+@pytest.mark.parametrize("method", ["__init__", "run"])
+def test_a_fork_inherits_no_lock_of_another_threads_call(onnx_path, method):
+    command = [sys.executable, "-c", FORK_DURING_A_CALL, onnx_path, method]
+    assert subprocess.run(command, cwd=ROOT).returncode == 0
+
+
 def test_a_pickle_holds_the_model(onnx_path):
     model = OnnxModel(shutil.copy(onnx_path, "model.onnx"))
     Path("model.onnx").unlink()

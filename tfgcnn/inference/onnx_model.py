@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from ..base.errors import UserError
+from .forks import forks_delayed
 from .onnx_file import ROLES_KEY, OnnxFile
 from .roles import RoleTable
+from .runtime import onnxruntime
 
 Outputs = dict[str, np.ndarray]
 
@@ -100,8 +101,7 @@ class OnnxModel:
             if len(joined) > _CHUNK_BYTES:  # Only a text on its own can be.
                 return self._long_row([side[0] for side in sides])
             inputs[text], inputs[text_lengths] = np.frombuffer(joined, np.uint8), sizes
-        scores, truncated = self._session.run(self._names, inputs)
-        return {self._names[0]: scores, "truncated": truncated}
+        return self._run(inputs)
 
     def _long_row(self, texts: Sequence[bytes]) -> Outputs:
         """The graph's memory grows with the bytes that it is given, even those past max_length."""
@@ -125,7 +125,12 @@ class OnnxModel:
         for (name, lengths), text in zip(_INPUTS, texts, strict=False):
             inputs[name] = np.frombuffer(text, np.uint8)
             inputs[lengths] = np.array([len(text)], np.int64)
-        return dict(zip(self._names, self._session.run(self._names, inputs), strict=True))
+        return self._run(inputs)
+
+    def _run(self, inputs: dict[str, np.ndarray]) -> Outputs:
+        with forks_delayed():
+            scores, truncated = self._session.run(self._names, inputs)
+        return {self._names[0]: scores, "truncated": truncated}
 
 
 def _session(file: OnnxFile) -> onnxruntime.InferenceSession:
@@ -138,7 +143,8 @@ def _session(file: OnnxFile) -> onnxruntime.InferenceSession:
 
     def start(source: str | bytes) -> onnxruntime.InferenceSession:
         providers = ["CPUExecutionProvider"]
-        return onnxruntime.InferenceSession(source, options, providers, enable_fallback=False)
+        with forks_delayed():
+            return onnxruntime.InferenceSession(source, options, providers, enable_fallback=False)
 
     # From a path it needs half the memory. But it cannot open every name, and by now the path
     # may lead to a file that nobody has checked.
