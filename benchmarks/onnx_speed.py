@@ -19,12 +19,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from benchmarks import contenders, peers, turns
 from benchmarks.prediction_speed import exported, probabilities, trained
 from benchmarks.turns import Predict
 from tfgcnn.base import tf_setup
+from tfgcnn.inference.runtime import onnxruntime
 
 _FILES = "ONNX", "--cascade", "--quantize"
 _ON_TOKENS = "fastText, given tokens"

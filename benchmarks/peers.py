@@ -160,11 +160,12 @@ def _cross_validated(
 
 def minilm(train: Rows, scratch: Path, threads: int = 1, search: bool = True) -> Trained:
     """Frozen, mean-pooled and normalised, under a logistic regression."""
-    import onnxruntime
     from huggingface_hub import hf_hub_download
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GridSearchCV, KFold
     from tokenizers import Tokenizer
+
+    from tfgcnn.inference.runtime import onnxruntime
 
     weights = hf_hub_download(_MINILM_IN_ONNX, "onnx/model.onnx")
     tokenizer = Tokenizer.from_file(hf_hub_download(_MINILM_IN_ONNX, "tokenizer.json"))

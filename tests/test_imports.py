@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import importlib.util
+import re
 import subprocess
 import sys
 
@@ -113,6 +114,37 @@ def test_the_light_package_needs_only_its_own_files_numpy_and_onnxruntime(graph)
     assert all(map(is_lite, needed & MODULES.keys()))
     libraries = {name.partition(".")[0] for name in needed - MODULES.keys()}
     assert libraries - sys.stdlib_module_names == {"numpy", "onnxruntime"}
+
+
+def test_one_module_imports_onnxruntime():
+    """The one that turns its telemetry off."""
+    statement = re.compile(r"^\s*(import|from) onnxruntime\b", re.MULTILINE)
+    folders = "tfgcnn", "flags", "benchmarks", "examples", "tests"
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    importers = [path for path in paths if statement.search(path.read_text("utf-8"))]
+    assert importers == [MODULES["tfgcnn.inference.runtime"]]
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "1"), ("0", "0")])
+def test_telemetry_is_off_before_onnxruntime_loads_unless_the_user_chose(
+    monkeypatch, given, expected
+):
+    program = """
+import os, sys
+
+class StopBeforeLoading:
+    def find_spec(name, *_):
+        if name == "onnxruntime":
+            sys.exit(f"saw {os.environ.get('ORT_DISABLE_TELEMETRY')}")
+
+sys.meta_path.insert(0, StopBeforeLoading)
+import tfgcnn.lite
+"""
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    if given is not None:
+        monkeypatch.setenv("ORT_DISABLE_TELEMETRY", given)
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    assert done.stderr == f"saw {expected}\n"
 
 
 def test_there_is_no_circle_even_inside_a_folder(graph):

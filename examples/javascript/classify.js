@@ -3,8 +3,11 @@
 
 import { readFile } from "node:fs/promises";
 import { text } from "node:stream/consumers";
-import ort from "onnxruntime-node";
 import { load } from "./classifier.js";
+
+// onnxruntime reports to Microsoft unless this is set before it loads, so the import comes after.
+process.env.ORT_DISABLE_TELEMETRY ??= "1";
+const { default: ort } = await import("onnxruntime-node");
 
 const BATCH_SIZE = 256;
 

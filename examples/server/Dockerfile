@@ -19,6 +19,8 @@ RUN /opt/venv/bin/pip install --no-cache-dir --no-deps .
 
 FROM python:3.11-slim
 COPY --from=build /opt/venv /opt/venv
+# onnxruntime would otherwise report to Microsoft.
+ENV ORT_DISABLE_TELEMETRY=1
 # The user `nobody`, by number so that Kubernetes can tell that it is not root.
 USER 65534:65534
 EXPOSE 8501

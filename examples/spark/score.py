@@ -2,7 +2,8 @@
 
     spark-submit score.py model.onnx reviews.parquet scored.parquet --columns text
 
-A row whose text is null is kept, and its prediction is null.
+A row whose text is null is kept, and its prediction is null. Importing tfgcnn_lite sets
+ORT_DISABLE_TELEMETRY=1, on the driver and in each executor's Python.
 """
 
 import argparse

@@ -7,10 +7,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import onnxruntime
 import pytest
 
 from tests.examples.callers import DAMAGE, EXAMPLES, KINDS, call, program, refusal
+from tfgcnn.inference.runtime import onnxruntime
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,6 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import tensorflow as tf
 from hypothesis import given
@@ -38,6 +37,7 @@ from tfgcnn.engine.layers.quantized import quantize
 from tfgcnn.export.onnx import check, writer
 from tfgcnn.export.onnx.classifier import classifier_graph
 from tfgcnn.export.onnx.tokenizer import hashes_of
+from tfgcnn.inference.runtime import onnxruntime
 from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade
 from tfgcnn.tasks.classify.compact import make_compact
 from tfgcnn.tasks.classify.models.classifier import NETWORK

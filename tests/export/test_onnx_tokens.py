@@ -4,7 +4,6 @@ import functools
 import random
 
 import numpy as np
-import onnxruntime
 import pytest
 import tensorflow as tf
 from hypothesis import example, given
@@ -14,6 +13,7 @@ from tfgcnn.engine.text.tokenizer import split
 from tfgcnn.export.onnx.graph import BOOL, INT64, UINT8, traced
 from tfgcnn.export.onnx.tables import KeyTable
 from tfgcnn.export.onnx.tokenizer import hashes_of, tokenize
+from tfgcnn.inference.runtime import onnxruntime
 from tfgcnn.settings.task_flags import TextConfig
 
 KINDS = ("word", "char", "whitespace")

@@ -14,6 +14,7 @@ from tests.helpers import ROOT, assert_same, probabilities
 from tests.server.helpers import real_server
 
 DOCKERFILE = ROOT / "examples/server/Dockerfile"
+DESCRIPTIONS = "ENV", "USER", "EXPOSE", "ENTRYPOINT", "CMD"
 
 
 def build(root):
@@ -45,7 +46,7 @@ def build(root):
             command = [sys.executable if one == "python" else one for one in words]
             subprocess.run(command, cwd=folder, check=True)
         else:
-            assert word in ("USER", "EXPOSE", "ENTRYPOINT", "CMD"), f"{word} is not followed here"
+            assert word in DESCRIPTIONS, f"{word} is not followed here"
             described[word] = rooted(rest)
     return described
 
@@ -54,6 +55,7 @@ def build(root):
 def test_the_dockerfiles_commands_make_a_server_with_no_tensorflow(run, tmp_path):
     image = build(root := tmp_path / "image")
     assert image["USER"].partition(":")[0] not in ("0", "root")
+    assert image["ENV"] == "ORT_DISABLE_TELEMETRY=1"
     installed = {path.name for path in root.glob("opt/venv/lib/*/site-packages/*")}
     assert "onnxruntime" in installed and not installed & {"tensorflow", "keras", "pyarrow"}
 

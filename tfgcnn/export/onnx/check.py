@@ -3,12 +3,12 @@
 import random
 
 import numpy as np
-import onnxruntime
 import tensorflow as tf
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.inference.runtime import onnxruntime
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.tasks.classify.cascade import Cascade
 from tfgcnn.tasks.classify.models.classifier import NETWORK

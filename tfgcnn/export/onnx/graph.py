@@ -15,8 +15,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from tfgcnn.inference.runtime import onnxruntime
 
 OPSET, IR_VERSION = 18, 8
 BOOL, UINT8, INT32, INT64 = (

@@ -30,7 +30,7 @@ public final class Classify {
   private static final int FORMAT_VERSION = 1;
   private static final int CHECKSUM_BYTES = 26; // The metadata entry that ends the file.
   private static final List<String> INPUTS = List.of("text", "text_pair");
-  private static final OrtEnvironment ENV = OrtEnvironment.getEnvironment();
+  private static final OrtEnvironment ENV = environment();
   private static final Gson JSON = new GsonBuilder().serializeNulls().create();
 
   /** The JSON in the file's metadata. */
@@ -51,6 +51,20 @@ public final class Classify {
     } catch (OrtException | IOException | JsonParseException error) {
       fail(args[0] + " is missing or damaged: " + error.getMessage());
     }
+  }
+
+  /**
+   * onnxruntime reports to Microsoft by default. Start Java with ORT_DISABLE_TELEMETRY=1, which a
+   * program cannot set for itself. Without it, this stops all but the event of starting up.
+   */
+  private static OrtEnvironment environment() {
+    OrtEnvironment environment = OrtEnvironment.getEnvironment();
+    try {
+      if (System.getenv("ORT_DISABLE_TELEMETRY") == null) environment.setTelemetry(false);
+    } catch (OrtException error) {
+      fail("Cannot turn onnxruntime's telemetry off: " + error.getMessage());
+    }
+    return environment;
   }
 
   /** onnxruntime itself would run a file with damaged weights, and give wrong answers. */

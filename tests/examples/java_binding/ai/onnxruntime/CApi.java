@@ -17,10 +17,10 @@ import java.util.stream.Stream;
  */
 final class CApi {
   // Places in the struct OrtApi, which only ever grows at its end.
-  static final int ERROR_MESSAGE = 2, CREATE_ENV = 3, CREATE_SESSION = 7, RUN = 9,
-      CREATE_OPTIONS = 10, CREATE_TENSOR = 48, TENSOR_DATA = 51, ELEMENT_TYPE = 60, RANK = 61,
-      DIMENSIONS = 62, TYPE_AND_SHAPE = 65, DEFAULT_ALLOCATOR = 78, METADATA = 111,
-      LOOK_UP_METADATA = 116;
+  static final int ERROR_MESSAGE = 2, CREATE_ENV = 3, ENABLE_TELEMETRY = 5, DISABLE_TELEMETRY = 6,
+      CREATE_SESSION = 7, RUN = 9, CREATE_OPTIONS = 10, CREATE_TENSOR = 48, TENSOR_DATA = 51,
+      ELEMENT_TYPE = 60, RANK = 61, DIMENSIONS = 62, TYPE_AND_SHAPE = 65, DEFAULT_ALLOCATOR = 78,
+      METADATA = 111, LOOK_UP_METADATA = 116;
   static final Arena ARENA = Arena.global();
   private static final MemorySegment API;
 
