@@ -78,6 +78,37 @@ def test_a_silent_or_dribbling_client_is_closed_but_not_one_that_the_model_keeps
         until(lambda: patient.sendall(b"\r\n"))
 
 
+OFFER = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\nHost"
+OFFERING = (HEAD % len(BODY)).replace(b"Host", OFFER)
+CHUNKED = OFFERING.replace(b"Content-Length: %d" % len(BODY), b"Transfer-Encoding: chunked")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [OFFERING + BODY],
+        [OFFERING[:70], OFFERING[70:], BODY],
+        [CHUNKED + b"%x\r\n%s\r\n0\r\n\r\n" % (len(BODY), BODY)],
+        [OFFERING.replace(b"h2c", b"websocket") + BODY],
+        [b"GET %s HTTP/1.1\r\n%s: x\r\n\r\n" % (STATUS.encode(), OFFER)],
+    ],
+    ids=["whole", "in parts", "chunked", "websocket", "no body"],
+)
+def test_an_offer_of_another_protocol_is_ignored_on_any_request_of_a_connection(serve, parts):
+    client = serve()[1]()
+    closing = OFFERING.replace(b"Connection:", b"Connection: close,") + BODY
+    for request in (parts, [HEAD % len(BODY) + BODY], parts, [closing]):
+        for part in request:
+            client.sendall(part)
+        assert status_of(client) == 200
+    assert is_closed(client)
+
+
+@pytest.mark.parametrize("sent", [b"nonsense\r\n", b"CONNECT / HTTP/1.1\r\n%s: x\r\n\r\n" % OFFER])
+def test_what_is_no_request_of_ours_is_refused(serve, sent):
+    assert status_of(serve()[1](sent)) in (400, 404)
+
+
 def test_a_client_that_never_reads_is_closed(serve, monkeypatch):
     monkeypatch.setattr(connections, "SECONDS_TO_READ", 0.1)
     group, connect = serve(huge)

@@ -5,10 +5,10 @@ import socket
 from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from tfgcnn.server.app import App
 from tfgcnn.server.connections import SPARE_FILES, Connection, Connections, most_connections
+from tfgcnn.server.upgrades import NoUpgradeProtocol
 
 _SECONDS_TO_FINISH = 30
 
@@ -16,7 +16,7 @@ _SECONDS_TO_FINISH = 30
 class HttpServer(uvicorn.Server):
     def __init__(self, app: App) -> None:
         self.connections = Connections(most_connections())
-        http: Any = functools.partial(Connection, self.connections, AutoHTTPProtocol)
+        http: Any = functools.partial(Connection, self.connections, NoUpgradeProtocol)
         # asyncio accepts a whole backlog at once, before any connection can be closed to make room.
         settings = uvicorn.Config(
             app, http=http, backlog=SPARE_FILES // 8, lifespan="off", ws="none", log_level="error",
