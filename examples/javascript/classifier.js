@@ -23,7 +23,8 @@ export async function load(ort, bytes) {
   const checksum = parseInt(entries.get("tfgcnn_crc32"), 16);
   if (crc32(bytes.subarray(0, -CHECKSUM_BYTES)) !== checksum) throw unusable();
   const session = await ort.InferenceSession.create(bytes).catch((error) => {
-    throw unusable(error);
+    // The checksum was right, so the fault is not the file's.
+    throw new Error(`onnxruntime failed to start: ${error.message ?? error}`, { cause: error });
   });
 
   async function predict(rows) {

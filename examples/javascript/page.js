@@ -1,10 +1,11 @@
 // The browser demo. Label names and messages enter the page only through `textContent`.
 
-import * as ort from "./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs";
 import { load } from "./classifier.js";
 
+const RUNTIME = "./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs";
 const LABELS_SHOWN = 10;
 const element = (id) => document.getElementById(id);
+let opened = null; // The File that was last chosen.
 let model = null;
 let answered = null; // The input whose answer is shown, so that fast typing leaves no backlog.
 let queue = Promise.resolve();
@@ -13,19 +14,30 @@ let queue = Promise.resolve();
 function enqueue(step) {
   queue = queue.then(step).catch((error) => {
     show(null);
+    element("progress").textContent = "";
     element("error").textContent = error.message ?? error;
   });
 }
 
 async function open() {
   const [file] = element("model").files;
+  if (file === opened) return;
+  opened = file;
   const previous = model;
   model = answered = null;
   element("text").disabled = element("pair").hidden = true;
   show(null);
+  element("progress").textContent = file ? `Loading ${file.name}…` : "";
   await previous?.release();
   if (!file) return;
-  model = await load(ort, new Uint8Array(await file.arrayBuffer()));
+  const ort = await import(RUNTIME).catch(() => {
+    throw new Error("onnxruntime failed to load. Run `npm install`, and reload this page.");
+  });
+  const bytes = await file.arrayBuffer().catch(() => {
+    throw new Error(`${file.name} has changed or moved. Choose it again.`);
+  });
+  model = await load(ort, new Uint8Array(bytes));
+  element("progress").textContent = "";
   element("text").disabled = false;
   element("pair").hidden = !model.pairs;
   element("text").focus();
@@ -36,6 +48,8 @@ async function classify() {
   const texts = [element("text").value, element("text_pair").value];
   if (!model || answered?.every((text, i) => text === texts[i])) return;
   answered = texts;
+  const given = model.pairs ? texts : texts.slice(0, 1);
+  if (given.every((text) => text.trim() === "")) return show(null);
   const [result] = await model.predict([model.pairs ? texts : texts[0]]);
   show(result);
 }
@@ -62,7 +76,12 @@ function show(result) {
   }
 }
 
-element("model").addEventListener("change", () => enqueue(open));
+// Choosing a file of the same name again fires `cancel`, although its content may be new.
+for (const event of ["change", "cancel"]) {
+  element("model").addEventListener(event, () => enqueue(open));
+}
+// After Back, the browser puts the file back in the form, and fires no `change`.
+addEventListener("pageshow", () => enqueue(open));
 for (const id of ["text", "text_pair"]) {
   element(id).addEventListener("input", () => enqueue(classify));
 }

@@ -1,7 +1,9 @@
 import functools
 import http.server
 import json
+import shutil
 import threading
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -67,7 +69,9 @@ def test_the_page_gives_the_runs_answers(page, case, kind):
             ("#text", "#text_pair"), row if kind == "pairs" else [row], strict=False
         ):
             page.fill(box, text)
-        if kind == "number":
+        if not "".join(row).strip():
+            expect(page.locator("#answer")).to_be_empty()
+        elif kind == "number":
             near = (
                 "(value) => Math.abs(document.getElementById('answer').textContent - value) < 0.1"
             )
@@ -93,9 +97,57 @@ def test_texts_and_labels_stay_text(page):
 def test_a_bad_file_gets_a_message_in_place_of_the_last_answer(page, case, damaged):
     for damage, message in DAMAGE.items():
         choose(page, case("label").path)
+        page.fill("#text", "great")
         expect(page.locator("tr")).to_have_count(3)
         expect(page.get_by_role("alert")).to_be_empty()
         page.get_by_label("Model").set_input_files(damaged(damage))
         expect(page.get_by_role("alert")).to_contain_text(message)
         expect(page.locator("#text")).to_be_disabled()
         expect(page.locator("#answer")).to_be_empty()
+
+
+def test_an_empty_box_has_no_answer(page, case):
+    choose(page, case("label").path)
+    for text, rows in (("", 0), ("great", 3), (" \n", 0)):
+        page.fill("#text", text)
+        expect(page.locator("tr")).to_have_count(rows)
+    expect(page.locator("#answer")).to_be_empty()
+
+
+def choose_as_the_dialog_does(page, path):
+    """Playwright's own way always fires `change`, and gives a file that Back cannot restore."""
+    browser = page.context.new_cdp_session(page)
+    found = browser.send("Runtime.evaluate", {"expression": "document.getElementById('model')"})
+    files = [str(Path(path).absolute())]
+    browser.send("DOM.setFileInputFiles", {"objectId": found["result"]["objectId"], "files": files})
+
+
+def test_a_file_chosen_again_under_the_same_name_is_read_again(page, case):
+    for kind in ("label", "pairs"):
+        choose_as_the_dialog_does(page, shutil.copy(case(kind).path, "model.onnx"))
+        expect(page.locator("#text_pair")).to_be_visible(visible=kind == "pairs")
+        expect(page.locator("#text")).to_be_enabled()
+
+
+def test_the_page_works_after_back(page, case):
+    choose_as_the_dialog_does(page, case("label").path)
+    page.fill("#text", "great")
+    page.goto(f"{page.url}package.json")
+    page.go_back()
+    page.fill("#text", "awful")
+    expect(page.locator("tr")).to_have_count(3)
+
+
+@pytest.mark.parametrize("part", ["*.wasm", "ort.wasm.min.mjs"])
+def test_loading_is_shown_and_a_failed_runtime_is_not_blamed_on_the_model(page, case, part):
+    progress = []
+
+    def fail(route):
+        progress.append(page.locator("#progress").inner_text())
+        route.abort()
+
+    page.route(f"**/{part}", fail)
+    page.get_by_label("Model").set_input_files(path := case("label").path)
+    expect(page.get_by_role("alert")).to_contain_text("onnxruntime failed")
+    expect(page.locator("#progress")).to_be_empty()
+    assert progress[0] == f"Loading {path.name}…"
