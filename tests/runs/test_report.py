@@ -131,6 +131,22 @@ def test_every_picture_is_drawn_whole_with_legible_ticks(opened, marked_up, trai
         assert len(pictures) >= 3 and [x for svg in pictures for x in svg.evaluate(MISDRAWN)] == []
 
 
+HIDDEN = """() => [...document.querySelectorAll("html, td, th, .wide, .text")]
+  .filter(x => x.scrollWidth > x.clientWidth + 1 || x.getBoundingClientRect().right > innerWidth)
+  .map(x => x.outerHTML.slice(0, 200))"""
+
+
+def assert_fits_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.get_by_text("Every setting").click()
+    assert page.evaluate(HIDDEN) == []
+
+
+def test_a_phone_shows_every_cell_without_scrolling_sideways(opened, marked_up, trained_job):
+    for run in (marked_up, trained_job("number")):
+        assert_fits_a_phone(opened(run))
+
+
 @pytest.mark.slow
 def test_suspect_labels_stay_text(opened):
     rows = [(text, NAMES[label]) for text, label in make_rows(300)]
@@ -139,6 +155,7 @@ def test_suspect_labels_stay_text(opened):
     row, label, suggested, _, text = cells(page, "#suspects tr")[1]
     assert (row, label, suggested, text) == ("301", NAMES["bad"], NAMES["good"], MISLABELLED)
     assert ["301", "302"] in [row[::3] for row in cells(page, "#duplicates tr")]
+    assert_fits_a_phone(page)
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from tensorboard.plugins.hparams import api as hparams
 from tfgcnn.base import files
 from tfgcnn.base.log import printable
 from tfgcnn.engine.paths import plain_path
+from tfgcnn.runs.report.masking import masked
 from tfgcnn.settings.options import as_typed
 
 _BUCKETS, _HISTOGRAM_VALUES = 30, 20_000  # A larger table is sampled.
@@ -66,7 +67,9 @@ class Summaries:
                 if item.dtype == np.uint8:
                     tf.summary.image(f"{group}/{name}", item[None])
                 else:
-                    cells = [[_literal(str(cell)) for cell in row] for row in item]
+                    # The other tables hold labels and counts, which must stay legible.
+                    shown = masked if name == "samples" else str
+                    cells = [[_literal(shown(cell)) for cell in row] for row in item]
                     tf.summary.text(f"{group}/{name}", cells)
 
     @contextlib.contextmanager
@@ -86,7 +89,7 @@ class Summaries:
 def write_projector(folder: Path, words: Sequence[str], vectors: np.ndarray) -> None:
     """Gives the embedding projector the vectors of the first, and so commonest, words."""
     with files.whole_file(folder / "words.tsv") as file:
-        shown = (unicodedata.normalize("NFC", word) for word in words[: len(vectors)])
+        shown = (masked(unicodedata.normalize("NFC", word)) for word in words[: len(vectors)])
         # The projector drops a line that is blank, as a space's would be.
         named = (printable(word) if word.strip() else ascii(word) for word in shown)
         file.write("".join(f"{word}\n" for word in named).encode())

@@ -3,7 +3,7 @@
 import collections
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,15 @@ import jinja2
 import markupsafe
 
 from tfgcnn.base import files, formatting
-from tfgcnn.base.formatting import METRIC_NAMES, Metrics, figure, shaded, teacher_and_student
+from tfgcnn.base.formatting import (
+    EXPLANATIONS,
+    METRIC_NAMES,
+    Metrics,
+    Shaded,
+    figure,
+    shaded,
+    teacher_and_student,
+)
 from tfgcnn.base.log import counted, printable
 from tfgcnn.base.version import VERSION
 from tfgcnn.runs.checkpoints import Checkpoints
@@ -20,7 +28,8 @@ from tfgcnn.runs.record import RunRecord
 from tfgcnn.runs.report import charts
 from tfgcnn.runs.report.charts import Chart, Series, chart
 from tfgcnn.runs.report.command import command_of
-from tfgcnn.runs.report.findings import Findings
+from tfgcnn.runs.report.findings import Findings, Result
+from tfgcnn.runs.report.masking import masked
 from tfgcnn.settings.options import as_typed
 
 SPLIT_NAMES = {"valid": "validation", "test": "test"}
@@ -149,6 +158,17 @@ def _trust(findings: Findings, metrics: Metrics) -> list[Chart]:
     return found
 
 
+def _masked_words(result: Result, texts: Sequence[str]) -> Iterator[list[Shaded]]:
+    """An explanation's words, cut from the masked texts because a secret may be several words."""
+    return shaded(
+        {
+            field: [{**word, "word": text[word["start"] : word["end"]]} for word in result[field]]
+            for field, text in zip(EXPLANATIONS, map(masked, texts), strict=False)
+            if field in result
+        }
+    )
+
+
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
@@ -159,7 +179,13 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(figure=figure, counted=counted, shaded=shaded, grouped="{:,}".format)
+    environment.filters.update(
+        figure=figure,
+        counted=counted,
+        masked=masked,
+        masked_words=_masked_words,
+        grouped="{:,}".format,
+    )
     return environment.get_template("page.html", globals={"box": charts, "words_for": formatting})
 
 
