@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfgcnn.base import files
+from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
 from tfgcnn.data.loading import NAMES, PATH_FLAGS, POOL, describe, with_absolute_paths
@@ -130,7 +130,9 @@ def _began_alike(folder: TeacherFolder, config: Config, splits: Scanned) -> bool
         return False
     if "digest" not in begun:  # Release 0.2.0 stored only the name.
         return begun["teacher"] == with_absolute_paths(config.flat())["teacher"]
-    return begun["digest"] == digest_of(hub.folder_of(str(config.teacher.teacher)))
+    with tf_setup.hushed(logger):  # Starting the teacher will announce the model.
+        model = hub.folder_of(str(config.teacher.teacher))
+    return begun["digest"] == digest_of(model)
 
 
 def _inputs(config: Config, splits: Scanned) -> dict[str, Any]:
