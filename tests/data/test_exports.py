@@ -80,8 +80,8 @@ def test_label_studio_in_its_flat_forms(name):
 def test_prodigy(fields, labels):
     answers = ["accept", "reject", "ignore", "accept"]
     rows = [
-        {"text": "some words", "_input_hash": 1, "answer": answer, **more}
-        for answer, more in zip(answers, fields, strict=True)
+        {"text": "some words", "_input_hash": n, "answer": answer, **more}
+        for n, (answer, more) in enumerate(zip(answers, fields, strict=True))
     ]
     assert [label for _, label in read_pairs("a.jsonl", lines(rows))] == labels
     assert "1 row marked ignore (row 3)" in " ".join(scanned("a.jsonl").warnings)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.data.sources import exact_labels_in
 from tfgcnn.data.vectors import open_vectors
 from tfgcnn.runs.exports import refuse_export
 from tfgcnn.runs.folder import RunFolder
@@ -73,6 +74,8 @@ def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str,
         for name, value in record.config.flat().items()
         if (OPTIONS[name].inherited_from_lm if from_lm else OPTIONS[name].inherited)
     }
+    if not from_lm:  # As it read its labels. A run from before that flag made no choice.
+        inherited["exact_labels"] = exact_labels_in(record.columns)
     asked = {**PRESETS.get(config.choice.preset or "", {}), **typed}
     for name, value in inherited.items():
         if name in asked and not _fits(name, parse_flag(name, asked[name]), value):

@@ -16,7 +16,7 @@ from tfgcnn.data.label_columns import (
     number_columns,
     probability_columns,
 )
-from tfgcnn.data.profile import NEVER_LABELS, PAIR_NAME, Profile, folded, is_id, usual_names
+from tfgcnn.data.profile import PAIR_NAME, Profile, can_be_label, folded, is_id, usual_names
 from tfgcnn.data.table import LeftOut, Nested, ReadOptions, Table, is_by_label
 
 _NULLS = frozenset(("\\N", "NULL", "[NULL]", "(null)", "<null>", "<NA>"))
@@ -115,6 +115,8 @@ class Columns:
         if _NULLS.isdisjoint(cells) or self._table.format not in ("csv", "tsv", "xlsx"):
             return cells
         used = {column for columns in self._chosen.values() for column in columns}
+        if self._options.exact_labels:
+            used.difference_update(self._whole)
         return ["" if cell in _NULLS and n in used else cell for n, cell in enumerate(cells)]
 
     def cells(self, role: str, cells: list[str]) -> list[str]:
@@ -209,11 +211,12 @@ class Columns:
         found = list(filter(self._is_meant, found))
         if len(found) != 1:
             return None
-        # A name such as `question` does not outweigh a longer text in another column.
+        # A name such as `question` does not outweigh a longer or fuller text in another column.
         profile = self._profiles[found[0]]
         rivals = (self._profiles[number] for number in self._free())
         outweighed = role == "text" and any(
-            one.wordy and one.length > profile.length for one in rivals
+            one.wordy and (one.length > profile.length or (one.filled and not profile.filled))
+            for one in rivals
         )
         return None if outweighed and self._options.target_type != "sequence" else found
 
@@ -240,8 +243,8 @@ class Columns:
         elif self._table.named and not self._options.remembered.get(role, "0").isdecimal():
             return None  # Without the run's own column, the file is likelier to have no labels.
         else:
-            names = {number: folded(self._table.header[number]) for number in useful}
-            useful = {n: one for n, one in useful.items() if names[n] not in NEVER_LABELS}
+            header = self._table.header
+            useful = {n: one for n, one in useful.items() if can_be_label(header[n], one)}
             if self._options.target_type == "number":
                 found = number_columns(self._table, list(useful))
             else:

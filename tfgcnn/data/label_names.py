@@ -6,10 +6,10 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats.readers import has_table_suffix
-from tfgcnn.data.labels import bare_label, label_key
+from tfgcnn.data.labels import bare_label, exact_key, label_key
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.scanning import ScannedData, scan
-from tfgcnn.data.sources import DetectedFormat, Row, Source
+from tfgcnn.data.sources import DetectedFormat, Row, Source, exact_habit
 from tfgcnn.data.table import as_cell, is_path
 
 _COLON = re.compile("[:：]")
@@ -19,26 +19,34 @@ _OTHER_FORM = re.compile(r'\t|^["{[]|^[-*•] ')
 _FORM = "Give --label_names one label per line, as `name` or `name: description`"
 
 
-def scan_label_names(data: Any, encoding: str | None, known: Iterable[str] = ()) -> ScannedData:
+def scan_label_names(
+    data: Any, encoding: str | None, known: Iterable[str] = (), exact_labels: bool | None = None
+) -> ScannedData:
     """Reads a path, a list of lines, or a mapping from name to description.
 
     A row's text says what its label means. A `known` label may have a colon in its name.
     """
     name = str(data) if is_path(data) else "label_names"
     rows: dict[str, Row] = {}
-    for number, written, description in _entries(data, name, encoding, {*map(label_key, known)}):
+    key = exact_key if exact_labels else label_key
+    entries = _entries(data, name, encoding, {*map(label_key, known)})
+    for number, written, description in entries:
         if not (label := bare_label(written).strip()):
             raise UserError(f"{name}, row {number} has no label. Put one before the colon.")
-        if earlier := rows.get(label_key(label)):
+        if earlier := rows.get(key(label)):
             raise UserError(
                 f"{name}, row {number}: {label!r:.60} is already the label of row "
                 f"{earlier.number}. Give each label one line. A colon ends its name."
             )
         text = ": ".join(filter(None, (in_words(label), description.strip())))
-        rows[label_key(label)] = Row(name, number, text, label)
+        rows[key(label)] = Row(name, number, text, label)
     if not rows:
         raise UserError(f"{name} has no labels. Give --label_names one label per line.")
-    source = Source(name, lambda: iter(rows.values()), DetectedFormat("lines"))
+    source = Source(
+        name,
+        lambda: iter(rows.values()),
+        DetectedFormat("lines", habits=exact_habit(exact_labels)),
+    )
     return scan(source, held_out=True)
 
 

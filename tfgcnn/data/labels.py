@@ -1,12 +1,14 @@
 """Which spellings are one label."""
 
+import collections
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}", re.ASCII)
 
 FASTTEXT_PREFIX = "__label__"
+LabelKey = Callable[[str], str]  # Equal for the spellings of one label.
 # Joiners are part of the spelling inside a Persian word or an emoji.
 _INVISIBLE = re.compile(
     "[\0-\x08\x7f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
@@ -41,7 +43,26 @@ def label_key(label: str) -> str:
     return whole[1] if whole else key
 
 
-def label_names(counts: Mapping[str, int]) -> dict[str, str]:
+def exact_key(label: str) -> str:
+    """For --exact_labels. Only spellings that look the same are one."""
+    return unicodedata.normalize("NFC", label.strip())
+
+
+def key_among(*groups: Iterable[str]) -> LabelKey:
+    """`label_key`, but for spellings that one of the groups has as separate labels."""
+    separate: set[str] = set()
+    for labels in groups:
+        uses = collections.Counter(map(label_key, set(labels)))
+        separate.update(plain for plain, times in uses.items() if times > 1)
+
+    def key(label: str) -> str:
+        plain = label_key(label)
+        return exact_key(label) if plain in separate else plain
+
+    return key
+
+
+def label_names(counts: Mapping[str, int], key: LabelKey = label_key) -> dict[str, str]:
     """Maps each spelling to its label's name: a whole number, or else the commonest spelling."""
 
     def rank(spelling: str) -> tuple[bool, int, int, str]:
@@ -50,6 +71,6 @@ def label_names(counts: Mapping[str, int]) -> dict[str, str]:
 
     names: dict[str, str] = {}
     return {
-        spelling: names.setdefault(label_key(spelling), spelling.strip())
+        spelling: names.setdefault(key(spelling), spelling.strip())
         for spelling in sorted(counts, key=rank)
     }

@@ -12,6 +12,7 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data import limits
 from tfgcnn.data.formats import plain, rasa, tfds
+from tfgcnn.data.formats.exports import dialogflow
 from tfgcnn.data.formats.readers import file_table, has_table_suffix
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import NAMES, Profile, folded
@@ -30,6 +31,10 @@ def tables_at(path: str, options: ReadOptions) -> list[Table]:
     names = shard_names(path)
     if names == [path]:
         return [file_table(path, options)]
+    if any(map(dialogflow.intent_of, names)):
+        others = {name for name in names if not dialogflow.intent_of(name)}
+        names = leave_out(path, names, others, "no Dialogflow phrases")
+        return [file_table(name, options) for name in names]
     is_folder = Path(path).is_dir()
     root = path if is_folder else os.path.commonpath([Path(name).parent for name in names])
     parts = {name: Path(name).relative_to(root).parts for name in names}

@@ -14,14 +14,13 @@ from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.hints import doubts, one_label, other_target
 from tfgcnn.data.label_names import scan_label_names
-from tfgcnn.data.labels import label_key
 from tfgcnn.data.pool import scan_pool
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, read_options
 from tfgcnn.data.table import is_path
 from tfgcnn.data.vectors import HUB_PREFIX
 from tfgcnn.settings.config import OPTIONS, Config
-from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES, DataConfig
+from tfgcnn.settings.data_flags import CLASS_TARGETS, IN_MEMORY, TWO_FILES, DataConfig
 
 SPLIT_FLAGS = {"train": "train_data", "valid": "valid_data", "test": "test_data"}
 # A run with a teacher may also have these. TAUGHT is its training rows and then the teacher's.
@@ -51,7 +50,7 @@ def scan_splits(
     `kept_labels` are those that the model has whether or not the data does.
     """
     read, doubts_target = reader(config), doubts_target and config.target_type == "label"
-    flags = config.flat()
+    flags, encoding = config.flat(), config.data.encoding
     given = {split: in_memory.get(flag, flags[flag]) for split, flag in DATA_FLAGS.items()}
     for split, flag in DATA_FLAGS.items():
         if is_path(given[split]) and given[split] == IN_MEMORY:
@@ -60,7 +59,8 @@ def scan_splits(
     for split in SPLIT_FLAGS:
         data = given[split]
         if split == "train" and not config.has_labelled_rows:
-            splits[split] = splits[NAMES] = scan_label_names(given[NAMES], config.data.encoding)
+            names = scan_label_names(given[NAMES], encoding, (), config.data.exact_labels)
+            splits[split] = splits[NAMES] = names
         elif data is not None or split == "train":
             splits[split] = read(data, split, config.data, remembered)
             remembered = splits["train"].detected.to_remember
@@ -74,9 +74,9 @@ def scan_splits(
     if given[POOL] is not None:
         splits[POOL] = scan_pool(given[POOL], config.data, remembered or {})
     if given[NAMES] is not None and NAMES not in splits:
-        known = splits["train"].label_counts
-        splits[NAMES] = scan_label_names(given[NAMES], config.data.encoding, known)
-    if config.target_type in ("label", "soft", "multi_label"):
+        known, exact = splits["train"].label_counts, splits["train"].detected.exact_labels
+        splits[NAMES] = scan_label_names(given[NAMES], encoding, known, exact)
+    if config.target_type in CLASS_TARGETS:
         _check_labels(splits, kept_labels)
     if config.target.reject_label and not any(data.reject_label for data in splits.values()):
         logger.warning(no_such_label(splits["train"], config.target.reject_label))
@@ -135,8 +135,11 @@ def scan_rows(
     else:
         source = sources.sample()
     found = scan(source, watch, held_out=split != "train")
-    names = {label_key(label): label for label in found.label_counts} if reject_label else {}
-    return dataclasses.replace(found, reject_label=names.get(label_key(reject_label or "")))
+    if not reject_label:
+        return found
+    key = found.key_with()
+    names = {key(label): label for label in found.label_counts}
+    return dataclasses.replace(found, reject_label=names.get(key(reject_label)))
 
 
 def scan_corpus(
@@ -176,13 +179,14 @@ def _standard_split(config: DataConfig, split: str) -> str | None:
 def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> None:
     train = splits["train"]
     labels = [repr(label) for label in train.label_counts]
+    key = train.key_with(kept)
     if names := splits.get(NAMES):
         if len(names.label_counts) < 2 and (train is names or one_label(train)):
             raise UserError(
                 f"{names.name} has only one label. Give a line for each of two or more."
             )
         kept = [] if train is names else list(names.label_counts)
-        if kept and set(map(label_key, kept)).isdisjoint(map(label_key, train.label_counts)):
+        if kept and set(map(key, kept)).isdisjoint(map(key, train.label_counts)):
             raise UserError(
                 f"{names.name} has the labels {listed(list(map(repr, kept)))}, but the training "
                 f"data has {listed(labels)}. Use the same names in both."
@@ -190,7 +194,7 @@ def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> Non
     if train.target_type == "multi_label":
         if not any(train.label_counts.values()):
             raise UserError(f"{train.name} has no row with a label. Check --label_column.")
-    elif set(map(label_key, kept)).isdisjoint(map(label_key, train.label_counts)) and (
+    elif set(map(key, kept)).isdisjoint(map(key, train.label_counts)) and (
         problem := one_label(train)
     ):
         raise UserError(problem)
@@ -199,9 +203,9 @@ def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> Non
             f"{train.name}: every row has just one label. If other columns have probabilities "
             "from 0 to 1, name them with --label_column."
         )
-    known = set(map(label_key, [*train.label_counts, *kept]))
+    known = set(map(key, [*train.label_counts, *kept]))
     for data in splits.values():
-        if data.classes and known.isdisjoint(map(label_key, data.classes)):
+        if data.classes and known.isdisjoint(map(key, data.classes)):
             raise UserError(
                 f"{data.name} has the labels "
                 f"{listed([repr(label) for label in data.label_counts])}, but the training data "

@@ -10,8 +10,9 @@ from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import counted, listed, progress
 from tfgcnn.data import limits
 from tfgcnn.data.label_columns import SLACK
-from tfgcnn.data.labels import label_names, plain_form
-from tfgcnn.data.sources import DetectedFormat, Row, Source
+from tfgcnn.data.labels import LabelKey, exact_key, key_among, label_key, label_names, plain_form
+from tfgcnn.data.sources import NULL_LABEL, DetectedFormat, Row, Source
+from tfgcnn.data.spellings import refuse_doubtful_nulls, refuse_doubtful_spellings
 from tfgcnn.data.table import LeftOut
 from tfgcnn.data.targets import Label
 
@@ -64,9 +65,13 @@ class ScannedData:
     def target_type(self) -> str:
         return self.source.target_type
 
+    def key_with(self, *others: Iterable[str]) -> LabelKey:
+        """For matching its labels with others, such as a model's."""
+        return exact_key if self.detected.exact_labels else key_among(*others)
+
     def rows(self) -> Iterator[Row]:
         """Reads the usable rows again, tidied, and raises if they are no longer the same."""
-        digest = hashlib.sha256()
+        digest = _new_digest(self.source)
         for row in self.source.rows():
             if _gap(row) is None:
                 digest.update(_framed(row))
@@ -109,13 +114,15 @@ def scan(
 
     Rows that are `held_out` may well have a different label each.
     """
-    digest = hashlib.sha256()
+    digest = _new_digest(source)
     counts: collections.Counter[str] = collections.Counter()
     noted: collections.Counter[tuple[str, str]] = collections.Counter()
     numbers = collections.defaultdict(list)
-    size, skipped, short, fractions = 0, 0, 0, False
+    size, skipped, short, nulls, fractions = 0, 0, 0, 0, False
     for row in progress(source.rows(), "Reading", "row"):
         gap = _gap(row, _missing(source.target_type))
+        if row.change == NULL_LABEL:
+            nulls += 1
         if gap or row.change:
             kind = row.origin, f"skipped {{}} {gap}" if gap else f"{row.change} in {{}}"
             noted[kind] += 1
@@ -156,7 +163,10 @@ def scan(
             f"{source.name}: scaled up the probabilities of {counted(short, 'row')}, "
             f"which add up to less than {1 - SLACK}."
         )
-    spellings = label_names(counts)
+    if (exact := source.detected.exact_labels) is None:
+        refuse_doubtful_spellings(source.name, counts)
+        refuse_doubtful_nulls(source.name, nulls, counts)
+    spellings = label_names(counts, exact_key if exact else label_key)
     labels = dict.fromkeys(sorted(spellings.values()), 0)
     for spelling, times in counts.items():
         labels[spellings[spelling]] += times
@@ -216,6 +226,11 @@ def _gap(row: Row, label: str = "label") -> str | None:
     if row.weight == 0:
         return "with a weight of 0"
     return f"with no {label}" if isinstance(row.label, str) and not row.label.strip() else None
+
+
+def _new_digest(source: Source) -> "hashlib._Hash":
+    """The same rows have other labels when every spelling is kept."""
+    return hashlib.sha256(b"exact labels" if source.detected.exact_labels else b"")
 
 
 def _framed(row: Row) -> bytes:

@@ -14,17 +14,19 @@ from tfgcnn.data.columns import Columns
 from tfgcnn.data.encodings import is_code_page
 from tfgcnn.data.formats import plain
 from tfgcnn.data.formats.dialect import Dialect
+from tfgcnn.data.formats.exports import chat, paths
 from tfgcnn.data.formats.records import record_table
-from tfgcnn.data.labels import FASTTEXT_PREFIX, bare_label
+from tfgcnn.data.labels import FASTTEXT_PREFIX, bare_label, label_key
 from tfgcnn.data.layouts import files_a_class, side_by_side, tables_at
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.profile import PAIR_NAME, usual_names
 from tfgcnn.data.table import LeftOut, ReadOptions, Table, as_cell, is_blank
 from tfgcnn.data.targets import Label, TableRow, targets_of
 from tfgcnn.data.weights import weight_reader
-from tfgcnn.settings.data_flags import DataConfig
+from tfgcnn.settings.data_flags import CLASS_TARGETS, DataConfig
 
 Texts = tuple[str, ...]  # What a model reads of a row: one text, or a pair.
+NULL_LABEL = "read NULL as no label"  # A row's `change`.
 
 
 class Row(NamedTuple):
@@ -49,7 +51,8 @@ class DetectedFormat:
 
     Attributes:
         columns: the value of each column flag that would do the same.
-        habits: how its labels are written, as `Targets` found, and its `ReadOptions.syntax`.
+        habits: how its labels are written, as `Targets` found or --exact_labels said, and its
+            `ReadOptions.syntax`.
     """
 
     format: str
@@ -61,6 +64,19 @@ class DetectedFormat:
     @property
     def to_remember(self) -> dict[str, str]:
         return {**self.columns, **self.habits}
+
+    @property
+    def exact_labels(self) -> bool | None:
+        return exact_labels_in(self.habits)
+
+
+def exact_habit(exact_labels: bool | None) -> dict[str, str]:
+    """That flag, as a run remembers it."""
+    return {} if exact_labels is None else {"exact_labels": as_cell(exact_labels)}
+
+
+def exact_labels_in(remembered: Mapping[str, str]) -> bool | None:
+    return {"true": True, "false": False}.get(remembered.get("exact_labels", ""))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +106,7 @@ def read_options(
     needed = {"text": True, "pair": "pair" in {**typed, **remembered}}
     needed["label"] = labelled and target_type != "none"
     roles = tuple(role for role in needed if needed[role])
+    exact = exact_labels_in(remembered) if config.exact_labels is None else config.exact_labels
     return ReadOptions(
         typed,
         remembered,
@@ -102,6 +119,7 @@ def read_options(
         config.quote,
         config.label_prefix,
         config.rows_key,
+        exact if target_type in CLASS_TARGETS else None,
     )
 
 
@@ -207,9 +225,9 @@ def from_memory(data: Any, name: str, options: ReadOptions) -> Source:
             item = dict(zip(fields, [*item[:-1], label], strict=True))
             options = _without_columns(options)
         records.append((number, item))
-    return _of_tables(
-        name, [record_table(name, ("memory", None), records, lambda: records)], options
-    )
+    table = record_table(name, ("memory", None), records, lambda: records)
+    table = paths.read(table, options) or chat.read(table, options) or table
+    return _of_tables(name, [table], options)
 
 
 def sample(example: str = "FILE.csv, or another table of texts and labels") -> Source:
@@ -247,6 +265,9 @@ def _without_columns(options: ReadOptions) -> ReadOptions:
 
 def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Source:
     chosen, detected = choose_columns(name, tables, options)
+    exact, own_columns = options.exact_labels, chosen[0].labels
+    if exact is None and len(set(map(label_key, own_columns))) < len(own_columns):
+        exact = True  # Spellings with a column each are plainly separate labels.
 
     is_text = options.target_type == "sequence"
     prefix = options.syntax.get("label_prefix", FASTTEXT_PREFIX)
@@ -258,7 +279,12 @@ def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Sour
             for number, cells in table.rows():
                 if not (table.format == "fasttext" and is_blank(cells)):
                     plain = cells if is_text else columns.without_nulls(cells)
-                    change = "" if plain == cells else "read a mark such as NULL or \\N as no value"
+                    if plain == cells:
+                        change = ""
+                    elif columns.whole_label(cells) == "NULL" != columns.whole_label(plain):
+                        change = NULL_LABEL
+                    else:
+                        change = "read a mark such as NULL or \\N as no value"
                     yield TableRow(columns, number, plain), columns.left_out_as(cells), change
 
     def kept() -> Iterator[TableRow]:
@@ -295,8 +321,7 @@ def _of_tables(name: str, tables: Sequence[Table], options: ReadOptions) -> Sour
             yield Row(columns.source, number, text, label, pair, change, weight, group, cells)
 
     notes = [*detected.notes, *([f"{name}: {targets.note}"] if targets.note else [])]
-    detected = dataclasses.replace(
-        detected, notes=notes, habits={**options.syntax, **targets.habits}
-    )
+    habits = {**options.syntax, **targets.habits, **exact_habit(exact)}
+    detected = dataclasses.replace(detected, notes=notes, habits=habits)
     headers = {columns.source: columns.header(chosen[0]) for columns in chosen}
     return Source(name, rows, detected, options.target_type, headers)

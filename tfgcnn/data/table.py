@@ -34,6 +34,7 @@ class ReadOptions:
         separator: what joins a cell's labels, if that was given.
         delimiter, quote, label_prefix, rows_key: those flags, if they were given. A run's own are
             among the `remembered`, and apply only to a file that they fit.
+        exact_labels: that flag, as it was given or is remembered.
     """
 
     typed: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -47,11 +48,16 @@ class ReadOptions:
     quote: str | None = None
     label_prefix: str | None = None
     rows_key: str | None = None
+    exact_labels: bool | None = None
 
     @property
     def extra_roles(self) -> tuple[str, ...]:
         """The columns that are read only if a flag names them."""
         return tuple(role for role in ("weight", "group") if role in self.typed)
+
+    def asked(self, role: str) -> str | None:
+        """The role's column flag, as it was given or is remembered."""
+        return self.typed.get(role) or self.remembered.get(role)
 
     @property
     def syntax(self) -> dict[str, str]:

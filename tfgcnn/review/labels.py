@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from tfgcnn.data.labels import label_key
+from tfgcnn.data.labels import key_among
 from tfgcnn.data.scanning import likeliest
 from tfgcnn.data.sources import Row
 
@@ -19,11 +19,11 @@ def labels_of(row: Row, several: bool) -> list[str]:
 
 def label_matrix(rows: Sequence[Row], labels: Sequence[str], several: bool) -> sparse.csr_array:
     """Returns bool [rows, labels]. A row's other labels are left out."""
-    ids, own = (
-        {label_key(x): n for n, x in enumerate(labels)},
-        [labels_of(x, several) for x in rows],
-    )
-    known = {name: ids.get(label_key(name)) for name in set().union(*own)}
+    own = [labels_of(row, several) for row in rows]
+    names = set().union(*own)
+    key = key_among(labels, names)
+    ids = {key(label): number for number, label in enumerate(labels)}
+    known = {name: ids.get(key(name)) for name in names}
     cells = [(n, known[x]) for n, names in enumerate(own) for x in names if known[x] is not None]
     places = np.array(cells, np.int32).reshape(-1, 2).T
     return sparse.csr_array((np.ones(len(cells), bool), tuple(places)), (len(rows), len(labels)))

@@ -1,5 +1,6 @@
-"""Files of one text a line: bare, in pairs, or with fastText's `__label__` marks."""
+"""Files of one text a line: bare, in pairs, after a label, or with fastText's `__label__` marks."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Iterator
 
@@ -12,6 +13,8 @@ from tfgcnn.data.shards import suffix_of
 from tfgcnn.data.table import Cells, ReadOptions, Table, as_cell
 
 _PAIR_HEADING = re.compile(r"id|premise|hypothesis|answer|(text|sentence|question) ?[12ab]?")
+_AFTER_LABEL = re.compile(r'([^\s,;|"]+)(?: +(.*))?')
+_COMMENT = re.compile(r"(?<!\S)__comment__")  # doccano puts an annotator's after the text.
 
 
 def read_lines(text: TextInput) -> Table:
@@ -46,10 +49,32 @@ def read_pairs(text: TextInput, options: ReadOptions) -> Table | None:
 
 def read_fasttext(text: TextInput, options: ReadOptions) -> Table | None:
     """Returns None unless most of the first lines have a label, or many if rows may have none."""
+    if table := _label_first(text, options):
+        return table
     if options.delimiter and options.delimiter in "".join(text.head[:1]):
         return None
     prefixes = dict.fromkeys([options.syntax.get("label_prefix", FASTTEXT_PREFIX), FASTTEXT_PREFIX])
     return next(filter(None, (_marked(text, prefix, options) for prefix in prefixes)), None)
+
+
+def _label_first(text: TextInput, options: ReadOptions) -> Table | None:
+    """For --delimiter=space, where the texts have spaces too and no quotes round them."""
+    is_labelled = "label" in options.roles and suffix_of(text.name) not in (".csv", ".tsv")
+    if options.syntax.get("delimiter") != " " or not (options.delimiter or is_labelled):
+        return None
+    lines = [line.strip() for line in text.head if line.strip()]
+    is_table = len({line.count(" ") for line in lines}) == 1 and options.typed
+    is_quoted = sum(line.endswith('"') or ' "' in line for line in lines) * 2 > len(lines)
+    if is_table or is_quoted or not all(map(_AFTER_LABEL.fullmatch, lines)):
+        return None
+    if any(line.startswith(FASTTEXT_PREFIX) for line in lines):
+        return None
+
+    def cells(line: str) -> list[str]:
+        label, _, rest = line.strip().partition(" ")
+        return [label, rest.lstrip()]
+
+    return _table(text, "fasttext", ["label", "text"], cells)
 
 
 def _marked(text: TextInput, prefix: str, options: ReadOptions) -> Table | None:
@@ -69,13 +94,18 @@ def _marked(text: TextInput, prefix: str, options: ReadOptions) -> Table | None:
         return None
 
     def cells(line: str) -> list[str]:
+        line = _COMMENT.split(line, maxsplit=1)[0]
         labels = [
             one.rstrip(",;") or one for marks in word.findall(line) for one in between.split(marks)
         ]
         label = as_cell(labels) if len(labels) > 1 else "".join(labels)
         return [label, word.sub("", line).strip()]
 
-    return _table(text, "fasttext", ["label", "text"], cells)
+    table = _table(text, "fasttext", ["label", "text"], cells)
+    if not any(map(_COMMENT.search, text.head)):
+        return table
+    note = "It is a doccano export, so what follows __comment__ is no part of a text."
+    return dataclasses.replace(table, notes=(note,), awaits_labels=True)
 
 
 def _table(

@@ -8,6 +8,8 @@ from tfgcnn.data.profile import Profile
 
 _MARK = re.compile(r"[^\w\s'\"]+|_{2,}")
 _MOST_MARKS = 20
+# A word that starts no sentence, such as DESC:manner, card_lost, SPAM or 1.
+_CODE = re.compile(r"[^\W_]+([:_/.-][a-z]+)+|[A-Z]{2,}|[+-]?\d+")
 
 
 def label_prefix(lines: list[str]) -> str | None:
@@ -22,7 +24,9 @@ def label_prefix(lines: list[str]) -> str | None:
 
 
 def delimiter(lines: list[str]) -> str | None:
-    """A mark that splits each line evenly, and leaves a column of labels."""
+    """A mark that splits each line evenly, and leaves a column of labels; or the first space."""
+    if _starts_with_labels(lines):
+        return "--delimiter=space"
     runs = list(dict.fromkeys(_MARK.findall(lines[0][:10_000])))
     marks = dict.fromkeys([*"".join(runs), *runs, *(run[1:] for run in runs if run[1:])])
     # In "fine .@pos", the full stop ends the sentence.
@@ -33,3 +37,12 @@ def delimiter(lines: list[str]) -> str | None:
             if all(one.keys for one in columns) and any(one.repeats for one in columns):
                 return f"--delimiter={shlex.quote(mark)}"
     return None
+
+
+def _starts_with_labels(lines: list[str]) -> bool:
+    if not all(re.match(r"\S+ ", line) for line in lines):
+        return False
+    first, second = ({line.split()[place] for line in lines} for place in (0, 1))
+    if len(second) == 1 and _MARK.fullmatch(*second):
+        return False  # As in "POS - fine".
+    return 1 < len(first) <= len(lines) / 4 and all(map(_CODE.fullmatch, first))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfgcnn.base.log import counted, listed, logger
-from tfgcnn.data.labels import label_key
 from tfgcnn.data.scanning import ScannedData
 
 # In place of an output's number: for a label that the model lacks, and for the --reject_label.
@@ -14,8 +13,9 @@ UNSEEN_LABEL, OUT_OF_SCOPE = -1, -2
 
 def match_labels(data: ScannedData, labels: Sequence[str]) -> tuple[np.ndarray, dict[str, int]]:
     """Returns the `label_ids` and `unseen_labels` of `Examples`. A number is output 0."""
-    known = {label_key(label): number for number, label in enumerate(labels)}
-    ids = {name: known.get(label_key(name), UNSEEN_LABEL) for name in data.label_counts}
+    key = data.key_with(labels)
+    known = {key(label): number for number, label in enumerate(labels)}
+    ids = {name: known.get(key(name), UNSEEN_LABEL) for name in data.label_counts}
     if data.reject_label:
         ids[data.reject_label] = OUT_OF_SCOPE
     unseen = {name: n for name, n in data.label_counts.items() if n and ids[name] == UNSEEN_LABEL}

@@ -1,6 +1,16 @@
 """Labelling tools' exports. Each `read` knows one by its columns, or else returns None."""
 
-from tfgcnn.data.formats.exports import doccano, label_studio, prodigy, reviewed, spacy
+from tfgcnn.data.formats.exports import (
+    argilla,
+    chat,
+    dialogflow,
+    doccano,
+    label_studio,
+    paths,
+    prodigy,
+    reviewed,
+    spacy,
+)
 
 # A labelling tool writes any format. The first of these that knows a table rewrites it.
 EXPORTS = (
@@ -10,4 +20,8 @@ EXPORTS = (
     prodigy.read,
     spacy.read,
     doccano.read,
+    argilla.read,
+    dialogflow.read,
+    paths.read,
+    chat.read,
 )

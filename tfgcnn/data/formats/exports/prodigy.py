@@ -1,7 +1,21 @@
 """Prodigy: a row's `answer` says whether its `label`, or its choices in `accept`, hold."""
 
-from tfgcnn.data.formats.exports.columns import Fields, rewritten, with_column
-from tfgcnn.data.table import LeftOut, ReadOptions, Table
+import collections
+import dataclasses
+import functools
+from collections.abc import Hashable
+
+from tfgcnn.data.formats.exports.columns import (
+    TIED,
+    Fields,
+    commonest,
+    merged_by_task,
+    objects,
+    parsed,
+    rewritten,
+    with_column,
+)
+from tfgcnn.data.table import LeftOut, ReadOptions, Table, as_cell
 
 _LEFT_OUT = {"reject": "marked reject", "ignore": "marked ignore", "": "with no answer"}
 
@@ -15,24 +29,49 @@ def read(table: Table, options: ReadOptions) -> Table | None:
     is_known = names & {"_input_hash", "_task_hash", "accept"} or names >= {"text", "label"}
     if not (is_known and any(answers) and answers <= {"accept", *_LEFT_OUT}):
         return None
-    asked = options.typed.get("label") or options.remembered.get("label")
-    if asked == "answer" or (asked != "label" and _is_yes_or_no(table)):
+    asked, shown, any_rejected = options.asked("label"), *_labels_shown(table)
+    if asked == "answer" or (asked != "label" and len(shown) == 1 and any_rejected):
         note = "It is a Prodigy export of one question, so the answers are the labels."
-        return rewritten(table, table.header, _answered, note, label="answer")
+        table = rewritten(table, table.header, _answered, note, label="answer")
+        return merged_by_task(table, _question, ["answer"], functools.partial(_vote, "answer"))
     note = "It is a Prodigy export, so only accepted labels count."
-    return rewritten(table, with_column(table, "label"), _accepted, note, label="label")
+    if "accept" in names and not shown:
+        table = rewritten(table, with_column(table, "label"), _chosen, note, label="label")
+        return merged_by_task(table, _input, ["label"], functools.partial(_vote, "label"))
+    if "label" not in names:
+        return None  # Only the answers could be labels, and all are the same.
+    table = dataclasses.replace(table, given={"label": "label"}, notes=(*table.notes, note))
+    merge = functools.partial(_accepted, shown if options.target_type == "multi_label" else None)
+    return merged_by_task(table, _input, ["label", "answer"], merge)
 
 
-def _is_yes_or_no(table: Table) -> bool:
-    """Whether every row was shown with the same label, and some were rejected."""
+def _labels_shown(table: Table) -> tuple[set[str], bool]:
+    """Those that were asked about with yes or no, and whether any was rejected."""
     labels, rejected = set(), False
     for _, cells in table.rows():
         fields = dict(zip(table.header, cells, strict=True))
+        if fields.get("accept"):
+            return set(), False
         labels.add(fields.get("label", ""))
         rejected = rejected or fields["answer"] == "reject"
-        if len(labels) > 1 or fields.get("accept"):
-            return False
-    return rejected
+    return labels, rejected
+
+
+def _input(fields: Fields) -> Hashable | None:
+    """The same for all the questions about one text."""
+    return (fields["_input_hash"], hash(fields.get("text"))) if fields.get("_input_hash") else None
+
+
+def _question(fields: Fields) -> Hashable | None:
+    return (text, fields.get("label")) if (text := _input(fields)) else None
+
+
+def _vote(column: str, rows: list[Fields]) -> Fields:
+    return {column: commonest(row[column] for row in rows)}
+
+
+def _not_accepted(answer: str) -> LeftOut:
+    return LeftOut(_LEFT_OUT.get(answer, "not accepted"))
 
 
 def _answered(fields: Fields) -> Fields:
@@ -40,7 +79,33 @@ def _answered(fields: Fields) -> Fields:
     return {"answer": LeftOut(_LEFT_OUT[answer], answer)} if answer in ("ignore", "") else {}
 
 
-def _accepted(fields: Fields) -> Fields:
-    if (answer := fields["answer"]) != "accept":
-        return {"label": LeftOut(_LEFT_OUT.get(answer, "not accepted"))}
-    return {"label": fields.get("accept") or fields.get("label", "")}
+def _chosen(fields: Fields) -> Fields:
+    """An option whose id is only a number goes by its text."""
+    if fields["answer"] != "accept":
+        return {"label": _not_accepted(fields["answer"])}
+    if not isinstance(chosen := parsed(fields["accept"]), list):
+        return {"label": fields["accept"] or fields.get("label", "")}
+    texts = {
+        as_cell(x.get("id")): x.get("text") for x in objects(parsed(fields.get("options", "")))
+    }
+    ids = list(map(as_cell, chosen))
+    return {
+        "label": as_cell(sorted(as_cell(texts.get(x) or x) if x.isdecimal() else x for x in ids))
+    }
+
+
+def _accepted(every_label: set[str] | None, rows: list[Fields]) -> Fields:
+    """Of a text's questions. Where a text may have no label, rejecting `every_label` says so."""
+    answers = collections.defaultdict(list)
+    for row in rows:
+        if row["answer"] in ("accept", "reject"):
+            answers[row["label"]].append(row["answer"])
+    verdicts = {label: commonest(votes) for label, votes in answers.items()}
+    accepted = sorted(label for label, verdict in verdicts.items() if verdict == "accept")
+    if accepted:
+        return {"label": as_cell(accepted) if len(accepted) > 1 else accepted[0]}
+    if any(verdict is TIED for verdict in verdicts.values()):
+        return {"label": TIED}
+    if verdicts.keys() == every_label:
+        return {"label": ""}
+    return {"label": _not_accepted("reject" if verdicts else rows[0]["answer"])}
