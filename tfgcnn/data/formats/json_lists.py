@@ -10,6 +10,7 @@ _EXAMPLES = (
     *("examples", "utterances", "patterns", "samples", "phrases"),
     *("trainingphrases", "training phrases", "usersays"),
 )
+_MOST_ITEMS = 100
 
 
 def rows_under(value: Any, path: str) -> list[Any]:
@@ -25,14 +26,17 @@ def rows_under(value: Any, path: str) -> list[Any]:
 
 
 def _inheriting(parent: dict[str, Any], step: str, rows: list[Any]) -> list[Any]:
-    """A row's own field wins. The parent's other lists of records are no fields of a row."""
-    fields = {
-        key: part
-        for key, part in parent.items()
-        if key != step and not (isinstance(part, list) and isinstance(first_of(part), dict | list))
-    }
+    """A row's own field wins."""
+    fields = {key: part for key, part in parent.items() if key != step and not _is_rows(part)}
     records = ({"text": row} if isinstance(row, str) else row for row in rows)
     return [{**fields, **row} if isinstance(row, dict) else row for row in records]
+
+
+def _is_rows(part: Any) -> bool:
+    """A list of records is no field of a row, and a long list would be copied into every row."""
+    if not isinstance(part, list):
+        return False
+    return len(part) > _MOST_ITEMS or isinstance(first_of(part), dict | list)
 
 
 def with_outer_fields(value: Any, key: str, rows: list[Any], options: ReadOptions) -> list[Any]:

@@ -43,6 +43,6 @@ def _starts_with_labels(lines: list[str]) -> bool:
     if not all(re.match(r"\S+ ", line) for line in lines):
         return False
     first, second = ({line.split()[place] for line in lines} for place in (0, 1))
-    if len(second) == 1 and _MARK.fullmatch(*second):
+    if len(second) == 1 and all(map(_MARK.fullmatch, second)):
         return False  # As in "POS - fine".
     return 1 < len(first) <= len(lines) / 4 and all(map(_CODE.fullmatch, first))
