@@ -147,9 +147,13 @@ def inspection_table(found: dict[str, Any]) -> list[str]:
             f"{counted(found['duplicates'], 'row')} with an earlier row's text; "
             f"{counted(found['conflicting_duplicates'], 'text')} with conflicting labels"
         )
+        facts["Similar"] = (
+            f"{counted(found['near_copies'], 'row')} with a near copy of another text"
+        )
         if found["shared_with_test"] is not None:
             facts["Shared"] = (
-                f"{counted(found['shared_with_test'], 'test row')} with a training text"
+                f"{counted(found['shared_with_test'], 'test row')} with a training text; "
+                f"{found['near_copies_in_test']:,} more with a near copy of one"
             )
         facts["Labels"] = f"{len(found['labels']):,}" if found["labels"] else ""
     lines = [f"{name + ':':<12}{printable(fact)}" for name, fact in facts.items() if fact]

@@ -57,6 +57,24 @@ def test_texts_that_are_alike_are_not_picked_together():
     assert [pick.row.number for pick in shortlist.picks()] == [0, 3, 4]
 
 
+@pytest.mark.parametrize(
+    "template",
+    ["Order {n} was shipped on day {n}", "Dear {a} {b}, your parcel is now on its way to you"],
+)
+def test_a_template_does_not_crowd_out_other_texts(template):
+    random = np.random.RandomState(0)
+    words = ["".join(random.choice(list("abcdefgh"), 5)) for _ in range(900)]
+    texts = [template.format(n=n, a=words[n], b=words[-n]) for n in range(200)]
+    texts += [" ".join(random.choice(words, 6)) for _ in range(1600)]
+    chances = np.r_[random.uniform(0.5, 0.51, 200), random.uniform(0.51, 1, 1600)]
+    shortlist = Shortlist(20, ["a", "b"], None, np.zeros(0, int))
+    for part in np.split(random.permutation(1800), 9):
+        rows = [InputRow(texts[n], [texts[n]], "", n) for n in part]
+        shortlist.add(rows, np.c_[chances, 1 - chances][part])
+    picked = np.array([pick.row.number for pick in shortlist.picks()])
+    assert len(picked) == 20 and np.sum(picked < 200) == 1 and chances[picked].max() < 0.55
+
+
 def test_a_dataframe_and_other_jobs(run, trained_job):
     frame = pd.DataFrame({"id": [7, 8], "body": ["great great great", "great awful"]})
     assert [x["row"] for x in run.suggest(frame, count=1, output="next.csv")] == [2]

@@ -12,8 +12,10 @@ from scipy import special
 from sklearn.metrics import roc_auc_score
 
 import tfgcnn
-from tests.helpers import CUES, make_rows, train_tiny, write_csv
+from tests.helpers import CUES, as_flags, make_rows, scanned, tiny, train_tiny, write_csv
 from tests.jobs import assert_same_results, make_tagged, mixed_rows
+from tfgcnn.data.scanning import text_key
+from tfgcnn.export.validation import untrained_rows
 from tfgcnn.inference.thresholds import NEVER, scope_scores
 from tfgcnn.review.thresholds import Answers, against_out_of_scope, for_precision
 from tfgcnn.server.onnx_export import OnnxExport
@@ -147,6 +149,7 @@ def test_both_kinds_of_export_hold_the_thresholds(careful, per_label):
 
 def test_evaluate_chooses_a_threshold_that_predict_takes(cli, run):
     rows = [row for row in mixed_rows(600, 3) if row[1] != "oos"]
+    rows = [rows[number] for number in untrained_rows(run._model, scanned(rows))]
     path = write_csv(Path("test.csv"), rows)
     evaluate = functools.partial(cli, "evaluate", f"--run_dir={run.run_dir}", f"--test_data={path}")
     chosen = json.loads(evaluate("--target_precision=0.9", "--json").out)["target_precision"]
@@ -189,7 +192,7 @@ def test_mistakes_are_named(cli, run, arguments, message):
 @pytest.mark.slow
 def test_a_cascade_chooses_again_and_a_resume_keeps_them(careful):
     rows = mixed_rows(300, 1)
-    with pytest.raises(tfgcnn.UserError, match="rows in memory"):
+    with pytest.raises(tfgcnn.UserError, match=r"cascade changes .*rows in memory"):
         careful.export("model.onnx", format="onnx", cascade=True)
     path = careful.export("model.onnx", format="onnx", cascade=True, valid_data=mixed_rows(600, 2))
     assert precision(labels(tfgcnn.load(path), rows), rows) >= 0.9
@@ -224,9 +227,44 @@ def test_rejecting_works_with_other_flags(flags):
     assert run.evaluate(mixed_rows(200, 1))["out_of_scope"]["rejected"] > 0.9
 
 
+def test_a_run_that_misses_its_precision_is_kept_and_exports_only_what_is_then_chosen(cli):
+    write_csv(Path("a.csv"), make_rows(300))
+    train = "--train_data=a.csv", "--run_dir=run", "--target_precision=0.95"
+    failed = cli(*train, *as_flags(tiny(max_steps=30)))
+    best = json.loads(Path("run/metrics.json").read_text())["target_precision"]["within_reach"]
+    assert failed.status == 1 and f"within reach is {best}" in failed.err and 0.5 < best < 0.95
+    for more in ([], ["--format=onnx"], [f"--target_precision={best + 0.001}"]):
+        refused = cli("export", "--run_dir=run", *more)
+        assert refused.status == 1 and f"within reach is {best}" in refused.err
+    assert not [*Path("run").glob("export/*"), *Path("run").glob("*.onnx")]
+    assert cli("export", "--run_dir=run", f"--target_precision={best}", "--format=onnx").status == 0
+
+
 @pytest.mark.slow
-def test_a_run_with_too_few_rows_is_kept_and_says_so(capsys):
-    run = train_tiny("run", target_precision=0.95, max_steps=2)
-    assert "Too few rows" in capsys.readouterr().err
-    assert run.metrics["target_precision"]["threshold"] is None
-    assert None not in labels(run, make_rows(9))
+def test_a_run_with_no_validation_rows_misses_its_precision_also_when_it_is_resumed():
+    for flags in ({}, {"resume": True}):
+        with pytest.raises(tfgcnn.UserError, match="no threshold and no export"):
+            train_tiny("run", make_rows(30), target_precision=0.9, max_steps=2, **flags)
+    assert not Path("run/export").exists()
+    assert tfgcnn.load("run").export(threshold=0).is_dir()
+
+
+def test_a_threshold_is_never_chosen_on_training_rows_or_their_near_copies(run, train_csv):
+    trained = [
+        row for row in make_rows() if text_key(row[0]) in run._model.lexicon.texts and row[0][40:]
+    ]
+    copies = [(f"Re: {text}", label) for text, label in trained]
+    with pytest.raises(tfgcnn.UserError, match="trained on every row"):
+        run.export("out", target_precision=0.5, valid_data=trained + copies)
+    fresh = make_rows(90, seed=7)
+    counts = [
+        run.evaluate(rows, target_precision=0.5)["target_precision"]["count"]
+        for rows in (fresh, trained + copies + fresh)
+    ]
+    assert 60 < counts[1] <= counts[0] + 2 and not Path("out").exists()
+
+
+@pytest.mark.slow
+def test_training_chooses_no_threshold_on_training_rows():
+    with pytest.raises(tfgcnn.UserError, match="no validation rows"):
+        train_tiny("run", valid_data=make_rows(), target_precision=0.5, max_steps=2)

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Generator
 from typing import TYPE_CHECKING, TypeVar
 
-from tfgcnn.api import pipeline, resume
+from tfgcnn.api import pipeline, resume, thresholds
 from tfgcnn.api.folds import cross_validate
 from tfgcnn.api.opening import open_model
 from tfgcnn.api.pipeline import Calibrated, Prepared, Read, Reported
@@ -57,6 +57,7 @@ def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
     if tunes:
         data = tune(data, functools.partial(_until, Calibrated))
     *_, last = _stages(data, group)
+    thresholds.require_precision(plan.config, folder)
     if isinstance(last, Reported):
         return last.model
     assert isinstance(last, Prepared)  # This worker is not the chief.
@@ -131,6 +132,7 @@ def _start(prepared: Prepared, group: WorkerGroup) -> Prepared:
 def _complete_without_data(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
     logger.info("The run is finished, so its data is not needed.")
     record = read_record(folder)
+    thresholds.require_precision(record.config, folder)
     config = dataclasses.replace(record.config, report=plan.config.report)
     record = dataclasses.replace(record, config=config)
     model = open_model(folder, record, plan.config.devices, group)

@@ -40,6 +40,8 @@ def export(
     if cascade and not kind.cascades:
         raise UserError("--cascade applies only to --format=onnx. Add that.")
     refuse_misfits({"cascade": True} if cascade else {}, config)
+    if not settings.keys() & {"threshold", "target_precision"}:
+        thresholds.require_precision(config, folder.in_use)
     output = output or folder.path / kind.output
     _check_output(output, Path(kind.output).suffix, format)
     fitted = cascade_of(model, folder.in_use, valid) if cascade else None
@@ -61,30 +63,30 @@ def _with_thresholds(
     model: Any, folder: RunFolder, data: Any, settings: dict[str, Any], cascade: Any
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the settings to build in, and fields for --json."""
-    from tfgcnn.export.validation import own_validation
+    from tfgcnn.export.validation import NoValidationRows, tuning_rows
 
     target, per_label = thresholds.taken_from(settings := dict(settings))
     reject_label, asked = settings.get("reject_label"), model.record.config.target
-    if cascade and model.record.abstention:  # Its probabilities are not quite the run's.
-        own = model.task.abstention.under(settings.get("threshold"))
+    own = model.task.abstention.under(settings.get("threshold"))
+    because = ""
+    if cascade and model.record.abstention:
+        because = "--cascade changes the probabilities, so the run's thresholds are chosen again. "
         reject_label = reject_label or (asked.reject_label if own.scope else None)
         if not (target or "threshold" in settings) and (own.overall or own.by_label):
             target, per_label = asked.target_precision, asked.per_label
     if not (target or reject_label):
         return settings, {}
-    own = model.task.abstention.under(settings.get("threshold"))
+    or_else = " Or leave --cascade out." if cascade else ""
     try:
-        judge, valid = (
-            (model, model.batches_of(data)) if data else own_validation(model, folder, {})
-        )
-    except UserError as error:
+        judge, valid = tuning_rows(model, folder, data)
+    except NoValidationRows as reason:
         raise UserError(
-            "Thresholds are chosen on validation rows, and the run's cannot be used: "
-            f"{str(error).partition('. ')[0]}. Give --valid_data rows that it did not train on."
+            f"{because}Thresholds are chosen on validation rows, and the run has none to use: "
+            f"{reason}. Give --valid_data rows that it did not train on.{or_else}"
         ) from None
     choice = thresholds.chosen(judge, valid, own, target, per_label, reject_label, cascade)
     if target and choice.figures["coverage"] is None:
-        raise UserError(choice.note)
+        raise UserError(f"{because}{choice.note}{or_else}")
     if choice.note:
         logger.warning(choice.note)
     if target:

@@ -9,6 +9,8 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tfgcnn.api import teaching, thresholds
 from tfgcnn.api.inherit import kept_labels
 from tfgcnn.api.request import Plan
@@ -16,6 +18,7 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import Splits, describe, scan_splits, with_absolute_paths
+from tfgcnn.data.split import FEWEST_VALID_ROWS
 from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
@@ -121,7 +124,7 @@ def calibrate(fitted: Fitted) -> Calibrated:
     record = dataclasses.replace(fitted.record, refitted=False)
     last = first_fit.uses_last_weights(record.config.training)
     model = first_model = class_of(record.config.task)(folder, record, first_fit.devices, last)
-    if valid := first_fit.setup.batches.get("valid"):
+    if valid := _rows_to_tune_on(fitted, first_model):
         first_model.calibrate(valid)
     chosen = thresholds.after_training(first_model, valid)
     if fitted.second_fit:
@@ -133,16 +136,33 @@ def calibrate(fitted: Fitted) -> Calibrated:
     )
 
 
+def _rows_to_tune_on(fitted: Fitted, model: TrainedModel) -> Any:
+    """The validation batches. A classifier's --valid_data may hold training texts, which go."""
+    from tfgcnn.export.validation import untrained_rows
+
+    valid: Any = fitted.first_fit.setup.batches.get("valid")
+    splits: Any = fitted.splits
+    if not (valid and "valid" in splits and fitted.plan.config.choice.task == "classify"):
+        return valid
+    rows = np.intersect1d(
+        untrained_rows(model, splits["valid"], splits["train"]), valid.examples.rows
+    )
+    if len(rows) == len(valid.examples.rows):
+        return valid
+    return valid.only(rows) if len(rows) >= FEWEST_VALID_ROWS else None
+
+
 @dataclasses.dataclass(frozen=True)
 class Exported(Calibrated):
     pass
 
 
 def export(calibrated: Calibrated) -> Exported:
-    """Writes the SavedModel, unless the run has one of these weights."""
+    """Writes the SavedModel, unless the run has one of these weights, or missed its precision."""
     from tfgcnn.export.current import ensure_export
 
-    ensure_export(calibrated.model, calibrated.folder)
+    if not thresholds.misses_precision(calibrated.record.config, calibrated.threshold_metrics):
+        ensure_export(calibrated.model, calibrated.folder)
     return Exported(**vars(calibrated))
 
 

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.base.formatting import Metrics
+from tfgcnn.base.formatting import Metrics, precision_sentence
 from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
-from tfgcnn.engine.exported import in_batches
+from tfgcnn.engine.exported import ExportedModel, in_batches
 from tfgcnn.inference.thresholds import Thresholds
+from tfgcnn.runs.folder import RunFolder
+from tfgcnn.settings.config import Config
 from tfgcnn.settings.task_flags import WITH_THRESHOLD, WITHOUT_PRECISION
 
 if TYPE_CHECKING:
@@ -33,10 +35,7 @@ def after_training(model: Any, valid: Any) -> Metrics:
     if not (asked.target_precision or asked.reject_label):
         return {}
     if valid is None:
-        logger.warning(
-            "With no validation rows, no threshold was chosen. Give export the same flags, with "
-            "--valid_data."
-        )
+        logger.warning("With no validation rows, no threshold was chosen.")
         return {}
     own = Thresholds(asked.threshold)
     choice = chosen(model, valid, own, asked.target_precision, asked.per_label, asked.reject_label)
@@ -45,6 +44,30 @@ def after_training(model: Any, valid: Any) -> Metrics:
     if choice.thresholds:
         model.keep_thresholds(choice.thresholds)
     return {"target_precision": choice.figures} if asked.target_precision else {}
+
+
+def misses_precision(config: Config, metrics: Metrics) -> bool:
+    """Whether training found no threshold for its --target_precision. Takes metrics.json."""
+    reached = metrics.get("target_precision", {}).get("coverage") is not None
+    return bool(config.target.target_precision) and not reached
+
+
+def require_precision(config: Config, folder: RunFolder) -> None:
+    """Such a run would answer every text, so it is not exported until its user has chosen."""
+    if not (config.target.target_precision and folder.finished):
+        return
+    if not misses_precision(config, metrics := folder.read_metrics()):
+        return
+    target, found = config.target.target_precision, metrics.get("target_precision")
+    why = precision_sentence(found) if found else "It had no validation rows to choose on."
+    more_rows = f"--target_precision={target:g} and more rows as --valid_data"
+    best = found and found.get("within_reach")
+    lower = f"--target_precision={best:g}; with " if best else ""
+    raise UserError(
+        f"The run in {folder.path} is kept, but it has no threshold and no export. {why} "
+        f"Run export --run_dir={folder.path} with {lower}{more_rows}; or with --threshold=0 to "
+        "answer every text."
+    )
 
 
 def chosen(
@@ -82,13 +105,22 @@ def for_evaluate(
 
     predictor, several, parts = model.predictor, data.target_type == "multi_label", []
     labels, size = predictor.metadata.labels, predictor.batch_size
-    for number, rows in enumerate(in_batches(data.rows(), size)):
+    places = np.arange(data.size)
+    if not isinstance(model, ExportedModel):  # An export does not know its training rows.
+        from tfgcnn.export.validation import untrained_rows
+
+        if not len(places := untrained_rows(model, data)):
+            raise UserError(
+                f"--target_precision needs rows that the run did not train on, and {data.name} has "
+                "none. Give other rows."
+            )
+    for number, rows in enumerate(in_batches(data.rows_at(places.tolist()), size)):
         probabilities = predictor.probabilities([row.texts for row in rows])
         targets = label_matrix(rows, labels, several).toarray()
         part = Answers.of(probabilities, targets, several, predictor.metadata.scope_threshold)
         parts.append(part._replace(rows=part.rows + number * size))
     answers = Answers(*map(np.concatenate, zip(*parts, strict=True)))
-    choice = for_precision(answers, data.size, labels, target, per_label)
+    choice = for_precision(answers, len(places), labels, target, per_label)
     if choice.note:
         logger.warning(choice.note)
     return choice.figures

@@ -49,13 +49,20 @@ def precision_sentence(chosen: Metrics) -> str:
     """Takes the field `target_precision`."""
     asked = f"For a precision of {chosen['target']:g}"
     if chosen["coverage"] is None:
-        return f"{asked}, no threshold is sure on {chosen['count']:,} rows."
+        rows = f"{chosen['count']:,} rows"
+        return f"{asked}, no threshold is sure on {rows}. {reach_sentence(chosen)}".strip()
     least = chosen["threshold"]
     return (
         f"{asked}, {f'--threshold={least}' if least else 'a threshold for each label'} answers "
         f"{chosen['coverage']:.1%} of {chosen['count']:,} rows, with precision "
         f"{chosen['precision']:.4f}."
     )
+
+
+def reach_sentence(chosen: Metrics) -> str:
+    """Takes the same, for a precision that was not reached."""
+    best = chosen.get("within_reach")
+    return f"The best precision within reach is {best:g}." if best else ""
 
 
 def out_of_scope_phrase(found: Metrics) -> str:

@@ -1,8 +1,8 @@
 """Finding near copies, such as a text with "Re: " before it or a signature after it.
 
-A text is the set of its words and pairs of neighbouring words (its shingles), each weighted by its
-squared inverse document frequency, so that a greeting or a signature that many texts share counts for little. A text is a near
-copy of a shorter one if it contains most of that one's weight.
+A text is the set of its words and pairs of neighbouring words (its shingles). Each weighs its
+squared inverse document frequency, so a greeting or a signature that many texts share counts for
+little. A text is a near copy of a lighter one if it contains most of that one's weight.
 
 Time and memory are linear in the words. Each text is filed under its few rarest shingles, and is
 compared with a bounded number of the texts that are filed under any of its own.
@@ -65,11 +65,9 @@ def row_groups(sides: np.ndarray, groups: np.ndarray | None = None) -> np.ndarra
 
     Rows with equal values in int [rows] `groups` are kept together too.
     """
-    copies = (
-        np.unique(sides @ [sides.size, 1], return_inverse=True)[1]
-        if sides.shape[1] > 1
-        else sides[:, 0]
-    )
+    copies = sides[:, 0]
+    if sides.shape[1] > 1:
+        copies = np.unique(sides @ [sides.size, 1], return_inverse=True)[1]
     if groups is None:
         return copies
     from scipy.sparse.csgraph import connected_components
@@ -84,7 +82,7 @@ def _distinct_texts(texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray, np.nd
     """Texts with the same words are one.
 
     Returns:
-        The distinct texts' word hashes end to end, their lengths, and each text's number among them.
+        The distinct texts' word hashes end to end, their lengths, and each text's number.
     """
     words, lengths, numbers = array.array("I"), array.array("q"), array.array("q")
     seen: dict[bytes, int] = {}

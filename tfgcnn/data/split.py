@@ -22,17 +22,23 @@ def by_rarest(labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return rarest
 
 
+def have_conflicts(labels: np.ndarray, texts: np.ndarray) -> np.ndarray:
+    """Marks the rows whose text is there with another label too. Both are int [rows]."""
+    _, firsts, groups = np.unique(texts, return_index=True, return_inverse=True)
+    return np.isin(groups, groups[labels != labels[firsts[groups]]])
+
+
 def stratified_split(
-    labels: np.ndarray, texts: np.ndarray, fraction: float, seed: int, barred: ArrayLike = ()
+    labels: np.ndarray, texts: np.ndarray, fraction: float, seed: int, barred: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Holds out up to `fraction` of each label's rows, rounded, but never its last text.
 
-    The rows of one text stay together, and stay in training if their labels differ.
+    The rows of one text stay together, and count under the label of the first.
 
     Args:
         labels: int [rows].
-        texts: int [rows], equal where the texts are.
-        barred: texts that must stay in training.
+        texts: int [rows], equal where the texts are equal or near copies.
+        barred: bool [rows], true for those whose text must stay in training.
 
     Returns:
         The sorted row numbers for training, and those for validation: none, if too few.
@@ -44,8 +50,7 @@ def stratified_split(
     quota = np.minimum(np.floor(counts * fraction + 0.5), counts - 1)
     # A text too common to fit is passed over, or it would end its label's share early.
     eligible = sizes <= np.maximum(quota[labels[firsts]] / 2, 1)
-    eligible[groups[labels != labels[firsts[groups]]]] = False
-    eligible &= ~np.isin(texts[firsts], barred)
+    eligible[groups[barred]] = False
     # RandomState, because NumPy may change the streams of its newer generators.
     shuffled = np.random.RandomState(seed).permutation(len(labels))
     leaders = shuffled[np.isin(shuffled, firsts[eligible])]
@@ -55,6 +60,8 @@ def stratified_split(
     label_starts = (ends - own_sizes)[np.searchsorted(own_labels, own_labels)]
     chosen = np.zeros(len(sizes), bool)
     chosen[groups[leaders]] = ends - label_starts <= quota[own_labels]
+    is_left = np.bincount(labels, ~chosen[groups]) > 0
+    chosen[groups[~is_left[labels]]] = False  # A label whose rows went with other labels' texts.
     held_out = chosen[groups] & (sizes[chosen].sum() >= FEWEST_VALID_ROWS)
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 

@@ -1,11 +1,12 @@
 """Rows of a token store to padded batches of similar length."""
 
 import abc
+import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -116,6 +117,12 @@ class OrderedBatches(RowBatches[RowsType]):
         super().__init__(examples)
         self._groups = group_by_length(examples.store.lengths(examples.rows), batch_size)
         self.per_epoch = len(self._groups)
+
+    def only(self, rows: np.ndarray) -> "OrderedBatches[RowsType]":
+        """Those of its rows that are among these."""
+        examples: Any = self.examples
+        kept = examples.rows[np.isin(examples.rows, rows)]
+        return OrderedBatches(dataclasses.replace(examples, rows=kept), EVALUATION_BATCH)
 
     def rows(self, step: int) -> np.ndarray:
         return self.examples.rows[self._groups[step]]

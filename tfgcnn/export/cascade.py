@@ -4,7 +4,7 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
-from tfgcnn.export.validation import own_validation
+from tfgcnn.export.validation import NoValidationRows, tuning_rows
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade
 
@@ -15,18 +15,15 @@ def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
         raise UserError(
             "--cascade needs the linear model, and this run has --nolinear_path. Leave it out."
         )
-    if data is not None:
-        batches = model.batches_of(data)
-    elif model.record.cascade:
+    if data is None and model.record.cascade:
         return Cascade(**model.record.cascade)
-    else:
-        try:
-            model, batches = own_validation(model, folder, {})
-        except UserError as error:
-            raise UserError(
-                "--cascade chooses its margin on validation rows, and cannot use the run's: "
-                f"{str(error).partition('. ')[0]}. Give --valid_data rows that it did not train on."
-            ) from None
+    try:
+        model, batches = tuning_rows(model, folder, data)
+    except NoValidationRows as reason:
+        raise UserError(
+            f"--cascade chooses its margin on validation rows, and the run has none to use: "
+            f"{reason}. Give --valid_data rows that it did not train on."
+        ) from None
     return fit_cascade(model.task, *model.path_scores(batches.examples.in_scope()))
 
 

@@ -2,14 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.engine.layers.quantized import stored_bytes
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Task
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.engine.training.progress import scalars
-from tfgcnn.export.validation import own_validation
+from tfgcnn.export.validation import NoValidationRows, own_validation
 from tfgcnn.runs.folder import RunFolder
 
 _KINDS = {"float32": False, "int8": True}
@@ -46,10 +45,10 @@ def quantized(
     if data is None:
         try:
             judged, batches = own_validation(model, folder, settings)
-        except UserError as error:
+        except NoValidationRows as reason:
             logger.warning(
-                "Cannot measure the change on the run's validation data: "
-                f"{str(error).partition('. ')[0]}. --valid_data names other data."
+                f"Cannot measure the change on the run's validation data: {reason}. "
+                "--valid_data names other data."
             )
     valid = batches and {
         kind: {"count": (found := judged.measure_export(batches, on))["count"], **scalars(found)}

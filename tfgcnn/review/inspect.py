@@ -9,7 +9,7 @@ from tfgcnn.data.hints import one_label, other_target
 from tfgcnn.data.loading import announce, scan_corpus, scan_rows
 from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.data.scanning import ScannedData
-from tfgcnn.review.row_figures import RowFigures
+from tfgcnn.review.row_figures import RowFigures, near_copies_of
 from tfgcnn.settings.config import Config
 
 
@@ -22,18 +22,20 @@ def inspection(config: Config, doubts_target: bool) -> dict[str, Any]:
     data = scan_rows(
         settings.train_data, "train", settings, watch=tally, target_type=config.target_type
     )
-    found = {**_basics(data, data.label_counts, data.skipped), **tally.figures()}
+    found = {**_basics(data, data.label_counts, data.skipped), **tally.figures(data)}
     if doubts_target and (hint := other_target(data)):
         logger.warning(hint)
     if problem := one_label(data):
         logger.warning(problem)
-    found["shared_with_test"] = None
+    found["shared_with_test"] = found["near_copies_in_test"] = None
     if settings.test_data:
         known = data.detected.to_remember
-        announce(
-            scan_rows(settings.test_data, "test", settings, known, test_tally, config.target_type)
+        test = scan_rows(
+            settings.test_data, "test", settings, known, test_tally, config.target_type
         )
-        found["shared_with_test"] = test_tally.rows_also_in(tally)
+        announce(test)
+        found["shared_with_test"] = shared = test_tally.rows_also_in(tally)
+        found["near_copies_in_test"] = near_copies_of(data, test) - shared
     return found
 
 

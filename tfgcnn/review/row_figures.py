@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.data.labels import label_key
-from tfgcnn.data.scanning import row_key, text_key
+from tfgcnn.data.near_copies import row_groups, side_groups
+from tfgcnn.data.scanning import ScannedData, row_key, text_key
 from tfgcnn.data.sources import Row
 
 
@@ -31,18 +32,30 @@ class RowFigures:
             columns["characters"].append(len(text))
             columns["words"].append(len(text.split()))
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, data: ScannedData) -> dict[str, Any]:
+        """Takes the data that it watched."""
         keys, labels = (np.array(self._columns[name]) for name in ("key", "label"))
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         return {
             "lengths": {unit: _spread(self._columns[unit]) for unit in ("characters", "words")},
             "duplicates": len(keys) - len(firsts),
+            "near_copies": len(firsts) - len(np.unique(_copy_groups(data)[firsts])),
             "conflicting_duplicates": len(np.unique(groups[labels != labels[firsts[groups]]])),
             **({"values": _spread(self._numbers)} if self._numbers else {}),
         }
 
     def rows_also_in(self, other: "RowFigures") -> int:
         return int(np.isin(self._columns["key"], other._columns["key"]).sum())
+
+
+def near_copies_of(train: ScannedData, test: ScannedData) -> int:
+    """How many test rows have a training text, or a near copy of one."""
+    groups = _copy_groups(train, test)
+    return int(np.isin(groups[train.size :], groups[: train.size]).sum())
+
+
+def _copy_groups(*data: ScannedData) -> np.ndarray:
+    return row_groups(side_groups(row.texts for own in data for row in own.rows()))
 
 
 def _spread(values: "array.array[Any]") -> dict[str, float]:

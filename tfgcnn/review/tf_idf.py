@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 from tfgcnn.data.labels import plain_form
 
 _TOKEN = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\S")
+_DIGIT = re.compile(r"\d")
 _MOST_CHARACTERS = 10_000  # That are read of a text.
 
 
@@ -35,6 +36,13 @@ class Ngrams:
         self.tf_idf = normalize(sparse.hstack(halves, "csr"), copy=False)
         starts = normalize(_counts(_starts, tokens)) / 2
         self.phrases = sparse.hstack([normalize(both.sign()), starts], "csr")
+
+
+def wordings(texts: Sequence[str]) -> Any:
+    """Float32 [texts, words and pairs], in rows of length 1. All words with digits are alike."""
+    tokens = [_TOKEN.findall(plain_form(text[:_MOST_CHARACTERS])) for text in texts]
+    tokens = [["0" if _DIGIT.search(word) else word for word in own] for own in tokens]
+    return normalize(_counts(lambda words: [*words, *_pairs(words)], tokens).sign())
 
 
 def _counts(analyzer: Callable[[Any], list[str]], items: Sequence[Any]) -> Any:

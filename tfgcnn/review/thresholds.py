@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from tfgcnn.base.formatting import Metrics
+from tfgcnn.base.formatting import Metrics, reach_sentence
 from tfgcnn.base.log import counted, listed
 from tfgcnn.inference.results import likeliest_answers
 from tfgcnn.inference.thresholds import NEVER, Thresholds, shortest_between
@@ -60,8 +60,8 @@ def for_precision(
     assured = [_lowest(own, target) for own in groups]
     figures: Metrics = {"target": target, "count": count, "threshold": overall}
     if overall is None and not any(assured):
-        empty = {**figures, "precision": None, "coverage": None}
-        return Choice(None, empty, _why_none(answers, count, target))
+        figures |= {"precision": None, "coverage": None, "within_reach": _within_reach(answers)}
+        return Choice(None, figures, _why_none(figures, answers))
     pairs = zip(assured, groups, strict=True)
     by_label = [least or _best_effort(own, target, overall) for least, own in pairs]
     leasts = np.take(by_label, answers.labels) if per_label else np.array(overall)
@@ -99,15 +99,30 @@ def against_out_of_scope(probabilities: np.ndarray, targets: np.ndarray) -> floa
     return shortest_between(float(distinct[best - 1]), float(distinct[best])) if best else 0.0
 
 
+def _at_each_threshold(answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct probabilities, falling; and the answers, and the right ones, down to each."""
+    negated, places = np.unique(-answers.chances, return_inverse=True)
+    given, right = (np.bincount(places, x, len(negated)).cumsum() for x in (None, answers.right))
+    return -negated, given, right
+
+
+def _within_reach(answers: Answers) -> float | None:
+    """The highest target, in thousandths, that `_lowest` finds a threshold for."""
+    _, given, right = _at_each_threshold(answers)
+    some = right > 0
+    # The exact lower confidence bound of Clopper and Pearson, which inverts the binomial test.
+    bounds = special.betaincinv(right[some], (given - right)[some] + 1, _LUCK)
+    return max(math.ceil(1000 * bounds.max(initial=0)) - 1, 0) / 1000 or None
+
+
 def _lowest(answers: Answers, target: float, as_seen: bool = False) -> float | None:
     """The lowest threshold at which a binomial test puts the precision above the target."""
-    chances, places = np.unique(-answers.chances, return_inverse=True)
-    given, right = (np.bincount(places, x, len(chances)).cumsum() for x in (None, answers.right))
+    chances, given, right = _at_each_threshold(answers)
     luck = special.bdtr(given - right, given, 1 - target)
     good = np.flatnonzero(right >= target * given if as_seen else luck <= _LUCK)
     if not len(good):
         return None
-    least, below = -np.r_[chances, 0.99 * chances[-1]][good[-1] : good[-1] + 2]
+    least, below = np.r_[chances, 0.99 * chances[-1]][good[-1] : good[-1] + 2]
     return shortest_between(float(below), float(least))
 
 
@@ -127,14 +142,17 @@ def _fewest(target: float) -> int:
     return math.ceil(math.log(_LUCK) / math.log(target))
 
 
-def _why_none(answers: Answers, count: int, target: float) -> str:
-    rows = counted(count, "row")
+def _why_none(figures: Metrics, answers: Answers) -> str:
+    count, target, reach = figures["count"], figures["target"], reach_sentence(figures)
     if count >= _fewest(target) and not _lowest(answers, target, as_seen=True):
-        return f"No threshold reaches a precision of {target:g} on the {rows}. Ask for less."
+        rows = counted(count, "row")
+        return (
+            f"No threshold reaches a precision of {target:g} on the {rows}. {reach} Ask for less."
+        )
     return (
         f"Too few rows to be sure of a precision of {target:g} at any threshold. There are "
         f"{count:,}, and it takes {_fewest(target):,} right answers, or more if some are wrong. "
-        "Give more held-out rows, or ask for less."
+        f"{reach} Give more held-out rows, or ask for less."
     )
 
 

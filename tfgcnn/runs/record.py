@@ -13,7 +13,7 @@ from tfgcnn.settings.config import Config, from_stored
 from tfgcnn.settings.model_flags import ModelConfig
 
 # Covers the whole folder: run.json, the vocabulary, the checkpoints and the tokenizer.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True)

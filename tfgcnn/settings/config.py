@@ -14,7 +14,7 @@ from tfgcnn.settings.data_flags import DataConfig
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.settings.options import AS_DEFAULT, Option, Section
 from tfgcnn.settings.presets import PRESETS
-from tfgcnn.settings.task_flags import ChoiceConfig, TargetConfig, TextConfig
+from tfgcnn.settings.task_flags import FEWEST_TEXTS, ChoiceConfig, TargetConfig, TextConfig
 from tfgcnn.settings.teacher_flags import TeacherConfig, has_teacher
 from tfgcnn.settings.training_flags import DeviceConfig, ReportConfig, TrainConfig
 
@@ -96,6 +96,13 @@ class Config:
         """False for a run that learns from --label_names alone."""
         given = self.data.train_data or self.data.positive_data_file
         return bool(given or not self.teacher.label_names)
+
+    @property
+    def least_holders(self) -> int:
+        """How many different texts hold whatever is stored. Only a classifier counts them."""
+        if self.choice.task != "classify" or not self.text.near_copies:
+            return 1
+        return self.text.min_count or FEWEST_TEXTS
 
     def parallel_branches(self, training: bool) -> int:
         """How many of the model's ops are better run side by side than split over the cores."""
@@ -189,6 +196,8 @@ def refuse_misfits(typed: Iterable[str], config: Config) -> None:
     task, model = config.choice.task, config.model.model
     for name in typed:
         declared = FLAGS[name]
+        if not declared.commands:
+            raise unknown_flag(name, list(flags_of("train")))
         if declared.tasks and task not in declared.tasks:
             owners = " or ".join(f"--task={other}" for other in declared.tasks)
             raise UserError(f"--{name} does not apply to --task={task}, only to {owners}.")

@@ -157,6 +157,11 @@ def option(kind: type, default: Any, help: str, **rules: Any) -> Any:
     )
 
 
+def recorded(default: Any, meaning: str, **rules: Any) -> Any:
+    """A field that no command takes. It says how a stored run was made, which a resume repeats."""
+    return option(type(default), default, meaning, commands=(), estimator=False, **rules)
+
+
 @dataclasses.dataclass(frozen=True)
 class Section:
     """Base of the frozen configs: every field is checked on construction."""

@@ -5,13 +5,14 @@ from typing import Any
 
 from tfgcnn.settings.catalog import TARGETS, TASKS
 from tfgcnn.settings.data_flags import without_validation
-from tfgcnn.settings.options import Section, option
+from tfgcnn.settings.options import Section, option, recorded
 from tfgcnn.settings.presets import PRESETS
 from tfgcnn.settings.teacher_flags import has_teacher
 
 MOST_BEAMS = 256
 SMALL_CORPUS_TOKENS = 10_000
 FEWEST_PIECE_USES = 3
+FEWEST_TEXTS = 2
 
 _USE_A_RUN = ("evaluate", "predict", "export")
 _THRESHOLD = (
@@ -191,11 +192,18 @@ class TextConfig(Section):
     min_count: int | None = option(
         int,
         None,
-        "Words seen fewer times count as unknown. Default: 1; for lm with --tokens=word and "
-        f"over {SMALL_CORPUS_TOKENS:,} tokens, 2. With --tokens=subword, rarer pieces are dropped, "
-        f"and the default is {FEWEST_PIECE_USES}.",
+        "A classifier stores no word, pair of words or run of characters that fewer different "
+        f"texts hold. Default: {FEWEST_TEXTS}; 1 keeps everything. For lm and seq2seq, words seen "
+        "fewer times count as unknown. Default: 1; "
+        f"{FEWEST_PIECE_USES} for subwords; 2 for an lm of words on over "
+        f"{SMALL_CORPUS_TOKENS:,} tokens.",
         at_least=1,
         inherited="default",
+    )
+    near_copies: bool = recorded(
+        True,
+        "Near copies stay on one side of a split, and a classifier's --min_count counts texts.",
+        if_missing=False,
     )
     max_length: int = option(
         int,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.long_numbers import is_long_number
 from tfgcnn.engine.text.lookup import hash_table
 from tfgcnn.engine.text.tokenizer import split_distinct
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID
@@ -41,7 +42,7 @@ class Featurizer(tf.Module):
     def __init__(self, lexicon: Lexicon, config: TextConfig) -> None:
         super().__init__()
         self._kind, self._max_length = config.tokens, config.max_length
-        self._spells = lexicon.reads_spellings
+        self._spells, self._number_id = lexicon.reads_spellings, lexicon.number_id
         # A table cannot be empty, and no token is.
         self._table = word_table(tf.constant([*lexicon.vocabulary.words, ""]), FIRST_WORD_ID)
 
@@ -50,6 +51,9 @@ class Featurizer(tf.Module):
         spellings, numbered = split_distinct(texts, self._kind)
         cut, numbered = numbered.row_lengths() > self._max_length, numbered[:, : self._max_length]
         words = self._table.lookup(spellings)
+        if self._number_id:
+            is_number = tf.equal(words, UNKNOWN_ID) & is_long_number(spellings)
+            words = tf.where(is_number, self._number_id, words)
         # Words that lay past the cut go. Unless spellings count, all unknown words become one.
         kept, places = tf.unique(
             numbered.values if self._spells else tf.gather(words, numbered.values)

@@ -1,6 +1,7 @@
 """Everything that a model can look up: its words, and the keys of its other tables' rows."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 
 from tfgcnn.base import files
 from tfgcnn.engine.layers.weights import checksum
-from tfgcnn.engine.text.vocabulary import Vocabulary
+from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, LONG_NUMBER, digit_counts
+from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
 from tfgcnn.runs.checkpoints import Checkpoint
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.vocabulary import checksum_of, read_words
@@ -109,6 +111,19 @@ class Lexicon:
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in _ARRAYS}
+
+    @functools.cached_property
+    def number_id(self) -> int | None:
+        """The id of the long numbers outside the vocabulary, if the training texts had any."""
+        number = int(self.vocabulary.ids([LONG_NUMBER])[0])
+        return None if number == UNKNOWN_ID else number
+
+    def ids(self, words: Sequence[str]) -> np.ndarray:
+        """Those that `Featurizer` gives these tokens."""
+        ids = self.vocabulary.ids(words)
+        if self.number_id:
+            ids[(ids == UNKNOWN_ID) & (digit_counts(words) >= FEWEST_DIGITS)] = self.number_id
+        return ids
 
     @property
     def reads_spellings(self) -> bool:

@@ -8,21 +8,23 @@ from numpy.typing import ArrayLike
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
-from tfgcnn.base.log import counted, cut_note, listed, logger
+from tfgcnn.base.log import counted, cut_note, listed, logger, progress
 from tfgcnn.data.group_split import grouped_folds, grouped_split
 from tfgcnn.data.loading import SPLIT_FLAGS, TAUGHT
+from tfgcnn.data.near_copies import row_groups, side_groups
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.split import (
     FEWEST_VALID_ROWS,
     by_rarest,
     by_size,
+    have_conflicts,
     stratified_folds,
     stratified_split,
 )
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE, match_labels, warn_of_other_labels
 from tfgcnn.engine.text.store import TokenStore, cached_store, temporary_store
-from tfgcnn.engine.text.vocabulary import Vocabulary, build_vocabulary
+from tfgcnn.engine.text.vocabulary import Vocabulary, commonest_words
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.data_flags import IN_MEMORY, MOST_VALID_TRANSLATIONS, VALID_FRACTION
 from tfgcnn.settings.task_flags import TextConfig
@@ -37,7 +39,9 @@ class Part(NamedTuple):
     rows: np.ndarray
 
     def vocabulary(self, config: TextConfig, side: int | None = None) -> Vocabulary:
-        found = build_vocabulary(self.store.words, self.store.word_counts(self.rows, side), config)
+        counts = self.store.word_counts(self.rows, side)
+        counts[counts < (config.min_count or 1)] = 0
+        found = commonest_words(self.store.words, counts, config.vocab_size)
         if not found.words:
             raise UserError(
                 f"{self.data.name} has no word that occurs {counted(config.min_count or 1, 'time')}"
@@ -50,6 +54,7 @@ class Prepared(NamedTuple):
     labels: list[str]
     parts: dict[str, Part]  # Always "train"; "valid" and "test" if there are any.
     uncut: Part  # The training rows, with the validation rows that were cut from them.
+    copies: np.ndarray | None  # The `side_groups` of the training data, if the run looks for them.
 
 
 def prepare(
@@ -77,12 +82,18 @@ def prepare(
     }
     uncut, store = parts["train"], parts["train"].store
     strata = _strata(store, config.target_type)
-    is_known, unit = np.isin(store.keys, known_texts), "text" if store.groups is None else "group"
+    copies = copies_in(uncut.data) if config.text.near_copies else None
+    unit = "text" if store.groups is None else "group"
+    # The rows that stay together: those of a group or a text, and their near copies.
+    units = store.keys if store.groups is None else store.groups
+    if copies is not None:
+        units = row_groups(copies, store.groups)
+    is_known = np.isin(store.keys, known_texts)
     if folds := config.training.folds:
         if store.groups is None:
-            numbers = stratified_folds(strata, store.keys, folds, seed, known_texts)
+            numbers = stratified_folds(strata, units, folds, seed, units[is_known])
         else:
-            numbers = grouped_folds(strata, store.groups, folds, seed, is_known)
+            numbers = grouped_folds(strata, units, folds, seed, is_known)
         if numbers.max() < folds:
             raise UserError(
                 f"{uncut.data.name} has {counted(numbers.max(), f'different {unit}')} to hold "
@@ -99,9 +110,10 @@ def prepare(
         if asked is None and config.target_type == "sequence":
             fraction = min(fraction, MOST_VALID_TRANSLATIONS / len(rows))
         if store.groups is None:
-            split = stratified_split(strata[rows], store.keys[rows], fraction, seed, known_texts)
+            is_barred = is_known[rows] | have_conflicts(strata[rows], store.keys[rows])
+            split = stratified_split(strata[rows], units[rows], fraction, seed, is_barred)
         else:
-            split = grouped_split(strata[rows], store.groups[rows], fraction, seed, is_known[rows])
+            split = grouped_split(strata[rows], units[rows], fraction, seed, is_known[rows])
         parts["train"], parts["valid"] = (uncut._replace(rows=rows[chosen]) for chosen in split)
         known = is_known[rows].sum()
         if fraction and known:
@@ -131,7 +143,13 @@ def prepare(
         warn_of_trained_rows(parts["test"], trained)
     named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
     logger.info(f"{'Texts' if len(store.sides) == 1 else 'Rows'}: {sizes}.{named}")
-    return Prepared(labels, {name: parts[name] for name in names}, uncut)
+    return Prepared(labels, {name: parts[name] for name in names}, uncut, copies)
+
+
+def copies_in(data: ScannedData) -> np.ndarray:
+    """Its rows' `side_groups`."""
+    rows = progress(data.rows(), "Finding near copies", "row", data.size)
+    return side_groups(row.texts for row in rows)
 
 
 def _is_mostly_out_of_scope(valid: Part, labels: Sequence[str]) -> bool:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfgcnn.settings.task_flags import TextConfig
-
 PADDING_ID = 0
 END_ID = 0  # A language model reads no padding, and has its end mark there.
 UNKNOWN_ID = 1
@@ -29,8 +27,8 @@ class Vocabulary:
         return np.array([known.get(word, UNKNOWN_ID) for word in words], np.int32)
 
 
-def build_vocabulary(words: Sequence[str], counts: np.ndarray, config: TextConfig) -> Vocabulary:
-    """Keeps the commonest words. Ties go by code point, which is also the order of UTF-8 bytes."""
-    kept = np.flatnonzero(counts >= (config.min_count or 1)).tolist()
+def commonest_words(words: Sequence[str], counts: np.ndarray, most: int) -> Vocabulary:
+    """Of those that occur at all. Ties go by code point, which is also the order of UTF-8 bytes."""
+    kept = np.flatnonzero(counts).tolist()
     ranked = sorted(zip((-counts[kept]).tolist(), (words[index] for index in kept), strict=True))
-    return Vocabulary([word for _, word in ranked[: config.vocab_size]])
+    return Vocabulary([word for _, word in ranked[:most]])

@@ -56,7 +56,7 @@ class _Paths:
         self._task, self._tokens = task, tokens
         squares = task.features.known_squares
         self._words = Words(task.lexicon, 0 if squares is None else len(squares))
-        self._numbers = self._words.numbers(tokens.hashes)
+        self._numbers = self._words.numbers(tokens)
         self._shared = self._figures = None
         if task.config.pairs:
             least = 0 if task.lexicon.reads_spellings else UNKNOWN_ID

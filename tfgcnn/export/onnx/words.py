@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, digits
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID
 from tfgcnn.export.onnx.arrays import (
     bounds_of,
@@ -21,7 +22,7 @@ from tfgcnn.export.onnx.arrays import (
     take,
 )
 from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
-from tfgcnn.export.onnx.tables import KeyTable, integers, precomputed
+from tfgcnn.export.onnx.tables import KeyTable, by_code, integers, precomputed
 from tfgcnn.export.onnx.tokenizer import Tokens, hashes_of
 from tfgcnn.tasks.classify.features.keys import (
     LONGEST_SPAN,
@@ -35,6 +36,7 @@ from tfgcnn.tasks.classify.features.keys import (
 
 # Stands after each word's spelling. A run that reaches it is in no table.
 _BETWEEN_WORDS = 0x2545F4914F6CDD1D
+_LAST_DIGIT_SYMBOL = 0xFFFF  # Every digit's is lower.
 _PAIR_KEYS = 2**42  # Each pair has a range of keys to itself.
 _MARKS = [ord(WORD_START) + 1, ord(WORD_END) + 1, _BETWEEN_WORDS]
 
@@ -61,7 +63,7 @@ class Words:
         """The model has the sums over the spellings of the first `summed` ids."""
         words = ["", *lexicon.vocabulary.words, *(lexicon.rare_words or ())]
         self.size = len(words) + 1
-        self.numbers = KeyTable(hashes_of(words), exact=True)
+        self._table, self._number_id = KeyTable(hashes_of(words), exact=True), lexicon.number_id
         keys = word_keys(tf.constant(utf8(words))).numpy()
         self._edge, self.keys = keys[:1], constant(np.r_[_BETWEEN_WORDS, keys])
         every = op.Range(0, self.size, 1)
@@ -70,7 +72,21 @@ class Words:
         others = op.Where(is_separator, PADDING_ID, UNKNOWN_ID)
         self.ids = precomputed(op.Where(is_listed, every, others))
         self.summed_ids = precomputed(op.Where(is_summed, every, PADDING_ID))
-        self.is_spelled = precomputed(~(is_summed | is_separator))
+        is_unspelled = is_summed | is_separator
+        if self._number_id:
+            is_unspelled |= op.Equal(every, self._number_id)
+        self.is_spelled = precomputed(~is_unspelled)
+
+    def numbers(self, tokens: Tokens) -> Value:
+        """Returns int64 [tokens]."""
+        numbers = self._table(tokens.hashes)
+        if not self._number_id:
+            return numbers
+        is_digit = np.zeros(_LAST_DIGIT_SYMBOL + 1, np.int64)
+        is_digit[[ord(digit) + 1 for digit in digits()]] = 1
+        before = bounds_of(by_code(is_digit, op.Min(tokens.symbols, _LAST_DIGIT_SYMBOL)))
+        counts = take(before, tokens.starts + tokens.sizes) - take(before, tokens.starts)
+        return op.Where(op.Equal(numbers, 0) & (counts >= FEWEST_DIGITS), self._number_id, numbers)
 
     def keys_with_next(self, numbers: Value) -> Value:
         """So a text's first and last words also pair with the padding."""

@@ -13,7 +13,7 @@ from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE, match_labels
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.prepare import Part
 from tfgcnn.engine.text.store import TokenStore
-from tfgcnn.engine.text.vocabulary import PADDING_ID
+from tfgcnn.engine.text.vocabulary import PADDING_ID, UNKNOWN_ID
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,10 +43,15 @@ class Examples:
     ) -> "Examples":
         data, store, rows = part
         label_ids, unseen = match_labels(data, labels)
-        word_ids = np.append(lexicon.vocabulary.ids(store.words), np.int32(PADDING_ID))
+        word_ids = np.append(lexicon.ids(store.words), np.int32(PADDING_ID))
         spellings = np.array(utf8([*store.words, ""]), object) if lexicon.reads_spellings else None
         outputs = max(len(labels), 1)
         return cls(store, rows, word_ids, spellings, label_ids, unseen, outputs, threshold)
+
+    def hiding(self, hidden: np.ndarray, number_id: int | None) -> "Examples":
+        """For training: the words that bool [words] marks are read as long numbers."""
+        word_ids = np.where(np.append(hidden, False), number_id or UNKNOWN_ID, self.word_ids)
+        return dataclasses.replace(self, word_ids=word_ids)
 
     @property
     def spec(self) -> dict[str, tf.TensorSpec]:

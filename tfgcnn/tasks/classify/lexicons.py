@@ -1,15 +1,18 @@
 """Choosing the words, subwords, bigrams and n-grams that a classifier has weights for."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfgcnn.base.errors import UserError
 from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.long_numbers import LONG_NUMBER
 from tfgcnn.engine.text.prepare import Part
-from tfgcnn.engine.text.vocabulary import Vocabulary
+from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary, commonest_words
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.model_flags import LABELS_PER_NGRAM, MOST_DENSE_LABELS
+from tfgcnn.tasks.classify.features.holders import Holders
 from tfgcnn.tasks.classify.features.ngram_counts import (
     Counts,
     added,
@@ -28,30 +31,88 @@ _NGRAM_CELLS, _MOST_NGRAMS = 4_000_000, 1_000_000
 _FEWEST_NGRAMS, _MOST_NGRAM_CELLS = 30_000, 30_000_000
 
 
-def build_lexicon(train: Part, config: Config, outputs: int, earlier: WarmStart) -> Lexicon:
-    """Has all of the earlier run's words, subwords and bigrams, and then the new ones."""
+class Chosen(NamedTuple):
+    """A lexicon, and bool [words]: the store's words that training must read as long numbers."""
+
+    lexicon: Lexicon
+    hidden: np.ndarray
+
+
+def build_lexicon(
+    train: Part, holders: Holders | None, config: Config, outputs: int, earlier: WarmStart
+) -> Chosen:
+    """Has all of the earlier run's words, subwords and bigrams, and then the new ones.
+
+    With `holders`, the new ones are only those that enough different texts hold.
+    """
+    old, store = earlier.lexicon, train.store
+    if holders:
+        counts = store.word_counts(train.rows) * holders.is_common
+        new = commonest_words(store.words, counts, config.text.vocab_size)
+    else:
+        new = train.vocabulary(config.text)
+    vocabulary = Vocabulary(list(dict.fromkeys([*old.vocabulary.words, *new.words])))
+    hidden = np.zeros(len(store.words), bool)
+    if holders:
+        hidden = (holders.is_private | holders.is_long) & (
+            vocabulary.ids(store.words) == UNKNOWN_ID
+        )
+    tables = _tables(train, holders, hidden, config, outputs, earlier)
+    texts = np.union1d(old.texts, texts_of(train))
+    lexicon = Lexicon(vocabulary, pieces=old.pieces, texts=texts, **tables)
+    is_spelled = lexicon.reads_spellings or config.model.embeddings
+    if not (vocabulary.words or is_spelled):
+        raise UserError(
+            f"{train.data.name}: no word is in enough different training texts to learn from. Add "
+            "rows, or give --min_count=1, which stores every word in the model."
+        )
+    if hidden.any() and is_spelled and not lexicon.number_id:
+        lexicon = dataclasses.replace(
+            lexicon, vocabulary=Vocabulary([*vocabulary.words, LONG_NUMBER])
+        )
+    if old.rare_words is not None:
+        rare_words = find_rare_words(lexicon, train, old.rare_words)
+        lexicon = dataclasses.replace(lexicon, rare_words=rare_words)
+    return Chosen(lexicon, hidden)
+
+
+def _tables(
+    train: Part,
+    holders: Holders | None,
+    hidden: np.ndarray,
+    config: Config,
+    outputs: int,
+    earlier: WarmStart,
+) -> dict[str, Any]:
+    """The lexicon's `subwords`, `bigrams`, `ngrams` and `shares`, as far as the model has them."""
     _, store, rows = train
     model, old = config.model, earlier.lexicon
-    words = list(dict.fromkeys([*old.vocabulary.words, *train.vocabulary(config.text).words]))
-    texts, most = texts_of(train), _SUBWORD_CELLS // model.embedding_dim
-    tables: dict[str, Any] = {"pieces": old.pieces, "texts": np.union1d(old.texts, texts)}
+    inherited = Counts(old.ngrams[old.shares > 0], old.shares[old.shares > 0])
+    found: dict[str, Counts] = {}
+    most_vectors = _SUBWORD_CELLS // model.embedding_dim
+    cells = 1 if labels_per_ngram(config, outputs, old) else outputs
+    most_ngrams = model.max_ngrams or _most_ngrams(cells * (VIEWS if config.pairs else 1))
     if model.subwords and model.tune_embeddings:
-        seen = [store.words[word] for word in np.flatnonzero(store.word_counts(rows))]
-        tables["subwords"] = _extended(old.subwords, count_subwords(seen, most).keys)
+        seen = np.flatnonzero(store.word_counts(rows) * ~hidden)
+        found["subwords"] = count_subwords([store.words[word] for word in seen], most_vectors)
     if model.character_bigrams and model.tune_embeddings:
-        tables["bigrams"] = _extended(old.bigrams, count_bigrams(store, rows, most).keys)
+        found["bigrams"] = count_bigrams(store, rows, most_vectors)
     if model.linear_path:
-        cells = 1 if labels_per_ngram(config, outputs, old) else outputs
-        most = model.max_ngrams or _most_ngrams(cells * (VIEWS if config.pairs else 1))
-        gone = earlier.share_missing_from(texts) * len(old.texts) if len(old.ngrams) else 0
-        remembered = Counts(old.ngrams, old.shares * gone)
-        keys, holders = added([count_ngrams(store, rows, most), remembered], most)
-        shares = np.minimum((1 + holders) / (1 + len(store.sides) * len(rows) + gone), 1)
+        found["ngrams"] = count_ngrams(store, rows, most_ngrams, hidden)
+    if holders and found:
+        common = holders.common_keys(np.concatenate([own.keys for own in found.values()]), hidden)
+        common = np.union1d(common, inherited.keys)
+        found = {name: own.among(common) for name, own in found.items()}
+    ngrams = found.pop("ngrams", None)
+    tables = {name: _extended(getattr(old, name), own.keys) for name, own in found.items()}
+    if ngrams is not None:
+        gone = (
+            earlier.share_missing_from(texts_of(train)) * len(old.texts) if len(old.ngrams) else 0
+        )
+        keys, counts = added([ngrams, Counts(inherited.keys, inherited.counts * gone)], most_ngrams)
+        shares = np.minimum((1 + counts) / (1 + len(store.sides) * len(rows) + gone), 1)
         tables.update(ngrams=keys, shares=shares.astype(np.float32))
-    lexicon = Lexicon(Vocabulary(words), **tables)
-    if old.rare_words is None:
-        return lexicon
-    return dataclasses.replace(lexicon, rare_words=find_rare_words(lexicon, train, old.rare_words))
+    return tables
 
 
 def narrowed(lexicon: Lexicon, train: Part, earlier: WarmStart) -> Lexicon:

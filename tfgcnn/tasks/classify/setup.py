@@ -8,17 +8,19 @@ import numpy as np
 
 from tfgcnn.base.log import logger
 from tfgcnn.data.labels import label_key
+from tfgcnn.data.loading import POOL, TAUGHT
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.engine.task import Batches
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.prepare import Part, prepare
+from tfgcnn.engine.text.prepare import Part, copies_in, prepare
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID
 from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.settings.config import Config
 from tfgcnn.tasks.classify.examples import Examples
+from tfgcnn.tasks.classify.features.holders import Holders
 from tfgcnn.tasks.classify.features.ngram_counts import Counts
 from tfgcnn.tasks.classify.features.pretrained import Pretrained, load_pretrained
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
@@ -45,16 +47,27 @@ class _Stage:
 def set_up(
     splits: Mapping[str, ScannedData], config: Config, devices: Devices, fold: int | None
 ) -> Setup:
-    earlier = WarmStart.of(config.model.init_from)
+    least = config.least_holders
+    earlier = WarmStart.of(config.model.init_from, least)
     given, drops = splits["train"].classes, config.model.drop_labels
     kept = [] if drops else earlier.labels_missing_from(given)
     kept = [x for x in kept if label_key(x) != label_key(config.target.reject_label or "")]
-    labels, parts, uncut = prepare(splits, config, fold, earlier.lexicon.texts, devices.group, kept)
+    prepared = prepare(splits, config, fold, earlier.lexicon.texts, devices.group, kept)
+    labels, parts, uncut, copies = prepared
+    if least > 1 and POOL in splits and TAUGHT in splits:
+        copies = copies_in(splits[TAUGHT])
+
+    def holders_of(part: Part) -> Holders | None:
+        if copies is None or least == 1:
+            return None
+        # The rows past those are a teacher's altered copies of the training texts.
+        return Holders(part.store, part.rows[part.rows < len(copies)], copies, least)
+
     earlier.announce(given, drops)
     pretrained = None
     if config.model.embeddings:
         pretrained = load_pretrained(config, uncut.store.words, uncut.store.word_counts(uncut.rows))
-    build = functools.partial(_setup, labels, config, devices, earlier, pretrained)
+    build = functools.partial(_setup, labels, config, devices, earlier, pretrained, holders_of)
     if not config.training.refit or len(uncut.rows) == len(parts["train"].rows):
         return build(parts)
     if not config.training.refit_from_scratch:
@@ -69,12 +82,14 @@ def _setup(
     devices: Devices,
     earlier: WarmStart,
     pretrained: Pretrained | None,
+    holders_of: Callable[[Part], Holders | None],
     parts: Mapping[str, Part],
     uncut: Part | None = None,
 ) -> Setup:
     """With `uncut`, the model has room for the validation rows, to go on with at the end."""
     outputs = max(len(labels), 1)
-    lexicon = build_lexicon(uncut or parts["train"], config, outputs, earlier)
+    whole = uncut or parts["train"]
+    lexicon, hidden = build_lexicon(whole, holders_of(whole), config, outputs, earlier)
     if pretrained:
         lexicon = dataclasses.replace(lexicon, pieces=pretrained.keys)
     _announce(lexicon)
@@ -82,9 +97,10 @@ def _setup(
     examples = {
         split: Examples.of(part, lexicon, labels, threshold) for split, part in parts.items()
     }
-    train = examples.pop("train")
+    train = examples.pop("train").hiding(hidden, lexicon.number_id)
     stages = [_Stage(train, narrowed(lexicon, parts["train"], earlier) if uncut else lexicon)]
-    stages += [_Stage(examples["valid"], lexicon)] if uncut else []
+    if uncut:
+        stages.append(_Stage(examples["valid"].hiding(hidden, lexicon.number_id), lexicon))
     without_rows = np.isin(np.arange(outputs), train.label_ids, invert=True)
     # How much of each label's earlier counts to keep.
     kept = np.where(without_rows, 1, earlier.share_missing_from(texts_of(parts["train"])))
@@ -110,7 +126,7 @@ def _setup(
     }
     batches["train"] = ShuffledBatches(train, config.training.batch_size, config.training.seed)
     facts = {"embeddings": pretrained.facts} if pretrained else {}
-    start = pretrained.checksum if pretrained else earlier.checksum()
+    start = pretrained.checksum if pretrained else earlier.checksum
     setup = Setup(task, task.lexicon, labels, batches, earlier.encoder, start, facts)
     go_on = functools.partial(_going_on, setup, task, *stages) if uncut else None
     return dataclasses.replace(setup, refit=go_on)

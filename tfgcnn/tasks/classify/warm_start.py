@@ -10,12 +10,13 @@ from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels import label_key
 from tfgcnn.engine.layers.weights import checksum, variables_of
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
+from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
 from tfgcnn.engine.trained import best_weights
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.ngram_counts import Counts
+from tfgcnn.tasks.classify.inherited import without_rare
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.rare_words import stored_rare_words
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
@@ -42,9 +43,11 @@ class WarmStart:
     encoder: ModelConfig | None
     path_weights: Mapping[str, float] | None = None
     thresholds: Sequence[float] | None = None
+    checksum: int | None = None
 
     @classmethod
-    def of(cls, path: str | None) -> "WarmStart":
+    def of(cls, path: str | None, least_holders: int = 1) -> "WarmStart":
+        """It hands on no word or n-gram that is known to have had under `least_holders` texts."""
         if path is None:
             return cls(None, Lexicon(Vocabulary([]), rare_words=[]), [], {}, None)
         folder = RunFolder(Path(path)).in_use
@@ -52,12 +55,16 @@ class WarmStart:
         checkpoint, lexicon = best_weights(folder, record)
         lexicon = dataclasses.replace(lexicon, rare_words=stored_rare_words(lexicon, record))
         encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
+        arrays = dict(checkpoint.arrays)
+        if least_holders > record.config.least_holders:
+            everything, lexicon = lexicon.vocabulary, without_rare(lexicon, least_holders)
+            if "embedding.table" in arrays:
+                rows = np.r_[:FIRST_WORD_ID, everything.ids(lexicon.vocabulary.words)]
+                arrays["embedding.table"] = arrays["embedding.table"][rows]
+        fitted = record.mix, record.thresholds
         return cls(
-            path, lexicon, record.labels, checkpoint.arrays, encoder, record.mix, record.thresholds
+            path, lexicon, record.labels, arrays, encoder, *fitted, checksum(checkpoint.arrays)
         )
-
-    def checksum(self) -> int | None:
-        return checksum(self.arrays) if self.path else None
 
     def labels_missing_from(self, labels: Sequence[str]) -> list[str]:
         return _without(self.labels, labels)

@@ -17,7 +17,7 @@ from tfgcnn.tasks.classify.features.word_features import CHARACTER_NGRAMS
 _SUBWORDS = 3, 5
 _FEWEST_LETTERS = 0.1  # Of the tokens. Bigrams slow a model down, which a few would not pay for.
 _CHUNK_TOKENS = 1 << 21
-_CHUNK_WORDS = 1 << 16
+CHUNK_WORDS = 1 << 16
 # Past this many keys the rarest are forgotten on the way, so their counts are lower bounds.
 _MOST_COUNTED = 1 << 22
 
@@ -30,6 +30,20 @@ class Counts(NamedTuple):
         """Ties go by key."""
         order = np.lexsort((self.keys, -self.counts))[:most]
         return Counts(self.keys[order], self.counts[order])
+
+    def among(self, wanted: np.ndarray) -> "Counts":
+        kept = np.isin(self.keys, wanted)
+        return Counts(self.keys[kept], self.counts[kept])
+
+
+class TokenChunk(NamedTuple):
+    """One side of some rows: its tokens end to end, and the place of each one's text in `rows`."""
+
+    side: int
+    rows: np.ndarray
+    lengths: np.ndarray
+    tokens: np.ndarray
+    texts: np.ndarray
 
 
 def added(parts: Iterable[Counts], most: int) -> Counts:
@@ -59,7 +73,7 @@ def count_bigrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
     keys = word_keys(tf.constant(store.words)).numpy()
 
     def parts() -> Iterator[Counts]:
-        for texts, tokens, _ in _chunks(store, rows):
+        for *_, tokens, texts in token_chunks(store, rows):
             pairs = pair_keys(keys[tokens[:-1]], keys[tokens[1:]])[texts[:-1] == texts[1:]]
             yield Counts(pairs, np.ones(len(pairs)))
 
@@ -67,19 +81,25 @@ def count_bigrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
     return Counts(found[counts > 1], counts[counts > 1])
 
 
-def count_ngrams(store: TokenStore, rows: np.ndarray, most: int) -> Counts:
-    """Counts the texts that hold each word or pair. A run counts once for each word in a text."""
+def count_ngrams(
+    store: TokenStore, rows: np.ndarray, most: int, hidden: np.ndarray | None = None
+) -> Counts:
+    """Counts the texts that hold each word or pair. A run counts once for each word in a text.
+
+    The words that bool [words] `hidden` marks are not counted, and nor are their runs.
+    """
     keys = word_keys(tf.constant([*store.words, ""])).numpy()
     edge, word_counts = len(store.words), np.zeros(len(store.words))
 
     def parts() -> Iterator[Counts]:
-        for texts, tokens, lengths in _chunks(store, rows):
+        for *_, lengths, tokens, texts in token_chunks(store, rows):
             np.add.at(word_counts, _once_a_text(texts, tokens), 1)
-            starts, edged = _edged(tokens, lengths, edge)
-            edged = keys[edged]
+            starts, words = edged(tokens, lengths, edge)
             texts = np.insert(texts, starts, texts[starts])
-            pairs = _once_a_text(texts, pair_keys(edged[:-1], edged[1:]))
+            pairs = _once_a_text(texts, pair_keys(keys[words[:-1]], keys[words[1:]]))
             yield Counts(pairs, np.ones(len(pairs)))
+        if hidden is not None:
+            word_counts[hidden] = 0
         seen = np.flatnonzero(word_counts)
         yield Counts(keys[seen], word_counts[seen])
         yield from _runs([store.words[word] for word in seen], word_counts[seen], CHARACTER_NGRAMS)
@@ -95,28 +115,27 @@ def words_with_keys(store: TokenStore, rows: np.ndarray, table: np.ndarray) -> l
         return table.take(table.searchsorted(wanted), mode="clip") == wanted
 
     found = holds(keys)
-    for _, tokens, lengths in _chunks(store, rows):
-        _, edged = _edged(tokens, lengths, len(store.words))
-        pairs = np.c_[edged[:-1], edged[1:]]
+    for chunk in token_chunks(store, rows):
+        _, words = edged(chunk.tokens, chunk.lengths, len(store.words))
+        pairs = np.c_[words[:-1], words[1:]]
         pairs = pairs[~found[pairs].all(axis=1)]
         found[pairs[holds(pair_keys(*keys[pairs].T))]] = True
     return list(itertools.compress(store.words, found))
 
 
-def _edged(tokens: np.ndarray, lengths: np.ndarray, edge: int) -> tuple[np.ndarray, np.ndarray]:
+def edged(tokens: np.ndarray, lengths: np.ndarray, edge: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns where the texts start, and the tokens with `edge` round each text."""
     # A text with no token is left out, or padding next to padding would get a row.
     starts = (np.cumsum(lengths) - lengths)[lengths > 0]
     return starts, np.append(np.insert(tokens, starts, edge), edge)
 
 
-def _chunks(store: TokenStore, rows: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yields each token's text, the tokens and the texts' lengths, for some rows at a time."""
+def token_chunks(store: TokenStore, rows: np.ndarray) -> Iterator[TokenChunk]:
     chunks = np.array_split(rows, 1 + store.lengths(rows).sum() // _CHUNK_TOKENS)
-    parts = list(itertools.product(store.sides, chunks))
+    parts = list(itertools.product(range(len(store.sides)), chunks))
     for side, chunk in progress(parts, "Counting n-grams", "part", len(parts)):
-        lengths = side.lengths(chunk)
-        yield np.repeat(np.arange(len(chunk)), lengths), side.take(chunk), lengths
+        lengths, tokens = store.sides[side].lengths(chunk), store.sides[side].take(chunk)
+        yield TokenChunk(side, chunk, lengths, tokens, np.repeat(np.arange(len(chunk)), lengths))
 
 
 def _once_a_text(texts: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -128,6 +147,6 @@ def _once_a_text(texts: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _runs(words: Sequence[str], counts: np.ndarray, lengths: tuple[int, int]) -> Iterator[Counts]:
-    for start in range(0, len(words), _CHUNK_WORDS):
-        runs = spans(tf.constant(words[start : start + _CHUNK_WORDS]), *lengths)
+    for start in range(0, len(words), CHUNK_WORDS):
+        runs = spans(tf.constant(words[start : start + CHUNK_WORDS]), *lengths)
         yield Counts(runs.keys.numpy(), counts[start + runs.words.numpy()])

@@ -62,6 +62,7 @@ class WordFeatures(tf.Module):
             tf.constant(numbers, tf.int32) if len(lexicon.bounds) else None
             for numbers in (lexicon.bounds, lexicon.labels)
         )
+        self._number_id = lexicon.number_id
         self.known_squares = known_squares
         self._known_squares = None if known_squares is None else tf.constant(known_squares)
 
@@ -112,6 +113,8 @@ class WordFeatures(tf.Module):
             is_known = (words > UNKNOWN_ID) & (words < self._known_squares.shape[0])
             features["known"] = tf.where(is_known, words, PADDING_ID)
             spelled = tf.where(is_known, "", spellings)
+        if self._number_id:  # So that all long numbers score alike.
+            spelled = tf.where(tf.equal(words, self._number_id), "", spelled)
         runs = spans(spelled, *CHARACTER_NGRAMS)
         if self._subwords:
             features["subwords"] = _evenly(*_found(runs.words, self._subwords(runs.keys)), count)

@@ -1,0 +1,30 @@
+"""Long numbers, such as those of cards, accounts and phones, which a model should not store."""
+
+import functools
+from collections.abc import Sequence
+from unicodedata import ucd_3_2_0
+
+import numpy as np
+import tensorflow as tf
+
+# The word that stands for every long number outside the vocabulary. No token has a space in it.
+LONG_NUMBER = "<long number>"
+FEWEST_DIGITS = 6
+FEWEST_HOLDERS = 20  # The different texts that must hold a long number before a model stores it.
+
+
+@functools.cache
+def digits() -> str:
+    """Those of every script. Python keeps this Unicode version frozen."""
+    return "".join(c for c in map(chr, range(0x10000)) if ucd_3_2_0.category(c) == "Nd")
+
+
+def digit_counts(words: Sequence[str]) -> np.ndarray:
+    without_digits = dict.fromkeys(map(ord, digits()))
+    counts = (0 if w.isalpha() else len(w) - len(w.translate(without_digits)) for w in words)
+    return np.fromiter(counts, np.int64, len(words))
+
+
+def is_long_number(words: tf.Tensor) -> tf.Tensor:
+    """Maps strings to bools of the same shape."""
+    return tf.strings.regex_full_match(words, f"(?s)(?:.*[{digits()}]){{{FEWEST_DIGITS}}}.*")
