@@ -76,8 +76,9 @@ def side_by_side(folder: RunFolder, splits: Splits, student: Any) -> Metrics:
     started = time.perf_counter()
     student.predict(texts)
     speed, exported = len(texts) / (time.perf_counter() - started), read_record(folder).exported
-    assert exported
-    saved = (folder.export / str(exported["version"])).rglob("*")
+    # A run that missed its precision has no export, so its weights stand in for one.
+    place = folder.export / str(exported["version"]) if exported else folder.checkpoints
+    saved = place.rglob("*" if exported else "best.npz")
     size = sum(path.stat().st_size for path in saved if path.is_file())
     return {**facts, "student": {"bytes": size, "texts_per_second": speed}}
 

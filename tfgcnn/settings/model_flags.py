@@ -112,7 +112,7 @@ class ModelConfig(Section):
         Path,
         None,
         "Pretrained vectors: a word2vec, GloVe or fastText .vec file, or a Hugging Face model as "
-        "hf:NAME or a folder.",
+        "hf:NAME, hf:NAME@REVISION or a folder.",
         on_resume="weights",
     )
     tune_embeddings: bool = _classify_option(

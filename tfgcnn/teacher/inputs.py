@@ -9,6 +9,7 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.label_names import in_words
 from tfgcnn.data.labels import label_key
+from tfgcnn.data.near_copies import row_groups, side_groups
 from tfgcnn.data.scanning import ScannedData, group_key, text_key
 from tfgcnn.teacher.job import Labelled
 
@@ -55,7 +56,8 @@ def labelled(data: ScannedData, places: np.ndarray, labels: Sequence[str]) -> La
     else:
         targets = np.array([row.label for row in rows], float)
     weights = np.array([row.weight or 1.0 for row in rows])
-    keys = np.array([group_key(row) for row in rows], np.int64)
+    groups = np.array([group_key(row) for row in rows], np.int64)
+    keys = row_groups(side_groups(row.texts for row in rows), groups) if rows else groups
     return Labelled(
         [row.text for row in rows], targets, weights / (weights.sum() / max(len(rows), 1)), keys
     )
