@@ -9,6 +9,7 @@ import pytest
 
 import tfgcnn
 from tests.helpers import ROOT, assert_same, make_lines, slow_but, write_csv
+from tfgcnn.tasks.lm.padding import unpadded
 
 LIKE = make_lines(4, seed=5)
 UNLIKE = ["qzx wvk jjq pf", "电影很好看", "purrs the . cat", "<unk> <unk> <unk>"]
@@ -53,6 +54,53 @@ def test_evaluate_gives_the_bits_that_score_does_also_from_the_export(trained_lm
 @pytest.mark.parametrize("padding", "\0\u200b\xad\ufeff\ufe0f", ids=ascii)
 def test_filter_is_not_fooled_by_invisible_padding(trained_lm, padding):
     assert trained_lm("gate_cnn").filter([*MIXED[:-1], "qzx" + padding * 500]) == LIKE
+
+
+@pytest.mark.parametrize(
+    "form", slow_but([()], [(), ("word",), ("subword",), ("char", "line")]), ids=str
+)
+def test_padding_leaves_bits_per_byte_as_it_is(trained_lm, form):
+    run, words = trained_lm("gate_cnn", *form), ["the", "qzx", "purrs"]
+    spaces = [" ", "\t", "\xa0", "\u3000", "\u2800", " \u200b"]
+    invisible = ["\0", "\u200b", "\u200d", "\xad", "\ufeff", "\ufe0f", "\u3164", "\U000e0020"]
+    text = " ".join(words)
+    padded = [(mark * 9).join(words) for mark in spaces] + [mark.join(text) for mark in invisible]
+    for mark in [*spaces, *invisible, "\n"]:
+        padded += [mark + text, text + mark * 40]
+    for model in (run, tfgcnn.load(run.run_dir / "export")):
+        found = [result["bits_per_byte"] for result in model.score([text, *padded])]
+        assert_same(found[1:], np.full(len(padded), found[0]))
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "expected"),
+    [
+        ("电 影 很 好 a b\n", "word", "电影很好 a b\n"),
+        (" a \r b \r\n\r\n c\r\r\n", "char", "a b\r\nc\r\n"),
+        ("می\u200c\u200cروم\n", "subword", "می\u200cروم\n"),
+        (" \u200b\n\n", "subword", "\n"),
+    ],
+)
+def test_line_ends_and_the_joiners_of_a_word_are_no_padding(line, kind, expected):
+    assert unpadded([line], kind).numpy()[0].decode() == expected
+
+
+def test_an_export_measures_a_corpus_with_its_padding_as_its_run_does(trained_lm):
+    run = trained_lm("gate_cnn")
+    Path("test.txt").write_text("  the cat   purrs .\n\n\nqzx \n")
+    both = (model.evaluate("test.txt") for model in (run, tfgcnn.load(run.run_dir / "export")))
+    assert_same(*(metrics["bits_per_byte"] for metrics in both))
+
+
+def test_blank_lines_are_neither_kept_nor_counted(cli, trained_lm):
+    run, blanks = trained_lm("gate_cnn"), ["", " \t", "\u200b"]
+    lines = [line for text in MIXED for line in (text, *blanks)]
+    assert run.filter(lines) == LIKE and run.filter(lines, keep=1) == MIXED
+    assert run.filter(blanks) == []
+    done = cli("filter", f"--run_dir={run.run_dir}", stdin="\n".join(lines).encode())
+    assert done.out.splitlines() == LIKE
+    assert "Left out 24 blank lines" in done.err and "Kept 4 of 8 lines" in done.err
+    assert cli("filter", f"--run_dir={run.run_dir}", stdin=b"\n\n")[:2] == (0, "")
 
 
 def test_filter_names_a_full_temporary_folder(cli, trained_lm, monkeypatch):

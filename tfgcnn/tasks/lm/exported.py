@@ -1,9 +1,9 @@
 """Using a language model's export."""
 
+import collections
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.errors import UserError
@@ -35,16 +35,30 @@ class ExportedLanguageModel(ExportedModel[SignedSource]):
                 f"--{next(iter(settings))} does not apply to a language model's export, which "
                 "chooses its own windows. Leave it out."
             )
-        kind, results, sizes = self.source.metadata.tokens, [], []
+        kind, totals = self.source.metadata.tokens, collections.defaultdict[str, float](float)
         for piece in _pieces(data):
-            results += self.score([(piece.removesuffix("\n"),)])  # Scoring adds a line end.
-            sizes.append(len(with_line_feeds(tf.constant(*utf8([piece])), kind).numpy()))
-        fields = {name: [result[name] for result in results] for name in results[0]}
-        loss, count = -sum(fields["log_probability"]), sum(fields["tokens"])
-        if "bits_per_byte" not in fields:
+            for name, value in self._totals(piece).items():
+                totals[name] += value
+        loss, count = -totals["log_probability"], int(totals["tokens"])
+        if "bits" not in totals:
             return loss_metrics(loss, count, kind)
-        bits = float(np.average(fields["bits_per_byte"], weights=sizes))
-        return {**loss_metrics(loss, count, kind, sum(fields["unknown"])), "bits_per_byte": bits}
+        metrics = loss_metrics(loss, count, kind, totals["unknown"])
+        return {**metrics, "bits_per_byte": totals["bits"] / totals["bytes"]}
+
+    def _totals(self, piece: str) -> dict[str, float]:
+        """A corpus is measured as it is, padding and all."""
+        text = utf8([piece.removesuffix("\n")])  # Scoring adds a line end.
+        size = len(
+            with_line_feeds(tf.constant(*utf8([piece])), self.source.metadata.tokens).numpy()
+        )
+        try:
+            outputs = self.source.call("evaluate", text=text)
+        except KeyError:  # Before that signature, the default one counted padding.
+            outputs = self.source.outputs(text)
+        totals = {name: float(values[0]) for name, values in outputs.items()}
+        if "bits_per_byte" in totals:
+            totals["bits"] = totals["bits_per_byte"] * size
+        return {**totals, "bytes": size}
 
 
 def _pieces(data: Corpus) -> Iterator[str]:

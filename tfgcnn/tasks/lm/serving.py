@@ -16,16 +16,18 @@ from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.settings.config import GENERATION
 from tfgcnn.tasks.lm.generation import READING_LENGTH, Generator, Sampling, one_row
 from tfgcnn.tasks.lm.model import LanguageModel
+from tfgcnn.tasks.lm.padding import unpadded
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.lm.task import LanguageTask
 from tfgcnn.tasks.lm.text import RunningText
 
 GENERATION_DEFAULTS = {name: declared.default for name, declared in GENERATION.items()}
-_FIELDS = {
+_FIELDS = "log_probability", "tokens", "unknown", "bits_per_byte"
+_TOTALS = {
     "log_probability": tf.float32,
     "tokens": tf.int32,
     "unknown": tf.int32,
-    "bits_per_byte": tf.float32,
+    "bits": tf.float32,
 }
 _LINES_AT_ONCE, _POSITIONS_AT_ONCE = 64, 1024
 _STRINGS = tf.TensorSpec([None], tf.string)
@@ -43,17 +45,31 @@ class LanguageServing(tf.Module):
         recurrent = task.model.body.reach is None
         log_probability = _side_by_side if recurrent else _end_to_end
 
-        def score(text: tf.Tensor) -> Tensors:
-            none = {name: tf.zeros([0], dtype) for name, dtype in _FIELDS.items()}
-            return by_length(score_some, tf.expand_dims(text, 1), none, _LINES_AT_ONCE, 2)
+        def totals_of_some(rows: tf.Tensor) -> Tensors:
+            ids, unknown, spelling_loss = running.read(rows[:, 0])
+            total = log_probability(task.model, ids)
+            bits = (spelling_loss - total) / math.log(2)
+            parts = map(tf.cast, (total, ids.row_lengths(), unknown, bits), _TOTALS.values())
+            return dict(zip(_TOTALS, parts, strict=True))
 
-        def score_some(rows: tf.Tensor) -> Tensors:
-            lines = with_line_feeds(rows[:, 0] + "\n", task.tokens)
-            ids, unknown, spelling_loss = running.read(lines)
-            total, size = log_probability(task.model, ids), tf.strings.length(lines)
-            bits = (spelling_loss - total) / math.log(2) / tf.cast(size, tf.float64)
-            parts = map(tf.cast, (total, ids.row_lengths(), unknown, bits), _FIELDS.values())
-            return dict(zip(_FIELDS, parts, strict=True))
+        @tf.function(input_signature=[_STRINGS], autograph=False)
+        def totals(lines: tf.Tensor) -> Tensors:
+            none = {name: tf.zeros([0], dtype) for name, dtype in _TOTALS.items()}
+            return by_length(totals_of_some, tf.expand_dims(lines, 1), none, _LINES_AT_ONCE, 2)
+
+        def evaluate(text: tf.Tensor) -> Tensors:
+            return totals(with_line_feeds(text + "\n", task.tokens))
+
+        def score(text: tf.Tensor) -> Tensors:
+            """A padded line is read twice: as it is, and for `bits_per_byte` without padding."""
+            lines, count = with_line_feeds(text + "\n", task.tokens), tf.size(text)
+            plain = unpadded(lines, task.tokens)
+            padded = tf.where(tf.not_equal(plain, lines))
+            both = dict(totals(tf.concat([lines, tf.gather_nd(plain, padded)], 0)))
+            bits = both.pop("bits")
+            bits = tf.tensor_scatter_nd_update(bits[:count], padded, bits[count:])
+            own = {name: values[:count] for name, values in both.items()}
+            return {**own, "bits_per_byte": bits / tf.cast(tf.strings.length(plain), tf.float32)}
 
         def generate(
             prompt: tf.Tensor,
@@ -68,6 +84,7 @@ class LanguageServing(tf.Module):
             return {"output": outputs}
 
         self.score = tf.function(score, [_STRINGS], autograph=False)
+        self.evaluate = tf.function(evaluate, [_STRINGS], autograph=False)
         self.generate = tf.function(
             generate, [_STRINGS, _WHOLE, _REAL, _WHOLE, _REAL, _WHOLE], autograph=False
         )
@@ -75,7 +92,12 @@ class LanguageServing(tf.Module):
     def signatures(self) -> dict[str, Any]:
         """A loaded signature has no optional inputs, so `generate` is `sample` with defaults."""
         plain = tf.function(lambda prompt: self.generate(prompt), [_STRINGS], autograph=False)
-        return {"serving_default": self.score, "generate": plain, "sample": self.generate}
+        return {
+            "serving_default": self.score,
+            "evaluate": self.evaluate,
+            "generate": plain,
+            "sample": self.generate,
+        }
 
 
 def results_of(outputs: Mapping[str, Any]) -> list[dict[str, Any]]:
