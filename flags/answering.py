@@ -39,7 +39,11 @@ def stream_results(
 
 
 def open_input(
-    load: Callable[[], tfgcnn.Run], record: RunRecord, input: str, data_flags: dict[str, Any]
+    load: Callable[[], tfgcnn.Run],
+    record: RunRecord,
+    input: str,
+    data_flags: dict[str, Any],
+    keep_lines: bool = False,
 ) -> AbstractContextManager[OpenInput]:
     config = record.config
     settings = data_settings(record, **data_flags)
@@ -49,4 +53,4 @@ def open_input(
     # A file's faults come before the slow load. Opening a pipe waits for its first line, though.
     if input == "-" or is_pipe(input):
         load()
-    return open_texts(input, options, keep_cr=config.text.tokens == "char")
+    return open_texts(input, options, keep_cr=config.text.tokens == "char", keep_lines=keep_lines)

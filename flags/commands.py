@@ -10,12 +10,16 @@ from typing import Any
 import tfgcnn
 from tfgcnn.api.arguments import require_one_source, use_settings, wrong_command
 from tfgcnn.api.generating import seeds_from
+from tfgcnn.api.protected import data_files, model_files
 from tfgcnn.api.request import Request
 from tfgcnn.api.run import compare_with_changes, export_with_report, find_run, record_of
 from tfgcnn.api.serve import serve
 from tfgcnn.api.train import fulfil
 from tfgcnn.base.log import counted, cut_note, limit_note, logger, printable
+from tfgcnn.base.permissions import ANYONE
+from tfgcnn.data.protection import STREAM, refuse_harm
 from tfgcnn.review.inspect import inspection, usable_rows
+from tfgcnn.review.tables import checked_output
 from tfgcnn.runs.exports import find_export
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
@@ -34,6 +38,7 @@ from .tables import inspection_table, metrics_table, summary
 
 
 def train(json: bool = False, **flags: Any) -> None:
+    refuse_harm(STREAM, data_files(flags))
     run = fulfil(request := Request.of(**flags))
     if not request.group.is_chief:
         return
@@ -67,6 +72,7 @@ def train(json: bool = False, **flags: Any) -> None:
 
 def inspect(rows: bool = False, json: bool = False, **flags: Any) -> None:
     config = resolve(flags)
+    refuse_harm(STREAM, data_files(flags))
     if config.data.test_data and (rows or config.choice.task == "lm"):
         what = "--rows" if rows else "--task=lm"
         raise tfgcnn.UserError(f"--test_data does not apply to inspect with {what}. Leave it out.")
@@ -91,7 +97,9 @@ def evaluate(
 ) -> None:
     data_flags = {name: flags[name] for name in DataConfig.options() if name in flags}
     require_one_source(test_data, DataConfig(**data_flags), "--test_data=FILE")
-    metrics = tfgcnn.load(run_dir, device=device, replicas=replicas).evaluate(test_data, **flags)
+    folder = _find(run_dir, STREAM, {"test_data": test_data, **flags})
+    run = tfgcnn.load(folder.path, device=device, replicas=replicas)
+    metrics = run.evaluate(test_data, **flags)
     if json:
         _print_json(metrics)
     else:
@@ -101,7 +109,7 @@ def evaluate(
 def predict(
     run_dir: str | None = None, batch_size: int | None = None, explain: bool = False, **flags: Any
 ) -> None:
-    record, load = _open(run_dir, "predict", flags.pop("device", "auto"))
+    record, load = _open(_find_for_stream(run_dir, flags), "predict", flags.pop("device", "auto"))
     names = "top_k", "threshold", "beam_size", "max_new_tokens"
     given = {name: flags.pop(name, None) for name in names}
     settings = use_settings(record, "predict", explain=explain or None, **given)
@@ -134,6 +142,7 @@ def predict(
 
 
 def audit(json: bool = False, **flags: Any) -> None:
+    refuse_harm(STREAM, data_files(flags))
     results = tfgcnn.audit(**flags)
     lines = _json_lines(results) if json else audit_lines(results, "output" in flags)
     for line in lines:
@@ -147,7 +156,11 @@ def suggest(
     json: bool = False,
     **flags: Any,
 ) -> None:
-    _, load = _open(run_dir, "suggest", device)
+    folder = _find(run_dir, STREAM, {"input": input})
+    # The library checks this too, but only after the slow load.
+    protected = [*data_files({"input": input}), *model_files(folder.path)]
+    checked_output(flags.get("output"), protected, ANYONE, flags.get("overwrite", False))
+    _, load = _open(folder, "suggest", device)
     results = load().suggest(input, **flags)
     for line in _json_lines(results) if json else suggestion_lines(results, "output" in flags):
         show(line)
@@ -165,7 +178,9 @@ def compare(
         raise tfgcnn.UserError(
             "compare needs a baseline and labelled rows. Give --baseline=RUN and --test_data=FILE."
         )
-    loads = [_open(path, "compare", device)[1] for path in (run_dir, baseline)]
+    given = {"test_data": test_data, **flags}
+    folders = _find(run_dir, STREAM, given), _find(baseline, STREAM, {}, "the baseline's")
+    loads = [_open(folder, "compare", device)[1] for folder in folders]
     result, changes = compare_with_changes(loads[0](), loads[1](), test_data, **flags)
     if json:
         _print_json(result)
@@ -180,7 +195,7 @@ def score(run_dir: str | None = None, batch_size: int | None = None, **flags: An
         return results
 
     seen: collections.Counter[str] = collections.Counter()
-    record, load = _open(run_dir, "score", flags.pop("device", "auto"))
+    record, load = _open(_find_for_stream(run_dir, flags), "score", flags.pop("device", "auto"))
     stream_results(load, record, answer, SCORES, **flags)
     if seen["unknown"]:
         logger.info(
@@ -192,8 +207,12 @@ def score(run_dir: str | None = None, batch_size: int | None = None, **flags: An
 def filter_lines(
     run_dir: str | None = None, baseline: str | None = None, device: str = "auto", **flags: Any
 ) -> None:
-    record, load = _open(run_dir, "filter", device)
-    filter_rows(load, _open(baseline, "filter", device)[1] if baseline else None, record, **flags)
+    record, load = _open(_find_for_stream(run_dir, flags), "filter", device)
+    load_baseline = None
+    if baseline:
+        folder = _find(baseline, flags.get("output", STREAM), {}, "the baseline's")
+        _, load_baseline = _open(folder, "filter", device)
+    filter_rows(load, load_baseline, record, **flags)
 
 
 def generate(
@@ -205,7 +224,7 @@ def generate(
     seed: int = GENERATION["seed"].default,
     **settings: Any,
 ) -> None:
-    _, load = _open(run_dir, "generate", device)
+    _, load = _open(_find(run_dir, STREAM, {}), "generate", device)
     run = load()
     if json:
         outputs = run.generate(prompt, samples=samples or 1, seed=seed, **settings)
@@ -220,18 +239,31 @@ def generate(
 def export(
     run_dir: str | None = None, output: str | None = None, json: bool = False, **settings: Any
 ) -> None:
-    path, report = export_with_report(tfgcnn.load(run_dir, device="cpu"), output, **settings)
+    run = tfgcnn.load(_find(run_dir, STREAM, settings).path, device="cpu")
+    path, report = export_with_report(run, output, **settings)
     if json:
         _print_json({"path": str(path), **report})
     else:
         show(printable(str(path)))
 
 
+def _find(
+    run_dir: str | None, output: str, flags: dict[str, Any], whose: str = "the run's"
+) -> RunFolder:
+    """Finds a model, and refuses an output that would harm it, its data or that of the flags."""
+    folder = find_run(run_dir)
+    refuse_harm(output, [*data_files(flags), *model_files(folder.path, whose)])
+    return folder
+
+
+def _find_for_stream(run_dir: str | None, flags: dict[str, Any]) -> RunFolder:
+    return _find(run_dir, flags.get("output", STREAM), {"input": flags.get("input", STREAM)})
+
+
 def _open(
-    run_dir: str | None, command: str, device: str
+    folder: RunFolder, command: str, device: str
 ) -> tuple[RunRecord, Callable[[], tfgcnn.Run]]:
     """Loading is slow, so it is left until the flags are checked. Only an export cannot wait."""
-    folder = find_run(run_dir)
     load = functools.cache(lambda: tfgcnn.load(folder.path, device=device))
     record = record_of(load()) if find_export(folder.path) else read_record(folder.in_use)
     if command not in record.config.task.commands:

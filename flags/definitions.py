@@ -59,13 +59,16 @@ _COMMANDS = [
         "audit",
         "Rank labelled rows by how likely their label is to be wrong.",
         "audit --train_data=tickets.csv --output=audit.csv",
-        ("train_data", "output", "text_column", "label_column", "target", "teacher", "json"),
+        (
+            *("train_data", "output", "overwrite", "text_column", "label_column"),
+            *("target", "teacher", "json"),
+        ),
     ),
     Command(
         "suggest",
         "Pick the unlabelled texts that are best to label next.",
         "suggest --input=unlabelled.txt --count=200 --output=next.csv",
-        ("input", "count", "output", "run_dir", "text_column", "json"),
+        ("input", "count", "output", "overwrite", "run_dir", "text_column", "json"),
     ),
     Command(
         "compare",

@@ -1,28 +1,37 @@
 """Writing each record's result as a plain line, as JSON, or as a row of a table."""
 
 import contextlib
+import functools
+import itertools
 import json
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.base.log import counted, listed, logger
-from tfgcnn.data.columns import find_columns
-from tfgcnn.data.formulas import escaped
-from tfgcnn.data.table import Exact, Nested
-from tfgcnn.data.unlabelled import InputRow, OpenInput
-from tfgcnn.data.writing import TABLE_SUFFIXES, open_table, open_text, refuse_overwrite
-from tfgcnn.settings.command_flags import EVERY_COLUMN
+from tfgcnn.base.log import counted, logger, printable
+from tfgcnn.base.permissions import ANYONE, Access
+from tfgcnn.data.formulas import escaped, is_formula, is_reformatted
+from tfgcnn.data.originals import Originals
+from tfgcnn.data.protection import access_to
+from tfgcnn.data.unlabelled import InputRow, LineCells, OpenInput
+from tfgcnn.data.writing import TABLE_SUFFIXES, Layout, Rows, open_table, open_text
 
+from .kept_columns import json_lines, kept_names
 from .result_formats import ResultFormat
 
 Results = Sequence[dict[str, Any]]
 Write = Callable[[Sequence[InputRow], Results], None]
+# The same for rows that are all of one table.
+_WritePart = Callable[[Originals, Sequence[InputRow], Results], None]
+
+_NOT_WRITTEN = (".xls", ".ods", ".arrow", ".onnx", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
 def is_json(output: str, asked: bool) -> bool:
-    return asked or Path(output).suffix.lower() in (".jsonl", ".json")
+    return asked or Path(output).suffix.lower() in (".jsonl", ".json", ".ndjson")
 
 
 @contextlib.contextmanager
@@ -34,56 +43,117 @@ def open_results(
     escape_formulas: bool | None = None,
     keep_columns: str | None = None,
 ) -> Iterator[Write]:
-    """Yields a function that writes one block of results at once."""
+    """Yields a function that writes one block of results at once. Rows come in their order."""
     suffix = Path(output).suffix.lower()
     is_table, as_json = suffix in TABLE_SUFFIXES, is_json(output, as_json)
     _check(output, suffix, as_json, escape_formulas, keep_columns)
-    refuse_overwrite(output, source.files)
-    kept, written, escapes = _kept(source, keep_columns), 0, 0
-
-    def inert(cell: str) -> str:
-        nonlocal escapes
-        safe = cell if escape_formulas is False else escaped(cell)
-        escapes += safe != cell
-        return safe
-
-    def line(row: InputRow, result: dict[str, Any]) -> str:
-        if not as_json:
-            return "\t".join(form.line(result)) + "\n"
-        if kept:
-            cells = source.cells(row)
-            result = _with_columns(result, [(source.header[n], cells[n]) for n in kept])
-        return json.dumps(result, allow_nan=False) + "\n"
-
-    opened: Any = open_text(output)
+    has_texts = is_table or keep_columns or form.echoes
+    access = access_to([source.name]) if has_texts and output != "-" else ANYONE
     if is_table:
-        opened = open_table(output, source.header, form.columns, inert, False, source.parquet)
-    with opened as emit:
+        opened = _open_table(output, source, form, escape_formulas is not False, access)
+    elif as_json:
+        opened = _open_json(output, source, keep_columns, access)
+    else:
+        opened = _open_plain(output, form, access)
+    tables, written = {table.name: table for table in source.tables}, 0
+    originals = functools.lru_cache(1)(lambda name: Originals(tables[name]))
+    with opened as write_part:
 
-        def write(records: Sequence[InputRow], results: Results) -> None:
+        def write(rows: Sequence[InputRow], results: Results) -> None:
             nonlocal written
             written += len(results)
-            if is_table:
-                emit(list(map(source.cells, records)), results)
-            else:
-                emit("".join(map(line, records, results)))
+            left = iter(results)
+            for origin, group in itertools.groupby(rows, attrgetter("origin")):
+                part = list(group)
+                write_part(originals(origin), part, list(itertools.islice(left, len(part))))
 
         yield write
+        if not written:  # An empty Parquet file still has its columns' types.
+            write_part(originals(source.tables[0].name), [], [])
     if output != "-":
         logger.info(f"Wrote {counted(written, 'result')} to {output}.")
-    if escapes:
+
+
+@contextlib.contextmanager
+def _open_table(
+    output: str, source: OpenInput, form: ResultFormat, escapes: bool, access: Access
+) -> Iterator[_WritePart]:
+    """Programs read these too, so the input's numbers and dates get no mark, but labels do."""
+    codes, marked = set(filter(is_reformatted, form.labels)), 0
+    is_parquet = Path(output).suffix.lower() == ".parquet"
+
+    def needs_escape(cell: str) -> bool:
+        return is_formula(cell) or cell in codes
+
+    def escape(cell: str) -> str:
+        nonlocal marked
+        safe = escaped(cell, needs_escape) if escapes else cell
+        marked += safe != cell
+        return safe
+
+    def write_part(originals: Originals, rows: Sequence[InputRow], results: Results) -> None:
+        block = originals.block(rows) if is_parquet else None
+        write(Rows(list(map(source.cells, rows)), results, block))
+
+    with open_table(output, Layout(source.header, form.columns), escape, access) as write:
+        yield write_part
+    if marked:
         logger.warning(
-            f"Put ' before {counted(escapes, 'cell')} that a spreadsheet would run as a "
-            "formula. --noescape_formulas leaves them as they are."
+            f"Put ' before {counted(marked, 'cell')} that a spreadsheet would run as a formula "
+            "or change. --noescape_formulas leaves them as they are."
         )
+
+
+@contextlib.contextmanager
+def _open_json(
+    output: str, source: OpenInput, keep_columns: str | None, access: Access
+) -> Iterator[_WritePart]:
+    names = kept_names(source, keep_columns) if keep_columns else None
+
+    def write_part(originals: Originals, rows: Sequence[InputRow], results: Results) -> None:
+        if keep_columns:
+            lines = json_lines(originals, rows, results, names)
+        else:
+            lines = [json.dumps(result, allow_nan=False) for result in results]
+        if keep_columns and _is_terminal(output):
+            lines = list(map(printable, lines))
+        emit("".join(f"{line}\n" for line in lines))
+
+    with open_text(output, access) as emit:
+        yield write_part
+
+
+@contextlib.contextmanager
+def _open_plain(output: str, form: ResultFormat, access: Access) -> Iterator[_WritePart]:
+    on_terminal, texts_only = _is_terminal(output), Path(output).suffix.lower() == ".txt"
+
+    def own_line(originals: Originals, row: InputRow) -> str:
+        if isinstance(row.cells, LineCells) and not on_terminal:
+            return row.cells.line.removesuffix("\n")
+        line = (None if texts_only else originals.line(row)) or row.texts[0]
+        return printable(line) if on_terminal else line
+
+    def write_part(originals: Originals, rows: Sequence[InputRow], results: Results) -> None:
+        if form.echoes:
+            lines = [own_line(originals, row) for row in rows]
+        else:
+            lines = ["\t".join(form.line(result)) for result in results]
+        emit("".join(f"{line}\n" for line in lines))
+
+    with open_text(output, access) as emit:
+        yield write_part
+
+
+def _is_terminal(output: str) -> bool:
+    return output == "-" and sys.stdout.isatty()
 
 
 def _check(
     output: str, suffix: str, as_json: bool, escape_formulas: bool | None, keep_columns: str | None
 ) -> None:
-    if suffix in (".xlsx", ".xls", ".gz"):
+    if suffix in _NOT_WRITTEN:
         raise UserError(
-            f"{output}: results are not written as {suffix}. Use .csv, .parquet or .jsonl."
+            f"{output}: results are not written as {suffix}. Use .csv, .xlsx, .parquet or .jsonl."
         )
     if as_json and suffix in TABLE_SUFFIXES:
         raise UserError(f"--json does not apply to a {suffix} output. Leave it out, or use .jsonl.")
@@ -94,27 +164,3 @@ def _check(
             "--keep_columns applies only to JSON, since a table keeps them all. Add --json, or "
             "leave it out."
         )
-
-
-def _kept(source: OpenInput, names: str | None) -> list[int]:
-    if not names or names == EVERY_COLUMN:
-        return list(range(len(source.header))) if names else []
-    if found := find_columns(source.header, source.name, names):
-        return found
-    raise UserError(
-        f"{source.name} does not have all the columns of --keep_columns={names}. "
-        f"Choose among {listed(list(map(repr, source.header)), 30)}."
-    )
-
-
-def _with_columns(result: dict[str, Any], cells: list[tuple[str, str]]) -> dict[str, Any]:
-    """A result's own fields keep their names. A number or a list of the input stays one."""
-    fields: dict[str, Any] = {}
-    for name, cell in cells:
-        while name in result or name in fields:
-            name = f"input_{name}"
-        fields[name] = cell
-        if isinstance(cell, Exact | Nested):
-            with contextlib.suppress(ValueError):
-                fields[name] = json.loads(cell, parse_constant=str)
-    return {**fields, **result}

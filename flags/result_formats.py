@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter, methodcaller
 from typing import NamedTuple
 
@@ -13,15 +13,20 @@ from tfgcnn.runs.record import RunRecord
 
 
 class ResultFormat(NamedTuple):
-    """The added `columns` of a table, and the fields of a plain `line`."""
+    """The added `columns` of a table, the fields of a plain `line`, and the model's `labels`.
+
+    With `echoes`, a plain line is the input's own instead.
+    """
 
     columns: list[Column]
     line: Callable[[Result], list[str]]
+    labels: Sequence[str] = ()
+    echoes: bool = False
 
 
 def format_of(record: RunRecord, top_k: int | None, explain: bool) -> ResultFormat:
     line = _LINES.get(record.config.target_type, functools.partial(_likeliest, top_k or 1))
-    return ResultFormat(result_columns(record, top_k, explain), line)
+    return ResultFormat(result_columns(record, top_k, explain), line, record.labels)
 
 
 def _likeliest(top_k: int, result: Result) -> list[str]:

@@ -82,11 +82,11 @@ def test_a_csv_output_keeps_the_columns_of_every_shard(cli, run):
             ["great", "-3.5", "", "good"],
             ["awful", "", "'=A1", "bad"],
         ]
-    refusal = cli("predict", f"--run_dir={run.run_dir}", "--input=d", "--output=out.xlsx").err
-    assert "Use .csv, .parquet or .jsonl" in refusal
+    refusal = cli("predict", f"--run_dir={run.run_dir}", "--input=d", "--output=out.xls").err
+    assert "Use .csv, .xlsx, .parquet or .jsonl" in refusal
     write_csv(Path("d/3.csv"), make_rows(3))
     refusal = cli("predict", f"--run_dir={run.run_dir}", "--input=d", "--output=d/3.csv").err
-    assert "is the input file itself" in refusal
+    assert "is part of the input" in refusal
 
 
 @pytest.mark.slow

@@ -8,14 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 
 import tfgcnn
 from tests.helpers import CUES, make_rows, read_pairs, scanned, train_tiny, write_csv
 from tests.jobs import make_numbers, make_pairs, make_tagged, train_job
-from tfgcnn.data.formulas import escaped, escaped_reversibly, unescaped
+from tfgcnn.data.formulas import is_formula
 from tfgcnn.review import label_noise, linear_models
 
 FIELDS = ["row", "text", "label", "suggested", "label_probability", "suggested_probability"]
@@ -75,6 +73,13 @@ def test_near_duplicates_and_labels_that_look_alike_are_named(capsys):
     assert (nearest["301"], nearest["302"]) == ("302", "301") and "Near-duplicates" in notes
 
 
+def test_a_wrong_label_is_not_vouched_for_by_its_near_copies():
+    text = "great lovely film, though my parcel came on tuesday with a torn box and no receipt"
+    copies = [text, f"Re: {text}", f"Fwd: {text}", f"{text}!", f"{text} Thanks"]
+    results = tfgcnn.audit([*make_rows(300), *((copy, "bad") for copy in copies)])
+    assert [x["suggested"] for x in results if x["text"] in copies] == ["good"] * 5
+
+
 def test_a_missing_and_an_extra_one_of_several_labels_are_found():
     rows = make_tagged(400)
     rows[10], rows[20] = ("the great lovely film", []), ("awful dull plot", ["bad", "so-so"])
@@ -96,7 +101,7 @@ def test_an_edited_table_reads_back_with_every_row_and_column():
     written = table("out.csv")
     assert list(written[0])[:2] == ["row_2", "flagged_2"] and tuple(written[0])[-4:] == header
     assert all(row["row"] == f"r{int(row['row_2']) - 2}" for row in written)
-    assert all(cell == escaped(cell) for row in written for cell in row.values())
+    assert not any(is_formula(cell) for row in written for cell in row.values())
     assert len(written) == 304 and written[-1]["utterance text"] == "x"
     assert sorted(read_pairs("out.csv", **flags)) == sorted(rows[:-1])
     for row in written[:4]:
@@ -108,7 +113,7 @@ def test_an_edited_table_reads_back_with_every_row_and_column():
     assert scanned("out.csv", text_column="utterance text", label_column="suggested_2").size == 303
 
 
-@pytest.mark.parametrize("output", ["out.csv", "out.tsv", "out.parquet"])
+@pytest.mark.parametrize("output", ["out.csv", "out.tsv", "out.xlsx", "out.parquet"])
 @pytest.mark.parametrize("line", ["__label__{1} {0}", "{1}\t{0}", '{{"q": "{0}", "k": "{1}"}}'])
 def test_the_table_of_any_format_needs_no_flags(line, output):
     rows = [(f"{text} row {n}", label) for n, (text, label) in enumerate(make_rows(60))]
@@ -160,17 +165,11 @@ def test_rows_of_several_files_say_which():
     assert sorted(read_pairs("out.csv")) == sorted(noisy_rows())
 
 
-@given(st.text("'=+-@ 1a"))
-def test_escaping_can_be_undone(cell):
-    written = escaped_reversibly(cell)
-    assert unescaped(written) == cell and escaped(written) == written
-
-
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--output=a.csv"], "is the input file itself"),
-        (["--output=a.xlsx"], "ends in .csv"),
+        (["--output=a.csv"], "is the training data itself"),
+        (["--output=a.xls"], "ends in .csv"),
         (["--output=a.csv/b.csv"], "Cannot write"),
         (["--target=number"], "--folds=5"),
         (["--train_data=few.csv"], "too few to judge"),

@@ -54,6 +54,16 @@ def test_a_model_against_itself_and_against_another_job(run, trained_job, capsys
         run.compare(trained_job("number"), make_rows(30))
 
 
+@pytest.mark.parametrize("stranger", ["run", "baseline"])
+def test_a_model_that_knows_none_of_the_test_labels_is_refused(run, stranger):
+    other = object.__new__(tfgcnn.Run)
+    vars(other).update(vars(run), labels=["0", "1", "2"])
+    ours, theirs = (other, run) if stranger == "run" else (run, other)
+    with pytest.raises(tfgcnn.UserError, match=f"but the {stranger} knows none of them"):
+        ours.compare(theirs, make_rows(30), output="changed.csv")
+    assert not Path("changed.csv").exists()
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 60), st.integers(0, 60), st.integers(0, 500))
 def test_the_interval_holds_zero_just_when_the_exact_test_finds_no_difference(fixed, broken, rest):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfgcnn.api.messages import naming_arguments
+from tfgcnn.api.protected import data_access, data_files
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.loading import scan_splits
 from tfgcnn.data.scanning import ScannedData, group_key
@@ -30,7 +31,11 @@ _FEWEST_TEXTS = 10
 
 @naming_arguments()
 def audit(
-    train_data: Any = None, *, output: str | os.PathLike[str] | None = None, **flags: Any
+    train_data: Any = None,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    **flags: Any,
 ) -> list[dict[str, Any]]:
     """Returns a result for each row, with the label that is likeliest to be wrong first.
 
@@ -39,7 +44,8 @@ def audit(
 
     Args:
         train_data: a path or rows in memory, as for `train`.
-        output: a .csv, .tsv or .parquet file for the same, with all of the data's own columns.
+        output: a .csv, .tsv, .xlsx or .parquet file for the same, with the data's own columns.
+        overwrite: replace `output` if it exists. The data itself is never replaced.
         **flags: any other flag of the `audit` command, by its name. None means "not given".
     """
     known = {name: flag for name, flag in flags_of("audit").items() if name != "json"}
@@ -51,19 +57,26 @@ def audit(
     config = resolve({"folds": known["folds"].default, **typed})
     if config.target_type == "number":
         raise UserError(f"audit judges labels, and not --target=number. {_INSTEAD}")
+    table = tables.checked_output(
+        known["output"].parse("output", output), data_files(typed), data_access(typed),
+        known["overwrite"].parse("overwrite", overwrite or False),
+    )  # fmt: skip
     data = scan_splits(config, in_memory, doubts_target="target" not in typed)["train"]
     assert isinstance(data, ScannedData)
-    with writing(data, known["output"].parse("output", output)) as write:
+    with writing(data, table) as write:
         write(found := _with_linear_models(data, config))
     several_files = len(data.source.headers) > 1
     return [{**tables.as_json(x.row, several_files), **x.fields()} for x in found.verdicts]
 
 
 @contextlib.contextmanager
-def writing(data: ScannedData, output: str | None) -> Iterator[Callable[["Audit"], None]]:
+def writing(
+    data: ScannedData, output: tables.Output | str | None
+) -> Iterator[Callable[["Audit"], None]]:
     """Rows that were not judged, such as those with no label, end the table."""
     from tfgcnn.review.audit import Verdict, columns
 
+    output = tables.Output(output) if isinstance(output, str) else output
     separator, headers = data.detected.habits.get("separator", "|"), data.source.headers
     added = columns(data.target_type, separator, len(headers) > 1)
     with tables.opened(output, headers, added) as write:
@@ -135,7 +148,12 @@ def _with_linear_models(data: ScannedData, config: Config) -> "Audit":
 
 
 def _folds(name: str, rows: Sequence[Row], strata: np.ndarray, config: Config) -> np.ndarray:
-    keys, grouped = np.array([group_key(row) for row in rows]), bool(config.data.group_column)
+    """Near copies share a fold, or a wrong label would be judged by its own copy."""
+    from tfgcnn.data.near_copies import row_groups, side_groups
+
+    grouped = bool(config.data.group_column)
+    groups = np.array([group_key(row) for row in rows]) if grouped else None
+    keys = row_groups(side_groups(row.texts for row in rows), groups)
     if len(np.unique(keys)) < (fewest := 2 if grouped else _FEWEST_TEXTS):
         raise UserError(
             f"{name} has under {fewest} different {'groups' if grouped else 'texts'}, too few to "

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfgcnn.api.inherit import new_config
+from tfgcnn.api.protected import data_files
 from tfgcnn.api.resume import overlaid, resumed_config
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
+from tfgcnn.base.permissions import Access
 from tfgcnn.cluster.launch import is_in_cluster
 from tfgcnn.data.loading import DATA_FLAGS, with_absolute_paths
+from tfgcnn.data.protection import access_to
 from tfgcnn.data.table import is_path
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.exports import refuse_export
@@ -112,12 +115,20 @@ class Request:
                 logger.warning(f"There is no run in {folder.path} to resume. Starting a new one.")
             files.write_json(folder.pending_flags, with_absolute_paths(self.typed))
             try:
-                yield
+                with folder.no_more_open_than(self._access(folder)):
+                    yield
             except UserError:  # Flags that were refused are not to be resumed.
                 files.remove(folder.pending_flags)
                 if self.pending is not None and not folder.started:
                     files.write_json(folder.pending_flags, self.pending)
                 raise
+
+    def _access(self, folder: RunFolder) -> Access:
+        """A run holds words and texts of all its data, and of a run that it starts from."""
+        earlier = read_record(folder).config.flat() if folder.started else {}
+        flags = {**earlier, **self.typed}
+        paths = [own.path for own in data_files(flags)]
+        return access_to([*paths, flags["init_from"]] if flags.get("init_from") else paths)
 
     def _check(self, folder: RunFolder) -> None:
         if not (self.resume and folder.started):

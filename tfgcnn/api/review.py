@@ -8,7 +8,7 @@ import numpy as np
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.base.log import counted, logger, progress
+from tfgcnn.base.log import counted, listed, logger, progress
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.profile import folded
 from tfgcnn.data.scanning import ScannedData, row_key, text_key
@@ -37,7 +37,7 @@ def texts_of(data: Any, record: RunRecord, settings: DataConfig) -> Iterator[Ope
             yield source
     else:
         table = table_in_memory(data, "texts", record.config.pairs)
-        yield OpenInput(table.name, [table], options, [])
+        yield OpenInput(table.name, [table], options)
 
 
 def trained_texts(model: Any, folder: RunFolder) -> np.ndarray:
@@ -50,7 +50,7 @@ def trained_texts(model: Any, folder: RunFolder) -> np.ndarray:
 
 
 def suggest(
-    model: Any, trained: np.ndarray, source: OpenInput, count: int, output: str | None
+    model: Any, trained: np.ndarray, source: OpenInput, count: int, output: tables.Output | None
 ) -> list[dict[str, Any]]:
     from tfgcnn.review.suggest import COLUMNS, Shortlist
 
@@ -115,12 +115,23 @@ def require_same_job(run: RunRecord, baseline: RunRecord) -> None:
         )
 
 
+def require_known_labels(data: ScannedData, labels: Sequence[str], whose: str) -> None:
+    """A model that knows none of them is always wrong, so that any other would seem better."""
+    tested = data.classes
+    if labels and tested and set(map(label_key, labels)).isdisjoint(map(label_key, tested)):
+        raise UserError(
+            f"{data.name} has the labels {listed(list(map(repr, tested)))}, but {whose} knows "
+            f"none of them. It has {listed(list(map(repr, labels)))}. Compare models that were "
+            "trained with the test data's names."
+        )
+
+
 def compare(
     data: ScannedData,
     predicts: Sequence[Callable[..., list[dict[str, Any]]]],
     trained: Sequence[np.ndarray],
     reject_labels: Sequence[str | None],
-    output: str | None,
+    output: tables.Output | None,
 ) -> tuple[Metrics, list["Change"]]:
     """`predicts`, `trained` and `reject_labels` are the run's and then the baseline's."""
     from tfgcnn.review.compare import Comparison, columns

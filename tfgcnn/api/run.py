@@ -20,16 +20,19 @@ from tfgcnn.api.arguments import (
 from tfgcnn.api.export import export
 from tfgcnn.api.messages import naming_arguments
 from tfgcnn.api.opening import open_export, open_model, packed, unpacked
+from tfgcnn.api.protected import data_access, data_files, model_files
 from tfgcnn.api.result_columns import result_columns
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.data.labels import label_key
 from tfgcnn.data.loading import announce, no_such_label, reader
+from tfgcnn.data.protection import Protected, refuse_harm
 from tfgcnn.data.sources import Texts
 from tfgcnn.data.table import is_path
 from tfgcnn.engine.exported import ExportedModel, unpickled_device
 from tfgcnn.inference.texts import as_texts
+from tfgcnn.review.tables import checked_output
 from tfgcnn.runs.exports import find_export
 from tfgcnn.runs.folder import RunFolder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
@@ -183,19 +186,25 @@ class Run:
         *,
         count: int | None = None,
         output: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
         **flags: Any,
     ) -> list[dict[str, Any]]:
         """Picks `count` texts to label next, by default 100, the best first.
 
         `texts` is a path, a list or a DataFrame, and `flags` say how to read it. A result has the
         `row`'s number, its `text`, and the model's `label` and `probability`. `output` is a table
-        to write them to, with an empty column for their labels.
+        to write them to, with an empty column for their labels. It must be new, unless `overwrite`.
         """
         options, path = self._review_settings("suggest", flags), _PATH.parse("output", output)
         count = FLAGS["count"].default if count is None else FLAGS["count"].parse("count", count)
         texts = _PATH.parse("input", texts) if is_path(texts) else texts
+        given = {"input": texts}
+        table = checked_output(
+            path, [*data_files(given), *self._protected()], data_access(given),
+            FLAGS["overwrite"].parse("overwrite", overwrite or False),
+        )  # fmt: skip
         with review.texts_of(texts, self._model.record, options) as source:
-            return review.suggest(self._model, self._trained_texts(), source, count, path)
+            return review.suggest(self._model, self._trained_texts(), source, count, table)
 
     def compare(
         self,
@@ -219,6 +228,7 @@ class Run:
         A result has the natural `log_probability`, and the number of `tokens` that it is the sum
         over. Both include the line's end mark. It also has the number of `unknown` tokens, and
         `bits_per_byte`, which pays for spelling those and is the one to compare texts by.
+        That figure is the text's without extra spaces, blank lines and invisible characters.
         """
         if not isinstance(self._model, _LanguageModel):
             raise wrong_command(self._model.record, "score")
@@ -236,7 +246,7 @@ class Run:
         """Returns the share `keep` of the texts, by default half, most like the training text.
 
         They stay in their order. With a `baseline`, a language model of general text, they are
-        those that this model predicts best compared with that one.
+        those that this model predicts best compared with that one. Blank texts are left out first.
         """
         keep = FLAGS["keep"].default if keep is None else FLAGS["keep"].parse("keep", keep)
         if not (baseline is None or isinstance(baseline, Run)):
@@ -307,6 +317,7 @@ class Run:
         quote: str | None = None,
         label_prefix: str | None = None,
         rows_key: str | None = None,
+        exact_labels: bool | None = None,
         target_precision: float | None = None,
         per_label: bool = False,
         reject_label: str | None = None,
@@ -324,7 +335,7 @@ class Run:
             label_separator=label_separator, encoding=encoding, data_dir=data_dir,
             positive_data_file=positive_data_file, negative_data_file=negative_data_file,
             source_file=source_file, target_file=target_file, delimiter=delimiter, quote=quote,
-            label_prefix=label_prefix, rows_key=rows_key,
+            label_prefix=label_prefix, rows_key=rows_key, exact_labels=exact_labels,
         )  # fmt: skip
         require_one_source(data, options)
         found = self._read(data, "test", options, settings.pop("reject_label", None))
@@ -373,6 +384,9 @@ class Run:
             raise unknown_flag(unknown[0], known)
         return data_settings(self._model.record, **flags)
 
+    def _protected(self, whose: str = "the run's", exports: bool = True) -> list[Protected]:
+        return model_files(self._folder.path, whose, self._model.record, exports)
+
     def _trained_texts(self) -> np.ndarray:
         return review.trained_texts(self._model, self._folder)
 
@@ -419,10 +433,16 @@ def compare_with_changes(
     if not isinstance(baseline, Run):
         baseline = load(FLAGS["baseline"].parse("baseline", baseline or ""))
     review.require_same_job(run._model.record, baseline._model.record)
+    given = {**flags, "test_data": data}
+    protected = [*data_files(given), *run._protected(), *baseline._protected("the baseline's")]
+    path = _PATH.parse("output", output)
+    table = checked_output(path, protected, data_access(given), overwrite=True)
     found, both = run._read(data, "test", options), (run, baseline)
+    review.require_known_labels(found, run.labels, "the run")
+    review.require_known_labels(found, baseline.labels, "the baseline")
     predicts, trained = [own.predict for own in both], [own._trained_texts() for own in both]
     rejected = [own._model.record.config.target.reject_label for own in both]
-    return review.compare(found, predicts, trained, rejected, _PATH.parse("output", output))
+    return review.compare(found, predicts, trained, rejected, table)
 
 
 @_public
@@ -443,7 +463,8 @@ def export_with_report(
             "Give --run_dir a run's folder."
         )
     record, valid = run._model.record, None
-    settings = use_settings(record, "export", **given)
+    settings, path = use_settings(record, "export", **given), _PATH.parse("output", output)
+    refuse_harm(path, [*data_files({"valid_data": valid_data}), *run._protected(exports=False)])
     if valid_data is not None:
         if not (quantize or cascade or settings.keys() & {"target_precision", "reject_label"}):
             raise UserError(
@@ -455,7 +476,6 @@ def export_with_report(
         "reject_label" in settings and settings["reject_label"] != record.config.target.reject_label
     ):
         raise UserError("--reject_label needs rows that have it. Give them as --valid_data.")
-    path = _PATH.parse("output", output)
     return export(
         run._model, run._folder, Path(path) if path else None, settings,
         format=format, quantize=quantize, cascade=cascade, valid=valid,

@@ -4,7 +4,9 @@ import contextlib
 import errno
 import json
 import os
+import re
 import shutil
+import stat
 import tempfile
 import time
 import uuid
@@ -16,8 +18,10 @@ from typing import IO, Any
 import numpy as np
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.permissions import ANYONE, OWNER_ALONE, Access
 
 _PARTIAL = ".partial-"
+_CACHE_ENTRY = re.compile(r"[0-9a-f]{32}|sentence-vectors|\.(partial|worker)-.*")
 _SECONDS_IN_A_DAY = 86_400
 _REBUILD = "Restore it from a copy, or rebuild it with --resume and this run's --run_dir."
 
@@ -66,11 +70,16 @@ def discard(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def whole_file(path: Path) -> Iterator[IO[bytes]]:
-    """Opens a file that takes the place, and the permissions, of `path` once it is on disk."""
+def whole_file(path: Path, access: Access = ANYONE) -> Iterator[IO[bytes]]:
+    """Opens a file that takes the place, and the permissions, of `path` once it is on disk.
+
+    It is never more open than `access` allows.
+    """
     with staged(path) as partial, partial.open("wb") as file:
         if path.is_file():
             shutil.copymode(path, partial)
+        with contextlib.suppress(OSError):  # Some file systems have no permissions.
+            access.restrict(partial)
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -107,9 +116,24 @@ def read_arrays(path: Path, what: str = "file") -> dict[str, np.ndarray]:
 
 
 def cache_folder() -> Path:
-    """Raises RuntimeError for a user with no home folder, as a container's may be."""
+    """Makes the cache, if it can, and closes it to all but its owner, since it holds texts.
+
+    Raises RuntimeError for a user with no home folder, as a container's may be.
+    """
     parent = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(os.environ.get("TFGCNN_CACHE") or parent / "tfgcnn").expanduser()
+    folder = Path(os.environ.get("TFGCNN_CACHE") or parent / "tfgcnn").expanduser()
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        entries = list(folder.iterdir())
+        ours = [entry for entry in entries if _CACHE_ENTRY.fullmatch(entry.name)]
+        # TFGCNN_CACHE may name a folder that has other uses, such as /tmp. That stays as it is.
+        is_shared = folder.stat().st_mode & stat.S_ISVTX or ours != entries
+        if folder.name == "tfgcnn" or not is_shared:
+            ours.append(folder.resolve())
+        for path in ours:
+            with contextlib.suppress(OSError):
+                OWNER_ALONE.restrict(path)
+    return folder
 
 
 def scratch() -> tempfile.TemporaryDirectory[str]:

@@ -19,7 +19,6 @@ from tfgcnn.data.layouts import tables_at
 from tfgcnn.data.lines import TextInput
 from tfgcnn.data.opening import is_pipe, open_bytes, unpacked
 from tfgcnn.data.profile import PAIR_NAME
-from tfgcnn.data.shards import shard_names
 from tfgcnn.data.sources import Texts, choose_columns
 from tfgcnn.data.table import Cells, JoinedHeader, LeftOut, ReadOptions, Table
 
@@ -38,14 +37,20 @@ class InputRow(NamedTuple):
         return (self.text,) if isinstance(self.text, str) else self.text
 
 
+class LineCells(list[str]):
+    """The one cell of a line of plain text, and the `line` as it was, with any end that it had."""
+
+    def __init__(self, text: str, line: str) -> None:
+        super().__init__([text])
+        self.line = line
+
+
 class OpenInput:
     """An open input.
 
     Attributes:
         header: the columns of all its tables.
         headers: for each table, names that say which column is the text.
-        parquet: its path, if it is one Parquet file that is read as it stands.
-        files: identifies each of its files, under whatever name it was given.
     """
 
     def __init__(
@@ -53,11 +58,9 @@ class OpenInput:
         name: str,
         tables: Sequence[Table],
         options: ReadOptions,
-        files: list[os.stat_result],
         pipe: TextInput | None = None,
     ) -> None:
-        self.name, self.files = name, files
-        self._tables, self._pipe = tables, pipe
+        self.name, self.tables, self._pipe = name, tables, pipe
         self._columns, detected = choose_columns(name, tables, options)
         if (detected.format, detected.encoding) not in (("lines", "utf-8"), ("memory", None)):
             for note in detected.notes:
@@ -65,8 +68,6 @@ class OpenInput:
         self._joined = JoinedHeader({table.name: table.header for table in tables})
         self.header = self._joined.names
         self.headers = {own.source: own.header(self._columns[0]) for own in self._columns}
-        is_parquet = tables[0].format == "parquet" and tables[0].name == name
-        self.parquet = name if is_parquet and not tables[0].notes else None
 
     def cells(self, row: InputRow) -> list[str]:
         """Under `header`."""
@@ -85,7 +86,7 @@ class OpenInput:
 
         if self._pipe:
             self._pipe.before_waiting = flush
-        for table, columns in zip(self._tables, self._columns, strict=True):
+        for table, columns in zip(self.tables, self._columns, strict=True):
             headers = 0
             for number, cells in table.rows():
                 if isinstance(cells[0], LeftOut):
@@ -102,27 +103,24 @@ class OpenInput:
 
 
 @contextlib.contextmanager
-def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterator[OpenInput]:
+def open_texts(
+    path: str, options: ReadOptions, keep_cr: bool = False, keep_lines: bool = False
+) -> Iterator[OpenInput]:
     """Opens a path as training would, or a pipe; `-` is standard input.
 
     With `keep_cr`, a carriage return at the end of a plain line is part of its text.
+    With that or `keep_lines`, plain lines are `LineCells`.
     """
-    path = _redirected_file() or path if path == "-" else path
+    path, keep_lines = _redirected_file() or path if path == "-" else path, keep_lines or keep_cr
     if path != "-" and not is_pipe(path):
         tables = tables_at(path, options)
-        if keep_cr:
-            tables = [_with_cr(table, TextInput(table.name, options.encoding)) for table in tables]
-        names = [table.name for table in tables if table.format != "tfds"]
-        names = shard_names(path) if tables[0].format == "folder per class" else names
-        yield OpenInput(path, tables, options, [Path(name).stat() for name in names])
+        if keep_lines:
+            tables = [_with_lines(x, TextInput(x.name, options.encoding), keep_cr) for x in tables]
+        yield OpenInput(path, tables, options)
         return
     name = "standard input" if path == "-" else path
     stdin = contextlib.nullcontext(cast(io.BufferedReader, getattr(sys.stdin, "buffer", None)))
     with stdin if path == "-" else open_bytes(path) as stream:
-        files = []
-        with contextlib.suppress(OSError, ValueError):
-            status = os.fstat(stream.fileno())
-            files = [status] if stat.S_ISREG(status.st_mode) else []
         if stream.isatty():
             logger.info("Type one text per line, and Ctrl-D to end.")
             pipe = TextInput(name, options.encoding, stream)
@@ -133,8 +131,8 @@ def open_texts(path: str, options: ReadOptions, keep_cr: bool = False) -> Iterat
             stream = unpacked(buffered, name, None)
             pipe = TextInput(name, options.encoding or pipe_encoding(stream), stream)
         table = read_table(pipe, options)
-        table = _with_cr(table, pipe) if keep_cr else table
-        yield OpenInput(name, [table], options, files, pipe)
+        table = _with_lines(table, pipe, keep_cr) if keep_lines else table
+        yield OpenInput(name, [table], options, pipe)
 
 
 def table_in_memory(data: Any, name: str, pairs: bool = False) -> Table:
@@ -166,11 +164,12 @@ def _redirected_file() -> str | None:
     return None
 
 
-def _with_cr(table: Table, text: TextInput) -> Table:
+def _with_lines(table: Table, text: TextInput, keep_cr: bool) -> Table:
     if table.format != "lines" or len(table.header) > 1:
         return table
 
     def rows() -> Iterator[Cells]:
-        return enumerate(([line.removesuffix("\n")] for line in text.whole_lines()), 1)
+        for number, line in enumerate(text.whole_lines(), 1):
+            yield number, LineCells(line.rstrip("\n" if keep_cr else "\r\n"), line)
 
     return dataclasses.replace(table, rows=rows)

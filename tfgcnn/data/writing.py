@@ -1,4 +1,4 @@
-"""Writing a user's rows with columns of ours, as CSV, TSV or Parquet, and never over the input."""
+"""Writing a user's rows with columns of ours, as CSV, TSV, Excel or Parquet."""
 
 import codecs
 import contextlib
@@ -6,22 +6,31 @@ import csv
 import io
 import itertools
 import json
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
-from tfgcnn.data.formats import parquet
+from tfgcnn.base.permissions import ANYONE, Access
+from tfgcnn.base.spool import open_spool
+from tfgcnn.data.excel_writer import open_workbook
 from tfgcnn.data.formats.exports import reviewed
+from tfgcnn.data.formulas import escaped
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-TABLE_SUFFIXES = (*_SEPARATORS, ".parquet")
+TABLE_SUFFIXES = (*_SEPARATORS, ".xlsx", ".parquet")
 
-# Takes some rows' own cells, and a result for each.
-Write = Callable[[Sequence[Sequence[str]], Sequence[Any]], None]
+
+class Rows(NamedTuple):
+    """Some rows' own cells, a result for each, and any `Originals.block` of them for Parquet."""
+
+    cells: Sequence[Sequence[str]]
+    results: Sequence[Any]
+    originals: Any = None
+
+
+Write = Callable[[Rows], None]
 
 
 class Column(NamedTuple):
@@ -31,6 +40,10 @@ class Column(NamedTuple):
     value: Callable[[Any], Any]
     kind: type = str
     cell: Callable[[Any], str] = str
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in (str, list)
 
     def spelled(self, result: Any) -> str:
         return "" if (value := self.value(result)) is None else self.cell(value)
@@ -46,57 +59,102 @@ def free_names(
     added: Sequence[Column], taken: Iterable[object], reserved: Sequence[str] = ()
 ) -> list[str]:
     """The columns' names, all with a number at the end if the input has any, or a `reserved`."""
-    tails, taken = (f"_{n}" * (n > 1) for n in itertools.count(1)), set(taken)
+    tails, taken = itertools.chain([""], map("_{}".format, itertools.count(2))), set(taken)
     names = [column.name for column in added]
     tail = next(x for x in tails if taken.isdisjoint(name + x for name in (*names, *reserved)))
     return [name + tail for name in names]
 
 
-@contextlib.contextmanager
+class Layout:
+    """A table's columns: the user's, and ours to their right or left under names that are free."""
+
+    def __init__(
+        self, header: Sequence[str], added: Sequence[Column], ours_first: bool = False
+    ) -> None:
+        self.header, self.added, self.ours_first = header, added, ours_first
+        # In Parquet, the columns `outer.inner` of a record are one, named `outer`.
+        taken = [*header, *(name.partition(".")[0] for name in header)]
+        self.our_names = free_names(added, taken, reviewed.COLUMNS if ours_first else ())
+
+    def joined(self, theirs: Iterable[Any], ours: Iterable[Any]) -> list[Any]:
+        return [*ours, *theirs] if self.ours_first else [*theirs, *ours]
+
+
 def open_table(
-    output: str,
-    header: Sequence[str],
-    added: Sequence[Column],
-    escape: Callable[[str], str],
-    ours_first: bool = False,
-    parquet_input: str | None = None,
+    output: str, layout: Layout, escape: Callable[[str], str], access: Access
+) -> contextlib.AbstractContextManager[Write]:
+    """Its format is that of its suffix. `escape` is for the text in a CSV or TSV file."""
+    suffix = Path(output).suffix.lower()
+    if suffix in _SEPARATORS:
+        return _open_delimited(output, layout, _SEPARATORS[suffix], escape, access)
+    return (_open_excel if suffix == ".xlsx" else _open_parquet)(output, layout, access)
+
+
+@contextlib.contextmanager
+def _open_delimited(
+    output: str, layout: Layout, separator: str, escape: Callable[[str], str], access: Access
 ) -> Iterator[Write]:
-    """The columns of a `parquet_input`, whose rows are all written in order, keep their types."""
+    def row(cells: Sequence[str], result: Any) -> list[str]:
+        ours = (escape(x.spelled(result)) if x.is_text else x.spelled(result) for x in layout.added)
+        return layout.joined(map(escape, cells), ours)
 
-    def joined(theirs: Iterable[Any], ours: Iterable[Any]) -> list[Any]:
-        return [*ours, *theirs] if ours_first else [*theirs, *ours]
-
-    names = joined(header, free_names(added, header, reviewed.COLUMNS * ours_first))
-    if not (separator := _SEPARATORS.get(Path(output).suffix.lower())):
-        originals = parquet.in_slices(parquet_input) if parquet_input else None
-
-        def columns(rows: Sequence[Sequence[str]], results: Sequence[Any]) -> list[Any]:
-            own = (parquet.array([row[n] for row in rows], str) for n in range(len(header)))
-            ours = (parquet.array(list(map(x.value, results)), x.kind) for x in added)
-            return joined(originals(len(rows)) if originals else own, ours)
-
-        with _open_bytes(output) as file, parquet.writer(file, names, columns([], [])) as add:
-            yield lambda rows, results: add(columns(rows, results))
-        return
-    with open_text(output) as emit:
+    with open_text(output, access) as emit:
 
         def emit_rows(rows: Iterable[Sequence[str]]) -> None:
             text = io.StringIO()
-            csv.writer(text, delimiter=separator).writerows(map(escape, row) for row in rows)
+            csv.writer(text, delimiter=separator).writerows(rows)
             emit(text.getvalue())
 
         emit("\ufeff")  # It makes Excel read the file as UTF-8.
-        emit_rows([names])
-        yield lambda rows, results: emit_rows(
-            joined(cells, (column.spelled(result) for column in added))
-            for cells, result in zip(rows, results, strict=True)
-        )
+        emit_rows([layout.joined(map(escape, layout.header), layout.our_names)])
+        yield lambda rows: emit_rows(map(row, rows.cells, rows.results))
 
 
 @contextlib.contextmanager
-def open_text(output: str) -> Iterator[Callable[[str], None]]:
+def _open_excel(output: str, layout: Layout, access: Access) -> Iterator[Write]:
+    def text(cell: str) -> str:
+        """A text cell needs no mark, unless reading it back would take one of its own away."""
+        return escaped(cell, needs_it=lambda _: False)
+
+    def write(rows: Rows) -> None:
+        for cells, result in zip(rows.cells, rows.results, strict=True):
+            ours = (text(x.spelled(result)) if x.is_text else x.value(result) for x in layout.added)
+            add(layout.joined(map(text, cells), ours))
+
+    with _open_bytes(output, access) as file, open_workbook(file, output) as add:
+        add(layout.joined(map(text, layout.header), layout.our_names))
+        yield write
+
+
+@contextlib.contextmanager
+def _open_parquet(output: str, layout: Layout, access: Access) -> Iterator[Write]:
+    from tfgcnn.data.parquet_writer import open_parquet, table_of
+
+    is_empty = True
+
+    def write(rows: Rows) -> None:
+        nonlocal is_empty
+        is_empty, own = False, rows.originals
+        if own is None:
+            cells = [[row[n] for row in rows.cells] for n in range(len(layout.header))]
+            own = table_of(layout.header, cells, [str for _ in cells])
+        values = [list(map(column.value, rows.results)) for column in layout.added]
+        add(own, table_of(layout.our_names, values, [column.kind for column in layout.added]))
+
+    with (
+        _open_bytes(output, access) as file,
+        open_spool(Path(output).resolve().parent) as spool,
+        open_parquet(file, output, spool, layout.ours_first) as add,
+    ):
+        yield write
+        if is_empty:
+            write(Rows([], []))
+
+
+@contextlib.contextmanager
+def open_text(output: str, access: Access = ANYONE) -> Iterator[Callable[[str], None]]:
     """Yields a function that writes at once. `-` is standard output."""
-    with _open_bytes(output) as file:
+    with _open_bytes(output, access) as file:
         stream = file if output == "-" else codecs.getwriter("utf-8")(file, "backslashreplace")
 
         def emit(text: str) -> None:
@@ -106,18 +164,8 @@ def open_text(output: str) -> Iterator[Callable[[str], None]]:
         yield emit
 
 
-def refuse_overwrite(output: str, inputs: Iterable[os.stat_result]) -> None:
-    try:
-        target = os.fstat(sys.stdout.fileno()) if output == "-" else Path(output).stat()
-    except (OSError, ValueError):
-        return
-    if any(os.path.samestat(target, status) for status in inputs):
-        name = "Standard output" if output == "-" else output
-        raise UserError(f"{name} is the input file itself. Give --output another name.")
-
-
 @contextlib.contextmanager
-def _open_bytes(output: str) -> Iterator[IO[Any]]:
+def _open_bytes(output: str, access: Access) -> Iterator[IO[Any]]:
     """A regular file appears only when it is whole. Standard output takes text."""
     path = Path(output)
     try:
@@ -126,7 +174,7 @@ def _open_bytes(output: str) -> Iterator[IO[Any]]:
         else:
             target = path.resolve() if path.is_symlink() else path
             is_special = path.exists() and not path.is_file()
-            with path.open("wb") if is_special else files.whole_file(target) as file:
+            with path.open("wb") if is_special else files.whole_file(target, access) as file:
                 yield file
     except BrokenPipeError:
         raise

@@ -7,45 +7,68 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
-from tfgcnn.data.formulas import escaped_reversibly
+from tfgcnn.base.permissions import ANYONE, Access
+from tfgcnn.data.formulas import escaped, is_at_risk
 from tfgcnn.data.profile import PAIR_NAME
+from tfgcnn.data.protection import Protected, refuse_existing, refuse_harm
 from tfgcnn.data.table import JoinedHeader
-from tfgcnn.data.writing import TABLE_SUFFIXES, Column, joined_labels, open_table, refuse_overwrite
+from tfgcnn.data.writing import TABLE_SUFFIXES, Column, Layout, Rows, joined_labels, open_table
+
+
+class Output(NamedTuple):
+    """Where a table goes, and who may read the data that it is made from."""
+
+    path: str
+    access: Access = ANYONE
+
+
+def checked_output(
+    path: str | None, protected: Sequence[Protected], access: Access, overwrite: bool
+) -> Output | None:
+    """To be called before the long work. `overwrite` never applies to what is `protected`."""
+    if path is None:
+        return None
+    refuse_harm(path, protected)
+    if Path(path).suffix.lower() not in TABLE_SUFFIXES:
+        raise UserError(
+            f"{path} is not the name of a table. Give --output one that ends in .csv, .tsv, .xlsx "
+            "or .parquet. --json prints JSON."
+        )
+    if not overwrite:
+        refuse_existing(path)
+    return Output(path, access)
 
 
 @contextlib.contextmanager
 def opened(
-    output: str | None, headers: Mapping[str, list[str]], columns: Sequence[Column]
+    output: Output | None, headers: Mapping[str, list[str]], columns: Sequence[Column]
 ) -> Iterator[Callable[[Sequence[Any]], None]]:
     """Yields a function to call once, with items that each have a `row`.
 
-    `headers` names the rows' cells, for each of their origins. A bad `output` is refused at once.
+    `headers` names the rows' cells, for each of their origins.
     """
     if output is None:
         yield lambda items: None
         return
-    if Path(output).suffix.lower() not in TABLE_SUFFIXES:
-        raise UserError(
-            f"{output} is not the name of a table. Give --output one that ends in .csv, .tsv or "
-            ".parquet. --json prints JSON."
-        )
-    refuse_overwrite(output, (path.stat() for path in map(Path, headers) if path.is_file()))
     header, written = JoinedHeader(headers), 0
     where = [Column("row", lambda item: item.row.number, int)]
-    where += [Column("source_file", lambda item: item.row.origin)] * (len(headers) > 1)
-    with open_table(output, header.names, [*where, *columns], escaped_reversibly, True) as write:
+    if len(headers) > 1:
+        where.append(Column("source_file", lambda item: item.row.origin))
+    layout = Layout(header.names, [*where, *columns], ours_first=True)
+    escape = functools.partial(escaped, needs_it=is_at_risk)
+    with open_table(output.path, layout, escape, output.access) as write:
 
         def write_all(items: Sequence[Any]) -> None:
             nonlocal written
             written = len(items)
-            write([header.cells(item.row.origin, item.row.cells) for item in items], items)
+            write(Rows([header.cells(item.row.origin, item.row.cells) for item in items], items))
 
         yield write_all
-    logger.info(f"Wrote {counted(written, 'row')} to {output}.")
+    logger.info(f"Wrote {counted(written, 'row')} to {output.path}.")
 
 
 def as_json(row: Any, several_files: bool) -> dict[str, Any]:

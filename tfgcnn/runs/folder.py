@@ -15,6 +15,7 @@ import filelock
 from tfgcnn.base import files
 from tfgcnn.base.errors import Interrupted, UserError
 from tfgcnn.base.log import logger
+from tfgcnn.base.permissions import Access
 from tfgcnn.runs.checkpoints import Checkpoints
 
 RUNS = Path("runs")
@@ -101,6 +102,16 @@ class RunFolder:
     @property
     def teacher(self) -> Path:
         return self.path / "teacher"
+
+    @property
+    def own_files(self) -> list[Path]:
+        """All the files and folders that training may write here, but for the export."""
+        return [
+            *(self.record, self.pending_flags, self.metrics, self.report, self.out_of_fold),
+            *(self.vocabulary, self.target_vocabulary, self.features, self.checkpoints),
+            *(self.refit.path, self.previous.path, self.teacher, self.tensorboard),
+            *filter(Path.is_dir, self.path.glob("fold-*")),
+        ]
 
     @property
     def started(self) -> bool:
@@ -191,6 +202,21 @@ class RunFolder:
             if not self.started:
                 with contextlib.suppress(OSError):
                     (self.path / _LOCK).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def no_more_open_than(self, access: Access) -> Iterator[None]:
+        """Closes the folder at once, and at the end each file too, since one may be copied out."""
+        try:
+            access.restrict(self.path.resolve())
+        except OSError as error:
+            logger.warning(
+                f"Cannot make {self.path} as private as the data: {error.strerror}. "
+                "Give --run_dir a folder of your own."
+            )
+        try:
+            yield
+        finally:
+            access.restrict_all(self.path)
 
     @contextlib.contextmanager
     def removed_if_unused(self) -> Iterator["RunFolder"]:

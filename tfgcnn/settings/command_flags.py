@@ -38,8 +38,8 @@ COMMAND_FLAGS = {
     "output": Option(
         Path,
         "-",
-        "A file for the results, or - for stdout. A .csv, .tsv or .parquet file keeps the input's "
-        "columns; a .jsonl file gets JSON Lines.",
+        "A file for the results, or - for stdout. A .csv, .tsv, .xlsx or .parquet file keeps the "
+        "input's columns; a .jsonl file gets JSON Lines.",
         commands=(*_ANSWER, "filter"),
         variants={
             ("export",): {
@@ -49,10 +49,16 @@ COMMAND_FLAGS = {
             },
             _REVIEW: {
                 "default": None,
-                "help": "Save the rows as a .csv, .tsv or .parquet file, which you can edit and "
-                "train on.",
+                "help": "Save the rows as a .csv, .tsv, .xlsx or .parquet file, which you can edit "
+                "and train on.",
             },
         },
+    ),
+    "overwrite": Option(
+        bool,
+        False,
+        "Replace --output if it exists. An input, a model or a run's data is never replaced.",
+        commands=("audit", "suggest"),
     ),
     "keep_columns": Option(
         str,
@@ -77,12 +83,18 @@ COMMAND_FLAGS = {
         },
     ),
     "keep": Option(
-        float, KEEP, "The share of the lines to keep.", above=0, at_most=1, commands=("filter",)
+        float,
+        KEEP,
+        "The share of the lines to keep. Blank lines are dropped first.",
+        above=0,
+        at_most=1,
+        commands=("filter",),
     ),
     "escape_formulas": Option(
         bool,
         True,
-        "In a .csv or .tsv output, put ' before a cell that a spreadsheet would run as a formula.",
+        "In a .csv or .tsv output, put ' before a cell that a spreadsheet would run as a formula, "
+        "and before a label that it would change, such as 007.",
         commands=(*_ANSWER, "filter"),
     ),
     "top_k": Option(

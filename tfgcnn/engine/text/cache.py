@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
+from tfgcnn.base.permissions import OWNER_ALONE
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import tokenizer
 
@@ -71,9 +72,10 @@ def _build_whole(folder: Path, build: Callable[[Path], None], group: WorkerGroup
     shutil.rmtree(folder, ignore_errors=True)
     files.remove_abandoned(folder.parent)
     with files.staged(folder) as partial:
-        partial.mkdir()
+        partial.mkdir(0o700)
         group.gather(partial.name)
         build(partial)
+        OWNER_ALONE.restrict_all(partial)
 
 
 def temporary(build: Callable[[Path], object], read: Callable[[Path], Store]) -> Store:
