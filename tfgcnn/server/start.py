@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.installing import install_command
 from tfgcnn.base.log import logger
 from tfgcnn.runs.exports import find_export
 from tfgcnn.server.protocol import Model
@@ -29,10 +30,8 @@ def serve_export(
         from tfgcnn.server.http_server import HttpServer
         from tfgcnn.server.reloader import Reloader
     except ImportError:
-        raise UserError(
-            "serve needs its extra: install tfgcnn[serve], "
-            "or pip install uvicorn prometheus_client."
-        ) from None
+        command = install_command("httptools", "prometheus_client", "uvicorn")
+        raise UserError(f"serve needs more packages. Run: {command}") from None
     if not re.fullmatch(r"[\w.-]+", model_name, re.ASCII):
         raise UserError(f"--model_name={model_name} is not valid. Use letters, digits, ., _ and -.")
     versions = source.after(None)
