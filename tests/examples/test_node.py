@@ -1,6 +1,9 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
-from tests.examples.callers import DAMAGE, KINDS, program, refusal
+from tests.examples.callers import DAMAGE, EXAMPLES, KINDS, call, program, refusal
 
 pytestmark = pytest.mark.slow
 
@@ -29,3 +32,12 @@ def test_node_refuses_a_bad_file(command, damaged, damage):
 
 def test_node_refuses_half_a_pair(command, case):
     assert "Line 2 needs two" in refusal(*command, case("pairs").path, input="a\tb\nc\n")
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, "1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0")])
+def test_node_turns_telemetry_off_before_onnxruntime_loads(given, expected):
+    shutil.copytree(EXAMPLES / "javascript", "js", ignore=shutil.ignore_patterns("node_modules"))
+    (stand_in := Path("js/node_modules/onnxruntime-node")).mkdir(parents=True)
+    report = "console.log(process.env.ORT_DISABLE_TELEMETRY); process.exit();"
+    (stand_in / "index.js").write_text(report)
+    assert call(program("node"), "js/classify.js", env=given) == f"{expected}\n"
