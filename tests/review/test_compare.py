@@ -64,6 +64,13 @@ def test_a_model_that_knows_none_of_the_test_labels_is_refused(run, stranger):
     assert not Path("changed.csv").exists()
 
 
+def test_exact_labels_are_told_apart_as_evaluate_does(run):
+    rows = [(text, y.upper() if n % 2 else y) for n, (text, y) in enumerate(make_rows(30))]
+    exact, merged = (run.compare(run, rows, exact_labels=x)["run"] for x in (True, False))
+    assert exact == pytest.approx(run.evaluate(rows, exact_labels=True)["accuracy"])
+    assert exact <= 0.5 < merged
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 60), st.integers(0, 60), st.integers(0, 500))
 def test_the_interval_holds_zero_just_when_the_exact_test_finds_no_difference(fixed, broken, rest):

@@ -9,7 +9,7 @@ import numpy as np
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import counted, listed, logger, progress
-from tfgcnn.data.labels import label_key
+from tfgcnn.data.labels import LabelKey
 from tfgcnn.data.profile import folded
 from tfgcnn.data.scanning import ScannedData, row_key, text_key
 from tfgcnn.data.sources import Row, read_options
@@ -115,10 +115,12 @@ def require_same_job(run: RunRecord, baseline: RunRecord) -> None:
         )
 
 
-def require_known_labels(data: ScannedData, labels: Sequence[str], whose: str) -> None:
+def require_known_labels(
+    data: ScannedData, labels: Sequence[str], key: LabelKey, whose: str
+) -> None:
     """A model that knows none of them is always wrong, so that any other would seem better."""
     tested = data.classes
-    if labels and tested and set(map(label_key, labels)).isdisjoint(map(label_key, tested)):
+    if labels and tested and set(map(key, labels)).isdisjoint(map(key, tested)):
         raise UserError(
             f"{data.name} has the labels {listed(list(map(repr, tested)))}, but {whose} knows "
             f"none of them. It has {listed(list(map(repr, labels)))}. Compare models that were "
@@ -131,19 +133,20 @@ def compare(
     predicts: Sequence[Callable[..., list[dict[str, Any]]]],
     trained: Sequence[np.ndarray],
     reject_labels: Sequence[str | None],
+    key: LabelKey,
     output: tables.Output | None,
 ) -> tuple[Metrics, list["Change"]]:
     """`predicts`, `trained` and `reject_labels` are the run's and then the baseline's."""
     from tfgcnn.review.compare import Comparison, columns
 
-    rejected = set(map(label_key, filter(None, reject_labels)))
-    outside = [label for label in data.label_counts if label_key(label) in rejected]
+    rejected = set(map(key, filter(None, reject_labels)))
+    outside = [label for label in data.label_counts if key(label) in rejected]
     if (count := data.size - sum(data.label_counts[label] for label in outside)) < 2:
         raise UserError(f"{data.name} has {counted(count, 'row')} to compare on. Give it more.")
     if count < data.size:
         logger.info(f"{data.name}: left out {counted(data.size - count, 'out-of-scope row')}.")
     added = columns(data.target_type, data.detected.habits.get("separator", "|"))
-    comparison, keys = Comparison(data.target_type), list[int]()
+    comparison, keys = Comparison(data.target_type, key), list[int]()
     rows = (row for row in data.rows() if row.label not in outside)
     with tables.opened(output, data.source.headers, added) as write:
         for block in in_batches(progress(rows, "Comparing", "row", count), None):

@@ -438,11 +438,12 @@ def compare_with_changes(
     path = _PATH.parse("output", output)
     table = checked_output(path, protected, data_access(given), overwrite=True)
     found, both = run._read(data, "test", options), (run, baseline)
-    review.require_known_labels(found, run.labels, "the run")
-    review.require_known_labels(found, baseline.labels, "the baseline")
+    key = found.key_with(found.label_counts, run.labels, baseline.labels)
+    review.require_known_labels(found, run.labels, key, "the run")
+    review.require_known_labels(found, baseline.labels, key, "the baseline")
     predicts, trained = [own.predict for own in both], [own._trained_texts() for own in both]
     rejected = [own._model.record.config.target.reject_label for own in both]
-    return review.compare(found, predicts, trained, rejected, table)
+    return review.compare(found, predicts, trained, rejected, key, table)
 
 
 @_public

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.data.labels import label_key
+from tfgcnn.data.labels import LabelKey, label_key
 from tfgcnn.data.sources import Row
 from tfgcnn.data.writing import Column
 from tfgcnn.review.labels import labels_of
@@ -37,8 +37,8 @@ def columns(target_type: str, separator: str) -> list[Column]:
 class Comparison:
     """Takes rows one by one. `changes` has those that the models answer differently."""
 
-    def __init__(self, target_type: str) -> None:
-        self._target_type = target_type
+    def __init__(self, target_type: str, key: LabelKey = label_key) -> None:
+        self._target_type, self._key = target_type, key
         self.changes: list[Change] = []
         # For each row and model: its error, and its size as an F1 counts that.
         self._terms: list[list[tuple[float, float]]] = []
@@ -96,7 +96,7 @@ class Comparison:
         }
 
     def _keys(self, labels: list[str]) -> set[str]:
-        keys = list(map(label_key, labels))
+        keys = list(map(self._key, labels))
         for key, label in zip(keys, labels, strict=True):
             self._names.setdefault(key, label)
         return set(keys)
