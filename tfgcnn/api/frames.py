@@ -6,6 +6,7 @@ from typing import Any
 from tfgcnn.api.arguments import data_settings
 from tfgcnn.api.review import texts_of
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.installing import install_command
 from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.data.sources import Texts
 from tfgcnn.data.writing import Column, free_names
@@ -37,7 +38,7 @@ def frame_of(texts: Any, rows: Sequence[Texts]) -> Any:
     try:
         import pandas
     except ImportError:
-        raise UserError("as_frame needs pandas. Install it with: pip install pandas") from None
+        raise UserError(f"as_frame needs pandas. Run: {install_command('pandas')}") from None
     return pandas.DataFrame(rows, columns=["text", PAIR_NAME][: len(rows[0]) if rows else 1])
 
 

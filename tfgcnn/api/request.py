@@ -24,6 +24,7 @@ from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import FLAGS, Config, parse_flag, resolve
 from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES
+from tfgcnn.teacher.job import TeacherFolder
 
 _TRAINING_DATA = {"train_data", "label_names", *(first for first, _ in TWO_FILES)}
 
@@ -118,7 +119,8 @@ class Request:
                 with folder.no_more_open_than(self._access(folder)):
                     yield
             except UserError:  # Flags that were refused are not to be resumed.
-                files.remove(folder.pending_flags)
+                if not TeacherFolder(folder.teacher).work.exists():  # Its process may have died.
+                    files.remove(folder.pending_flags)
                 if self.pending is not None and not folder.started:
                     files.write_json(folder.pending_flags, self.pending)
                 raise

@@ -1,6 +1,7 @@
 """`tfgcnn.load`, and the `Run` that it and `tfgcnn.train` return."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import os
@@ -25,10 +26,10 @@ from tfgcnn.api.result_columns import result_columns
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
-from tfgcnn.data.labels import label_key
+from tfgcnn.data.labels import exact_key, label_key
 from tfgcnn.data.loading import announce, no_such_label, reader
 from tfgcnn.data.protection import Protected, refuse_harm
-from tfgcnn.data.sources import Texts
+from tfgcnn.data.sources import Texts, exact_labels_in
 from tfgcnn.data.table import is_path
 from tfgcnn.engine.exported import ExportedModel, unpickled_device
 from tfgcnn.inference.texts import as_texts
@@ -397,7 +398,9 @@ class Run:
         data = _PATH.parse(f"{split}_data", data) if is_path(data) else data
         read = functools.partial(reader(record.config), split=split, config=options)
         if reject_label:
-            if label_key(reject_label) in map(label_key, self.labels):
+            exact = exact_labels_in(record.columns)
+            key = exact_key if exact else label_key
+            if key(reject_label) in map(key, self.labels):
                 raise UserError(
                     f"The model has learned {reject_label!r} as a class. Train it with "
                     "--reject_label too, or leave that out here."
@@ -472,7 +475,10 @@ def export_with_report(
                 "--valid_data applies to export only with --quantize, --cascade, "
                 "--target_precision or --reject_label. Add one."
             )
-        valid = run._read(valid_data, "valid", data_settings(record), settings.get("reject_label"))
+        # export has no --exact_labels, so doubtful spellings are read as the run's labels were.
+        exact = exact_labels_in(record.columns) or False
+        options = dataclasses.replace(data_settings(record), exact_labels=exact)
+        valid = run._read(valid_data, "valid", options, settings.get("reject_label"))
     elif (
         "reject_label" in settings and settings["reject_label"] != record.config.target.reject_label
     ):
@@ -505,6 +511,8 @@ def load(
         logger.info(f"{folder.path} is training again. Using its last finished model.")
     elif not folder.finished:
         logger.warning(f"{folder.path} is unfinished. Using its weights of step {model.step:,}.")
+    elif model.record.config.target.target_precision and not model.record.exported:
+        logger.warning(f"{folder.path} missed its --target_precision, so it has no threshold.")
     return Run(folder, model)
 
 

@@ -19,6 +19,7 @@ from tfgcnn.data.label_columns import (
 from tfgcnn.data.profile import PAIR_NAME, Profile, can_be_label, folded, is_id, usual_names
 from tfgcnn.data.table import LeftOut, Nested, ReadOptions, Table, is_by_label
 
+_UNTYPED_FORMATS = ("csv", "tsv", "xlsx", "xls", "ods")  # They have no null of their own.
 _NULLS = frozenset(("\\N", "NULL", "[NULL]", "(null)", "<null>", "<NA>"))
 
 
@@ -112,7 +113,7 @@ class Columns:
 
     def without_nulls(self, cells: list[str]) -> list[str]:
         """Empties the cells in use that a database wrote for no value."""
-        if _NULLS.isdisjoint(cells) or self._table.format not in ("csv", "tsv", "xlsx"):
+        if _NULLS.isdisjoint(cells) or self._table.format not in _UNTYPED_FORMATS:
             return cells
         used = {column for columns in self._chosen.values() for column in columns}
         if self._options.exact_labels:

@@ -11,6 +11,7 @@ from pathlib import Path
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data import limits
+from tfgcnn.data.file_names import without_compression_suffix
 from tfgcnn.data.formats import plain, rasa, tfds
 from tfgcnn.data.formats.exports import dialogflow
 from tfgcnn.data.formats.readers import file_table, has_table_suffix
@@ -187,7 +188,7 @@ def _classes(path: str, paths: list[tuple[str, ...]]) -> list[str]:
     if all(len(parts) > 1 for parts in paths):
         return [parts[0] for parts in paths]
     names = [parts[-1] for parts in paths]
-    files = [Path(re.sub(r"\.gz$", "", name, flags=re.IGNORECASE)) for name in names]
+    files = [Path(without_compression_suffix(name)) for name in names]
     stems = [file.stem for file in files]
     classes = (
         stems

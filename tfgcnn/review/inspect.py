@@ -18,7 +18,7 @@ def inspection(config: Config, doubts_target: bool) -> dict[str, Any]:
     if config.choice.task == "lm":
         text = scan_corpus(settings.train_data, "train", settings)
         return {**_basics(text, {}, 0), "characters": text.characters}
-    tally, test_tally = RowFigures(), RowFigures()
+    tally, test_tally = RowFigures(settings.exact_labels), RowFigures()
     data = scan_rows(
         settings.train_data, "train", settings, watch=tally, target_type=config.target_type
     )

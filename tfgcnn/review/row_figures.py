@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tfgcnn.data.labels import label_key
+from tfgcnn.data.labels import exact_key, label_key
 from tfgcnn.data.near_copies import row_groups, side_groups
-from tfgcnn.data.scanning import ScannedData, row_key, text_key
+from tfgcnn.data.scanning import ScannedData, row_key
 from tfgcnn.data.sources import Row
 
 
 class RowFigures:
     """Watches a scan, and keeps a few numbers for each row."""
 
-    def __init__(self) -> None:
+    def __init__(self, exact_labels: bool | None = None) -> None:
+        self._key = exact_key if exact_labels else label_key
         self._columns = {name: array.array("q") for name in ("key", "label", "characters", "words")}
         self._numbers = array.array("d")
 
@@ -23,11 +24,11 @@ class RowFigures:
         columns["key"].append(row_key(row))
         if isinstance(label, dict):
             label = str(
-                sorted((label_key(name), amount) for name, amount in label.items() if amount)
+                sorted((self._key(name), amount) for name, amount in label.items() if amount)
             )
         elif isinstance(label, float):
             self._numbers.append(label)
-        columns["label"].append(text_key(label_key(str(label))))
+        columns["label"].append(hash(self._key(str(label))))
         for text in (row.text,) if row.pair is None else (row.text, row.pair):
             columns["characters"].append(len(text))
             columns["words"].append(len(text.split()))

@@ -45,7 +45,7 @@ def cached(encode: Encode, path: Path, dtype: str) -> Encode:
 
     def in_chunks(texts: Sequence[str]) -> np.ndarray:
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             parts = [lookup(texts[n : n + CHUNK]) for n in range(0, len(texts), CHUNK)]
         except (OSError, sqlite3.Error) as error:
             raise UserError(

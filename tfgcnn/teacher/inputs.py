@@ -8,7 +8,6 @@ import numpy as np
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.label_names import in_words
-from tfgcnn.data.labels import label_key
 from tfgcnn.data.near_copies import row_groups, side_groups
 from tfgcnn.data.scanning import ScannedData, group_key, text_key
 from tfgcnn.teacher.job import Labelled
@@ -20,7 +19,8 @@ _LANGUAGE_SAMPLE = 150  # Texts of each file.
 def all_labels(train: ScannedData, names: ScannedData | None) -> list[str]:
     """Sorted. The training data's spelling wins."""
     spellings = [*(names.label_counts if names else ()), *train.label_counts]
-    labels = sorted({label_key(label): label for label in spellings}.values())
+    key = train.key_with()
+    labels = sorted({key(label): label for label in spellings}.values())
     if len(labels) > MOST_LABELS:
         raise UserError(
             f"{train.name}: there are {len(labels):,} labels, and a teacher takes at most "
@@ -34,17 +34,19 @@ def all_labels(train: ScannedData, names: ScannedData | None) -> list[str]:
 def descriptions(names: ScannedData | None, labels: Sequence[str]) -> list[str]:
     if names is None:
         return []
-    given = {label_key(str(row.label)): row.text for row in names.rows()}
-    if missing := [repr(label) for label in labels if label_key(label) not in given]:
+    key = names.key_with(labels)
+    given = {key(str(row.label)): row.text for row in names.rows()}
+    if missing := [repr(label) for label in labels if key(label) not in given]:
         logger.warning(
             f"{names.name} has no line for {listed(missing)}, so the name alone is used."
         )
-    return [given.get(label_key(label), in_words(label)) for label in labels]
+    return [given.get(key(label), in_words(label)) for label in labels]
 
 
 def labelled(data: ScannedData, places: np.ndarray, labels: Sequence[str]) -> Labelled:
-    ids = {label_key(label): number for number, label in enumerate(labels)}
-    ids = {name: ids.get(label_key(name), -1) for name in data.label_counts}
+    key = data.key_with(labels)
+    ids = {key(label): number for number, label in enumerate(labels)}
+    ids = {name: ids.get(key(name), -1) for name in data.label_counts}
     rows = list(data.rows_at(places.tolist()))
     if data.target_type == "multi_label":
         targets = np.zeros((len(rows), len(labels)), bool)

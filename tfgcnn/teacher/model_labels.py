@@ -9,7 +9,7 @@ import numpy as np
 
 from tfgcnn.base import files
 from tfgcnn.base.log import progress
-from tfgcnn.data.formulas import escaped
+from tfgcnn.data.formulas import escaped, is_at_risk
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Row, Source
 from tfgcnn.data.targets import Label
@@ -63,10 +63,12 @@ def write_table(folder: TeacherFolder, labels: Sequence[str], kind: str, teacher
             if not isinstance(label, dict):
                 cells = [f"{label:.12g}"]
             elif kind == "label":
-                cells = next([name, f"{amount:.4f}"] for name, amount in label.items())
+                cells = next([escaped(name, is_at_risk), f"{x:.4f}"] for name, x in label.items())
             else:
-                cells = ["|".join(name for name, amount in label.items() if amount >= 0.5)]
-            table.writerow(map(escaped, [text, *cells, teacher]))
+                cells = [
+                    escaped("|".join(name for name, x in label.items() if x >= 0.5), is_at_risk)
+                ]
+            table.writerow([escaped(text, is_at_risk), *cells, escaped(teacher)])
 
 
 def _labelled(

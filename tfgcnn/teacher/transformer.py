@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed, logger
-from tfgcnn.data.labels import label_key
+from tfgcnn.data.labels import key_among
 from tfgcnn.teacher.fine_tuning import fine_tune
 from tfgcnn.teacher.job import Job, Labelled, ModelJob
 from tfgcnn.teacher.targets import Linear, Target
@@ -106,9 +106,10 @@ def as_classifier(job: Job) -> Classifier | None:
     if not any(x.endswith("ForSequenceClassification") for x in config.get("architectures") or ()):
         return None
     names = config.get("id2label") or {}
-    theirs = {label_key(str(name)): int(number) for number, name in names.items()}
+    key = key_among(map(str, names.values()), job.labels)
+    theirs = {key(str(name)): int(number) for number, name in names.items()}
     several = config.get("problem_type") == "multi_label_classification"
-    ours = list(map(label_key, job.labels))
+    ours = list(map(key, job.labels))
     if ours and set(ours) == theirs.keys() and several == (job.target_type == "multi_label"):
         return Classifier(job, [theirs[label] for label in ours])
     logger.warning(

@@ -1,9 +1,9 @@
 """Parquet files, through pyarrow."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats.arrow_cells import NOT_IN_PYTHON, batch_table
@@ -28,50 +28,6 @@ def read(source: TextInput, options: ReadOptions) -> Table:
             yield from file.iter_batches(at_once, use_threads=False)
 
     return batch_table(path, "parquet", schema, batches)
-
-
-def in_slices(path: str) -> Callable[[int], list[Any]]:
-    """Returns a function that gives the columns of the file's next so many rows."""
-    import pyarrow
-
-    def tables() -> Iterator[Any]:
-        with _opened(path) as (_, file):
-            yield file.schema_arrow.empty_table()
-            yield from map(pyarrow.table, file.iter_batches(_BATCH_ROWS, use_threads=False))
-
-    left = next(more := tables())
-
-    def take(rows: int) -> list[Any]:
-        nonlocal left
-        while len(left) < rows:
-            left = pyarrow.concat_tables([left, next(more)])
-        taken, left = left.slice(0, rows), left.slice(rows)
-        return taken.columns
-
-    return take
-
-
-def array(values: list[Any], kind: type) -> Any:
-    """A `list` is one of strings."""
-    import pyarrow
-
-    if kind is str:  # Arrow refuses a lone surrogate.
-        values = [x and x.encode(errors="backslashreplace") for x in values]
-    types = {str: "string", float: "float64", int: "int64", bool: "bool"}
-    return pyarrow.array(values, pyarrow.list_(pyarrow.string()) if kind is list else types[kind])
-
-
-@contextlib.contextmanager
-def writer(
-    file: IO[bytes], names: Sequence[str], empty: list[Any]
-) -> Iterator[Callable[[list[Any]], None]]:
-    """Yields a function that adds columns of the same types as the `empty` ones."""
-    import pyarrow
-    import pyarrow.parquet
-
-    schema = pyarrow.Table.from_arrays(empty, array(list(names), str).to_pylist()).schema
-    with pyarrow.parquet.ParquetWriter(file, schema) as opened:
-        yield lambda columns: opened.write_table(pyarrow.Table.from_arrays(columns, schema=schema))
 
 
 @contextlib.contextmanager

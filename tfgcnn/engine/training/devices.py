@@ -11,11 +11,14 @@ import tensorflow as tf
 
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
+from tfgcnn.base.installing import install_command
 from tfgcnn.base.log import counted, logger
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.settings.training_flags import DeviceConfig
 
-_GPU_HELP = "Check `nvidia-smi`, and install the CUDA libraries: pip install 'tensorflow[and-cuda]'"
+_GPU_HELP = "Check `nvidia-smi`, and install the CUDA libraries: " + install_command(
+    "tensorflow[and-cuda]"
+)
 _NVIDIA_DRIVER_FILES = ("/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfgcnn.data.labels import label_key
+from tfgcnn.data.labels import key_among
 from tfgcnn.data.scanning import likeliest
 from tfgcnn.data.sources import Row
 from tfgcnn.runs.report.findings import BINS, Case, Findings, Result
@@ -22,7 +22,8 @@ class Tally:
         self._case_of = {"number": self._number, "multi_label": self._several}.get(
             target_type, self._one
         )
-        self._names = {label_key(label): label for label in labels}
+        self._key = key_among(labels)
+        self._names = {self._key(label): label for label in labels}
         self._plotted = itertools.cycle([True, *[False] * (size // _MOST_POINTS)])
 
     def add(self, rows: Sequence[Row], results: Sequence[Result]) -> None:
@@ -57,7 +58,7 @@ class Tally:
         return Case(row, row.label, result["value"], result, abs(result["value"] - row.label))
 
     def _name(self, label: str) -> str:
-        return self._names.get(label_key(label), label)
+        return self._names.get(self._key(label), label)
 
     def _bin(self, chances: Sequence[float], came_true: Sequence[bool]) -> None:
         places = np.minimum((np.array(chances) * BINS).astype(int), BINS - 1)

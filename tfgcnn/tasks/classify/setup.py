@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from tfgcnn.base.log import logger
-from tfgcnn.data.labels import label_key
 from tfgcnn.data.loading import POOL, TAUGHT
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
@@ -51,7 +50,8 @@ def set_up(
     earlier = WarmStart.of(config.model.init_from, least)
     given, drops = splits["train"].classes, config.model.drop_labels
     kept = [] if drops else earlier.labels_missing_from(given)
-    kept = [x for x in kept if label_key(x) != label_key(config.target.reject_label or "")]
+    key = splits["train"].key_with(earlier.labels)
+    kept = [x for x in kept if key(x) != key(config.target.reject_label or "")]
     prepared = prepare(splits, config, fold, earlier.lexicon.texts, devices.group, kept)
     labels, parts, uncut, copies = prepared
     if least > 1 and POOL in splits and TAUGHT in splits:

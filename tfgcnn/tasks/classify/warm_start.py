@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tfgcnn.base.log import listed, logger
-from tfgcnn.data.labels import label_key
+from tfgcnn.data.labels import key_among
 from tfgcnn.engine.layers.weights import checksum, variables_of
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
@@ -100,8 +100,9 @@ class WarmStart:
                     value[:] = self.arrays[name][UNKNOWN_ID]
                 variable.assign(self._over(value, name, task))
         if self.thresholds and isinstance(task, MultiLabel) and task.without_rows.any():
-            earlier = dict(zip(map(label_key, self.labels), self.thresholds, strict=True))
-            task.set_thresholds([earlier.get(label_key(label), 0.5) for label in task.labels])
+            key = key_among(self.labels, task.labels)
+            earlier = dict(zip(map(key, self.labels), self.thresholds, strict=True))
+            task.set_thresholds([earlier.get(key(label), 0.5) for label in task.labels])
         # It stands until a new one is fitted, for which there may be no rows.
         if self.path_weights and self.path_weights.keys() == task.model.path_weights.first.keys():
             task.model.path_weights.set(self.path_weights)
@@ -135,7 +136,8 @@ class WarmStart:
         return (new_ngrams * len(labels) + new_labels)[rows], rows
 
     def _shared_labels(self, labels: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        return _shared(*(np.array(list(map(label_key, own))) for own in (labels, self.labels)))
+        key = key_among(labels, self.labels)
+        return _shared(*(np.array(list(map(key, own))) for own in (labels, self.labels)))
 
     def _over(self, value: np.ndarray, name: str, task: ClassifierTask) -> np.ndarray:
         old = self.arrays[name]
@@ -162,8 +164,9 @@ def weight_keys(lexicon: Lexicon, outputs: int) -> np.ndarray:
 
 
 def _without(labels: Sequence[str], others: Sequence[str]) -> list[str]:
-    keys = set(map(label_key, others))
-    return [label for label in labels if label_key(label) not in keys]
+    key = key_among(labels, others)
+    keys = set(map(key, others))
+    return [label for label in labels if key(label) not in keys]
 
 
 def _shared(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
