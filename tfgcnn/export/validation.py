@@ -43,7 +43,7 @@ def own_validation(
     return first, batches
 
 
-def tuning_rows(model: Any, folder: RunFolder, data: ScannedData | None) -> tuple[Any, Batches]:
+def tuning_rows(model: Any, folder: RunFolder, data: ScannedData | None) -> tuple[Any, Any]:
     """A classifier and rows that it did not train on: of `data`, or else the run's own."""
     if data is None and "valid" not in model.record.data:
         return own_validation(model, folder, {})

@@ -16,9 +16,8 @@ from tfgcnn.base.log import counted, logger
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.settings.training_flags import DeviceConfig
 
-_GPU_HELP = "Check `nvidia-smi`, and install the CUDA libraries: " + install_command(
-    "tensorflow[and-cuda]"
-)
+_INSTALL_CUDA = install_command("tensorflow[and-cuda]")
+_GPU_HELP = f"Check `nvidia-smi`, and install the CUDA libraries: {_INSTALL_CUDA}"
 _NVIDIA_DRIVER_FILES = ("/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
 
 
