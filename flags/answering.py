@@ -7,7 +7,7 @@ from typing import Any
 import tfgcnn
 from tfgcnn.api.arguments import data_settings
 from tfgcnn.data.formats import tfds
-from tfgcnn.data.opening import is_pipe
+from tfgcnn.data.input.opening import is_pipe
 from tfgcnn.data.sources import read_options
 from tfgcnn.data.unlabelled import OpenInput, open_texts
 from tfgcnn.runs.record import RunRecord

@@ -17,7 +17,7 @@ from tfgcnn.api.serve import serve
 from tfgcnn.api.train import fulfil
 from tfgcnn.base.log import counted, cut_note, limit_note, logger, printable
 from tfgcnn.base.permissions import ANYONE
-from tfgcnn.data.protection import STREAM, refuse_harm
+from tfgcnn.data.writing.protection import STREAM, refuse_harm
 from tfgcnn.review.inspect import inspection, usable_rows
 from tfgcnn.review.tables import checked_output
 from tfgcnn.runs.exports import find_export

@@ -11,7 +11,7 @@ from tfgcnn.api.filtering import costs, lowest
 from tfgcnn.base.log import counted, logger
 from tfgcnn.base.spool import open_spool
 from tfgcnn.data.unlabelled import InputRow
-from tfgcnn.data.writing import Column
+from tfgcnn.data.writing.tables import Column
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.settings.command_flags import EVERY_COLUMN, KEEP
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
-from tfgcnn.data.columns import find_columns
-from tfgcnn.data.json_text import json_text
-from tfgcnn.data.originals import Originals
-from tfgcnn.data.profile import folded
+from tfgcnn.data.columns.choosing import find_columns
+from tfgcnn.data.columns.profile import folded
 from tfgcnn.data.unlabelled import InputRow, OpenInput
+from tfgcnn.data.writing.json_text import json_text
+from tfgcnn.data.writing.originals import Originals
 from tfgcnn.settings.command_flags import EVERY_COLUMN
 
 

@@ -13,11 +13,11 @@ from typing import Any
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger, printable
 from tfgcnn.base.permissions import ANYONE, Access
-from tfgcnn.data.formulas import escaped, is_formula, is_reformatted
-from tfgcnn.data.originals import Originals
-from tfgcnn.data.protection import access_to
 from tfgcnn.data.unlabelled import InputRow, LineCells, OpenInput
-from tfgcnn.data.writing import TABLE_SUFFIXES, Layout, Rows, open_table, open_text
+from tfgcnn.data.writing.formulas import escaped, is_formula, is_reformatted
+from tfgcnn.data.writing.originals import Originals
+from tfgcnn.data.writing.protection import access_to
+from tfgcnn.data.writing.tables import TABLE_SUFFIXES, Layout, Rows, open_table, open_text
 
 from .kept_columns import json_lines, kept_names
 from .result_formats import ResultFormat

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfgcnn.api.result_columns import Result, result_columns
 from tfgcnn.base.log import printable
-from tfgcnn.data.writing import Column
+from tfgcnn.data.writing.tables import Column
 from tfgcnn.runs.record import RunRecord
 
 

@@ -22,8 +22,8 @@ from tfgcnn.api.run import Run, after_training
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
-from tfgcnn.data.labels import label_key
-from tfgcnn.data.table import as_cell
+from tfgcnn.data.formats.table import as_cell
+from tfgcnn.data.labels.names import label_key
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import FLAGS, OPTIONS, unknown_flag
 from tfgcnn.settings.training_flags import DeviceConfig

@@ -21,7 +21,7 @@ from tests.helpers import (
     untrained,
     write_csv,
 )
-from tfgcnn.data.split import stratified_folds
+from tfgcnn.data.splits.stratified import stratified_folds
 from tfgcnn.engine.training.schedule import Schedule
 from tfgcnn.engine.training.step import TrainStep
 from tfgcnn.engine.training.trainer import Trainer

@@ -10,9 +10,9 @@ import pytest
 
 from tests.helpers import REVIEWS, read_pairs, scanned
 from tfgcnn import UserError
-from tfgcnn.data import limits
 from tfgcnn.data.formats.readers import file_table
-from tfgcnn.data.table import ReadOptions
+from tfgcnn.data.formats.table import ReadOptions
+from tfgcnn.data.input import limits
 
 TEXTS, LABELS = map(list, zip(*REVIEWS, strict=True))
 CLASSES = {"names": ["good", "bad"], "_type": "ClassLabel"}

@@ -10,8 +10,8 @@ import pytest
 
 from tests.helpers import REVIEWS, read_pairs, scanned
 from tfgcnn import UserError
-from tfgcnn.data import limits
-from tfgcnn.data.hints import doubts
+from tfgcnn.data.input import limits
+from tfgcnn.data.labels.hints import doubts
 from tfgcnn.data.loading import scan_corpus, scan_rows
 from tfgcnn.data.sources import read_options
 from tfgcnn.data.unlabelled import open_texts

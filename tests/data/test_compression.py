@@ -13,9 +13,10 @@ import pytest
 
 from tests.helpers import REVIEWS, read_pairs
 from tfgcnn import UserError
-from tfgcnn.data import corpus, limits
-from tfgcnn.data.opening import unpacked
-from tfgcnn.data.table import ReadOptions
+from tfgcnn.data import corpus
+from tfgcnn.data.formats.table import ReadOptions
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.opening import unpacked
 from tfgcnn.data.vectors.word_files import WordFile
 
 FRAME = pd.DataFrame(REVIEWS, columns=["text", "label"])

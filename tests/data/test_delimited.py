@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tests.helpers import REVIEWS, read_pairs, scanned
 from tfgcnn import UserError
-from tfgcnn.data import limits
 from tfgcnn.data.formats.dialect import Dialect
-from tfgcnn.data.lines import TextInput
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.lines import TextInput
 
 
 def written(rows, **dialect):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import read_pairs, scanned
 from tfgcnn import UserError
-from tfgcnn.data.lines import TextInput
+from tfgcnn.data.input.lines import TextInput
 
 
 def table(text, encoding):

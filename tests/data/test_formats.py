@@ -12,9 +12,9 @@ import pytest
 
 from tests.helpers import REVIEWS, read_pairs, scanned, write_csv
 from tfgcnn import UserError
-from tfgcnn.data import limits, lines
 from tfgcnn.data.formats import readers
-from tfgcnn.data.table import Table
+from tfgcnn.data.formats.table import Table
+from tfgcnn.data.input import limits, lines
 
 RECORDS = [{"id": n, "text": text, "label": label} for n, (text, label) in enumerate(REVIEWS)]
 JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)

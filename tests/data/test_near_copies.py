@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from tfgcnn.data.near_copies import near_copy_groups, row_groups, side_groups
-from tfgcnn.data.split import stratified_split
+from tfgcnn.data.splits.near_copies import near_copy_groups, row_groups, side_groups
+from tfgcnn.data.splits.stratified import stratified_split
 
 DISCLAIMER = " ".join(f"legal{number}" for number in range(60))
 CHANGES = {

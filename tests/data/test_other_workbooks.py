@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers import REVIEWS, read_pairs, scanned
 from tfgcnn import UserError
-from tfgcnn.data import limits
+from tfgcnn.data.input import limits
 
 ROWS = [("text", "label"), *REVIEWS]
 OFFICE = "urn:oasis:names:tc:opendocument:xmlns"

@@ -14,9 +14,9 @@ import pytest
 
 from tests.helpers import MAIN, REVIEWS, read_pairs, scanned
 from tfgcnn import UserError
-from tfgcnn.data import limits
 from tfgcnn.data.formats.readers import file_table
-from tfgcnn.data.table import ReadOptions
+from tfgcnn.data.formats.table import ReadOptions
+from tfgcnn.data.input import limits
 
 TEXTS, LABELS = map(list, zip(*REVIEWS, strict=True))
 ROWS = 2000

@@ -5,8 +5,8 @@ import pickle
 
 import pytest
 
-from tfgcnn.data.layouts import tables_at
-from tfgcnn.data.table import LeftOut, ReadOptions
+from tfgcnn.data.formats.layouts import tables_at
+from tfgcnn.data.formats.table import LeftOut, ReadOptions
 from tfgcnn.data.unlabelled import table_in_memory
 
 UNLABELLED = ReadOptions(roles=("text",))

@@ -2,7 +2,7 @@ import pytest
 
 from tests.helpers import scanned
 from tfgcnn import UserError
-from tfgcnn.data import limits
+from tfgcnn.data.input import limits
 from tfgcnn.data.loading import scan_rows
 from tfgcnn.settings.config import from_flat
 

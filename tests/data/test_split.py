@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfgcnn.data.split import have_conflicts, stratified_split
+from tfgcnn.data.splits.stratified import have_conflicts, stratified_split
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=8), st.floats(0, 0.99), st.integers(0, 9))

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tests.helpers import write_csv
 from tfgcnn import UserError
-from tfgcnn.data.hints import doubts, other_target
+from tfgcnn.data.columns.numbers import decimal_marks, number_in
+from tfgcnn.data.labels.hints import doubts, other_target
 from tfgcnn.data.loading import scan_rows
-from tfgcnn.data.numbers import decimal_marks, number_in
 from tfgcnn.data.sources import read_options
 from tfgcnn.data.unlabelled import open_texts
 from tfgcnn.settings.data_flags import DataConfig

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from tests.helpers import scanned
 from tfgcnn import UserError
-from tfgcnn.data.group_split import grouped_folds, grouped_split
 from tfgcnn.data.loading import scan_rows
 from tfgcnn.data.scanning import group_key
+from tfgcnn.data.splits.grouped import grouped_folds, grouped_split
 from tfgcnn.settings.config import resolve
 from tfgcnn.settings.data_flags import DataConfig
 

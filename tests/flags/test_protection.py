@@ -13,7 +13,7 @@ import tfgcnn
 from tests.helpers import make_rows, train_tiny, write_csv
 from tfgcnn.base import files
 from tfgcnn.base.permissions import Access
-from tfgcnn.data.protection import Protected, refuse_harm
+from tfgcnn.data.writing.protection import Protected, refuse_harm
 
 
 def contents():

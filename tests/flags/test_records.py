@@ -23,7 +23,7 @@ RECORDS = [
 def written(cli, run, trained_lm, monkeypatch):
     """Runs a command in small blocks, and returns its output's path."""
     monkeypatch.setattr("tfgcnn.data.unlabelled._BLOCK_RECORDS", 3)
-    monkeypatch.setattr("tfgcnn.data.originals._BATCH_ROWS", 2)
+    monkeypatch.setattr("tfgcnn.data.writing.originals._BATCH_ROWS", 2)
 
     def call(command, input, output, *flags):
         run_dir = (run if command == "predict" else trained_lm("gate_cnn")).run_dir

@@ -13,7 +13,7 @@ from scipy import sparse
 import tfgcnn
 from tests.helpers import CUES, make_rows, read_pairs, scanned, train_tiny, write_csv
 from tests.jobs import make_numbers, make_pairs, make_tagged, train_job
-from tfgcnn.data.formulas import is_formula
+from tfgcnn.data.writing.formulas import is_formula
 from tfgcnn.review import label_noise, linear_models
 
 FIELDS = ["row", "text", "label", "suggested", "label_probability", "suggested_probability"]

@@ -12,10 +12,10 @@ import tfgcnn
 from flags.predictions import open_results
 from flags.result_formats import ResultFormat
 from tests.helpers import make_rows, read_pairs, write_csv
-from tfgcnn.data.formulas import escaped, is_at_risk, unescaped
-from tfgcnn.data.table import ReadOptions
+from tfgcnn.data.formats.table import ReadOptions
 from tfgcnn.data.unlabelled import open_texts
-from tfgcnn.data.writing import Column
+from tfgcnn.data.writing.formulas import escaped, is_at_risk, unescaped
+from tfgcnn.data.writing.tables import Column
 
 CODES = ["007", "01", "1", "1.1", "1.10", "1e5", "1-2", "TRUE", "'01", "=A1", "#N/A"]
 ROWS = [(f"{text} {n}", CODES[n % len(CODES)]) for n, (text, _) in enumerate(make_rows(44))]
@@ -95,7 +95,7 @@ def test_a_workbook_has_text_cells_even_where_a_label_is_yet_to_be_typed(run):
 def test_what_a_workbook_cannot_hold_is_refused(run, monkeypatch):
     with pytest.raises(tfgcnn.UserError, match="row 2: Excel holds at most 32,767 characters"):
         run.suggest(["a" * 32_768], output="next.xlsx")
-    monkeypatch.setattr("tfgcnn.data.excel_writer._MOST_ROWS", 2)
+    monkeypatch.setattr("tfgcnn.data.writing.excel._MOST_ROWS", 2)
     with pytest.raises(tfgcnn.UserError, match="at most 2 rows"):
         run.suggest(["one text", "another"], output="next.xlsx")
     assert not list(Path().iterdir())

@@ -5,7 +5,7 @@ import pytest
 
 import tfgcnn
 from tests.teacher.helpers import write_lines
-from tfgcnn.data.label_names import scan_label_names
+from tfgcnn.data.labels.descriptions import scan_label_names
 from tfgcnn.teacher import hub, inputs
 
 

@@ -13,11 +13,11 @@ import numpy as np
 from tfgcnn.api.messages import naming_arguments
 from tfgcnn.api.protected import data_access, data_files
 from tfgcnn.base.errors import UserError
+from tfgcnn.data.formats.table import is_path
 from tfgcnn.data.loading import scan_splits
 from tfgcnn.data.scanning import ScannedData, group_key
 from tfgcnn.data.sources import Row
-from tfgcnn.data.split import by_rarest, stratified_folds
-from tfgcnn.data.table import is_path
+from tfgcnn.data.splits.stratified import by_rarest, stratified_folds
 from tfgcnn.review import tables
 from tfgcnn.settings.config import Config, flags_of, resolve, unknown_flag
 from tfgcnn.settings.data_flags import IN_MEMORY
@@ -149,7 +149,7 @@ def _with_linear_models(data: ScannedData, config: Config) -> "Audit":
 
 def _folds(name: str, rows: Sequence[Row], strata: np.ndarray, config: Config) -> np.ndarray:
     """Near copies share a fold, or a wrong label would be judged by its own copy."""
-    from tfgcnn.data.near_copies import row_groups, side_groups
+    from tfgcnn.data.splits.near_copies import row_groups, side_groups
 
     grouped = bool(config.data.group_column)
     groups = np.array([group_key(row) for row in rows]) if grouped else None

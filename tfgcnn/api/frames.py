@@ -7,9 +7,9 @@ from tfgcnn.api.arguments import data_settings
 from tfgcnn.api.review import texts_of
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.installing import install_command
-from tfgcnn.data.profile import PAIR_NAME
+from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.data.sources import Texts
-from tfgcnn.data.writing import Column, free_names
+from tfgcnn.data.writing.tables import Column, free_names
 from tfgcnn.inference.texts import as_pairs, as_texts
 from tfgcnn.runs.record import RunRecord
 

@@ -18,7 +18,7 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import Splits, describe, scan_splits, with_absolute_paths
-from tfgcnn.data.split import FEWEST_VALID_ROWS
+from tfgcnn.data.splits.stratified import FEWEST_VALID_ROWS
 from tfgcnn.engine.group import WorkerGroup
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record

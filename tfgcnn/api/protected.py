@@ -8,9 +8,9 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.permissions import Access
+from tfgcnn.data.formats.table import is_path
 from tfgcnn.data.loading import PATH_FLAGS, is_name
-from tfgcnn.data.protection import Protected, access_to
-from tfgcnn.data.table import is_path
+from tfgcnn.data.writing.protection import Protected, access_to
 from tfgcnn.runs.exports import find_export
 from tfgcnn.runs.folder import RunFolder, versions_in
 from tfgcnn.runs.record import RunRecord, read_record

@@ -15,9 +15,9 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
 from tfgcnn.base.permissions import Access
 from tfgcnn.cluster.launch import is_in_cluster
+from tfgcnn.data.formats.table import is_path
 from tfgcnn.data.loading import DATA_FLAGS, with_absolute_paths
-from tfgcnn.data.protection import access_to
-from tfgcnn.data.table import is_path
+from tfgcnn.data.writing.protection import access_to
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.exports import refuse_export
 from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run

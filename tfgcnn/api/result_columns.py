@@ -8,7 +8,7 @@ from typing import Any
 
 from tfgcnn.base.formatting import Shaded, shaded
 from tfgcnn.base.log import printable
-from tfgcnn.data.writing import Column, joined_labels
+from tfgcnn.data.writing.tables import Column, joined_labels
 from tfgcnn.runs.record import RunRecord
 
 Result = dict[str, Any]

@@ -7,6 +7,7 @@ from typing import Any
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
+from tfgcnn.data.input.shards import is_there
 from tfgcnn.data.loading import (
     DATA_FLAGS,
     NAMES,
@@ -17,7 +18,6 @@ from tfgcnn.data.loading import (
     describe,
     is_name,
 )
-from tfgcnn.data.shards import is_there
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.settings.config import OPTIONS, Config, from_flat, parse_flag, refuse_idle_flags

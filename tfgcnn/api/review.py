@@ -9,11 +9,11 @@ import numpy as np
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import counted, listed, logger, progress
-from tfgcnn.data.labels import LabelKey
-from tfgcnn.data.profile import folded
+from tfgcnn.data.columns.profile import folded
+from tfgcnn.data.formats.table import is_path
+from tfgcnn.data.labels.names import LabelKey
 from tfgcnn.data.scanning import ScannedData, row_key, text_key
 from tfgcnn.data.sources import Row, read_options
-from tfgcnn.data.table import is_path
 from tfgcnn.data.unlabelled import InputRow, OpenInput, open_texts, table_in_memory
 from tfgcnn.engine.exported import ExportedModel, in_batches
 from tfgcnn.review import tables

@@ -26,11 +26,11 @@ from tfgcnn.api.result_columns import result_columns
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
-from tfgcnn.data.labels import exact_key, label_key
+from tfgcnn.data.formats.table import is_path
+from tfgcnn.data.labels.names import exact_key, label_key
 from tfgcnn.data.loading import announce, no_such_label, reader
-from tfgcnn.data.protection import Protected, refuse_harm
 from tfgcnn.data.sources import Texts, exact_labels_in
-from tfgcnn.data.table import is_path
+from tfgcnn.data.writing.protection import Protected, refuse_harm
 from tfgcnn.engine.exported import ExportedModel, unpickled_device
 from tfgcnn.inference.texts import as_texts
 from tfgcnn.review.tables import checked_output

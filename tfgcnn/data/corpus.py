@@ -13,13 +13,13 @@ from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import progress
 from tfgcnn.data import sources
-from tfgcnn.data.columns import Columns
+from tfgcnn.data.columns.choosing import Columns
 from tfgcnn.data.formats import plain, tfds
 from tfgcnn.data.formats.readers import file_table, is_running_text
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.shards import check_one_split, shard_names
+from tfgcnn.data.formats.table import ReadOptions, Table
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.shards import check_one_split, shard_names
 from tfgcnn.data.sources import DetectedFormat
-from tfgcnn.data.table import ReadOptions, Table
 
 
 class _Lines(NamedTuple):

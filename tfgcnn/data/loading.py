@@ -12,12 +12,12 @@ from tfgcnn.base.log import listed, logger
 from tfgcnn.data import corpus, sources
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.formats import tfds
-from tfgcnn.data.hints import doubts, one_label, other_target
-from tfgcnn.data.label_names import scan_label_names
+from tfgcnn.data.formats.table import is_path
+from tfgcnn.data.labels.descriptions import scan_label_names
+from tfgcnn.data.labels.hints import doubts, one_label, other_target
 from tfgcnn.data.pool import scan_pool
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, read_options
-from tfgcnn.data.table import is_path
 from tfgcnn.data.vectors import HUB_PREFIX
 from tfgcnn.settings.config import OPTIONS, Config
 from tfgcnn.settings.data_flags import CLASS_TARGETS, IN_MEMORY, TWO_FILES, DataConfig

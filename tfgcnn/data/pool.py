@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.layouts import tables_at
+from tfgcnn.data.formats.layouts import tables_at
+from tfgcnn.data.formats.table import LeftOut, is_path
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, Source, choose_columns, read_options
-from tfgcnn.data.table import LeftOut, is_path
 from tfgcnn.data.unlabelled import table_in_memory
 from tfgcnn.settings.data_flags import DataConfig
 

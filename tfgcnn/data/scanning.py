@@ -8,13 +8,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import counted, listed, progress
-from tfgcnn.data import limits
-from tfgcnn.data.label_columns import SLACK
-from tfgcnn.data.labels import LabelKey, exact_key, key_among, label_key, label_names, plain_form
+from tfgcnn.data.columns.label_columns import SLACK
+from tfgcnn.data.formats.table import LeftOut
+from tfgcnn.data.input import limits
+from tfgcnn.data.labels.names import (
+    LabelKey,
+    exact_key,
+    key_among,
+    label_key,
+    label_names,
+    plain_form,
+)
+from tfgcnn.data.labels.spellings import refuse_doubtful_nulls, refuse_doubtful_spellings
+from tfgcnn.data.labels.targets import Label
 from tfgcnn.data.sources import NULL_LABEL, DetectedFormat, Row, Source
-from tfgcnn.data.spellings import refuse_doubtful_nulls, refuse_doubtful_spellings
-from tfgcnn.data.table import LeftOut
-from tfgcnn.data.targets import Label
 
 _ROWS_NAMED = 10
 

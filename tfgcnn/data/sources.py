@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.installing import install_command
 from tfgcnn.base.log import counted, listed, logger
-from tfgcnn.data import limits
-from tfgcnn.data.columns import Columns
-from tfgcnn.data.encodings import is_code_page
+from tfgcnn.data.columns.choosing import Columns
+from tfgcnn.data.columns.profile import PAIR_NAME, usual_names
 from tfgcnn.data.formats import plain
 from tfgcnn.data.formats.dialect import Dialect
 from tfgcnn.data.formats.exports import chat, paths, reviewed
+from tfgcnn.data.formats.layouts import files_a_class, side_by_side, tables_at
 from tfgcnn.data.formats.records import record_table
-from tfgcnn.data.formulas import unescaped
-from tfgcnn.data.labels import FASTTEXT_PREFIX, bare_label, label_key
-from tfgcnn.data.layouts import files_a_class, side_by_side, tables_at
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.profile import PAIR_NAME, usual_names
-from tfgcnn.data.table import LeftOut, ReadOptions, Table, as_cell, is_blank
-from tfgcnn.data.targets import Label, TableRow, targets_of
-from tfgcnn.data.weights import weight_reader
+from tfgcnn.data.formats.table import LeftOut, ReadOptions, Table, as_cell, is_blank
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.encodings import is_code_page
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.labels.names import FASTTEXT_PREFIX, bare_label, label_key
+from tfgcnn.data.labels.targets import Label, TableRow, targets_of
+from tfgcnn.data.labels.weights import weight_reader
+from tfgcnn.data.writing.formulas import unescaped
 from tfgcnn.settings.data_flags import CLASS_TARGETS, DataConfig
 
 Texts = tuple[str, ...]  # What a model reads of a row: one text, or a pair.

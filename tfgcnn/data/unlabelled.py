@@ -12,15 +12,15 @@ from typing import Any, NamedTuple, cast
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
-from tfgcnn.data.encodings import pipe_encoding
+from tfgcnn.data.columns.profile import PAIR_NAME
+from tfgcnn.data.formats.layouts import tables_at
 from tfgcnn.data.formats.readers import read_table
 from tfgcnn.data.formats.records import record_table
-from tfgcnn.data.layouts import tables_at
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.opening import is_pipe, open_bytes, unpacked
-from tfgcnn.data.profile import PAIR_NAME
+from tfgcnn.data.formats.table import Cells, JoinedHeader, LeftOut, ReadOptions, Table
+from tfgcnn.data.input.encodings import pipe_encoding
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.opening import is_pipe, open_bytes, unpacked
 from tfgcnn.data.sources import Texts, choose_columns
-from tfgcnn.data.table import Cells, JoinedHeader, LeftOut, ReadOptions, Table
 
 _BLOCK_RECORDS = 4096
 _BLOCK_CHARACTERS = 1 << 22

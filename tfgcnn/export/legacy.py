@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.profile import PAIR_NAME
+from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.engine.paths import plain_path
 from tfgcnn.export.loading import LoadedExport
 from tfgcnn.inference.metadata import UNKNOWN_TARGET, Metadata

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.base import files
-from tfgcnn.data.profile import PAIR_NAME
+from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.engine.exported import unpickled_device
 from tfgcnn.engine.training.devices import choose_devices
 from tfgcnn.export.legacy import inferred_metadata

@@ -11,8 +11,8 @@ from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
 from tfgcnn.data.loading import describe, reader
-from tfgcnn.data.near_copies import row_groups, side_groups
 from tfgcnn.data.scanning import ScannedData, row_key
+from tfgcnn.data.splits.near_copies import row_groups, side_groups
 from tfgcnn.engine.task import Batches
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.runs.folder import RunFolder

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.sources import Row
-from tfgcnn.data.writing import Column
+from tfgcnn.data.writing.tables import Column
 from tfgcnn.review.duplicates import conflicting_duplicates
 from tfgcnn.review.label_noise import Block, judge
 from tfgcnn.review.labels import labels_of

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import special
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.data.labels import LabelKey, label_key
+from tfgcnn.data.labels.names import LabelKey, label_key
 from tfgcnn.data.sources import Row
-from tfgcnn.data.writing import Column
+from tfgcnn.data.writing.tables import Column
 from tfgcnn.review.labels import labels_of
 from tfgcnn.review.tables import answer_column
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfgcnn.base.log import logger
+from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.data.corpus import Corpus
-from tfgcnn.data.hints import one_label, other_target
+from tfgcnn.data.labels.hints import one_label, other_target
 from tfgcnn.data.loading import announce, scan_corpus, scan_rows
-from tfgcnn.data.profile import PAIR_NAME
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.review.row_figures import RowFigures, near_copies_of
 from tfgcnn.settings.config import Config

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tfgcnn.data.labels import exact_key, label_key
-from tfgcnn.data.near_copies import row_groups, side_groups
+from tfgcnn.data.labels.names import exact_key, label_key
 from tfgcnn.data.scanning import ScannedData, row_key
 from tfgcnn.data.sources import Row
+from tfgcnn.data.splits.near_copies import row_groups, side_groups
 
 
 class RowFigures:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfgcnn.data.scanning import texts_key
 from tfgcnn.data.unlabelled import InputRow
-from tfgcnn.data.writing import Column
+from tfgcnn.data.writing.tables import Column
 from tfgcnn.review.tables import probability_column
 from tfgcnn.review.tf_idf import Ngrams, wordings
 

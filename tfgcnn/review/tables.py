@@ -12,11 +12,18 @@ from typing import Any, NamedTuple
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger
 from tfgcnn.base.permissions import ANYONE, Access
-from tfgcnn.data.formulas import escaped, is_at_risk
-from tfgcnn.data.profile import PAIR_NAME
-from tfgcnn.data.protection import Protected, refuse_existing, refuse_harm
-from tfgcnn.data.table import JoinedHeader
-from tfgcnn.data.writing import TABLE_SUFFIXES, Column, Layout, Rows, joined_labels, open_table
+from tfgcnn.data.columns.profile import PAIR_NAME
+from tfgcnn.data.formats.table import JoinedHeader
+from tfgcnn.data.writing.formulas import escaped, is_at_risk
+from tfgcnn.data.writing.protection import Protected, refuse_existing, refuse_harm
+from tfgcnn.data.writing.tables import (
+    TABLE_SUFFIXES,
+    Column,
+    Layout,
+    Rows,
+    joined_labels,
+    open_table,
+)
 
 
 class Output(NamedTuple):

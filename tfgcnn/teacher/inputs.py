@@ -7,9 +7,9 @@ import numpy as np
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
-from tfgcnn.data.label_names import in_words
-from tfgcnn.data.near_copies import row_groups, side_groups
+from tfgcnn.data.labels.descriptions import in_words
 from tfgcnn.data.scanning import ScannedData, group_key, text_key
+from tfgcnn.data.splits.near_copies import row_groups, side_groups
 from tfgcnn.teacher.job import Labelled
 
 MOST_LABELS = 1000

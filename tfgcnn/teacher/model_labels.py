@@ -9,10 +9,10 @@ import numpy as np
 
 from tfgcnn.base import files
 from tfgcnn.base.log import progress
-from tfgcnn.data.formulas import escaped, is_at_risk
+from tfgcnn.data.labels.targets import Label
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Row, Source
-from tfgcnn.data.targets import Label
+from tfgcnn.data.writing.formulas import escaped, is_at_risk
 from tfgcnn.teacher.job import TeacherFolder
 
 _LEAST = 1e-3  # A smaller probability teaches nothing.

@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import progress
-from tfgcnn.data.split import stratified_folds
+from tfgcnn.data.splits.stratified import stratified_folds
 from tfgcnn.teacher.cache import CHUNK
 from tfgcnn.teacher.job import Labelled
 from tfgcnn.teacher.spreading import evened, neighbour_graph, spread

@@ -14,7 +14,7 @@ from sklearn import linear_model, metrics
 from sklearn.exceptions import ConvergenceWarning
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.data.split import by_rarest, by_size
+from tfgcnn.data.splits.stratified import by_rarest, by_size
 from tfgcnn.teacher.job import Labelled
 
 _C = 20  # For features of length 1.

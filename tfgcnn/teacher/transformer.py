@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed, logger
-from tfgcnn.data.labels import key_among
+from tfgcnn.data.labels.names import key_among
 from tfgcnn.teacher.fine_tuning import fine_tune
 from tfgcnn.teacher.job import Job, Labelled, ModelJob
 from tfgcnn.teacher.targets import Linear, Target

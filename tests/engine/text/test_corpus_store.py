@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfgcnn import UserError
-from tfgcnn.data import lines
+from tfgcnn.data.input import lines
 from tfgcnn.data.loading import scan_corpus
 from tfgcnn.engine.text import corpus_store, counting
 from tfgcnn.engine.text.corpus_store import encoded, training_store

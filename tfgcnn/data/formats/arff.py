@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.table import Cells, ReadOptions, Table, first_rows
+from tfgcnn.data.formats.table import Cells, ReadOptions, Table, first_rows
+from tfgcnn.data.input.lines import TextInput
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)", re.IGNORECASE)

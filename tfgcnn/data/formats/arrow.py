@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.compression import check_unpacked_size, too_large
 from tfgcnn.data.formats.arrow_cells import batch_table
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.opening import ARROW_FILE, open_seekable
-from tfgcnn.data.table import ReadOptions, Table
+from tfgcnn.data.formats.table import ReadOptions, Table
+from tfgcnn.data.input.compression import check_unpacked_size, too_large
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.opening import ARROW_FILE, open_seekable
 
 _BATCH_ROWS = 1024
 

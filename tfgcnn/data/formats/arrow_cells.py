@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.table import Cells, Table, as_cell, first_rows
+from tfgcnn.data.formats.table import Cells, Table, as_cell, first_rows
 
 NOT_IN_PYTHON = (OverflowError, ValueError, KeyError)  # The last is for an unknown time zone.
 _NO_LABEL = -1

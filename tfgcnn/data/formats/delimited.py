@@ -7,14 +7,14 @@ import shlex
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import logger
+from tfgcnn.data.columns.header import find_layout, grid_table, named_layout, usual_width
+from tfgcnn.data.columns.profile import Profile
 from tfgcnn.data.formats import suggestions
 from tfgcnn.data.formats.dialect import DECLARED, SEPARATORS, Dialect, Misfit
 from tfgcnn.data.formats.quoting import settle_quotes, with_escapes
-from tfgcnn.data.header import find_layout, grid_table, named_layout, usual_width
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.profile import Profile
-from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import Cells, ReadOptions, Table, check_width, is_blank
+from tfgcnn.data.formats.table import Cells, ReadOptions, Table, check_width, is_blank
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.shards import suffix_of
 
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
 

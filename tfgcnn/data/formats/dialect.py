@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted
-from tfgcnn.data import limits
-from tfgcnn.data.header import TableLayout
-from tfgcnn.data.table import Cells, is_blank
+from tfgcnn.data.columns.header import TableLayout
+from tfgcnn.data.formats.table import Cells, is_blank
+from tfgcnn.data.input import limits
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "pipes"}
 _STAND_IN = "\udffe"  # For a separator of several characters. No file holds a lone surrogate.

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
-from tfgcnn.data.columns import Columns, find_columns
+from tfgcnn.data.columns.choosing import Columns, find_columns
+from tfgcnn.data.columns.header import find_layout, grid_table, named_layout
 from tfgcnn.data.formats.excel_cells import Unsaved, read_workbook, with_empty_rows
-from tfgcnn.data.header import find_layout, grid_table, named_layout
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.table import Cells, ReadOptions, Table, first_rows
+from tfgcnn.data.formats.table import Cells, ReadOptions, Table, first_rows
+from tfgcnn.data.input.lines import TextInput
 
 
 def read(source: TextInput, options: ReadOptions) -> Table:

@@ -13,10 +13,10 @@ from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.compression import ZIP, check_unpacked_size, most_unpacked, too_large
 from tfgcnn.data.formats import excel_process
-from tfgcnn.data.opening import open_seekable
-from tfgcnn.data.table import Cells, as_cell
+from tfgcnn.data.formats.table import Cells, as_cell
+from tfgcnn.data.input.compression import ZIP, check_unpacked_size, most_unpacked, too_large
+from tfgcnn.data.input.opening import open_seekable
 
 _TAG_BYTES = 32  # An XML element takes far more memory than its few characters.
 _PYTHON_BYTES = 1 << 27

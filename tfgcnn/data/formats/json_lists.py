@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tfgcnn.data.profile import folded, usual_names
-from tfgcnn.data.table import ReadOptions
+from tfgcnn.data.columns.profile import folded, usual_names
+from tfgcnn.data.formats.table import ReadOptions
 
 # What chatbot tools call an intent's list of texts.
 _EXAMPLES = (

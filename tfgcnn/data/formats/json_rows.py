@@ -12,13 +12,13 @@ from typing import Any
 import ijson
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data import limits
+from tfgcnn.data.columns.profile import folded, usual_names
 from tfgcnn.data.formats import json_shapes
 from tfgcnn.data.formats.records import Record, record_table, too_deep
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.profile import folded, usual_names
-from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import ReadOptions, Table, is_by_label
+from tfgcnn.data.formats.table import ReadOptions, Table, is_by_label
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.shards import suffix_of
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 _STRING = r'"(?:[^"\\]++|\\.)*+"'

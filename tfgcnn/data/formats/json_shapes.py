@@ -6,7 +6,7 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
-from tfgcnn.data import limits
+from tfgcnn.data.columns.profile import Profile, folded, usual_names, words_in
 from tfgcnn.data.formats.exports.chat import is_conversation
 from tfgcnn.data.formats.json_lists import (
     examples_in,
@@ -17,8 +17,8 @@ from tfgcnn.data.formats.json_lists import (
     unwrapped,
     with_outer_fields,
 )
-from tfgcnn.data.profile import Profile, folded, usual_names, words_in
-from tfgcnn.data.table import ReadOptions
+from tfgcnn.data.formats.table import ReadOptions
+from tfgcnn.data.input import limits
 
 _COLUMN_LISTS = ("columns", "header", "headers", "fields")
 _ABOUT_ROWS = ("schema.fields", "features")  # From pandas and Hugging Face.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted
-from tfgcnn.data.header import TableLayout, grid_table
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.table import Cells, ReadOptions, Table
+from tfgcnn.data.columns.header import TableLayout, grid_table
+from tfgcnn.data.formats.table import Cells, ReadOptions, Table
+from tfgcnn.data.input.lines import TextInput
 
 _RULE = re.compile(r"\s*+\|?( *+:?-++:? *+[|+])++( *+:?-++:?)?\s*+")
 _TITLE_LINES = 20

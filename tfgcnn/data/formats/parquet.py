@@ -7,9 +7,9 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats.arrow_cells import NOT_IN_PYTHON, batch_table
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.opening import open_seekable
-from tfgcnn.data.table import ReadOptions, Table
+from tfgcnn.data.formats.table import ReadOptions, Table
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.opening import open_seekable
 
 _BATCH_ROWS, _BATCH_BYTES = 1024, 1 << 24
 

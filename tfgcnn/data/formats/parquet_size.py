@@ -13,8 +13,8 @@ import pyarrow.compute
 import pyarrow.parquet
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data import limits
-from tfgcnn.data.compression import check_unpacked_size
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.compression import check_unpacked_size
 
 _VALUE_BYTES = 4  # What any value counts for in the file's size, even a null.
 _ITEM_BYTES = 16  # What a list's item counts for in a row's size, since each becomes an object.

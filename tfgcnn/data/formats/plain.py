@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted
-from tfgcnn.data.labels import FASTTEXT_PREFIX
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.profile import PAIR_NAME, folded
-from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import Cells, ReadOptions, Table, as_cell
+from tfgcnn.data.columns.profile import PAIR_NAME, folded
+from tfgcnn.data.formats.table import Cells, ReadOptions, Table, as_cell
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.shards import suffix_of
+from tfgcnn.data.labels.names import FASTTEXT_PREFIX
 
 _PAIR_HEADING = re.compile(r"id|premise|hypothesis|answer|(text|sentence|question) ?[12ab]?")
 _AFTER_LABEL = re.compile(r'([^\s,;|"]+)(?: +(.*))?')

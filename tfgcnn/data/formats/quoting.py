@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 
 from tfgcnn.base.errors import UserError
+from tfgcnn.data.columns.header import TableLayout
 from tfgcnn.data.formats.dialect import Dialect, Misfit
-from tfgcnn.data.header import TableLayout
-from tfgcnn.data.lines import TextInput
+from tfgcnn.data.input.lines import TextInput
 
 
 @dataclasses.dataclass

@@ -6,10 +6,10 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted
-from tfgcnn.data import limits
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import Cells, ReadOptions, Table
+from tfgcnn.data.formats.table import Cells, ReadOptions, Table
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.shards import suffix_of
 
 _START = re.compile(r"(?:(?:#.*|---|version:.*)?[ \t]*\r?\n)*+nlu:\s")
 # [Paris](city), [Paris]{"entity": "city"}, or a list of such objects.

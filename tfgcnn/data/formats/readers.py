@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from tfgcnn.data.compression import ZIP
 from tfgcnn.data.formats import (
     arff,
     arrow,
@@ -16,10 +15,11 @@ from tfgcnn.data.formats import (
     rasa,
 )
 from tfgcnn.data.formats.exports import EXPORTS
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.opening import ARROW_FILE, ARROW_STREAM, OLD_EXCEL, PARQUET, first_bytes
-from tfgcnn.data.shards import suffix_of
-from tfgcnn.data.table import ReadOptions, Table
+from tfgcnn.data.formats.table import ReadOptions, Table
+from tfgcnn.data.input.compression import ZIP
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.opening import ARROW_FILE, ARROW_STREAM, OLD_EXCEL, PARQUET, first_bytes
+from tfgcnn.data.input.shards import suffix_of
 
 
 class Reader(NamedTuple):

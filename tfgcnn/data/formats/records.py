@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data import limits
-from tfgcnn.data.profile import folded
-from tfgcnn.data.table import Cells, RecordCells, Table, as_cell, check_width
+from tfgcnn.data.columns.profile import folded
+from tfgcnn.data.formats.table import Cells, RecordCells, Table, as_cell, check_width
+from tfgcnn.data.input import limits
 
 
 class Record(NamedTuple):

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 
-from tfgcnn.data.profile import Profile
+from tfgcnn.data.columns.profile import Profile
 
 _MARK = re.compile(r"[^\w\s'\"]+|_{2,}")
 _MOST_MARKS = 20

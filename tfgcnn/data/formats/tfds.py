@@ -13,8 +13,8 @@ from typing import Any
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed, logger
+from tfgcnn.data.formats.table import Cells, Table, first_rows
 from tfgcnn.data.formats.tfds_features import Features
-from tfgcnn.data.table import Cells, Table, first_rows
 
 PREFIX = "tfds:"
 _SPEC = re.compile(r"tfds:([^:]*(?::\d+\.[\d*]+\.[\d*]+(?=:|$))?)(?::(.*))?", re.DOTALL)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfgcnn.data.table import as_cell
+from tfgcnn.data.formats.table import as_cell
 
 _BATCH = 512
 _HIDDEN = -1  # What stands for a label that is not published.

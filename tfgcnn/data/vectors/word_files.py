@@ -8,7 +8,7 @@ import numpy as np
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger, progress
-from tfgcnn.data.opening import open_unpacked
+from tfgcnn.data.input.opening import open_unpacked
 from tfgcnn.data.vectors.source import Entry
 
 _HEADER = re.compile(rb"(\d{1,10})[ \t]+(\d{1,5})\s*")

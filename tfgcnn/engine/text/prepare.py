@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, cut_note, listed, logger, progress
-from tfgcnn.data.group_split import grouped_folds, grouped_split
 from tfgcnn.data.loading import SPLIT_FLAGS, TAUGHT
-from tfgcnn.data.near_copies import row_groups, side_groups
 from tfgcnn.data.scanning import ScannedData
-from tfgcnn.data.split import (
+from tfgcnn.data.splits.grouped import grouped_folds, grouped_split
+from tfgcnn.data.splits.near_copies import row_groups, side_groups
+from tfgcnn.data.splits.stratified import (
     FEWEST_VALID_ROWS,
     by_rarest,
     by_size,

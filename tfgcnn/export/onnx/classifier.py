@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import ModelProto
 
-from tfgcnn.data.profile import PAIR_NAME
+from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID
 from tfgcnn.export.onnx.arrays import count, diff, full, join, ranges, take, where
 from tfgcnn.export.onnx.graph import (

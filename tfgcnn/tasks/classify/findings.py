@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfgcnn.data.labels import key_among
+from tfgcnn.data.labels.names import key_among
 from tfgcnn.data.scanning import likeliest
 from tfgcnn.data.sources import Row
 from tfgcnn.runs.report.findings import BINS, Case, Findings, Result

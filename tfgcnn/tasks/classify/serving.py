@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfgcnn.data.profile import PAIR_NAME
+from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.engine.grouping import by_length
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tfgcnn.base.log import listed, logger
-from tfgcnn.data.labels import key_among
+from tfgcnn.data.labels.names import key_among
 from tfgcnn.engine.layers.weights import checksum, variables_of
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, UNKNOWN_ID, Vocabulary

@@ -3,7 +3,7 @@
 import re
 
 from tfgcnn.data.formats.exports.columns import Fields, commonest, parsed, rewritten, unclear_label
-from tfgcnn.data.table import ReadOptions, Table, as_cell
+from tfgcnn.data.formats.table import ReadOptions, Table, as_cell
 
 # As records are nested, and as they are flattened for a table.
 _RESPONSES = re.compile(r"responses\.[^.]+|[^.]+\.responses")

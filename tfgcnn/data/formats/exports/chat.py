@@ -3,9 +3,9 @@
 import itertools
 from typing import Any, NamedTuple
 
+from tfgcnn.data.columns.profile import Profile, folded, usual_names
 from tfgcnn.data.formats.exports.columns import Fields, objects, parsed, rewritten, unclear_label
-from tfgcnn.data.profile import Profile, folded, usual_names
-from tfgcnn.data.table import LeftOut, ReadOptions, Table, as_cell
+from tfgcnn.data.formats.table import LeftOut, ReadOptions, Table, as_cell
 
 _SPEAKER = ("role", "from", "speaker", "author")
 _SAID = ("content", "value", "text", "parts")

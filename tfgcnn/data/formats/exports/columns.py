@@ -8,7 +8,7 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
-from tfgcnn.data.table import Cells, LeftOut, Table, with_cells
+from tfgcnn.data.formats.table import Cells, LeftOut, Table, with_cells
 
 Fields = dict[str, str]  # A row's cells, by column.
 UNANSWERED = LeftOut("with no annotation, or only cancelled ones")

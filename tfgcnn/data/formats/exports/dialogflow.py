@@ -4,7 +4,7 @@ import re
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats.exports.columns import Fields, objects, parsed, rewritten
-from tfgcnn.data.table import ReadOptions, Table, as_cell
+from tfgcnn.data.formats.table import ReadOptions, Table, as_cell
 
 _PHRASES = re.compile(r"([^/\\]+)(?:_usersays_|[/\\]trainingPhrases[/\\])[\w-]+\.json$")
 _MARKS = {"isTemplate", "repeatCount", "displayName"}

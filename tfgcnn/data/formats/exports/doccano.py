@@ -10,7 +10,7 @@ from tfgcnn.data.formats.exports.columns import (
     rewritten,
     with_column,
 )
-from tfgcnn.data.table import ReadOptions, Table, as_cell
+from tfgcnn.data.formats.table import ReadOptions, Table, as_cell
 
 _NOTE = "It is a doccano export."
 

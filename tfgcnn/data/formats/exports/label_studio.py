@@ -5,7 +5,8 @@ import dataclasses
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from tfgcnn.data.columns import find_columns
+from tfgcnn.data.columns.choosing import find_columns
+from tfgcnn.data.columns.profile import Profile, can_be_label, folded, usual_names
 from tfgcnn.data.formats.exports.columns import (
     UNANSWERED,
     Fields,
@@ -16,8 +17,7 @@ from tfgcnn.data.formats.exports.columns import (
     rewritten,
     unclear_label,
 )
-from tfgcnn.data.profile import Profile, can_be_label, folded, usual_names
-from tfgcnn.data.table import ReadOptions, Table, as_cell
+from tfgcnn.data.formats.table import ReadOptions, Table, as_cell
 
 _NOTE = "It is a Label Studio export."
 # How the flat forms write an answer that is more than one choice.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tfgcnn.data.formats.exports.columns import Fields, parsed, rewritten
-from tfgcnn.data.table import ReadOptions, Table, as_cell
+from tfgcnn.data.formats.table import ReadOptions, Table, as_cell
 
 
 def read(table: Table, options: ReadOptions) -> Table | None:

@@ -15,7 +15,7 @@ from tfgcnn.data.formats.exports.columns import (
     rewritten,
     with_column,
 )
-from tfgcnn.data.table import LeftOut, ReadOptions, Table, as_cell
+from tfgcnn.data.formats.table import LeftOut, ReadOptions, Table, as_cell
 
 _LEFT_OUT = {"reject": "marked reject", "ignore": "marked ignore", "": "with no answer"}
 

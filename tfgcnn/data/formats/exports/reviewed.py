@@ -3,8 +3,8 @@
 import dataclasses
 import re
 
-from tfgcnn.data.formulas import unescaped
-from tfgcnn.data.table import ReadOptions, Table, with_cells
+from tfgcnn.data.formats.table import ReadOptions, Table, with_cells
+from tfgcnn.data.writing.formulas import unescaped
 
 # Those of audit, suggest and compare.
 COLUMNS = (

@@ -2,10 +2,10 @@
 
 import re
 
+from tfgcnn.data.columns.label_columns import mark_in
+from tfgcnn.data.columns.numbers import plain_number
 from tfgcnn.data.formats.exports.columns import Fields, rewritten, with_column
-from tfgcnn.data.label_columns import mark_in
-from tfgcnn.data.numbers import plain_number
-from tfgcnn.data.table import LeftOut, ReadOptions, Table, as_cell, is_by_label
+from tfgcnn.data.formats.table import LeftOut, ReadOptions, Table, as_cell, is_by_label
 
 _SCORE = re.compile(r"((?:2\.)?cats)\.(.+)")  # In [text, {"cats": ...}], it is in column 2.
 

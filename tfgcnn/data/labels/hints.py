@@ -1,10 +1,10 @@
 """Noticing that a column of labels is meant to be read in another way."""
 
 from tfgcnn.base.log import counted, listed
-from tfgcnn.data.numbers import plain_number
-from tfgcnn.data.profile import NUMBER
+from tfgcnn.data.columns.numbers import plain_number
+from tfgcnn.data.columns.profile import NUMBER
+from tfgcnn.data.labels.targets import LABEL_SEPARATORS, listed_in
 from tfgcnn.data.scanning import ScannedData
-from tfgcnn.data.targets import LABEL_SEPARATORS, listed_in
 
 _MOST_NUMBERED_CLASSES = 20
 _MARKS = "[](){}'\" " + LABEL_SEPARATORS

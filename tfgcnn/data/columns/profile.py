@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from tfgcnn.data.labels import label_key
-from tfgcnn.data.table import ReadOptions
+from tfgcnn.data.formats.table import ReadOptions
+from tfgcnn.data.labels.names import label_key
 
 # A role's own name is first, and beats the others.
 NAMES = {

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO, cast
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data import limits
-from tfgcnn.data.encodings import file_encoding
-from tfgcnn.data.opening import check_is_text, open_unpacked
-from tfgcnn.data.table import first_few
+from tfgcnn.data.formats.table import first_few
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.encodings import file_encoding
+from tfgcnn.data.input.opening import check_is_text, open_unpacked
 
 _BLOCK = 1 << 16
 _MOST_STRAY_CRS = 10

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
-from tfgcnn.data.compression import only_member
-from tfgcnn.data.file_names import is_data, without_compression_suffix
+from tfgcnn.data.input.compression import only_member
+from tfgcnn.data.input.file_names import is_data, without_compression_suffix
 
 _BACKUP = re.compile(
     r".*(~|\.(bak|backup|orig|swp|tmp|crdownload)|\.\w+\.(old|part|save))|#.*#", re.I

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from tfgcnn.data.numbers import number_in, plain_number
-from tfgcnn.data.profile import NAMES, Profile, folded
-from tfgcnn.data.table import Table
+from tfgcnn.data.columns.numbers import number_in, plain_number
+from tfgcnn.data.columns.profile import NAMES, Profile, folded
+from tfgcnn.data.formats.table import Table
 
 _MARKS = {
     **dict.fromkeys(("true", "yes", "y", "x"), 1.0),

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed
-from tfgcnn.data.best_guess import best_guess
-from tfgcnn.data.labels import label_key
-from tfgcnn.data.profile import NAMES, NUMBER, Profile, folded, is_id, usual_names, words_in
-from tfgcnn.data.table import Cells, LeftOut, ReadOptions, Table, is_blank
+from tfgcnn.data.columns.best_guess import best_guess
+from tfgcnn.data.columns.profile import NAMES, NUMBER, Profile, folded, is_id, usual_names, words_in
+from tfgcnn.data.formats.table import Cells, LeftOut, ReadOptions, Table, is_blank
+from tfgcnn.data.labels.names import label_key
 
 _MOST_TITLE_ROWS = 20
 _ROLES = {name: role for role, names in NAMES.items() for name in names}

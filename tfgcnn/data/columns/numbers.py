@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterable
 
-from tfgcnn.data.profile import NUMBER
-from tfgcnn.data.table import Exact
+from tfgcnn.data.columns.profile import NUMBER
+from tfgcnn.data.formats.table import Exact
 
 _OTHER = {".": ",", ",": "."}
 # A thousand and something, or one and a fraction: only the rest of its column can tell.

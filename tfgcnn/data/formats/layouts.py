@@ -10,15 +10,15 @@ from pathlib import Path
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
-from tfgcnn.data import limits
-from tfgcnn.data.file_names import without_compression_suffix
+from tfgcnn.data.columns.profile import NAMES, Profile, folded
 from tfgcnn.data.formats import plain, rasa, tfds
 from tfgcnn.data.formats.exports import dialogflow
 from tfgcnn.data.formats.readers import file_table, has_table_suffix
-from tfgcnn.data.lines import TextInput
-from tfgcnn.data.profile import NAMES, Profile, folded
-from tfgcnn.data.shards import check_one_split, leave_out, shard_names, words_of
-from tfgcnn.data.table import Cells, ReadOptions, Table, first_rows, with_cells
+from tfgcnn.data.formats.table import Cells, ReadOptions, Table, first_rows, with_cells
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.file_names import without_compression_suffix
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.input.shards import check_one_split, leave_out, shard_names, words_of
 
 _UNLABELLED = re.compile(r"(unsup|unsupervised|unlabell?ed)(\.\w+)*", re.IGNORECASE)
 # Words in the names of files that go line for line.

@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tfgcnn.data.json_text import exact_record
-from tfgcnn.data.opening import ARROW_FILE, open_seekable
-from tfgcnn.data.table import Exact, Nested, RecordCells, Table
+from tfgcnn.data.formats.table import Exact, Nested, RecordCells, Table
+from tfgcnn.data.input.opening import ARROW_FILE, open_seekable
 from tfgcnn.data.unlabelled import InputRow
+from tfgcnn.data.writing.json_text import exact_record
 
 Block = Any  # Some rows: an Arrow table, or a list of records.
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.formats.readers import has_table_suffix
-from tfgcnn.data.labels import bare_label, exact_key, label_key
-from tfgcnn.data.lines import TextInput
+from tfgcnn.data.formats.table import as_cell, is_path
+from tfgcnn.data.input.lines import TextInput
+from tfgcnn.data.labels.names import bare_label, exact_key, label_key
 from tfgcnn.data.scanning import ScannedData, scan
 from tfgcnn.data.sources import DetectedFormat, Row, Source, exact_habit
-from tfgcnn.data.table import as_cell, is_path
 
 _COLON = re.compile("[:：]")
 _JOINT = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z])")

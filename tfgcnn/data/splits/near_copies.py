@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from tfgcnn.data.labels import plain_form
+from tfgcnn.data.labels.names import plain_form
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff"
 _PUNCTUATION = "!-/:-@\\[-`{-~\u2000-\u206f\u3000-\u303f"

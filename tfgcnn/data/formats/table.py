@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data import limits
+from tfgcnn.data.input import limits
 
 Cells = tuple[int, list[str]]  # A row's number, from 1, and its cells.
 Item = TypeVar("Item")

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tfgcnn.data.table import as_cell
+from tfgcnn.data.formats.table import as_cell
 
 
 class _Number(str):

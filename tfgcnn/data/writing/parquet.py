@@ -10,8 +10,8 @@ import pyarrow.parquet
 
 from tfgcnn.base.log import listed, logger
 from tfgcnn.base.spool import Spool
-from tfgcnn.data.json_text import json_text
-from tfgcnn.data.originals import Block
+from tfgcnn.data.writing.json_text import json_text
+from tfgcnn.data.writing.originals import Block
 
 _TYPES = {
     str: pyarrow.string(),

@@ -6,7 +6,7 @@ Such a cell gets a ' before it, which makes it text.
 import re
 from collections.abc import Callable
 
-from tfgcnn.data.profile import NUMBER
+from tfgcnn.data.columns.profile import NUMBER
 
 _MONTH = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"

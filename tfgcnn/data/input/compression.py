@@ -13,8 +13,8 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
-from tfgcnn.data import limits
-from tfgcnn.data.file_names import is_data
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.file_names import is_data
 
 ZIP = b"PK\x03\x04"
 _BUFFER = 1 << 16

@@ -4,8 +4,8 @@ import collections
 import shlex
 from collections.abc import Mapping, Sequence
 
-from tfgcnn.data.profile import Profile, can_be_label, folded, is_id, usual_names
-from tfgcnn.data.table import Nested, ReadOptions
+from tfgcnn.data.columns.profile import Profile, can_be_label, folded, is_id, usual_names
+from tfgcnn.data.formats.table import Nested, ReadOptions
 
 _VAGUE_NAMES = {"category", "tag", "topic"}  # As part of a longer name, they say little.
 

@@ -14,9 +14,9 @@ from typing import IO, Any, NamedTuple
 from tfgcnn.base import files
 from tfgcnn.base.permissions import ANYONE, Access
 from tfgcnn.base.spool import open_spool
-from tfgcnn.data.excel_writer import open_workbook
 from tfgcnn.data.formats.exports import reviewed
-from tfgcnn.data.formulas import escaped
+from tfgcnn.data.writing.excel import open_workbook
+from tfgcnn.data.writing.formulas import escaped
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (*_SEPARATORS, ".xlsx", ".parquet")
@@ -128,7 +128,7 @@ def _open_excel(output: str, layout: Layout, access: Access) -> Iterator[Write]:
 
 @contextlib.contextmanager
 def _open_parquet(output: str, layout: Layout, access: Access) -> Iterator[Write]:
-    from tfgcnn.data.parquet_writer import open_parquet, table_of
+    from tfgcnn.data.writing.parquet import open_parquet, table_of
 
     is_empty = True
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from tfgcnn.data.numbers import decimal_marks
-from tfgcnn.data.targets import LARGEST, TableRow, number_of
+from tfgcnn.data.columns.numbers import decimal_marks
+from tfgcnn.data.labels.targets import LARGEST, TableRow, number_of
 
 
 def weight_reader(rows: Iterable[TableRow]) -> Callable[[TableRow], float]:

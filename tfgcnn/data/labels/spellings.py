@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted
-from tfgcnn.data.labels import exact_key, label_key
+from tfgcnn.data.labels.names import exact_key, label_key
 
 
 def refuse_doubtful_spellings(name: str, counts: Mapping[str, int]) -> None:

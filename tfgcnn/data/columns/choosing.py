@@ -7,17 +7,17 @@ from collections.abc import Sequence
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import listed
-from tfgcnn.data import limits
-from tfgcnn.data.best_guess import best_guess
-from tfgcnn.data.label_columns import (
+from tfgcnn.data.columns.best_guess import best_guess
+from tfgcnn.data.columns.label_columns import (
     fields_of,
     has_joined_labels,
     marked_columns,
     number_columns,
     probability_columns,
 )
-from tfgcnn.data.profile import PAIR_NAME, Profile, can_be_label, folded, is_id, usual_names
-from tfgcnn.data.table import LeftOut, Nested, ReadOptions, Table, is_by_label
+from tfgcnn.data.columns.profile import PAIR_NAME, Profile, can_be_label, folded, is_id, usual_names
+from tfgcnn.data.formats.table import LeftOut, Nested, ReadOptions, Table, is_by_label
+from tfgcnn.data.input import limits
 
 _UNTYPED_FORMATS = ("csv", "tsv", "xlsx", "xls", "ods")  # They have no null of their own.
 _NULLS = frozenset(("\\N", "NULL", "[NULL]", "(null)", "<null>", "<NA>"))

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.columns import Columns
-from tfgcnn.data.label_columns import SLACK, mark_in
-from tfgcnn.data.labels import FASTTEXT_PREFIX
-from tfgcnn.data.numbers import decimal_marks, is_doubtful, number_in, plain_number
-from tfgcnn.data.profile import NUMBER
-from tfgcnn.data.table import Nested, ReadOptions, as_cell
+from tfgcnn.data.columns.choosing import Columns
+from tfgcnn.data.columns.label_columns import SLACK, mark_in
+from tfgcnn.data.columns.numbers import decimal_marks, is_doubtful, number_in, plain_number
+from tfgcnn.data.columns.profile import NUMBER
+from tfgcnn.data.formats.table import Nested, ReadOptions, as_cell
+from tfgcnn.data.labels.names import FASTTEXT_PREFIX
 
 # A label or a target text; an amount for each of some labels; or a number. "" is a missing one.
 Label: TypeAlias = str | dict[str, float] | float

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import cast
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.data.compression import ZIP, codec_of, decompressed
+from tfgcnn.data.input.compression import ZIP, codec_of, decompressed
 
 # The first bytes of the binary formats.
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"

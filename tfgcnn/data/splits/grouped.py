@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfgcnn.data.split import FEWEST_VALID_ROWS
+from tfgcnn.data.splits.stratified import FEWEST_VALID_ROWS
 
 
 class _Group(NamedTuple):

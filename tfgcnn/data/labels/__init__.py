@@ -1,0 +1,1 @@
+"""From the label cells of a row to its target."""

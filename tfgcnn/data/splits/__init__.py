@@ -1,0 +1,1 @@
+"""Cutting rows into a validation split or folds."""

@@ -1,0 +1,1 @@
+"""Writing a user's rows again, with columns of ours."""
