@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import tfgcnn
 from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import called_from
 from tfgcnn.base.log import keep_notes_on_stderr, printable
 
 from . import commands, streams
@@ -30,6 +31,7 @@ def start() -> NoReturn:
     sys.exit(status)
 
 
+@called_from("command line")
 def main(arguments: Sequence[str]) -> int:
     """Runs a command line, and returns its exit status."""
     try:
@@ -41,7 +43,7 @@ def main(arguments: Sequence[str]) -> int:
         else:
             commands.RUNNERS[request.command](**request.typed)
     except tfgcnn.UserError as error:
-        streams.tell(f"Error: {printable(error.for_command_line)}")
+        streams.tell(f"Error: {printable(str(error))}")
         return 1
     except KeyboardInterrupt as interrupt:
         stop = interrupt if isinstance(interrupt, tfgcnn.Interrupted) else tfgcnn.Interrupted()

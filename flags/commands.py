@@ -75,7 +75,9 @@ def inspect(rows: bool = False, json: bool = False, **flags: Any) -> None:
     refuse_harm(STREAM, data_files(flags))
     if config.data.test_data and (rows or config.choice.task == "lm"):
         what = "--rows" if rows else "--task=lm"
-        raise tfgcnn.UserError(f"--test_data does not apply to inspect with {what}. Leave it out.")
+        raise tfgcnn.UserError(
+            f"--test_data does not apply to inspect with {what}.", "Leave it out."
+        )
     if rows:
         for row in usable_rows(config):
             # Text in any script stays readable, but for what a terminal would obey.
@@ -176,7 +178,8 @@ def compare(
 ) -> None:
     if baseline is None or not (test_data or "positive_data_file" in flags):
         raise tfgcnn.UserError(
-            "compare needs a baseline and labelled rows. Give --baseline=RUN and --test_data=FILE."
+            "compare needs a baseline and labelled rows.",
+            "Give --baseline=RUN and --test_data=FILE.",
         )
     given = {"test_data": test_data, **flags}
     folders = _find(run_dir, STREAM, given), _find(baseline, STREAM, {}, "the baseline's")

@@ -23,8 +23,8 @@ def kept_names(source: OpenInput, flag: str) -> set[str] | None:
     if found := find_columns(names, source.name, flag):
         return {folded(names[place]) for place in found}
     raise UserError(
-        f"{source.name} does not have all the columns of --keep_columns={flag}. "
-        f"Choose among {listed(list(map(repr, source.header)), 30)}."
+        f"{source.name} does not have all the columns of --keep_columns={flag}.",
+        f"Choose among {listed(list(map(repr, source.header)), 30)}.",
     )
 
 

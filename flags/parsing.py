@@ -42,7 +42,7 @@ def parse(arguments: Sequence[str]) -> Request:
     except (flags.Error, UnicodeError) as error:
         problem = str(error).removeprefix("ERROR:: ").rstrip(".")
         problem = re.sub(r"^flag (.*): \('Non-boolean.*", r"\1 is not true or false", problem)
-        raise UserError(f"{problem}. Flags are written as --name=value; see --help.") from None
+        raise UserError(f"{problem}.", "Flags are written as --name=value; see --help.") from None
     name = _command(words)
     ask = next((ask for ask in _ASKS if values[ask].value), None)
     given = {flag: values[flag].value for flag in declared if values[flag].present}
@@ -52,11 +52,11 @@ def parse(arguments: Sequence[str]) -> Request:
 def _command(words: Sequence[str]) -> str:
     if words and words[0] not in COMMANDS:
         raise UserError(
-            f"There is no command {words[0]!r}. Use {', '.join(COMMANDS)}; "
-            "a file goes in a flag, such as --train_data=FILE.csv."
+            f"There is no command {words[0]!r}.",
+            f"Use {', '.join(COMMANDS)}; a file goes in a flag, such as --train_data=FILE.csv.",
         )
     if len(words) > 1:
-        raise UserError(f"{words[1]!r} belongs to no flag. Flags are written as --name=value.")
+        raise UserError(f"{words[1]!r} belongs to no flag.", "Flags are written as --name=value.")
     return words[0] if words else "train"
 
 
@@ -65,10 +65,10 @@ def _checked(command: str, given: dict[str, Any], arguments: Sequence[str]) -> d
     for name, value in given.items():
         # absl has taken the next flag for this one's value, unless it came after an equals sign.
         if str(value).startswith("--") and f"--{name}={value}" not in arguments:
-            raise UserError(f"--{name} has no value. Write it as --{name}=VALUE.")
+            raise UserError(f"--{name} has no value.", f"Write it as --{name}=VALUE.")
         if name not in accepted:
             owners = " and ".join(other for other in COMMANDS if name in COMMANDS[other].flags)
             raise UserError(
-                f"--{name} does not apply to {command}, only to {owners}. Leave it out."
+                f"--{name} does not apply to {command}, only to {owners}.", "Leave it out."
             )
     return {name: accepted[name].parse(name, value) for name, value in given.items()}

@@ -153,14 +153,19 @@ def _check(
 ) -> None:
     if suffix in _NOT_WRITTEN:
         raise UserError(
-            f"{output}: results are not written as {suffix}. Use .csv, .xlsx, .parquet or .jsonl."
+            f"{output}: results are not written as {suffix}.",
+            "Use .csv, .xlsx, .parquet or .jsonl.",
         )
     if as_json and suffix in TABLE_SUFFIXES:
-        raise UserError(f"--json does not apply to a {suffix} output. Leave it out, or use .jsonl.")
+        raise UserError(
+            f"--json does not apply to a {suffix} output.", "Leave it out, or use .jsonl."
+        )
     if escape_formulas is not None and suffix not in (".csv", ".tsv"):
-        raise UserError("--escape_formulas applies only to a .csv or .tsv --output. Leave it out.")
+        raise UserError(
+            "--escape_formulas applies only to a .csv or .tsv --output.", "Leave it out."
+        )
     if keep_columns and not as_json:
         raise UserError(
-            "--keep_columns applies only to JSON, since a table keeps them all. Add --json, or "
-            "leave it out."
+            "--keep_columns applies only to JSON, since a table keeps them all.",
+            "Add --json, or leave it out.",
         )

@@ -11,9 +11,8 @@ import numpy as np
 import pytest
 
 import tfgcnn
-from tfgcnn.api.driver import stop_after
+from tfgcnn.api import driver, pipeline
 from tfgcnn.api.inherit import new_config
-from tfgcnn.api.pipeline import Fitted
 from tfgcnn.api.request import Request
 from tfgcnn.data.loading import scan_rows, scan_splits
 from tfgcnn.runs.checkpoints import Checkpoints
@@ -135,7 +134,9 @@ def tiny(**flags):
 
 def fit(train_data=None, **arguments):
     """`tfgcnn.train` as far as the fit stage, for tests that need only the checkpoints."""
-    return stop_after(Fitted, Request.of(train_data=train_data, **arguments))
+    request = Request.of(train_data=train_data, **arguments)
+    with driver.reading(request) as data, driver.preparing(data) as prepared:
+        return pipeline.fit(data.plan, prepared)
 
 
 def train_tiny(run_dir, data=None, train=tfgcnn.train, **flags):

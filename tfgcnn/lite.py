@@ -60,13 +60,15 @@ class Classifier:
             wanted = "a number, at least 0 and at most 1"
             threshold = float(self._checked("threshold", threshold, numbers.Real, 0, 1, wanted))
         if explain and explain != 1:
-            raise UserError(f"explain={explain} is not valid. Give true or false.")
+            raise UserError(f"explain={explain} is not valid.", "Give true or false.")
         return self._predictor.predict(self._rows(texts), None, top_k, threshold, explain)
 
     def predict_proba(self, texts: Iterable[str] | Iterable[Sequence[str]]) -> np.ndarray:
         """Returns float32 [texts, labels], in the order of `labels`: the fastest way."""
         if not self.labels:
-            raise UserError("This model gives a number, so it has no probabilities. Use predict.")
+            raise UserError(
+                "This model gives a number, so it has no probabilities.", "Use predict."
+            )
         sides = encoded(texts, self._model.metadata.pairs, "predict_proba")
         return self._model.outputs(*sides)["probabilities"]
 
@@ -75,11 +77,11 @@ class Classifier:
 
     def _checked(self, name: str, value: Any, kind: Any, least: int, most: int, wanted: str) -> Any:
         if isinstance(value, bool) or not isinstance(value, kind) or not least <= value <= most:
-            raise UserError(f"{name}={value} is not valid. Give {wanted}.")
+            raise UserError(f"{name}={value} is not valid.", f"Give {wanted}.")
         if not self.labels:
             raise UserError(
-                f"{name} does not apply to target=number, only to label and soft and multi_label. "
-                "Leave it out."
+                f"{name} does not apply to target=number, only to label and soft and multi_label.",
+                "Leave it out.",
             )
         return value
 

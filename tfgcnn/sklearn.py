@@ -13,14 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from tfgcnn.api.driver import stop_after
-from tfgcnn.api.messages import naming_arguments
+from tfgcnn.api.driver import fit_and_calibrate, reading
 from tfgcnn.api.opening import packed, unpacked
-from tfgcnn.api.pipeline import Calibrated
 from tfgcnn.api.request import Request
 from tfgcnn.api.run import Run, after_training
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, called_from
 from tfgcnn.base.log import logger
 from tfgcnn.data.formats.table import as_cell
 from tfgcnn.data.labels.names import label_key
@@ -38,10 +36,10 @@ class _InvalidInput(UserError, ValueError):
 @contextlib.contextmanager
 def _as_value_errors() -> Iterator[None]:
     try:
-        with naming_arguments():
+        with called_from("python"):
             yield
     except UserError as error:
-        raise _InvalidInput(str(error)) from None
+        raise _InvalidInput(error.problem, error.advice) from None
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -85,7 +83,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         with files.scratch() as folder, tf_setup.hushed(logger, logging.WARNING):
             request = Request.of(folder, train_data=rows, target="label", **flags)
-            model = stop_after(Calibrated, request).model
+            with reading(request) as data:
+                model = fit_and_calibrate(data)[1].model
             run = after_training(RunFolder(Path(folder)), model)
         self._files = packed(model)
         self._run, self.classes_ = run, classes
@@ -124,7 +123,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 def _check(flags: dict[str, Any]) -> None:
     for name in flags:
         if name in FLAGS and not FLAGS[name].estimator:
-            raise UserError(f"TextClassifier does not take {name}. For that, use tfgcnn.train.")
+            raise UserError(f"TextClassifier does not take {name}.", "For that, use tfgcnn.train.")
         if name not in OPTIONS:
             raise unknown_flag(name, [other for other in OPTIONS if OPTIONS[other].estimator])
 
@@ -133,10 +132,10 @@ def _texts(X: Any) -> list[str]:
     """A missing text is an empty one, which `fit` skips with a warning."""
     cells = np.asarray(X if hasattr(X, "shape") or isinstance(X, str) else list(X), object)
     if cells.ndim not in (1, 2) or cells.shape[1:] not in ((), (1,)):
-        raise UserError(f"X has the shape {cells.shape}. Give one list or column of strings.")
+        raise UserError(f"X has the shape {cells.shape}.", "Give one list or column of strings.")
     for number, cell in enumerate(cells.ravel(), 1):
         if not isinstance(cell, str) and as_cell(cell):
-            raise UserError(f"X, row {number}: found {cell!r:.60}. Give a string.")
+            raise UserError(f"X, row {number}: found {cell!r:.60}.", "Give a string.")
     return list(map(as_cell, cells.ravel()))
 
 

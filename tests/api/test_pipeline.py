@@ -7,31 +7,24 @@ import pytest
 import tfgcnn
 from tests.helpers import make_rows, tiny
 from tfgcnn.api import pipeline
-from tfgcnn.api.driver import stop_after
+from tfgcnn.api.driver import preparing, reading
 from tfgcnn.api.request import Request
 from tfgcnn.base.log import logger
 
-slow = pytest.mark.slow
-PREPARED = {".lock", "run.json", "vocabulary.json", "features.npz"}
-FITTED = PREPARED | {"checkpoints", "tensorboard"}
 
+def test_each_stage_writes_its_own_files_and_a_resume_does_the_rest():
+    def written():
+        return {path.name for path in Path("run").glob("*")} - {".lock"}
 
-@pytest.mark.parametrize(
-    ("stage", "written"),
-    [
-        (pipeline.Read, {".flags.json"}),
-        (pipeline.Prepared, PREPARED),
-        pytest.param(pipeline.Fitted, FITTED, marks=slow),
-        pytest.param(pipeline.Calibrated, FITTED, marks=slow),
-        pytest.param(pipeline.Exported, FITTED | {"export"}, marks=slow),
-    ],
-)
-def test_a_caller_can_stop_after_any_stage(stage, written):
-    result = stop_after(stage, Request.of("run", train_data=make_rows(), **tiny(max_steps=2)))
-    assert type(result) is stage
-    assert {path.name for path in Path("run").glob("*")} == written
-    if "checkpoints" in written:
-        assert tfgcnn.train(make_rows(), run_dir="run", resume=True).metrics["train"]["steps"] == 2
+    with reading(Request.of("run", train_data=make_rows(), **tiny(max_steps=2))) as data:
+        assert written() == {".flags.json"}
+        with preparing(data) as prepared:
+            assert (first := written()) == {"run.json", "vocabulary.json", "features.npz"}
+            calibrated = pipeline.calibrate(data, pipeline.fit(data.plan, prepared))
+            assert written() - first == {"checkpoints", "tensorboard"}
+            pipeline.export(data.folder, calibrated)
+            assert written() - first == {"checkpoints", "tensorboard", "export"}
+    assert tfgcnn.train(make_rows(), run_dir="run", resume=True).metrics["train"]["steps"] == 2
 
 
 def test_notes_reach_the_applications_handlers_and_show_once(caplog, capsys, monkeypatch):

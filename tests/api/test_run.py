@@ -119,4 +119,10 @@ def test_an_error_names_arguments_and_not_flags(flags, message):
     with pytest.raises(tfgcnn.UserError) as raised:
         tfgcnn.train(**flags)
     assert message in str(raised.value) and "--" not in str(raised.value)
-    assert "--" in raised.value.for_command_line
+
+
+def test_an_error_has_fields_and_leaves_a_users_own_words_alone():
+    with pytest.raises(tfgcnn.UserError) as raised:
+        tfgcnn.load("Dr. No --resume")
+    assert raised.value.problem == "Dr. No --resume is not a folder."
+    assert raised.value.advice.startswith("Give run_dir the folder")

@@ -39,8 +39,7 @@ from tests.jobs import (
     make_translations,
     train_job,
 )
-from tfgcnn.api.driver import stop_after
-from tfgcnn.api.pipeline import Prepared
+from tfgcnn.api.driver import preparing, reading
 from tfgcnn.api.request import Request
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.training.step import TrainStep
@@ -97,7 +96,8 @@ def test_2_replicas_do_not_change_the_weights(tmp_path, monkeypatch, job, optimi
 @slow
 def test_3_a_gradient_has_the_same_bits_every_time(tmp_path, job):
     def prepare(data, **flags):
-        return stop_after(Prepared, Request.of(train_data=data, **flags)).first_fit.setup
+        with reading(Request.of(train_data=data, **flags)) as read, preparing(read) as prepared:
+            return prepared.fit.setup
 
     setup = train_job(job, tmp_path / "run", train=prepare)
     task, batches = setup.task, setup.batches["train"]

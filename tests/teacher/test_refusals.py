@@ -40,7 +40,7 @@ from tfgcnn.teacher import hub, inputs
         ({"unlabelled_data": "blank.txt"}, "blank.txt has no texts"),
         ({"unlabelled_data": [("a", "b")]}, "row 1: found"),
         ({"unlabelled_data": "data/test.csv"}, "Every text of data/test.csv is also in the test"),
-        ({"teacher": "all-MiniLM-L6-v2"}, "is not a folder. Give --teacher"),
+        ({"teacher": "all-MiniLM-L6-v2"}, "is not a folder. Give teacher"),
         ({"teacher": "hf:some/model@"}, "Write hf:NAME or hf:NAME@REVISION"),
         ({"teacher": "data"}, "has no model.safetensors"),
     ],
@@ -49,7 +49,7 @@ def test_a_mistake_gets_one_message_and_leaves_no_run(flags, changes, message):
     write_lines("empty.txt", []), write_lines("blank.txt", ["", "  "])
     with pytest.raises(tfgcnn.UserError) as raised:
         tfgcnn.train(**{**flags, **changes}, run_dir="run")
-    assert message in raised.value.for_command_line and not Path("run").exists()
+    assert message in str(raised.value) and not Path("run").exists()
 
 
 def test_a_missing_extra_is_named(flags, monkeypatch):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import flags_of, refuse_misfits
@@ -13,9 +13,9 @@ def wrong_command(record: RunRecord, command: str) -> UserError:
     tasks = " or ".join(name for name, task in TASKS.items() if command in task.commands)
     config = record.config
     return UserError(
-        f"{command} needs a run trained with --task={tasks}, and this one has "
-        f"--task={config.choice.task}. Use {' or '.join(config.task.commands)}, "
-        "or another --run_dir."
+        f"{command} needs a run trained with {arg('task')}={tasks}, and this one has "
+        f"{arg('task')}={config.choice.task}.",
+        f"Use {' or '.join(config.task.commands)}, or another {arg('run_dir')}.",
     )
 
 
@@ -32,14 +32,16 @@ def data_settings(record: RunRecord, **given: Any) -> DataConfig:
     given = {name: value for name, value in given.items() if value is not None}
     refuse_misfits(given, record.config)
     if "pair_column" in given and not record.config.pairs:
-        raise UserError("--pair_column does not apply to a run on single texts. Leave it out.")
+        raise UserError(
+            f"{arg('pair_column')} does not apply to a run on single texts.", "Leave it out."
+        )
     return DataConfig(**{"data_dir": record.config.data.data_dir, **given})
 
 
 def require_one_source(data: Any, config: DataConfig, name: str = "data") -> None:
     files = [first for first, _ in TWO_FILES if getattr(config, first)]
     if len(files) + (data is not None) != 1:
-        ways = ", or ".join(f"--{first} with --{second}" for first, second in TWO_FILES)
+        ways = ", or ".join(f"{arg(first)} with {arg(second)}" for first, second in TWO_FILES)
         raise UserError(f"Give the data to evaluate on: either {name}, or {ways}.")
     if files and (config.text_column or config.label_column):
-        raise UserError(f"--{files[0]} has no columns. Leave the column flags out.")
+        raise UserError(f"{arg(files[0])} has no columns.", "Leave the column flags out.")

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfgcnn.api.messages import naming_arguments
 from tfgcnn.api.protected import data_access, data_files
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg, called_from
 from tfgcnn.data.formats.table import is_path
 from tfgcnn.data.loading import scan_splits
 from tfgcnn.data.scanning import ScannedData, group_key
@@ -25,11 +24,10 @@ from tfgcnn.settings.data_flags import IN_MEMORY
 if TYPE_CHECKING:
     from tfgcnn.review.audit import Audit
 
-_INSTEAD = "Train with --folds=5 instead, which audits the rows with the run's own model."
 _FEWEST_TEXTS = 10
 
 
-@naming_arguments()
+@called_from("python")
 def audit(
     train_data: Any = None,
     *,
@@ -56,7 +54,7 @@ def audit(
     typed = {name: known[name].parse(name, x) for name, x in given.items() if x is not None}
     config = resolve({"folds": known["folds"].default, **typed})
     if config.target_type == "number":
-        raise UserError(f"audit judges labels, and not --target=number. {_INSTEAD}")
+        raise UserError(f"audit judges labels, and not {arg('target')}=number.", _use_folds())
     table = tables.checked_output(
         known["output"].parse("output", output), data_files(typed), data_access(typed),
         known["overwrite"].parse("overwrite", overwrite or False),
@@ -136,7 +134,8 @@ def _with_linear_models(data: ScannedData, config: Config) -> "Audit":
     if len(labels := data.classes) > linear_models.MOST_LABELS:
         raise UserError(
             f"{data.name} has {len(labels):,} labels, and audit takes at most "
-            f"{linear_models.MOST_LABELS:,}. {_INSTEAD}"
+            f"{linear_models.MOST_LABELS:,}.",
+            _use_folds(),
         )
     rows, several = list(data.rows()), data.target_type == "multi_label"
     truth, texts = label_matrix(rows, labels, several), [row.text for row in rows]
@@ -157,6 +156,11 @@ def _folds(name: str, rows: Sequence[Row], strata: np.ndarray, config: Config) -
     if len(np.unique(keys)) < (fewest := 2 if grouped else _FEWEST_TEXTS):
         raise UserError(
             f"{name} has under {fewest} different {'groups' if grouped else 'texts'}, too few to "
-            "judge each by the others. Add rows."
+            "judge each by the others.",
+            "Add rows.",
         )
     return stratified_folds(strata, keys, config.training.folds or 0, config.training.seed)
+
+
+def _use_folds() -> str:
+    return f"Train with {arg('folds')}=5 instead, which audits the rows with the run's own model."

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Generator
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from tfgcnn.api import pipeline, resume, thresholds
 from tfgcnn.api.folds import cross_validate
 from tfgcnn.api.opening import open_model
-from tfgcnn.api.pipeline import Calibrated, Prepared, Read, Reported
+from tfgcnn.api.pipeline import Calibrated, Fits, Prepared, Read
 from tfgcnn.api.request import Plan, Request
 from tfgcnn.api.tuning import import_optuna, tune
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import logger
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.loading import PATH_FLAGS, describe
@@ -28,18 +27,30 @@ from tfgcnn.settings.catalog import class_of
 if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
 
-Result = TypeVar("Result", bound=Read)
 
-
-def stop_after(stage: type[Result], request: Request) -> Result:
-    """Trains in this process alone, as far as the stage that gives that kind of result."""
+@contextlib.contextmanager
+def reading(request: Request) -> Iterator[Read]:
+    """Claims a folder and reads the data, for a caller that runs some stages in this process."""
     with request.new_or_named_folder() as folder, request.claim(folder):
-        return _until(stage, _read(folder, request.plan(), ALONE))
+        yield _read(folder, request.plan(), ALONE)
 
 
-def _until(stage: type[Result], data: Read) -> Result:
-    with contextlib.closing(_stages(data, ALONE)) as results:
-        return next(result for result in results if isinstance(result, stage))
+@contextlib.contextmanager
+def preparing(data: Read, group: WorkerGroup = ALONE) -> Iterator[Prepared]:
+    """Starts the run. The later stages belong inside, where they are on its devices."""
+    tf_setup.load_tensorflow()
+    from tfgcnn.engine.training.devices import choose_devices, memory_explained
+
+    devices = choose_devices(data.plan.config.devices, group)
+    with memory_explained(), devices.scope():
+        yield _start(data, pipeline.prepare(data, devices), group)
+
+
+def fit_and_calibrate(data: Read) -> tuple[Fits, Calibrated]:
+    """Trains with no export and no report."""
+    with preparing(data) as prepared:
+        fits = pipeline.fit(data.plan, prepared)
+        return fits, pipeline.calibrate(data, fits)
 
 
 def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
@@ -51,17 +62,16 @@ def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
         return _complete_without_data(folder, plan, group)
     if tunes := plan.config.training.tune_seconds and not plan.earlier:
         if group is not ALONE:
-            raise UserError("--tune_seconds does not run on a cluster. Tune on one machine first.")
+            raise UserError(
+                f"{arg('tune_seconds')} does not run on a cluster.", "Tune on one machine first."
+            )
         import_optuna()
     data = pipeline.teach(_read(folder, plan, group), group)
     if tunes:
-        data = tune(data, functools.partial(_until, Calibrated))
-    *_, last = _stages(data, group)
+        data = tune(data, fit_and_calibrate)
+    fits, model = _train(data, group)
     thresholds.require_precision(plan.config, folder)
-    if isinstance(last, Reported):
-        return last.model
-    assert isinstance(last, Prepared)  # This worker is not the chief.
-    return class_of(plan.config.task)(folder, read_record(folder), last.first_fit.devices)
+    return model or class_of(plan.config.task)(folder, read_record(folder), fits.first.devices)
 
 
 def _read(folder: RunFolder, plan: Plan, group: WorkerGroup) -> Read:
@@ -84,38 +94,33 @@ def _read(folder: RunFolder, plan: Plan, group: WorkerGroup) -> Read:
     return data
 
 
-def _stages(data: Read, group: WorkerGroup) -> Generator[Read, None, None]:
-    """Yields each stage's result. All workers train together, and the rest is the chief's work."""
-    yield data
-    tf_setup.load_tensorflow()
-    from tfgcnn.engine.training.devices import choose_devices, memory_explained
-
-    folder, plan = data.folder, data.plan
-    devices = choose_devices(plan.config.devices, group)
-    with memory_explained(), devices.scope():
-        yield (prepared := _start(pipeline.prepare(data, devices), group))
-        yield (fitted := pipeline.fit(prepared))
+def _train(data: Read, group: WorkerGroup) -> tuple[Fits, TrainedModel | None]:
+    """All workers train together. The other stages are the chief's, who alone gets the model."""
+    folder, plan, calibrated = data.folder, data.plan, None
+    with preparing(data, group) as prepared:
+        fits = pipeline.fit(plan, prepared)
         if group.is_chief:
-            yield (calibrated := pipeline.calibrate(fitted))
-            yield (exported := pipeline.export(calibrated))
+            calibrated = pipeline.calibrate(data, fits)
+            pipeline.export(folder, calibrated)
         reported = group.from_chief(lambda: folder.finished and has_report(folder))
         folds, audit = {}, None
         if plan.config.training.folds and not (plan.fold or reported):
-            folds["folds"], audit = cross_validate(data, _stages, group)
-        if group.is_chief:
-            yield pipeline.report(exported, folds, audit)
+            folds["folds"], audit = cross_validate(data, _train, group)
+        if calibrated:
+            pipeline.report(data, fits, calibrated, folds, audit)
     group.barrier()
     files.looked_up(folder.metrics)
+    return fits, calibrated.model if calibrated else None
 
 
-def _start(prepared: Prepared, group: WorkerGroup) -> Prepared:
+def _start(data: Read, prepared: Prepared, group: WorkerGroup) -> Prepared:
     """Writes the run's record. A finished run that will change first sets its model aside."""
-    folder, record, earlier = prepared.folder, prepared.record, prepared.plan.earlier
-    start = {"the checksum of --embeddings or --init_from": record.start}
+    folder, record, earlier = data.folder, prepared.record, data.plan.earlier
+    start = {f"the checksum of {arg('embeddings')} or {arg('init_from')}": record.start}
     group.assert_equal(start, "Give all the same.")
-    trains_on = not prepared.first_fit.trainer.is_complete
+    trains_on = not prepared.fit.trainer.is_complete
     if earlier:
-        resume.check_same_start(earlier, prepared.plan.config, record.start)
+        resume.check_same_start(earlier, data.plan.config, record.start)
         finished = group.from_chief(lambda: folder.finished)
         record = resume.resumed_record(earlier, record, trains_on, finished)
     if group.is_chief:
@@ -125,8 +130,8 @@ def _start(prepared: Prepared, group: WorkerGroup) -> Prepared:
         files.remove(folder.pending_flags)
         if trains_on:
             files.discard(folder.refit.path)
-        prepared.first_fit.setup.lexicon.keep(folder)
-    return dataclasses.replace(prepared, record=record)
+        prepared.fit.setup.lexicon.keep(folder)
+    return prepared._replace(record=record)
 
 
 def _complete_without_data(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfgcnn.api import thresholds
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import precision_sentence
 from tfgcnn.base.log import logger
 from tfgcnn.runs.folder import RunFolder
@@ -38,7 +38,9 @@ def export(
     config = model.record.config
     kind = format_of(FLAGS["format"].parse("format", format), config.choice.task)
     if cascade and not kind.cascades:
-        raise UserError("--cascade applies only to --format=onnx. Add that.")
+        raise UserError(
+            f"{arg('cascade', True)} applies only to {arg('format')}=onnx.", "Add that."
+        )
     refuse_misfits({"cascade": True} if cascade else {}, config)
     if not settings.keys() & {"threshold", "target_precision"}:
         thresholds.require_precision(config, folder.in_use)
@@ -70,19 +72,23 @@ def _with_thresholds(
     own = model.task.abstention.under(settings.get("threshold"))
     because = ""
     if cascade and model.record.abstention:
-        because = "--cascade changes the probabilities, so the run's thresholds are chosen again. "
+        because = (
+            f"{arg('cascade', True)} changes the probabilities, so the run's thresholds are "
+            "chosen again. "
+        )
         reject_label = reject_label or (asked.reject_label if own.scope else None)
         if not (target or "threshold" in settings) and (own.overall or own.by_label):
             target, per_label = asked.target_precision, asked.per_label
     if not (target or reject_label):
         return settings, {}
-    or_else = " Or leave --cascade out." if cascade else ""
+    or_else = f" Or leave {arg('cascade', True)} out." if cascade else ""
     try:
         judge, valid = tuning_rows(model, folder, data)
     except NoValidationRows as reason:
         raise UserError(
             f"{because}Thresholds are chosen on validation rows, and the run has none to use: "
-            f"{reason}. Give --valid_data rows that it did not train on.{or_else}"
+            f"{reason}.",
+            f"Give {arg('valid_data')} rows that it did not train on.{or_else}",
         ) from None
     choice = thresholds.chosen(judge, valid, own, target, per_label, reject_label, cascade)
     if target and choice.figures["coverage"] is None:
@@ -99,8 +105,8 @@ def _check_output(output: Path, suffix: str, format: str) -> None:
     """A file takes the place of what is there, so its name must say what it is."""
     if suffix and (output.suffix.lower() != suffix or output.is_dir()):
         raise UserError(
-            f"--format={format} writes one file, and {output} is not the name of one. "
-            f"Give --output a name that ends in {suffix}."
+            f"{arg('format')}={format} writes one file, and {output} is not the name of one.",
+            f"Give {arg('output')} a name that ends in {suffix}.",
         )
     if not suffix and output.suffix.lower() == ".onnx" and not output.is_dir():
-        raise UserError(f"{output} would be a SavedModel's folder. Add --format=onnx.")
+        raise UserError(f"{output} would be a SavedModel's folder.", f"Add {arg('format')}=onnx.")

@@ -38,5 +38,5 @@ def _bits_per_byte(run: Any, texts: Sequence[str]) -> np.ndarray:
         raise wrong_command(record, "filter")
     results = run.score(texts)
     if results and "bits_per_byte" not in results[0]:
-        raise UserError(f"{run.run_dir} is too old an export to filter. Export its run again.")
+        raise UserError(f"{run.run_dir} is too old an export to filter.", "Export its run again.")
     return np.array([result["bits_per_byte"] for result in results], np.float32)

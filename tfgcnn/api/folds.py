@@ -2,11 +2,11 @@
 
 import contextlib
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tfgcnn.api.audit import OutOfFold, writing
-from tfgcnn.api.pipeline import Read, Reported, teach
+from tfgcnn.api.pipeline import Fits, Read, teach
 from tfgcnn.api.resume import remove_what_must_be_rewritten
 from tfgcnn.base import tf_setup
 from tfgcnn.base.log import logger
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def cross_validate(
-    data: Read, stages: Callable[[Read, WorkerGroup], Iterator[Read]], group: WorkerGroup
+    data: Read, train_fold: Callable[[Read, WorkerGroup], tuple[Fits, Any]], group: WorkerGroup
 ) -> tuple[dict[str, Any], "Audit | None"]:
     """Trains or resumes each fold. Its held-out rows are its test data, and choose nothing.
 
@@ -37,7 +37,7 @@ def cross_validate(
                 remove_what_must_be_rewritten(folder, earlier, config)
             plan = data.plan._replace(earlier=earlier, fold=number)
             taught = teach(Read(folder, plan, data.splits), group)
-            _train(stages(taught, group), answers)
+            _collect(*train_fold(taught, group), answers)
         tf_setup.give_back_memory()
         results.append(folder.read_metrics()["test"])
     if audit := answers.audit() if answers else None:
@@ -46,11 +46,10 @@ def cross_validate(
     return _summary(results), audit
 
 
-def _train(stages: Iterator[Read], answers: OutOfFold | None) -> None:
-    for stage in stages:
-        if answers and isinstance(stage, Reported):
-            held_out: Any = stage.first_fit.setup.batches["test"]
-            answers.add(stage.model, held_out.examples.in_scope().rows)
+def _collect(fits: Fits, model: Any, answers: OutOfFold | None) -> None:
+    if answers:
+        held_out: Any = fits.first.setup.batches["test"]
+        answers.add(model, held_out.examples.in_scope().rows)
 
 
 def _summary(results: list[dict[str, Any]]) -> dict[str, Any]:

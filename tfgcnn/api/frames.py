@@ -5,7 +5,7 @@ from typing import Any
 
 from tfgcnn.api.arguments import data_settings
 from tfgcnn.api.review import texts_of
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.installing import install_command
 from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.data.sources import Texts
@@ -23,7 +23,7 @@ def rows_of(texts: Any, record: RunRecord, method: str, **columns: str | None) -
                 source.in_blocks(lambda block: rows.extend(row.texts for row in block))
         return rows
     if named := [name for name, column in columns.items() if column is not None]:
-        raise UserError(f"--{named[0]} applies only to a DataFrame. Leave it out.")
+        raise UserError(f"{arg(named[0])} applies only to a DataFrame.", "Leave it out.")
     if _is_column(texts):
         texts = texts.astype(object).where(texts.notna(), "")
     return as_pairs(texts, method) if record.config.pairs else as_texts(texts, method)
@@ -38,7 +38,7 @@ def frame_of(texts: Any, rows: Sequence[Texts]) -> Any:
     try:
         import pandas
     except ImportError:
-        raise UserError(f"as_frame needs pandas. Run: {install_command('pandas')}") from None
+        raise UserError("as_frame needs pandas.", f"Run: {install_command('pandas')}") from None
     return pandas.DataFrame(rows, columns=["text", PAIR_NAME][: len(rows[0]) if rows else 1])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.data.sources import exact_labels_in
 from tfgcnn.data.vectors import open_vectors
 from tfgcnn.runs.exports import refuse_export
@@ -79,10 +79,11 @@ def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str,
     asked = {**PRESETS.get(config.choice.preset or "", {}), **typed}
     for name, value in inherited.items():
         if name in asked and not _fits(name, parse_flag(name, asked[name]), value):
-            source = "" if name in typed else f", of --preset={config.choice.preset},"
+            source = "" if name in typed else f", of {arg('preset')}={config.choice.preset},"
             raise UserError(
-                f"--{name}={as_typed(asked[name])}{source} does not fit {path}, which has "
-                f"--{name}={as_typed(value)}. Leave it out, and it is inherited."
+                f"{arg(name)}={as_typed(asked[name])}{source} does not fit {path}, which has "
+                f"{arg(name)}={as_typed(value)}.",
+                "Leave it out, and it is inherited.",
             )
     if from_lm or record.encoder:
         rate = LEARNING_RATES[config.training.optimizer] * _RATE_AFTER_LANGUAGE_MODEL
@@ -101,24 +102,34 @@ def _earlier_run(path: str, config: Config) -> RunRecord:
     folder = RunFolder(Path(path)).in_use
     if not folder.started:
         refuse_export(Path(path), "init_from", "start a new run")
-        raise UserError(f"{path} holds no run. Give --init_from a folder that training made.")
+        raise UserError(
+            f"{path} holds no run.", f"Give {arg('init_from')} a folder that training made."
+        )
     if not folder.finished:
-        raise UserError(f"{path} is unfinished. First finish it: --resume --run_dir={path}")
+        raise UserError(
+            f"{path} is unfinished.",
+            f"First finish it: {arg('resume', True)} {arg('run_dir')}={path}",
+        )
     record = read_record(folder)
     earlier, task = record.config, record.config.choice.task
     if task == "seq2seq":
-        raise UserError(f"{path} is a translator. Give --init_from a language model or classifier.")
+        raise UserError(
+            f"{path} is a translator.", f"Give {arg('init_from')} a language model or classifier."
+        )
     if task == "classify" and earlier.pairs != config.pairs:
         kind, fix = ("pairs", "Give") if earlier.pairs else ("single texts", "Leave out")
-        raise UserError(f"{path} was trained on {kind}. {fix} --pair_column, or give another run.")
+        raise UserError(
+            f"{path} was trained on {kind}.", f"{fix} {arg('pair_column')}, or give another run."
+        )
     if earlier.text.tokens == "subword":
         raise UserError(
-            f"{path} has --tokens=subword, which a classifier cannot read. Give --init_from a "
-            "language model that was trained with --tokens=word."
+            f"{path} has {arg('tokens')}=subword, which a classifier cannot read.",
+            f"Give {arg('init_from')} a language model that was trained with {arg('tokens')}=word.",
         )
     if task == "lm" and earlier.model.model != "gate_cnn":
         raise UserError(
-            f"{path} is an {earlier.model.model} language model, which has no convolutions to hand "
-            "on. Give --init_from one that was trained with --model=gate_cnn."
+            f"{path} is an {earlier.model.model} language model, which has no convolutions to "
+            "hand on.",
+            f"Give {arg('init_from')} one that was trained with {arg('model')}=gate_cnn.",
         )
     return record

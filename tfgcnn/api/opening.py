@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.exported import ExportedModel, Source
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.runs.exports import Export
@@ -35,11 +35,15 @@ def open_model(
 
 def open_export(export: Export, settings: DeviceConfig) -> ExportedModel[Any]:
     if (settings.replicas or 1) > 1:
-        raise UserError("--replicas does not apply to an export. Leave it out, or give its run.")
+        raise UserError(
+            f"{arg('replicas')} does not apply to an export.", "Leave it out, or give its run."
+        )
     source: Source
     if export.kind == "onnx":
         if settings.device == "gpu":
-            raise UserError("--device=gpu does not apply to an .onnx file. Leave it out.")
+            raise UserError(
+                f"{arg('device')}=gpu does not apply to an .onnx file.", "Leave it out."
+            )
         from tfgcnn.inference.onnx_model import OnnxModel
 
         source = OnnxModel(export.path)

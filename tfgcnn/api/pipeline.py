@@ -1,4 +1,4 @@
-"""The stages of training, in their order. Each takes the result of the one before.
+"""The stages of training, in their order. Each takes what it needs of those before.
 
 `driver.py` calls them, and deals with resuming, workers and folds between the calls. TensorFlow is
 imported only once the data has been read, so that a mistake in the data is found at once.
@@ -7,7 +7,7 @@ imported only once the data has been read, so that a mistake in the data is foun
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -67,10 +67,9 @@ def teach(data: Read, group: WorkerGroup) -> Read:
     return Read(data.folder, *teaching.teach(data.folder, data.plan, data.splits, group))
 
 
-@dataclasses.dataclass(frozen=True)
-class Prepared(Read):
+class Prepared(NamedTuple):
     record: RunRecord
-    first_fit: Fit
+    fit: Fit
 
 
 def prepare(data: Read, devices: Devices) -> Prepared:
@@ -92,25 +91,24 @@ def prepare(data: Read, devices: Devices) -> Prepared:
         output_limit=setup.output_limit,
         typed=plan.typed,
     )
-    first_fit = Fit(data.folder, setup, config.training, devices)
-    return Prepared(**vars(data), record=record, first_fit=first_fit)
+    return Prepared(record, Fit(data.folder, setup, config.training, devices))
 
 
-@dataclasses.dataclass(frozen=True)
-class Fitted(Prepared):
-    second_fit: Fit | None
+class Fits(NamedTuple):
+    """The `second`, if there is one, has trained on the validation rows too."""
+
+    record: RunRecord
+    first: Fit
+    second: Fit | None
 
 
-def fit(prepared: Prepared) -> Fitted:
-    """Trains. A classifier may then train on its validation rows too."""
-    first, plan = prepared.first_fit, prepared.plan
-    first.run(plan.config)
-    second = None if plan.first_fit_only else first.refit(prepared.record.config)
-    return Fitted(**vars(prepared), second_fit=second)
+def fit(plan: Plan, prepared: Prepared) -> Fits:
+    prepared.fit.run(plan.config)
+    second = None if plan.first_fit_only else prepared.fit.refit(prepared.record.config)
+    return Fits(prepared.record, prepared.fit, second)
 
 
-@dataclasses.dataclass(frozen=True)
-class Calibrated(Fitted):
+class Calibrated(NamedTuple):
     """`model` is the one to use. `first_model` has not trained on the validation rows."""
 
     first_model: TrainedModel
@@ -118,98 +116,87 @@ class Calibrated(Fitted):
     threshold_metrics: Metrics
 
 
-def calibrate(fitted: Fitted) -> Calibrated:
+def calibrate(data: Read, fits: Fits) -> Calibrated:
     """Fits what is left to fit on the validation data. After this, the run can be loaded."""
-    folder, first_fit = fitted.folder, fitted.first_fit
-    record = dataclasses.replace(fitted.record, refitted=False)
-    last = first_fit.uses_last_weights(record.config.training)
-    model = first_model = class_of(record.config.task)(folder, record, first_fit.devices, last)
-    if valid := _rows_to_tune_on(fitted, first_model):
+    folder, record = data.folder, dataclasses.replace(fits.record, refitted=False)
+    last = fits.first.uses_last_weights(record.config.training)
+    model = first_model = class_of(record.config.task)(folder, record, fits.first.devices, last)
+    if valid := _rows_to_tune_on(data, fits.first, first_model):
         first_model.calibrate(valid)
     chosen = thresholds.after_training(first_model, valid)
-    if fitted.second_fit:
+    if fits.second:
         model = first_model.like(folder, dataclasses.replace(first_model.record, refitted=True))
-    if model.record != fitted.record:
+    if model.record != fits.record:
         model.record.write(folder)
-    return Calibrated(
-        **vars(fitted), first_model=first_model, model=model, threshold_metrics=chosen
-    )
+    return Calibrated(first_model, model, chosen)
 
 
-def _rows_to_tune_on(fitted: Fitted, model: TrainedModel) -> Any:
+def _rows_to_tune_on(data: Read, fit: Fit, model: TrainedModel) -> Any:
     """The validation batches. A classifier's --valid_data may hold training texts, which go."""
     from tfgcnn.export.validation import untrained_rows
 
-    valid: Any = fitted.first_fit.setup.batches.get("valid")
-    splits: Any = fitted.splits
-    if not (valid and "valid" in splits and fitted.plan.config.choice.task == "classify"):
+    valid: Any = fit.setup.batches.get("valid")
+    splits: Any = data.splits
+    if not (valid and "valid" in splits and data.plan.config.choice.task == "classify"):
         return valid
-    rows = np.intersect1d(
-        untrained_rows(model, splits["valid"], splits["train"]), valid.examples.rows
-    )
+    untrained = untrained_rows(model, splits["valid"], splits["train"])
+    rows = np.intersect1d(untrained, valid.examples.rows)
     if len(rows) == len(valid.examples.rows):
         return valid
     return valid.only(rows) if len(rows) >= FEWEST_VALID_ROWS else None
 
 
-@dataclasses.dataclass(frozen=True)
-class Exported(Calibrated):
-    pass
-
-
-def export(calibrated: Calibrated) -> Exported:
+def export(folder: RunFolder, calibrated: Calibrated) -> None:
     """Writes the SavedModel, unless the run has one of these weights, or missed its precision."""
     from tfgcnn.export.current import ensure_export
 
-    if not thresholds.misses_precision(calibrated.record.config, calibrated.threshold_metrics):
-        ensure_export(calibrated.model, calibrated.folder)
-    return Exported(**vars(calibrated))
+    model = calibrated.model
+    if not thresholds.misses_precision(model.record.config, calibrated.threshold_metrics):
+        ensure_export(model, folder)
 
 
-@dataclasses.dataclass(frozen=True)
-class Reported(Exported):
-    pass
-
-
-def report(exported: Exported, more_metrics: Metrics, audit: Audit | None) -> Reported:
+def report(
+    data: Read, fits: Fits, calibrated: Calibrated, more_metrics: Metrics, audit: Audit | None
+) -> None:
     """Writes report.html and metrics.json, unless the run has them. That finishes it."""
-    folder, finished = exported.folder, exported.folder.finished
-    metrics = folder.read_metrics() if finished else _metrics(exported, more_metrics)
+    folder, finished = data.folder, data.folder.finished
+    metrics = folder.read_metrics() if finished else _metrics(data, fits, calibrated, more_metrics)
     if not (finished and has_report(folder)):
-        write_report(folder, read_record(folder), metrics, _findings(exported), audit)
+        findings = _findings(data, fits, calibrated)
+        write_report(folder, read_record(folder), metrics, findings, audit)
     if not finished:
         folder.finish(metrics)
-    return Reported(**vars(exported))
 
 
-def _metrics(run: Calibrated, more: Metrics) -> Metrics:
-    setup = (run.second_fit or run.first_fit).setup
-    effort = run.first_fit.effort(run.first_model.step)
-    if run.second_fit:
-        effort["refit_steps"] = run.second_fit.trainer.state.step
-        effort["seconds"] += run.second_fit.trainer.state.seconds
-    valid, test = run.first_fit.setup.batches.get("valid"), setup.batches.get("test")
-    if run.plan.config.has_teacher:
-        more = {**more, "teacher": teaching.side_by_side(run.folder, run.splits, run.model)}
+def _metrics(data: Read, fits: Fits, calibrated: Calibrated, more: Metrics) -> Metrics:
+    setup, (first_model, model, _) = (fits.second or fits.first).setup, calibrated
+    effort = fits.first.effort(first_model.step)
+    if fits.second:
+        effort["refit_steps"] = fits.second.trainer.state.step
+        effort["seconds"] += fits.second.trainer.state.seconds
+    valid, test = fits.first.setup.batches.get("valid"), setup.batches.get("test")
+    if data.plan.config.has_teacher:
+        more = {**more, "teacher": teaching.side_by_side(data.folder, data.splits, model)}
     return {
         "train": {**effort, "parameters": setup.parameters},
-        "valid": valid and run.first_model.measure(valid),
-        "test": test and run.model.measure(test),
-        **run.threshold_metrics,
+        "valid": valid and first_model.measure(valid),
+        "test": test and model.measure(test),
+        **calibrated.threshold_metrics,
         **more,
         **setup.facts,
     }
 
 
-def _findings(run: Calibrated) -> Findings | None:
+def _findings(data: Read, fits: Fits, calibrated: Calibrated) -> Findings | None:
     """On the test data, or else on the validation data."""
-    split, model, source = "valid", run.first_model, run.first_fit
+    split, model, source = "valid", calibrated.first_model, fits.first
     if "test" in source.setup.batches:
-        split, model, source = "test", run.model, run.second_fit or source
+        split, model, source = "test", calibrated.model, fits.second or source
     # A split that was not read by itself was cut from the training data.
-    data, batches = run.splits.get(split, run.splits["train"]), source.setup.batches.get(split)
+    rows, batches = data.splits.get(split, data.splits["train"]), source.setup.batches.get(split)
     try:
-        return model.findings(data, batches, model.record.config.report.report_texts)
+        return model.findings(rows, batches, model.record.config.report.report_texts)
     except (UserError, OSError) as error:  # The file may have changed during a long training.
-        logger.warning(f"The report will show no rows: {str(error).partition('. ')[0]}.")
+        reason = error.reason if isinstance(error, UserError) else error
+        logger.warning(f"The report will show no rows: {reason}.")
         return None

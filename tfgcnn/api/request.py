@@ -11,7 +11,7 @@ from tfgcnn.api.inherit import new_config
 from tfgcnn.api.protected import data_files
 from tfgcnn.api.resume import overlaid, resumed_config
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import logger
 from tfgcnn.base.permissions import Access
 from tfgcnn.cluster.launch import is_in_cluster
@@ -138,6 +138,7 @@ class Request:
             folder.check_free()
         if self.resume and not (folder.resumable or self.typed.keys() & _TRAINING_DATA):
             raise UserError(
-                f"There is no run in {folder.path} to resume. Check --run_dir, or give "
-                "--train_data and the run's other flags to start it there."
+                f"There is no run in {folder.path} to resume.",
+                f"Check {arg('run_dir')}, or give {arg('train_data')} and the run's other flags "
+                "to start it there.",
             )

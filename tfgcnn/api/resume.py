@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, logger
 from tfgcnn.data.input.shards import is_there
 from tfgcnn.data.loading import (
@@ -24,22 +24,20 @@ from tfgcnn.settings.config import OPTIONS, Config, from_flat, parse_flag, refus
 from tfgcnn.settings.data_flags import TWO_FILES
 from tfgcnn.settings.options import as_typed
 
-_WAY_OUT = "or drop --resume and train in a new --run_dir."
-
 
 def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
     """Lays the typed flags over the run's own, announcing or refusing each change."""
     before = stored.flat()
     wanted = {name: parse_flag(name, value) for name, value in typed.items()}
     changes = {
-        name: f"--{name} from {as_typed(before[name])} to {as_typed(value)}"
+        name: f"{arg(name)} from {as_typed(before[name])} to {as_typed(value)}"
         for name, value in wanted.items()
         if value != before[name] and not _only_moved(name, before[name])
     }
     if refused := [x for name, x in changes.items() if OPTIONS[name].on_resume != "adjustable"]:
         raise UserError(
-            f"Cannot resume with a change of {', and of '.join(refused)}. "
-            f"Leave such flags out, {_WAY_OUT}"
+            f"Cannot resume with a change of {', and of '.join(refused)}.",
+            f"Leave such flags out, {_way_out()}",
         )
     config = from_flat(overlaid(before, wanted))
     refuse_idle_flags(typed, config)
@@ -67,8 +65,9 @@ def check_same_start(record: RunRecord, config: Config, checksum: int | None) ->
     if checksum != record.start:
         flag = "embeddings" if config.model.embeddings else "init_from"
         raise UserError(
-            f"Cannot resume with --{flag}={getattr(config.model, flag)}: its weights are not "
-            f"those that the run started from. Give the run's own, {_WAY_OUT}"
+            f"Cannot resume with {arg(flag)}={getattr(config.model, flag)}: its weights are not "
+            "those that the run started from.",
+            f"Give the run's own, {_way_out()}",
         )
 
 
@@ -80,7 +79,7 @@ def check_same_data(record: RunRecord, splits: Splits) -> None:
         if now.get(split) == record.data.get(split):
             continue
         if split not in record.data:
-            change = f"the run had no --{DATA_FLAGS[split]}"
+            change = f"the run had no {arg(DATA_FLAGS[split])}"
         else:
             rows, before = now[split]["rows"], record.data[split]["rows"]
             how = (
@@ -88,9 +87,10 @@ def check_same_data(record: RunRecord, splits: Splits) -> None:
                 if rows == before
                 else f"it has {counted(rows, 'row')}, and the run had {before:,}"
             )
-            change = f"the {kind} (--{DATA_FLAGS[split]}) has changed: {how}"
+            change = f"the {kind} ({arg(DATA_FLAGS[split])}) has changed: {how}"
         raise UserError(
-            f"Cannot resume on {splits[split].name}: {change}. Give the run's own data, {_WAY_OUT}"
+            f"Cannot resume on {splits[split].name}: {change}.",
+            f"Give the run's own data, {_way_out()}",
         )
 
 
@@ -159,3 +159,7 @@ def reopen_if_outdated(
         folder.reopen()
     elif folder.finished and earlier.config.data != record.config.data:
         folder.report.unlink(missing_ok=True)  # It gives the command that repeats the run.
+
+
+def _way_out() -> str:
+    return f"or drop {arg('resume', True)} and train in a new {arg('run_dir')}."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import counted, listed, logger, progress
 from tfgcnn.data.columns.profile import folded
@@ -57,8 +57,8 @@ def suggest(
     record, predictor = model.record, model.predictor
     if not record.labels:
         raise UserError(
-            "suggest needs a model's probabilities, and --target=number has none. Give another "
-            "--run_dir."
+            f"suggest needs a model's probabilities, and {arg('target')}=number has none.",
+            f"Give another {arg('run_dir')}.",
         )
     if isinstance(model, ExportedModel):
         logger.warning("An export does not know its training rows, so some may be picked again.")
@@ -77,7 +77,7 @@ def suggest(
     with tables.opened(output, headers, COLUMNS) as write:
         source.in_blocks(add)
         if not (picks := shortlist.picks()):
-            raise UserError(f"{source.name} has no text that is new to the run. Give it others.")
+            raise UserError(f"{source.name} has no text that is new to the run.", "Give it others.")
         reasons = {"that the run trained on": shortlist.trained, "with no text": shortlist.blank}
         logger.info(
             f"Picked {len(picks):,} of {counted(shortlist.seen, 'row')}."
@@ -104,14 +104,14 @@ def require_same_job(run: RunRecord, baseline: RunRecord) -> None:
     def job(record: RunRecord) -> str:
         config = record.config
         if config.choice.task != "classify":
-            return f"--task={config.choice.task}"
+            return f"{arg('task')}={config.choice.task}"
         answer = _KINDS.get(config.target_type, "one label")
         return f"{answer} for a {'pair' if config.pairs else 'text'}"
 
     if job(run) != job(baseline):
         raise UserError(
-            f"The run gives {job(run)}, but the baseline has {job(baseline)}. Give --baseline a "
-            "model for the same job."
+            f"The run gives {job(run)}, but the baseline has {job(baseline)}.",
+            f"Give {arg('baseline')} a model for the same job.",
         )
 
 
@@ -123,8 +123,9 @@ def require_known_labels(
     if labels and tested and set(map(key, labels)).isdisjoint(map(key, tested)):
         raise UserError(
             f"{data.name} has the labels {listed(list(map(repr, tested)))}, but {whose} knows "
-            f"none of them. It has {listed(list(map(repr, labels)))}. Compare models that were "
-            "trained with the test data's names."
+            "none of them.",
+            f"It has {listed(list(map(repr, labels)))}. Compare models that were trained with the "
+            "test data's names.",
         )
 
 
@@ -142,7 +143,7 @@ def compare(
     rejected = set(map(key, filter(None, reject_labels)))
     outside = [label for label in data.label_counts if key(label) in rejected]
     if (count := data.size - sum(data.label_counts[label] for label in outside)) < 2:
-        raise UserError(f"{data.name} has {counted(count, 'row')} to compare on. Give it more.")
+        raise UserError(f"{data.name} has {counted(count, 'row')} to compare on.", "Give it more.")
     if count < data.size:
         logger.info(f"{data.name}: left out {counted(data.size - count, 'out-of-scope row')}.")
     added = columns(data.target_type, data.detected.habits.get("separator", "|"))

@@ -19,12 +19,11 @@ from tfgcnn.api.arguments import (
     wrong_command,
 )
 from tfgcnn.api.export import export
-from tfgcnn.api.messages import naming_arguments
 from tfgcnn.api.opening import open_export, open_model, packed, unpacked
 from tfgcnn.api.protected import data_access, data_files, model_files
 from tfgcnn.api.result_columns import result_columns
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg, called_from
 from tfgcnn.base.log import logger
 from tfgcnn.data.formats.table import is_path
 from tfgcnn.data.labels.names import exact_key, label_key
@@ -73,7 +72,7 @@ def _public(
 
     @functools.wraps(method)
     def call(run: "Run", /, *arguments: Arguments.args, **named: Arguments.kwargs) -> Value:
-        with naming_arguments(), run._model.device_scope():
+        with called_from("python"), run._model.device_scope():
             return method(run, *arguments, **named)
 
     return call
@@ -175,7 +174,7 @@ class Run:
         """Takes what `predict` does. Returns float32 [texts, labels], in the order of `labels`."""
         model: Any = self._model
         if not self.labels:
-            raise UserError("This run has no labels, so it has no probabilities. Use predict.")
+            raise UserError("This run has no labels, so it has no probabilities.", "Use predict.")
         columns = {"text_column": text_column, "pair_column": pair_column}
         rows = frames.rows_of(texts, model.record, "predict_proba", **columns)
         return model.predictor.probabilities(rows)
@@ -280,7 +279,7 @@ class Run:
         if not isinstance(self._model, _LanguageModel):
             raise wrong_command(self._model.record, "generate")
         if not isinstance(prompt, str):
-            raise UserError(f"The prompt is {prompt!r:.60}. Give one string.")
+            raise UserError(f"The prompt is {prompt!r:.60}.", "Give one string.")
         given = max_new_tokens, temperature, sample_top_k, sample_top_p, seed
         settings = {
             name: declared.default if value is None else declared.parse(name, value)
@@ -402,8 +401,8 @@ class Run:
             key = exact_key if exact else label_key
             if key(reject_label) in map(key, self.labels):
                 raise UserError(
-                    f"The model has learned {reject_label!r} as a class. Train it with "
-                    "--reject_label too, or leave that out here."
+                    f"The model has learned {reject_label!r} as a class.",
+                    f"Train it with {arg('reject_label')} too, or leave that out here.",
                 )
             read = functools.partial(read, reject_label=reject_label)
         if isinstance(self._model, ExportedModel) and self._model.may_be_soft:
@@ -463,8 +462,8 @@ def export_with_report(
     """`Run.export`, with what the command prints beside the path."""
     if isinstance(run._model, ExportedModel):
         raise UserError(
-            f"{run.run_dir} is an export, which cannot be exported again. "
-            "Give --run_dir a run's folder."
+            f"{run.run_dir} is an export, which cannot be exported again.",
+            f"Give {arg('run_dir')} a run's folder.",
         )
     record, valid = run._model.record, None
     settings, path = use_settings(record, "export", **given), _PATH.parse("output", output)
@@ -472,8 +471,9 @@ def export_with_report(
     if valid_data is not None:
         if not (quantize or cascade or settings.keys() & {"target_precision", "reject_label"}):
             raise UserError(
-                "--valid_data applies to export only with --quantize, --cascade, "
-                "--target_precision or --reject_label. Add one."
+                f"{arg('valid_data')} applies to export only with {arg('quantize', True)}, "
+                f"{arg('cascade', True)}, {arg('target_precision')} or {arg('reject_label')}.",
+                "Add one.",
             )
         # export has no --exact_labels, so doubtful spellings are read as the run's labels were.
         exact = exact_labels_in(record.columns) or False
@@ -482,14 +482,16 @@ def export_with_report(
     elif (
         "reject_label" in settings and settings["reject_label"] != record.config.target.reject_label
     ):
-        raise UserError("--reject_label needs rows that have it. Give them as --valid_data.")
+        raise UserError(
+            f"{arg('reject_label')} needs rows that have it.", f"Give them as {arg('valid_data')}."
+        )
     return export(
         run._model, run._folder, Path(path) if path else None, settings,
         format=format, quantize=quantize, cascade=cascade, valid=valid,
     )  # fmt: skip
 
 
-@naming_arguments()
+@called_from("python")
 def load(
     run_dir: str | os.PathLike[str] | None = None,
     *,

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfgcnn.api.run import find_run
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.runs.exports import find_export, stored_metadata
 from tfgcnn.runs.record import read_record
 from tfgcnn.server.protocol import Model
@@ -20,7 +20,9 @@ def serve(run_dir: str | None = None, device: str = "auto", **settings: Any) -> 
     export = find_export(folder.path)
     if export and export.kind == "onnx":
         if device == "gpu":
-            raise UserError("An .onnx file is served on the CPU. Leave out --device=gpu.")
+            raise UserError(
+                "An .onnx file is served on the CPU.", f"Leave out {arg('device')}=gpu."
+            )
         serve_export(OneFile(export.path), _load_onnx, **settings)
         return
     source: Source
@@ -31,7 +33,8 @@ def serve(run_dir: str | None = None, device: str = "auto", **settings: Any) -> 
         source = NumberedFolders(folder.export)
         if not source.after(None):
             raise UserError(
-                f"{folder.export} has no version. Run export --run_dir={folder.path} first."
+                f"{folder.export} has no version.",
+                f"Run export {arg('run_dir')}={folder.path} first.",
             )
 
     @functools.cache  # Not before the port is bound, and not again for a new version.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from tfgcnn.api.inherit import student_config
 from tfgcnn.api.request import Plan
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import counted, logger
 from tfgcnn.data.loading import NAMES, POOL, TAUGHT, Splits, describe
@@ -49,8 +49,9 @@ def teach(folder: RunFolder, plan: Plan, given: Splits, group: WorkerGroup) -> t
         splits = {**splits, TAUGHT: model_labels.joined(splits["train"], own, labels)}
     if plan.earlier and plan.earlier.data.get(TAUGHT) != describe(splits).get(TAUGHT):
         raise UserError(
-            f"Cannot resume: the labels in {own.path} are not those that the run trained on. "
-            "Restore that folder from a copy, or drop --resume and train in a new --run_dir."
+            f"Cannot resume: the labels in {own.path} are not those that the run trained on.",
+            f"Restore that folder from a copy, or drop {arg('resume', True)} and train in a new "
+            f"{arg('run_dir')}.",
         )
     if not (config.has_labelled_rows or splits.keys() & {"valid", "test"}):
         logger.warning("With no labelled rows, the accuracy is unknown without --test_data.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import Metrics, precision_sentence
 from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
@@ -13,7 +13,7 @@ from tfgcnn.engine.exported import ExportedModel, in_batches
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import Config
-from tfgcnn.settings.task_flags import WITH_THRESHOLD, WITHOUT_PRECISION
+from tfgcnn.settings.task_flags import with_threshold, without_precision
 
 if TYPE_CHECKING:
     from tfgcnn.review.thresholds import Choice
@@ -23,9 +23,9 @@ def taken_from(settings: dict[str, Any]) -> tuple[float | None, bool]:
     """Removes and returns --target_precision and --per_label."""
     target, per_label = settings.pop("target_precision", None), settings.pop("per_label", False)
     if target and "threshold" in settings:
-        raise UserError(f"--target_precision does not apply to {WITH_THRESHOLD}.")
+        raise UserError(f"{arg('target_precision')} does not apply to {with_threshold()}.")
     if per_label and not target:
-        raise UserError(f"--per_label does not apply to {WITHOUT_PRECISION}.")
+        raise UserError(f"{arg('per_label', True)} does not apply to {without_precision()}.")
     return target, per_label
 
 
@@ -60,13 +60,13 @@ def require_precision(config: Config, folder: RunFolder) -> None:
         return
     target, found = config.target.target_precision, metrics.get("target_precision")
     why = precision_sentence(found) if found else "It had no validation rows to choose on."
-    more_rows = f"--target_precision={target:g} and more rows as --valid_data"
+    more_rows = f"{arg('target_precision')}={target:g} and more rows as {arg('valid_data')}"
     best = found and found.get("within_reach")
-    lower = f"--target_precision={best:g}; with " if best else ""
+    lower = f"{arg('target_precision')}={best:g}; with " if best else ""
     raise UserError(
-        f"The run in {folder.path} is kept, but it has no threshold and no export. {why} "
-        f"Run export --run_dir={folder.path} with {lower}{more_rows}; or with --threshold=0 to "
-        "answer every text."
+        f"The run in {folder.path} is kept, but it has no threshold and no export.",
+        f"{why} Run export {arg('run_dir')}={folder.path} with {lower}{more_rows}; or with "
+        f"{arg('threshold')}=0 to answer every text.",
     )
 
 
@@ -111,8 +111,9 @@ def for_evaluate(
 
         if not len(places := untrained_rows(model, data)):
             raise UserError(
-                f"--target_precision needs rows that the run did not train on, and {data.name} has "
-                "none. Give other rows."
+                f"{arg('target_precision')} needs rows that the run did not train on, and "
+                f"{data.name} has none.",
+                "Give other rows.",
             )
     for number, rows in enumerate(in_batches(data.rows_at(places.tolist()), size)):
         probabilities = predictor.probabilities([row.texts for row in rows])

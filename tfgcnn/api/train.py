@@ -7,16 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfgcnn.api.driver import finish
-from tfgcnn.api.messages import naming_arguments
 from tfgcnn.api.request import Request
 from tfgcnn.api.run import Run, after_training, load
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg, called_from
 from tfgcnn.cluster.launch import launch
 from tfgcnn.engine.group import ALONE
 from tfgcnn.runs.folder import RunFolder, resumable_on_interrupt
 
 
-@naming_arguments()
+@called_from("python")
 def train(
     train_data: Any = None,
     *,
@@ -56,9 +55,13 @@ def _on_this_machine(request: Request, folder: RunFolder) -> Run:
         if (workers := plan.config.devices.workers or 1) == 1:
             return after_training(folder, finish(folder, plan, ALONE))
         if sys.platform == "win32":
-            raise UserError("--workers does not run on Windows. Leave it out, or use WSL.")
+            raise UserError(
+                f"{arg('workers')} does not run on Windows.", "Leave it out, or use WSL."
+            )
         if request.in_memory:
-            raise UserError("--workers cannot share rows in memory. Save them to a file.")
+            raise UserError(
+                f"{arg('workers')} cannot share rows in memory.", "Save them to a file."
+            )
     # The chief takes the folder's lock, so that it is held for as long as it may write.
     launch(workers, folder.path, {**request.typed, "resume": request.resume})
     return load(folder.path, device="cpu")

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfgcnn.api.pipeline import Calibrated, Read
+from tfgcnn.api.pipeline import Calibrated, Fits, Read
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.installing import install_command
 from tfgcnn.base.log import counted, logger
 from tfgcnn.engine.training.state import score_of
@@ -27,6 +27,8 @@ _RANDOM_TRIALS = 5
 # The share by which the loss must fall. The best of several equal trials gains a little by luck.
 _LEAST_GAIN = 0.01
 
+Train = Callable[[Read], tuple[Fits, Calibrated]]
+
 
 class Trial(NamedTuple):
     """`score` is the validation figure of --monitor, signed so that more is better."""
@@ -38,12 +40,12 @@ class Trial(NamedTuple):
     seconds: float
 
 
-def tune(data: Read, calibrated: Callable[[Read], Calibrated]) -> Read:
+def tune(data: Read, train: Train) -> Read:
     """Returns the same data, with a plan that has the winner's flags as if they had been typed."""
     optuna, plan, started = import_optuna(), data.plan, time.monotonic()
     limit = plan.config.training.tune_seconds or 0
     logger.info(f"Tuning for {counted(limit, 'second')}, starting from the run's own flags.")
-    first = _try(data, {}, calibrated)
+    first = _try(data, {}, train)
     if first is None:
         logger.warning("There are no validation rows to tune on. Keeping the run's own flags.")
         return data
@@ -58,9 +60,9 @@ def tune(data: Read, calibrated: Callable[[Read], Calibrated]) -> Read:
         asked, count = study.ask(space), count + 1
         flags = {name: _rounded(name, value) for name, value in asked.params.items()}
         try:
-            trial = _try(data, flags, calibrated)
+            trial = _try(data, flags, train)
         except UserError as error:  # Such as a loss that is not finite.
-            logger.warning(f"{_shown(flags)} failed: {str(error).partition('. ')[0]}.")
+            logger.warning(f"{_shown(flags)} failed: {error.reason}.")
             study.tell(asked, state=optuna.trial.TrialState.FAIL)
         else:
             assert trial  # It has the first's validation rows.
@@ -90,25 +92,25 @@ def import_optuna() -> Any:
         import optuna
     except ImportError:
         command = install_command("optuna")
-        raise UserError(f"--tune_seconds needs Optuna. Install it with: {command}") from None
+        raise UserError(
+            f"{arg('tune_seconds')} needs Optuna.", f"Install it with: {command}"
+        ) from None
     return optuna
 
 
-def _try(
-    data: Read, flags: dict[str, Any], calibrated: Callable[[Read], Calibrated]
-) -> Trial | None:
+def _try(data: Read, flags: dict[str, Any], train: Train) -> Trial | None:
     """One fit in a scratch folder, which never sees the test data. None without validation."""
     started, data = time.monotonic(), data.without_test_data()
     config = from_flat({**data.plan.config.flat(), **flags, "folds": None})
     plan = data.plan._replace(config=config, first_fit_only=True)
     with tempfile.TemporaryDirectory(prefix="tfgcnn-") as scratch, tf_setup.hushed(logger):
-        run = calibrated(Read(RunFolder(Path(scratch)), plan, data.splits))
-    if "valid" not in run.first_fit.setup.batches:
+        fits, calibrated = train(Read(RunFolder(Path(scratch)), plan, data.splits))
+    if "valid" not in fits.first.setup.batches:
         return None
-    with run.model.device_scope():
-        metrics = run.model.measure(run.first_fit.setup.batches["valid"])
-    schedule, monitor = run.first_fit.trainer.schedule, config.training.monitor
-    del run
+    with calibrated.model.device_scope():
+        metrics = calibrated.model.measure(fits.first.setup.batches["valid"])
+    schedule, monitor = fits.first.trainer.schedule, config.training.monitor
+    del fits, calibrated
     tf_setup.give_back_memory()
     figures = (f"{name} {metrics[name] or 0:.4f}" for name in dict.fromkeys(("loss", monitor)))
     logger.info(f"Validation {', '.join(figures)}: {_shown(flags) or 'the first trial'}")
@@ -153,4 +155,4 @@ def _rounded(name: str, value: Any) -> Any:
 
 
 def _shown(flags: dict[str, Any]) -> str:
-    return " ".join(f"--{name}={value}" for name, value in flags.items())
+    return " ".join(f"{arg(name)}={value}" for name, value in flags.items())

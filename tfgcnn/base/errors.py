@@ -1,15 +1,53 @@
-"""The exceptions that callers are meant to catch."""
+"""The exceptions that callers are meant to catch, and how their messages name a flag."""
 
+import contextlib
+import contextvars
 import signal
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
+
+Caller = Literal["command line", "python"]
+_caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
 
 
 class UserError(Exception):
-    """A problem that the user can fix. The message names the place and the fix."""
+    """A problem that the user can fix.
 
-    def __init__(self, *message: object) -> None:
-        super().__init__(*message)
-        self.for_command_line = str(self)  # Python's callers get arguments in place of its flags.
+    Attributes:
+        problem: a sentence that names the place and what is wrong there.
+        advice: what to do about it.
+    """
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(f"{problem} {advice}" if advice else problem)
+        self.problem, self.advice = problem, advice
+
+    @property
+    def reason(self) -> str:
+        """The problem, to go inside another sentence."""
+        return self.problem.removesuffix(".")
+
+
+@contextlib.contextmanager
+def called_from(caller: Caller) -> Iterator[None]:
+    """Says whom `arg` writes for, unless an outer call has. It is also a decorator."""
+    token = _caller.set(_caller.get() or caller)
+    try:
+        yield
+    finally:
+        _caller.reset(token)
+
+
+def current_caller() -> Caller:
+    return _caller.get() or "command line"
+
+
+def arg(name: str, value: bool | None = None) -> str:
+    """A flag as the caller types it: `--norefit` on the command line is `refit=False` in Python."""
+    if current_caller() == "python":
+        return name if value is None else f"{name}={value}"
+    return f"--no{name}" if value is False else f"--{name}"
 
 
 class Interrupted(KeyboardInterrupt):

@@ -17,13 +17,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.permissions import ANYONE, OWNER_ALONE, Access
 
 _PARTIAL = ".partial-"
 _CACHE_ENTRY = re.compile(r"[0-9a-f]{32}|sentence-vectors|\.(partial|worker)-.*")
 _SECONDS_IN_A_DAY = 86_400
-_REBUILD = "Restore it from a copy, or rebuild it with --resume and this run's --run_dir."
 
 
 class WriteError(UserError):
@@ -31,14 +30,16 @@ class WriteError(UserError):
         if isinstance(reason, OSError) and reason.strerror:
             reason = reason.strerror
         super().__init__(
-            f"Cannot write {path}: {reason}. Choose a place that is writable and has room."
+            f"Cannot write {path}: {reason}.", "Choose a place that is writable and has room."
         )
 
 
 class DamagedFile(UserError):
-    def __init__(self, path: Path, reason: object, fix: str = _REBUILD) -> None:
-        super().__init__(f"Cannot read {path}: {reason}. {fix}")
-        self.path, self.reason = path, reason
+    def __init__(self, path: Path, damage: object, advice: str = "") -> None:
+        rebuild = f"rebuild it with {arg('resume', True)} and this run's {arg('run_dir')}"
+        advice = advice or f"Restore it from a copy, or {rebuild}."
+        super().__init__(f"Cannot read {path}: {damage}.", advice)
+        self.path, self.damage = path, damage
 
 
 @contextlib.contextmanager

@@ -139,8 +139,8 @@ def _quick_imports() -> Iterator[None]:
 def _check_backend(backend: str) -> None:
     if backend != "tensorflow":
         raise UserError(
-            f"Keras is set to use {backend}, but tfgcnn needs TensorFlow. "
-            "Set KERAS_BACKEND=tensorflow before Keras is imported."
+            f"Keras is set to use {backend}, but tfgcnn needs TensorFlow.",
+            "Set KERAS_BACKEND=tensorflow before Keras is imported.",
         )
 
 

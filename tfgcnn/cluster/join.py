@@ -14,7 +14,7 @@ from tensorflow.python.distribute.collective_all_reduce_strategy import Collecti
 from tensorflow.python.eager.context import context
 
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.group import ALONE, Value, WorkerGroup
 from tfgcnn.engine.training.devices import configure_devices
 from tfgcnn.settings.training_flags import DeviceConfig
@@ -37,8 +37,8 @@ class Cluster(WorkerGroup):
             self.strategy = _strategy(resolver)
         except (tf.errors.OpError, RuntimeError, ValueError) as error:
             raise UserError(
-                f"Cannot start {self.name(self.rank)}: {str(error).splitlines()[0].rstrip('.')}. "
-                "Check that its port is free, and that the process has not used TensorFlow before."
+                f"Cannot start {self.name(self.rank)}: {str(error).splitlines()[0].rstrip('.')}.",
+                "Check that its port is free, and that the process has not used TensorFlow before.",
             ) from None
 
         @tf.autograph.experimental.do_not_convert
@@ -93,8 +93,8 @@ def join(config: DeviceConfig, typed: Collection[str]) -> WorkerGroup:
     for flag, fitting in (("replicas", 1), ("workers", group.size)):
         if group is not ALONE and flag in typed and getattr(config, flag) != fitting:
             raise UserError(
-                f"--{flag} does not apply under TF_CONFIG, which names {group.size} workers. "
-                "Leave it out: each uses all its GPUs, or one CPU."
+                f"{arg(flag)} does not apply under TF_CONFIG, which names {group.size} workers.",
+                "Leave it out: each uses all its GPUs, or one CPU.",
             )
     return group
 

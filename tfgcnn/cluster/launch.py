@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import Interrupted, UserError
+from tfgcnn.base.errors import Interrupted, UserError, arg, called_from, current_caller
 from tfgcnn.base.log import keep_notes_on_stderr, logger
 from tfgcnn.engine.training.stop_request import StopRequest
 
@@ -40,7 +40,7 @@ def launch(count: int, run_dir: Path, flags: Mapping[str, Any]) -> None:
         "interface with no authentication, so use them only on a private network."
     )
     cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(count)]}
-    order = json.dumps({**flags, "run_dir": str(run_dir)}).encode() + b"\n"
+    order = json.dumps([{**flags, "run_dir": str(run_dir)}, current_caller()]).encode() + b"\n"
     with StopRequest() as stop, contextlib.ExitStack() as stack:
         workers = []
         for index in range(count):
@@ -58,8 +58,9 @@ def launch(count: int, run_dir: Path, flags: Mapping[str, Any]) -> None:
     for index, status, _ in failed:
         if status < 0 and not stop.signal_number:
             raise UserError(
-                f"The job ends. Worker {index} was killed by {signal.Signals(-status).name}. "
-                f"Continue with --resume --run_dir={run_dir}"
+                "The job ends.",
+                f"Worker {index} was killed by {signal.Signals(-status).name}. Continue with "
+                f"{arg('resume', True)} {arg('run_dir')}={run_dir}",
             )
     if said := next((said for _, status, said in failed if status == 1 and said), None):
         raise UserError(said)
@@ -129,10 +130,9 @@ def work(train: Callable[..., object]) -> None:
         raise Interrupted(number)
 
     def say(fault: BaseException) -> None:
-        message = fault.for_command_line if isinstance(fault, UserError) else str(fault)
-        os.write(1, message.encode(errors="replace"))
+        os.write(1, str(fault).encode(errors="replace"))
 
-    flags = json.loads(sys.stdin.readline())
+    flags, caller = json.loads(sys.stdin.readline())
     threading.Thread(target=end_with_the_parent, daemon=True).start()
     signal.signal(signal.SIGTERM, interrupt)
     tf_setup.own_process()
@@ -142,7 +142,8 @@ def work(train: Callable[..., object]) -> None:
         from tfgcnn.cluster.watchdog import Watchdog
 
         Watchdog.last_words = staticmethod(say)
-        train(**flags)
+        with called_from(caller):
+            train(**flags)
     except Interrupted as stop:
         os._exit(128 + stop.signal_number)
     except UserError as error:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tfgcnn.base.errors import Interrupted, UserError
+from tfgcnn.base.errors import Interrupted, UserError, arg
 from tfgcnn.base.log import listed, printable
 from tfgcnn.cluster.heartbeat import Heartbeats
 from tfgcnn.cluster.join import Cluster
@@ -30,7 +30,7 @@ Fault = UserError | Interrupted
 def _print(fault: Fault) -> None:
     message = f"Error: {fault}"
     if isinstance(fault, Interrupted):
-        message = "Stopped. To continue, start the workers again with --resume."
+        message = f"Stopped. To continue, start the workers again with {arg('resume', True)}."
     with contextlib.suppress(OSError):
         print(printable(message), file=sys.stderr, flush=True)
 
@@ -105,7 +105,7 @@ class Watchdog:
         return None
 
     def _overdue(self) -> Fault | None:
-        limit, heartbeats = f"{self._timeout:g} s (--worker_timeout)", self._heartbeats
+        limit, heartbeats = f"{self._timeout:g} s ({arg('worker_timeout')})", self._heartbeats
         if heartbeats is None:
             if time.monotonic() - self._began < self._timeout:
                 return None
@@ -139,7 +139,9 @@ class Watchdog:
         return names[0].upper() + names[1:]
 
     def _fault(self, cause: str) -> UserError:
-        return UserError(f"{_ENDS}{cause}. Start the workers again, with --resume.")
+        return UserError(
+            f"{_ENDS}{cause}.", f"Start the workers again, with {arg('resume', True)}."
+        )
 
     def _give_up(self, fault: Fault) -> NoReturn:
         if heartbeats := self._heartbeats:

@@ -9,7 +9,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.files import cache_folder
 from tfgcnn.base.log import logger
 from tfgcnn.base.version import VERSION
@@ -50,7 +50,7 @@ def as_worker(
             if refusal:
                 raise UserError(refusal)
             folder = named or RunFolder(Path(chiefs))
-            _check_shared(group, folder.path, job, "--run_dir", "Give all one shared folder.")
+            _check_shared(group, folder.path, job, arg("run_dir"), "Give all one shared folder.")
             _check_shared(
                 group, cache_folder(), job, "the cache", "Set TFGCNN_CACHE to a shared one."
             )
@@ -98,18 +98,19 @@ def _check_shared(group: Cluster, path: Path, job: str, what: str, fix: str) -> 
             raise files.WriteError(their_path, "the chief can make no file there")
         if not seen:
             raise UserError(
-                f"The workers differ: {what} is {views[0][1]} on {group.name(0)}, "
-                f"but {their_path} on {group.name(rank)} is another folder. {fix}"
+                f"The workers differ: {what} is {views[0][1]} on {group.name(0)}, but "
+                f"{their_path} on {group.name(rank)} is another folder.",
+                fix,
             )
 
 
 def check_flags(group: WorkerGroup, config: Config, resumed: bool) -> None:
     """Paths may differ, since what they hold is compared."""
     facts = {
-        f"--{name}": as_typed(value)
+        arg(name): as_typed(value)
         for name, value in config.flat().items()
         if OPTIONS[name].on_resume not in ("rows", "weights")
     }
     facts.update({"tfgcnn's version": VERSION, "TensorFlow's version": tf.__version__})
-    facts["an earlier run to --resume"] = "found" if resumed else "not found"
+    facts[f"an earlier run to {arg('resume', True)}"] = "found" if resumed else "not found"
     group.assert_equal(facts, "Start all with the same command and software.")

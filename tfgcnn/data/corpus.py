@@ -67,7 +67,7 @@ class Corpus:
                 checksum = zlib.crc32(utf8([block])[0], checksum)
                 yield block
             if checksum != shard.checksum:
-                raise UserError(f"{self.name} changed while it was being read. Try again.")
+                raise UserError(f"{self.name} changed while it was being read.", "Try again.")
             yield None
 
     def lines(self) -> Iterator[str]:
@@ -116,11 +116,11 @@ def from_memory(data: Any, name: str) -> Corpus:
         or isinstance(data, Mapping | bytes)
         or hasattr(data, "columns")
     ):
-        raise UserError(f"{name} is a {type(data).__name__}. Give a path or a list of strings.")
+        raise UserError(f"{name} is a {type(data).__name__}.", "Give a path or a list of strings.")
     lines = list(data)
     for number, line in enumerate(lines, 1):
         if not isinstance(line, str):
-            raise UserError(f"{name}, row {number}: found {line!r:.60}. Give a string.")
+            raise UserError(f"{name}, row {number}: found {line!r:.60}.", "Give a string.")
     return _scanned(name, [_Lines(lambda: map(_ended, lines))], DetectedFormat("memory"))
 
 
@@ -148,7 +148,7 @@ def _scanned(name: str, shards: list[Shard], detected: DetectedFormat) -> Corpus
         lines += block.count("\n")
         blank = blank and block.isspace()
     if blank:
-        raise UserError(f"{name} has no text. Give a file, folder or glob that has some.")
+        raise UserError(f"{name} has no text.", "Give a file, folder or glob that has some.")
     return Corpus(name, lines, digest.hexdigest(), detected, scanned)
 
 

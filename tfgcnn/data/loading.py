@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data import corpus, sources
 from tfgcnn.data.corpus import Corpus
@@ -54,7 +54,9 @@ def scan_splits(
     given = {split: in_memory.get(flag, flags[flag]) for split, flag in DATA_FLAGS.items()}
     for split, flag in DATA_FLAGS.items():
         if is_path(given[split]) and given[split] == IN_MEMORY:
-            raise UserError(f"This run's {flag} was rows in memory. Pass the same {flag} again.")
+            raise UserError(
+                f"This run's {flag} was rows in memory.", f"Pass the same {flag} again."
+            )
     splits: dict[str, Any] = {}
     for split in SPLIT_FLAGS:
         data = given[split]
@@ -89,7 +91,7 @@ def scan_splits(
 def no_such_label(data: ScannedData, reject_label: str) -> str:
     return (
         f"{data.name} has no row with the label {reject_label!r}. Its labels are "
-        f"{listed(list(map(repr, data.label_counts)))}. Check --reject_label."
+        f"{listed(list(map(repr, data.label_counts)))}. Check {arg('reject_label')}."
     )
 
 
@@ -120,18 +122,23 @@ def scan_rows(
     elif data is not None:
         source = sources.from_memory(data, SPLIT_FLAGS[split], options)
     elif "pair" in options.roles:
-        raise UserError(f"Pairs need a table with two columns of texts. Give --{split}_data.")
+        raise UserError(
+            "Pairs need a table with two columns of texts.", f"Give {arg(split + '_data')}."
+        )
     elif config.source_file and config.target_file:
         source = sources.from_parallel_files(config.source_file, config.target_file, options)
     elif positive and negative:
         source = sources.from_polarity_files(positive, negative, options)
     elif target_type == "sequence":
         raise UserError(
-            "--task=seq2seq has no sample. Give --train_data a table with source and target "
-            "columns, or give --source_file and --target_file."
+            f"{arg('task')}=seq2seq has no sample.",
+            f"Give {arg('train_data')} a table with source and target columns, or give "
+            f"{arg('source_file')} and {arg('target_file')}.",
         )
     elif target_type != "label":
-        raise UserError(f"--target={target_type} has no sample. Give --train_data.")
+        raise UserError(
+            f"{arg('target')}={target_type} has no sample.", f"Give {arg('train_data')}."
+        )
     else:
         source = sources.sample()
     found = scan(source, watch, held_out=split != "train")
@@ -183,17 +190,20 @@ def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> Non
     if names := splits.get(NAMES):
         if len(names.label_counts) < 2 and (train is names or one_label(train)):
             raise UserError(
-                f"{names.name} has only one label. Give a line for each of two or more."
+                f"{names.name} has only one label.", "Give a line for each of two or more."
             )
         kept = [] if train is names else list(names.label_counts)
         if kept and set(map(key, kept)).isdisjoint(map(key, train.label_counts)):
             raise UserError(
                 f"{names.name} has the labels {listed(list(map(repr, kept)))}, but the training "
-                f"data has {listed(labels)}. Use the same names in both."
+                f"data has {listed(labels)}.",
+                "Use the same names in both.",
             )
     if train.target_type == "multi_label":
         if not any(train.label_counts.values()):
-            raise UserError(f"{train.name} has no row with a label. Check --label_column.")
+            raise UserError(
+                f"{train.name} has no row with a label.", f"Check {arg('label_column')}."
+            )
     elif set(map(key, kept)).isdisjoint(map(key, train.label_counts)) and (
         problem := one_label(train)
     ):
@@ -209,7 +219,8 @@ def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> Non
             raise UserError(
                 f"{data.name} has the labels "
                 f"{listed([repr(label) for label in data.label_counts])}, but the training data "
-                f"has {listed(labels)}. Use the same names in both."
+                f"has {listed(labels)}.",
+                "Use the same names in both.",
             )
 
 

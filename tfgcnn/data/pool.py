@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.data.formats.layouts import tables_at
 from tfgcnn.data.formats.table import LeftOut, is_path
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
@@ -48,4 +48,6 @@ def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> S
 
 
 def _empty(name: str) -> UserError:
-    return UserError(f"{name} has no texts. Give --{_FLAG} one text per line, or leave it out.")
+    return UserError(
+        f"{name} has no texts.", f"Give {arg(_FLAG)} one text per line, or leave it out."
+    )

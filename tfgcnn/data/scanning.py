@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import counted, listed, progress
 from tfgcnn.data.columns.label_columns import SLACK
@@ -88,7 +88,7 @@ class ScannedData:
                     break
                 yield row._replace(label=label)
         if digest.hexdigest() != self.fingerprint:
-            raise UserError(f"{self.name} changed while it was being read. Try again.")
+            raise UserError(f"{self.name} changed while it was being read.", "Try again.")
 
     def rows_at(self, places: Iterable[int]) -> Iterator[Row]:
         """Some of `rows`, counted from 0. It reads them all, to be sure that they are the same."""
@@ -149,16 +149,16 @@ def scan(
         if len(counts) > limits.LABELS:
             raise UserError(
                 f"{row.origin}, row {row.number}: there are over {limits.LABELS:,} different "
-                "labels, so this is probably the wrong column. Name another with --label_column."
+                "labels, so this is probably the wrong column.",
+                f"Name another with {arg('label_column')}.",
             )
         if watch:
             watch(row)
     if not size:
         raise NoUsableRows(
-            f"{source.name} has no row with both a text and a {_missing(source.target_type)}. "
-            "Add rows, or check --text_column and --label_column."
-            + " A row with a weight of 0 does not count."
-            * ("weight" in source.detected.columns)
+            f"{source.name} has no row with both a text and a {_missing(source.target_type)}.",
+            f"Add rows, or check {arg('text_column')} and {arg('label_column')}."
+            + " A row with a weight of 0 does not count." * ("weight" in source.detected.columns),
         )
     warnings = []
     for (origin, what), times in noted.items():
@@ -181,8 +181,8 @@ def scan(
         warnings.append(f"{source.name}: merged labels, reading {listed(merged, 30)}.")
     if not held_out and len(labels) > max(20, 0.9 * size):
         warnings.append(
-            f"{source.name} has {len(labels):,} different labels in {size:,} rows, so "
-            "that is probably the wrong column. --label_column names another."
+            f"{source.name} has {len(labels):,} different labels in {size:,} rows, so that is "
+            f"probably the wrong column. {arg('label_column')} names another."
         )
     return ScannedData(
         source, size, labels, spellings, digest.hexdigest(), skipped, warnings, fractions

@@ -140,14 +140,14 @@ def table_in_memory(data: Any, name: str, pairs: bool = False) -> Table:
     if hasattr(data, "columns") and hasattr(data, "to_dict"):
         data = data.to_dict("records")
     if not isinstance(data, Iterable) or isinstance(data, Mapping | bytes):
-        raise UserError(f"{name} is a {type(data).__name__}. Give a path or a list of texts.")
+        raise UserError(f"{name} is a {type(data).__name__}.", "Give a path or a list of texts.")
     records = []
     for number, item in enumerate(data, 1):
         if pairs and isinstance(item, tuple | list) and len(item) == 2:
             item = dict(zip(("text", PAIR_NAME), item, strict=True))
         if isinstance(item, tuple | list | bytes):
             wanted = "two texts" if pairs else "a text"
-            raise UserError(f"{name}, row {number}: found {item!r:.60}. Give {wanted}.")
+            raise UserError(f"{name}, row {number}: found {item!r:.60}.", f"Give {wanted}.")
         records.append((number, item if isinstance(item, Mapping) else {"text": item}))
     named_by = records or [(0, dict.fromkeys(("text", PAIR_NAME)[: 1 + pairs], ""))]
     return record_table(name, ("memory", None), named_by, lambda: records)

@@ -58,7 +58,7 @@ class WorkerGroup:
                 if first.get(name) != theirs.get(name)
             ]
             if differences:
-                raise UserError(f"The workers differ: {'; '.join(differences)}. {fix}")
+                raise UserError(f"The workers differ: {'; '.join(differences)}.", fix)
 
 
 ALONE = WorkerGroup()

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.base.liveness import report_progress
 from tfgcnn.data.sources import Texts
@@ -78,8 +78,8 @@ def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexi
     checkpoint = checkpoints.best() or (None if folder.finished else checkpoints.latest())
     if checkpoint is None:
         raise UserError(
-            f"{checkpoints.best_path} is missing, so the run has no weights to use. "
-            f"Train it with --resume --run_dir={folder.path}"
+            f"{checkpoints.best_path} is missing, so the run has no weights to use.",
+            f"Train it with {arg('resume', True)} {arg('run_dir')}={folder.path}",
         )
     return checkpoint, Lexicon.read(source, checkpoint, record.config.target_type == "sequence")
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, logger
 from tfgcnn.export.validation import NoValidationRows, tuning_rows
 from tfgcnn.runs.folder import RunFolder
@@ -13,7 +13,9 @@ def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
     """Fits one on scanned `data`, if that is given. Training has usually stored one."""
     if not can_cascade(model.task):
         raise UserError(
-            "--cascade needs the linear model, and this run has --nolinear_path. Leave it out."
+            f"{arg('cascade', True)} needs the linear model, and this run has "
+            f"{arg('linear_path', False)}.",
+            "Leave it out.",
         )
     if data is None and model.record.cascade:
         return Cascade(**model.record.cascade)
@@ -21,8 +23,9 @@ def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
         model, batches = tuning_rows(model, folder, data)
     except NoValidationRows as reason:
         raise UserError(
-            f"--cascade chooses its margin on validation rows, and the run has none to use: "
-            f"{reason}. Give --valid_data rows that it did not train on."
+            f"{arg('cascade', True)} chooses its margin on validation rows, and the run has none "
+            f"to use: {reason}.",
+            f"Give {arg('valid_data')} rows that it did not train on.",
         ) from None
     return fit_cascade(model.task, *model.path_scores(batches.examples.in_scope()))
 

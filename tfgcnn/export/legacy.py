@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.engine.paths import plain_path
 from tfgcnn.export.loading import LoadedExport
@@ -25,7 +25,8 @@ def inferred_metadata(version: Path, loaded: LoadedExport) -> Metadata:
         return _inferred(version, loaded)
     except (KeyError, ValueError, StopIteration):
         raise UserError(
-            f"{version} is not a model that tfgcnn exported. Give --run_dir a run or its export."
+            f"{version} is not a model that tfgcnn exported.",
+            f"Give {arg('run_dir')} a run or its export.",
         ) from None
 
 

@@ -14,6 +14,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
 from tfgcnn.base import files
+from tfgcnn.base.errors import arg
 from tfgcnn.engine.paths import plain_path
 from tfgcnn.export.warmup import check_warmup
 from tfgcnn.runs.folder import EXTRA_ASSETS
@@ -38,7 +39,10 @@ class LoadedExport:
             raise
         except Exception as error:  # Damage shows as errors of many kinds.
             reason = (str(error).splitlines() or ["it is damaged"])[0].rstrip(".")
-            fix = "Write a new version with export, or mend the run's own with --resume."
+            fix = (
+                "Write a new version with export, or mend the run's own with "
+                f"{arg('resume', True)}."
+            )
             raise files.DamagedFile(version, reason, fix) from None
         self.signatures: dict[str, dict[str, type]] = {
             name: {

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.paths import plain_path
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.quantization import Quantization
@@ -32,7 +32,9 @@ def write_saved_model(
     It gets the first free number from `number` on, and by default the next.
     """
     if (parent / "saved_model.pb").exists():
-        raise UserError(f"{parent} is itself a SavedModel. Give --output the folder above it.")
+        raise UserError(
+            f"{parent} is itself a SavedModel.", f"Give {arg('output')} the folder above it."
+        )
     servable = model.servable(quantization.task if quantization else model.for_export(), **settings)
     version = parent / str(number or next_version(parent))
     with files.partial_for(version) as partial:

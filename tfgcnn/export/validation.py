@@ -90,7 +90,7 @@ def _own_data(record: RunRecord, split: str) -> Any:
         with tf_setup.hushed(logger):
             data = reader(config)(path, split, config.data, record.columns)
     except UserError as error:
-        raise NoValidationRows(str(error).partition(". ")[0]) from None
+        raise NoValidationRows(error.reason) from None
     if describe({split: data})[split] != record.data[split]:
         raise NoValidationRows(f"{data.name} has changed")
     return data

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.quantization import Quantization
 from tfgcnn.settings.catalog import TASKS
@@ -41,10 +41,13 @@ FORMATS = {
 
 def format_of(name: str, task: str) -> Format:
     if name not in FORMATS:
-        raise UserError(f"--format={name} is not valid. Give one of {', '.join(FORMATS)}.")
+        raise UserError(
+            f"{arg('format')}={name} is not valid.", f"Give one of {', '.join(FORMATS)}."
+        )
     if task not in (tasks := FORMATS[name].tasks):
         raise UserError(
-            f"--format={name} needs a run trained with --task={' or '.join(tasks)}, and this one "
-            f"has --task={task}. Leave --format out, for a SavedModel."
+            f"{arg('format')}={name} needs a run trained with {arg('task')}={' or '.join(tasks)}, "
+            f"and this one has {arg('task')}={task}.",
+            f"Leave {arg('format')} out, for a SavedModel.",
         )
     return FORMATS[name]

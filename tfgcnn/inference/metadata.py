@@ -67,7 +67,8 @@ class Metadata:
             if fields["format_version"] > FORMAT_VERSION:
                 raise UserError(
                     f"{source} has format version {fields['format_version']}, but this release "
-                    f"reads up to {FORMAT_VERSION}. Upgrade tfgcnn or tfgcnn-lite."
+                    f"reads up to {FORMAT_VERSION}.",
+                    "Upgrade tfgcnn or tfgcnn-lite.",
                 )
             names = (field.name for field in dataclasses.fields(cls))
             return cls(**{name: fields[name] for name in names if name in fields})

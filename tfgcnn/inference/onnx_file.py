@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..base.errors import UserError
+from ..base.errors import UserError, arg
 from .metadata import Metadata
 
 PRODUCER = "tfgcnn"
@@ -51,13 +51,13 @@ class OnnxFile:
             self._checksum = self._verified()
         except OSError as error:
             raise UserError(
-                f"Cannot read {self.path}: {error.strerror}. Give a file that "
-                "tfgcnn's export wrote with --format=onnx."
+                f"Cannot read {self.path}: {error.strerror}.",
+                f"Give a file that tfgcnn's export wrote with {arg('format')}=onnx.",
             ) from None
         except (KeyError, ValueError):
             raise UserError(
-                f"Cannot read {self.path}: it is damaged or incomplete. Copy it again, or "
-                "export it again from its run."
+                f"Cannot read {self.path}: it is damaged or incomplete.",
+                "Copy it again, or export it again from its run.",
             ) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -77,7 +77,7 @@ class OnnxFile:
             return self._content
         content = self._read(self._size, 0)
         if zlib.crc32(memoryview(content)[: -len(checksum_entry(0))]) != self._checksum:
-            raise UserError(f"{self.path} was overwritten after it was loaded. Load it again.")
+            raise UserError(f"{self.path} was overwritten after it was loaded.", "Load it again.")
         return content
 
     def _open(self) -> int:
@@ -109,8 +109,8 @@ class OnnxFile:
                 raise
         if not (ours or METADATA_KEY in entries or self._size == 0):
             raise UserError(
-                f"{self.path} is not a model that tfgcnn exported. Give a file that "
-                "export wrote with --format=onnx."
+                f"{self.path} is not a model that tfgcnn exported.",
+                f"Give a file that export wrote with {arg('format')}=onnx.",
             )
         return entries
 

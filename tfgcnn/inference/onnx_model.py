@@ -39,7 +39,7 @@ class OnnxModel:
 
     def __init__(self, path: str | os.PathLike[str] | OnnxFile, threads: int | None = None) -> None:
         if threads is not None and (type(threads) is not int or threads < 1):
-            raise UserError(f"threads is {threads!r:.60}. Give a whole number from 1, or None.")
+            raise UserError(f"threads is {threads!r:.60}.", "Give a whole number from 1, or None.")
         self.file = path if isinstance(path, OnnxFile) else OnnxFile(path)
         self.metadata = self.file.metadata
         self._threads = threads
@@ -159,8 +159,8 @@ def _session(file: OnnxFile) -> onnxruntime.InferenceSession:
     except Exception as error:  # Its errors have no common base.
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise UserError(
-            f"onnxruntime {onnxruntime.__version__} cannot load {file.path}: {reason:.200}. "
-            "Upgrade onnxruntime."
+            f"onnxruntime {onnxruntime.__version__} cannot load {file.path}: {reason:.200}.",
+            "Upgrade onnxruntime.",
         ) from None
 
 

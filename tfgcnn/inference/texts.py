@@ -23,7 +23,7 @@ def as_pairs(pairs: Any, method: str = "predict") -> list[Texts]:
     for number, row in enumerate(rows, 1):
         is_row = hasattr(row, "__len__") and not isinstance(row, str | Mapping | set)
         if not (is_row and len(row) == 2 and all(isinstance(text, str) for text in row)):
-            raise UserError(f"{wanted}, but item {number} is {row!r:.60}. Give two strings.")
+            raise UserError(f"{wanted}, but item {number} is {row!r:.60}.", "Give two strings.")
     return list(map(tuple, rows))
 
 
@@ -47,5 +47,7 @@ def _as_list(items: Any, wanted: str, for_one: str) -> list[Any]:
         or hasattr(items, "columns")
         or not isinstance(items, Iterable)
     ):
-        raise UserError(f"{wanted}, not a {type(items).__name__}. For one text, write {for_one}.")
+        raise UserError(
+            f"{wanted}, not a {type(items).__name__}.", f"For one text, write {for_one}."
+        )
     return list(items)

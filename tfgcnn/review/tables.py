@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, logger
 from tfgcnn.base.permissions import ANYONE, Access
 from tfgcnn.data.columns.profile import PAIR_NAME
@@ -42,8 +42,9 @@ def checked_output(
     refuse_harm(path, protected)
     if Path(path).suffix.lower() not in TABLE_SUFFIXES:
         raise UserError(
-            f"{path} is not the name of a table. Give --output one that ends in .csv, .tsv, .xlsx "
-            "or .parquet. --json prints JSON."
+            f"{path} is not the name of a table.",
+            f"Give {arg('output')} one that ends in .csv, .tsv, .xlsx or .parquet. "
+            f"{arg('json', True)} prints JSON.",
         )
     if not overwrite:
         refuse_existing(path)

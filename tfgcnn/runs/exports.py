@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.inference.metadata import UNKNOWN_TARGET, Metadata
 from tfgcnn.runs.folder import EXTRA_ASSETS, RunFolder, versions_in
 from tfgcnn.runs.record import RunRecord
@@ -48,7 +48,9 @@ def find_export(path: Path) -> Export | None:
 def refuse_export(path: Path, flag: str, doing: str) -> None:
     """For what needs a run's checkpoints. A file of another suffix is no likely export."""
     if path.exists() and find_export(path) and (path.is_dir() or path.suffix.lower() == ".onnx"):
-        raise UserError(f"{path} is an export, which cannot {doing}. Give --{flag} a run's folder.")
+        raise UserError(
+            f"{path} is an export, which cannot {doing}.", f"Give {arg(flag)} a run's folder."
+        )
 
 
 def stored_metadata(version: Path) -> Metadata | None:

@@ -13,7 +13,7 @@ from typing import Any
 import filelock
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import Interrupted, UserError
+from tfgcnn.base.errors import Interrupted, UserError, arg
 from tfgcnn.base.log import logger
 from tfgcnn.base.permissions import Access
 from tfgcnn.runs.checkpoints import Checkpoints
@@ -161,12 +161,12 @@ class RunFolder:
         """Raises unless a new run can go here without harming anything."""
         if self.started:
             raise UserError(
-                f"{self.path} already holds a run. Add --resume to continue it, "
-                "or choose another --run_dir."
+                f"{self.path} already holds a run.",
+                f"Add {arg('resume', True)} to continue it, or choose another {arg('run_dir')}.",
             )
         try:
             if self.path.exists() and not self.path.is_dir():
-                raise UserError(f"{self.path} is a file. Choose another --run_dir.")
+                raise UserError(f"{self.path} is a file.", f"Choose another {arg('run_dir')}.")
             entries = self.path.iterdir() if self.path.exists() else iter(())
             # A newly made volume comes with lost+found.
             ours = [_LOCK, _PENDING_FLAGS, "lost+found"]
@@ -176,7 +176,9 @@ class RunFolder:
                 and not (files.is_partial(entry) or entry.name.startswith(WORKER_FILES))
                 for entry in entries
             ):
-                raise UserError(f"{self.path} is not empty. Choose a new or empty --run_dir.")
+                raise UserError(
+                    f"{self.path} is not empty.", f"Choose a new or empty {arg('run_dir')}."
+                )
         except OSError as error:
             raise self.unwritable(error) from None
 
@@ -189,7 +191,7 @@ class RunFolder:
             lock.acquire()
         except filelock.Timeout:
             raise UserError(
-                f"Another process is training in {self.path}. Wait for it, or stop it first."
+                f"Another process is training in {self.path}.", "Wait for it, or stop it first."
             ) from None
         except OSError as error:
             raise self.unwritable(error) from None
@@ -235,7 +237,8 @@ class RunFolder:
 
     def unwritable(self, error: OSError) -> UserError:
         return UserError(
-            f"Cannot write the run folder {self.path}: {error.strerror}. Choose another --run_dir."
+            f"Cannot write the run folder {self.path}: {error.strerror}.",
+            f"Choose another {arg('run_dir')}.",
         )
 
 
@@ -278,9 +281,11 @@ def newest_run(finished: bool) -> RunFolder:
     state, other = ("finished", "unfinished") if finished else ("unfinished", "finished")
     passed_over = ""
     if folders and folders[-1] not in fitting:
-        passed_over = f" The newest run is {other}; to take it, pass --run_dir={folders[-1].path}"
+        passed_over = (
+            f" The newest run is {other}; to take it, pass {arg('run_dir')}={folders[-1].path}"
+        )
     if not fitting:
-        advice = passed_over or " Train one, or pass --run_dir."
+        advice = passed_over or f" Train one, or pass {arg('run_dir')}."
         raise UserError(f"There is no {state} run under {RUNS}/.{advice}")
     logger.info(f"Using the newest {state} run, {fitting[-1].path}.{passed_over}")
     return fitting[-1]

@@ -6,7 +6,7 @@ import platform
 from typing import Any
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.version import VERSION
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import Config, from_stored
@@ -65,20 +65,20 @@ class RunRecord:
 def read_record(folder: RunFolder) -> RunRecord:
     if folder.resumable and not folder.started:
         raise UserError(
-            f"{folder.path} stopped before training began. "
-            f"Continue with --resume --run_dir={folder.path}"
+            f"{folder.path} stopped before training began.",
+            f"Continue with {arg('resume', True)} {arg('run_dir')}={folder.path}",
         )
     if not folder.started:
         problem = "has no run.json" if folder.path.is_dir() else "is not a folder"
         raise UserError(
-            f"{folder.path} {problem}. Give --run_dir the folder of a run or a SavedModel, "
-            "or an .onnx file itself."
+            f"{folder.path} {problem}.",
+            f"Give {arg('run_dir')} the folder of a run or a SavedModel, or an .onnx file itself.",
         )
     try:
         return _parsed(files.read_json(folder.record), folder)
     except files.DamagedFile as error:
         fix = "Restore it from a copy. Nothing can rebuild it, but the exports work without it."
-        raise files.DamagedFile(error.path, error.reason, fix) from None
+        raise files.DamagedFile(error.path, error.damage, fix) from None
 
 
 def _parsed(stored: Any, folder: RunFolder) -> RunRecord:
@@ -86,7 +86,8 @@ def _parsed(stored: Any, folder: RunFolder) -> RunRecord:
         if stored["format_version"] > FORMAT_VERSION:
             raise UserError(
                 f"{folder.path} has format version {stored['format_version']}, but this tfgcnn "
-                f"reads up to {FORMAT_VERSION}. Upgrade tfgcnn."
+                f"reads up to {FORMAT_VERSION}.",
+                "Upgrade tfgcnn.",
             )
         stored.setdefault("columns", {})
         names = [field.name for field in dataclasses.fields(RunRecord)]
@@ -97,7 +98,7 @@ def _parsed(stored: Any, folder: RunFolder) -> RunRecord:
                 fields["encoder"] = from_stored({"task": "lm", **fields["encoder"]}).model
             return RunRecord(**fields)
         except UserError as error:
-            raise files.DamagedFile(folder.record, str(error).partition(". ")[0]) from None
+            raise files.DamagedFile(folder.record, error.reason) from None
     except (KeyError, TypeError) as error:
         raise files.DamagedFile(folder.record, f"it is not a run's record ({error!r})") from None
 

@@ -31,9 +31,11 @@ def serve_export(
         from tfgcnn.server.reloader import Reloader
     except ImportError:
         command = install_command("httptools", "prometheus_client", "uvicorn")
-        raise UserError(f"serve needs more packages. Run: {command}") from None
+        raise UserError("serve needs more packages.", f"Run: {command}") from None
     if not re.fullmatch(r"[\w.-]+", model_name, re.ASCII):
-        raise UserError(f"--model_name={model_name} is not valid. Use letters, digits, ., _ and -.")
+        raise UserError(
+            f"--model_name={model_name} is not valid.", "Use letters, digits, ., _ and -."
+        )
     versions = source.after(None)
     # The newest folder may have only just been made. The reloader takes it once it is filled.
     version = next((one for one in versions if find_export(one.path)), versions[0])
@@ -79,5 +81,5 @@ def _bound(host: str, port: int) -> socket.socket:
 def _taken(host: str, port: int, error: Exception) -> UserError:
     reason = getattr(error, "strerror", error)
     return UserError(
-        f"Cannot listen on {host}, port {port}: {reason}. Give another --host or --port."
+        f"Cannot listen on {host}, port {port}: {reason}.", "Give another --host or --port."
     )

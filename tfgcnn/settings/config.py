@@ -7,7 +7,7 @@ import types
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings import catalog
 from tfgcnn.settings.command_flags import COMMAND_FLAGS
 from tfgcnn.settings.data_flags import DataConfig
@@ -60,18 +60,18 @@ class Config:
         ):
             if value not in fitting:
                 raise UserError(
-                    f"--{flag}={value} does not apply to --{choice}={self.flat()[choice]}. "
-                    f"Give one of {', '.join(fitting)}, or another --{choice}."
+                    f"{arg(flag)}={value} does not apply to {arg(choice)}={self.flat()[choice]}.",
+                    f"Give one of {', '.join(fitting)}, or another {arg(choice)}.",
                 )
         if self.text.tokens == "subword" and self.choice.task == "classify":
             raise UserError(
-                "--tokens=subword is for --task=lm and --task=seq2seq. Leave it out: a classifier "
-                "already reads the parts of words."
+                f"{arg('tokens')}=subword is for {arg('task')}=lm and {arg('task')}=seq2seq.",
+                "Leave it out: a classifier already reads the parts of words.",
             )
         if self.model.num_layers != 1 and not self.task.models[self.model.model].stacks:
             raise UserError(
-                f"--num_layers does not apply to {self.model.model}, which has one layer. "
-                "Leave it out, or use --model=gate_cnn."
+                f"{arg('num_layers')} does not apply to {self.model.model}, which has one layer.",
+                f"Leave it out, or use {arg('model')}=gate_cnn.",
             )
 
     @property
@@ -177,7 +177,8 @@ def resolve(
     preset = PRESETS[choice.preset] if choice.preset else {}
     if preset and "task" in typed and choice.task != preset.get("task", "classify"):
         raise UserError(
-            f"--preset={choice.preset} does not apply to --task={choice.task}. Leave one out."
+            f"{arg('preset')}={choice.preset} does not apply to {arg('task')}={choice.task}.",
+            "Leave one out.",
         )
     stops_early = "monitor" in typed or bool(parse_flag("patience", typed.get("patience", 0)))
     anew = {"refit_from_scratch": True} if parse_flag("refit", typed.get("refit", False)) else {}
@@ -199,14 +200,19 @@ def refuse_misfits(typed: Iterable[str], config: Config) -> None:
         if not declared.commands:
             raise unknown_flag(name, list(flags_of("train")))
         if declared.tasks and task not in declared.tasks:
-            owners = " or ".join(f"--task={other}" for other in declared.tasks)
-            raise UserError(f"--{name} does not apply to --task={task}, only to {owners}.")
+            owners = " or ".join(f"{arg('task')}={other}" for other in declared.tasks)
+            raise UserError(
+                f"{arg(name)} does not apply to {arg('task')}={task}, only to {owners}."
+            )
         if declared.models and model not in declared.models:
-            raise UserError(f"--{name} does not apply to --model={model}. Leave it out.")
+            raise UserError(
+                f"{arg(name)} does not apply to {arg('model')}={model}.", "Leave it out."
+            )
         if declared.target_types and config.target_type not in declared.target_types:
             raise UserError(
-                f"--{name} does not apply to --target={config.target.target}, only to "
-                f"{' and '.join(declared.target_types)}. Leave it out."
+                f"{arg(name)} does not apply to {arg('target')}={config.target.target}, only to "
+                f"{' and '.join(declared.target_types)}.",
+                "Leave it out.",
             )
 
 
@@ -216,10 +222,12 @@ def refuse_idle_flags(typed: Mapping[str, Any], config: Config) -> None:
     flags = types.SimpleNamespace(**config.flat())
     for name in typed:
         if reason := OPTIONS[name].idle(flags):
-            raise UserError(f"--{name} does not apply to {reason}.")
+            raise UserError(f"{arg(name)} does not apply to {reason}.")
 
 
 def unknown_flag(name: str, known: list[str]) -> UserError:
     close = difflib.get_close_matches(name, known, n=1)
-    advice = f"Did you mean --{close[0]}?" if close else "`tfgcnn COMMAND --helpfull` lists them."
-    return UserError(f"There is no flag --{name}. {advice}")
+    advice = (
+        f"Did you mean {arg(close[0])}?" if close else "`tfgcnn COMMAND --helpfull` lists them."
+    )
+    return UserError(f"There is no flag {arg(name)}.", advice)

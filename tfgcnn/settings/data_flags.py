@@ -5,7 +5,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings.options import Section, option
 
 IN_MEMORY = "<rows in memory>"  # What a run records as the path of such data.
@@ -32,11 +32,15 @@ def _splits(flags: Any) -> list[str]:
 def _without_table(flags: Any) -> str | None:
     if _splits(flags):
         return None
-    return "a run that reads no table. Give --train_data, or leave it out"
+    return f"a run that reads no table. Give {arg('train_data')}, or leave it out"
 
 
 def _without_training_table(flags: Any) -> str | None:
-    return None if flags.train_data else "a run without --train_data. Give that, or leave it out"
+    return (
+        None
+        if flags.train_data
+        else f"a run without {arg('train_data')}. Give that, or leave it out"
+    )
 
 
 def _without_cut(flags: Any) -> str | None:
@@ -48,7 +52,7 @@ def _without_cut(flags: Any) -> str | None:
 def _without_file(flags: Any) -> str | None:
     if _splits(flags) or flags.positive_data_file or flags.source_file:
         return None
-    return "the sample. Give --train_data, or leave it out"
+    return f"the sample. Give {arg('train_data')}, or leave it out"
 
 
 def _without_tfds(flags: Any) -> str | None:
@@ -60,7 +64,7 @@ def _without_tfds(flags: Any) -> str | None:
 def without_validation(flags: Any) -> str | None:
     if flags.valid_data or flags.valid_fraction != 0:
         return None
-    return "a run with --valid_fraction=0. Leave one of them out"
+    return f"a run with {arg('valid_fraction')}=0. Leave one of them out"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,7 +123,9 @@ class DataConfig(Section):
         f"{MOST_VALID_TRANSLATIONS:,} rows for seq2seq.",
         at_least=0,
         below=1,
-        idle=lambda flags: flags.valid_data and "a run with --valid_data. Leave one of them out",
+        idle=lambda flags: (
+            flags.valid_data and f"a run with {arg('valid_data')}. Leave one of them out"
+        ),
     )
     text_column: str | None = _rows_option(
         str,
@@ -233,22 +239,24 @@ class DataConfig(Section):
         super().__post_init__()
         for first, second in TWO_FILES:
             if (getattr(self, first) is None) != (getattr(self, second) is None):
-                raise UserError(f"--{first} and --{second} go together. Give both.")
+                raise UserError(f"{arg(first)} and {arg(second)} go together.", "Give both.")
             if self.train_data and getattr(self, first):
                 raise UserError(
-                    f"--train_data and --{first} both name the training data. Give one."
+                    f"{arg('train_data')} and {arg(first)} both name the training data.",
+                    "Give one.",
                 )
         quote = self.quote or '"'
         if quote != "none" and (len(quote) > 1 or quote.isspace() or quote == "\\"):
-            raise UserError(f"--quote={quote} is not valid. Give one mark, or none.")
+            raise UserError(f"{arg('quote')}={quote} is not valid.", "Give one mark, or none.")
         if {quote, "\r", "\n"} & set(self.delimiter or "") or self.delimiter == "\\":
             raise UserError(
-                f"--delimiter={self.delimiter} is not valid. Give one with no line end or quote "
-                "in it, and not a backslash."
+                f"{arg('delimiter')}={self.delimiter} is not valid.",
+                "Give one with no line end or quote in it, and not a backslash.",
             )
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):
             raise UserError(
-                f"--encoding={self.encoding} is not valid. Give a name such as utf-8 or cp1252."
+                f"{arg('encoding')}={self.encoding} is not valid.",
+                "Give a name such as utf-8 or cp1252.",
             ) from None

@@ -5,7 +5,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings.catalog import MODELS
 from tfgcnn.settings.options import Section, as_typed, option
 from tfgcnn.settings.teacher_flags import has_teacher
@@ -21,7 +21,7 @@ _gated_option = functools.partial(_writer_option, models=("gate_cnn",))
 def _without_linear_path(flags: Any) -> str | None:
     if flags.linear_path:
         return None
-    return "a run with no linear path. Add --linear_path, or leave it out"
+    return f"a run with no linear path. Add {arg('linear_path', True)}, or leave it out"
 
 
 def _without_sparse_form(flags: Any) -> str | None:
@@ -33,13 +33,13 @@ def _without_sparse_form(flags: Any) -> str | None:
 def _without_vectors(flags: Any) -> str | None:
     if flags.embeddings or has_teacher(flags):
         return None
-    return "a run without --embeddings. Give that, or leave it out"
+    return f"a run without {arg('embeddings')}. Give that, or leave it out"
 
 
 def with_frozen_vectors(flags: Any) -> str | None:
     if flags.tune_embeddings or _without_vectors(flags):
         return None
-    return "frozen vectors. Leave it or --notune_embeddings out"
+    return f"frozen vectors. Leave it or {arg('tune_embeddings', False)} out"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,7 +140,9 @@ class ModelConfig(Section):
         False,
         "Drop the labels of the --init_from run that the training data lacks.",
         if_missing=True,
-        idle=lambda flags: None if flags.init_from else "a run without --init_from. Leave it out",
+        idle=lambda flags: (
+            None if flags.init_from else f"a run without {arg('init_from')}. Leave it out"
+        ),
     )
     filter_sizes: tuple[int, ...] = option(
         tuple,
@@ -229,9 +231,12 @@ class ModelConfig(Section):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.embeddings and self.init_from:
-            raise UserError("--embeddings and --init_from both bring word vectors. Give one.")
+            raise UserError(
+                f"{arg('embeddings')} and {arg('init_from')} both bring word vectors.", "Give one."
+            )
         cutoffs = self.adaptive_cutoffs
         if list(cutoffs) != sorted(set(cutoffs)):
             raise UserError(
-                f"--adaptive_cutoffs={as_typed(cutoffs)} is not valid. Give rising numbers."
+                f"{arg('adaptive_cutoffs')}={as_typed(cutoffs)} is not valid.",
+                "Give rising numbers.",
             )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 
 _LARGEST_INT = 2**31 - 1
 _LARGEST_FLOAT = 3e38
@@ -88,7 +88,9 @@ class Option:
         try:
             return self._convert(value)
         except (TypeError, ValueError, OverflowError):
-            raise UserError(f"--{name}={value} is not valid. Give {self.expects()}.") from None
+            raise UserError(
+                f"{arg(name)}={value} is not valid.", f"Give {self.expects()}."
+            ) from None
 
     def expects(self) -> str:
         if self.choices:

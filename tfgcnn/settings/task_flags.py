@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from tfgcnn.base.errors import arg
 from tfgcnn.settings.catalog import TARGETS, TASKS
 from tfgcnn.settings.data_flags import without_validation
 from tfgcnn.settings.options import Section, option, recorded
@@ -23,8 +24,14 @@ _MAX_NEW_TOKENS = "Stop an output after this many tokens."
 _AS_TRAINED = "Default: the run's own."
 _CHOOSE_THRESHOLDS = ("train", "evaluate", "export")
 _WITH_LABELS = ("label", "soft", "multi_label")
-WITH_THRESHOLD = "--threshold, whose value it chooses. Leave one out"
-WITHOUT_PRECISION = "a command without --target_precision. Add that, or leave it out"
+
+
+def with_threshold() -> str:
+    return f"{arg('threshold')}, whose value it chooses. Leave one out"
+
+
+def without_precision() -> str:
+    return f"a command without {arg('target_precision')}. Add that, or leave it out"
 
 
 def _cannot_reject(flags: Any) -> str | None:
@@ -111,7 +118,7 @@ class TargetConfig(Section):
         commands=_CHOOSE_THRESHOLDS,
         tasks=("classify",),
         target_types=_WITH_LABELS,
-        idle=lambda flags: WITH_THRESHOLD if flags.threshold else without_validation(flags),
+        idle=lambda flags: with_threshold() if flags.threshold else without_validation(flags),
         estimator=False,
     )
     per_label: bool = option(
@@ -122,7 +129,7 @@ class TargetConfig(Section):
         commands=_CHOOSE_THRESHOLDS,
         tasks=("classify",),
         target_types=_WITH_LABELS,
-        idle=lambda flags: flags.per_label and not flags.target_precision and WITHOUT_PRECISION,
+        idle=lambda flags: flags.per_label and not flags.target_precision and without_precision(),
         estimator=False,
     )
     reject_label: str | None = option(
@@ -167,7 +174,7 @@ class TargetConfig(Section):
 def _without_subwords(flags: Any) -> str | None:
     if flags.tokens == "subword" or not flags.copy_rate:
         return None
-    return f"--tokens={flags.tokens}. Leave it out, or use --tokens=subword"
+    return f"{arg('tokens')}={flags.tokens}. Leave it out, or use {arg('tokens')}=subword"
 
 
 @dataclasses.dataclass(frozen=True)

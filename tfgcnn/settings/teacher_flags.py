@@ -5,6 +5,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from tfgcnn.base.errors import arg
 from tfgcnn.settings.options import Section, option
 
 ENGLISH_TEACHER = "hf:sentence-transformers/all-MiniLM-L6-v2"
@@ -27,9 +28,12 @@ def _with_other_job(flags: Any) -> str | None:
     if not has_teacher(flags):
         return None
     if flags.pair_column:
-        return "pairs: a teacher labels single texts. Leave it or --pair_column out"
+        return f"pairs: a teacher labels single texts. Leave it or {arg('pair_column')} out"
     if flags.init_from:
-        return "a run with --init_from: a student starts from its teacher's vectors. Leave one out"
+        return (
+            f"a run with {arg('init_from')}: a student starts from its teacher's vectors. Leave "
+            "one out"
+        )
     return None
 
 
@@ -39,15 +43,18 @@ def _has_labelled_rows(flags: Any) -> bool:
 
 def _without_labels(flags: Any) -> str | None:
     if not (_has_labelled_rows(flags) or flags.label_names):
-        return "a run with no labels. Give --train_data or --label_names too"
+        return f"a run with no labels. Give {arg('train_data')} or {arg('label_names')} too"
     return _with_other_job(flags)
 
 
 def _without_texts(flags: Any) -> str | None:
     if not (_has_labelled_rows(flags) or flags.unlabelled_data):
-        return "a run with no texts. Give --unlabelled_data or --train_data too"
+        return f"a run with no texts. Give {arg('unlabelled_data')} or {arg('train_data')} too"
     if flags.folds and not _has_labelled_rows(flags):
-        return "--folds with no labelled rows. Give --train_data, or leave --folds out"
+        return (
+            f"{arg('folds')} with no labelled rows. Give {arg('train_data')}, or leave "
+            f"{arg('folds')} out"
+        )
     return _with_other_job(flags)
 
 
@@ -55,7 +62,7 @@ def _without_rows_to_tune_on(flags: Any) -> str | None:
     if not has_teacher(flags):
         return "a run without a teacher. Leave it out"
     if flags.tune_teacher and flags.label_names and not _has_labelled_rows(flags):
-        return "a run with no labelled rows. Give --train_data, or leave it out"
+        return f"a run with no labelled rows. Give {arg('train_data')}, or leave it out"
     return _with_other_job(flags)
 
 

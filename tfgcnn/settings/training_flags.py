@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings.catalog import TARGETS, TASKS, Target, Task
 from tfgcnn.settings.data_flags import without_validation
 from tfgcnn.settings.model_flags import with_frozen_vectors
@@ -20,30 +20,34 @@ _adjustable = functools.partial(option, on_resume="adjustable")
 def _without_momentum(flags: Any) -> str | None:
     if flags.optimizer in ("sgd", "nesterov"):
         return None
-    return f"--optimizer={flags.optimizer}. Leave it out, or use sgd or nesterov"
+    return f"{arg('optimizer')}={flags.optimizer}. Leave it out, or use sgd or nesterov"
 
 
 def _with_tied_table(flags: Any) -> str | None:
     if flags.task == "lm" and flags.tie_embeddings:
-        return "a tied table, which is updated whole. Add --notie_embeddings"
+        return f"a tied table, which is updated whole. Add {arg('tie_embeddings', False)}"
     return None
 
 
 def _without_cut_rows(flags: Any) -> str | None:
     if flags.valid_data:
-        return "a run with --valid_data, which is never trained on. Leave it out"
+        return f"a run with {arg('valid_data')}, which is never trained on. Leave it out"
     return without_validation(flags)
 
 
 def _without_refit(flags: Any) -> str | None:
     if not flags.refit_from_scratch:
         return None
-    return _without_cut_rows(flags) if flags.refit else "a run with --norefit. Leave one out"
+    return (
+        _without_cut_rows(flags)
+        if flags.refit
+        else f"a run with {arg('refit', False)}. Leave one out"
+    )
 
 
 def _cannot_tune(flags: Any) -> str | None:
     if (flags.workers or 1) > 1:
-        return "a run with --workers. Tune without them first"
+        return f"a run with {arg('workers')}. Tune without them first"
     return without_validation(flags)
 
 
@@ -287,9 +291,9 @@ class DeviceConfig(Section):
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.workers or 1) > 1 and ((self.replicas or 1) > 1 or self.device == "gpu"):
-            other = "--device=gpu" if self.device == "gpu" else "--replicas"
+            other = f"{arg('device')}=gpu" if self.device == "gpu" else f"{arg('replicas')}"
             raise UserError(
-                f"--workers has one CPU replica in each worker. Leave it or {other} out."
+                f"{arg('workers')} has one CPU replica in each worker.", f"Leave it or {other} out."
             )
 
 

@@ -49,8 +49,8 @@ def cached(encode: Encode, path: Path, dtype: str) -> Encode:
             parts = [lookup(texts[n : n + CHUNK]) for n in range(0, len(texts), CHUNK)]
         except (OSError, sqlite3.Error) as error:
             raise UserError(
-                f"Cannot use the cache {path}: {error}. Delete that file, or set TFGCNN_CACHE to "
-                "a folder that is writable and has room."
+                f"Cannot use the cache {path}: {error}.",
+                "Delete that file, or set TFGCNN_CACHE to a folder that is writable and has room.",
             ) from None
         return np.concatenate(parts, dtype=np.float32)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.installing import install_command_with_torch
 from tfgcnn.base.log import logger, shows_bars
@@ -36,8 +36,8 @@ _ENGLISH_SHARE = 0.85
 def require_extra() -> None:
     if missing := [name for name in LIBRARIES if importlib.util.find_spec(name) is None]:
         raise UserError(
-            f"A teacher needs {missing[0]}, which is not installed. "
-            f"Install it with: {install_command_with_torch(*REQUIREMENTS)}"
+            f"A teacher needs {missing[0]}, which is not installed.",
+            f"Install it with: {install_command_with_torch(*REQUIREMENTS)}",
         )
 
 
@@ -62,12 +62,14 @@ def folder_of(teacher: str) -> Path:
     folder = _downloaded(teacher) if teacher.startswith(HUB_PREFIX) else Path(teacher)
     if not folder.is_dir():
         raise UserError(
-            f"{teacher} is not a folder. Give --teacher a model's folder, or hf:NAME for a model "
-            "on the Hugging Face hub."
+            f"{teacher} is not a folder.",
+            f"Give {arg('teacher')} a model's folder, or hf:NAME for a model on the Hugging Face "
+            "hub.",
         )
     if not _has_weights(folder):
         raise UserError(
-            f"{teacher} has no model.safetensors. Give --teacher a model saved in that format."
+            f"{teacher} has no model.safetensors.",
+            f"Give {arg('teacher')} a model saved in that format.",
         )
     return folder.absolute()
 

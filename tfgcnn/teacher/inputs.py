@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.labels.descriptions import in_words
 from tfgcnn.data.scanning import ScannedData, group_key, text_key
@@ -24,7 +24,8 @@ def all_labels(train: ScannedData, names: ScannedData | None) -> list[str]:
     if len(labels) > MOST_LABELS:
         raise UserError(
             f"{train.name}: there are {len(labels):,} labels, and a teacher takes at most "
-            f"{MOST_LABELS:,}. Merge some, or train without a teacher."
+            f"{MOST_LABELS:,}.",
+            "Merge some, or train without a teacher.",
         )
     if names and (new := [x for x in labels if train is names or x not in train.label_counts]):
         logger.info(f"{names.name}: {listed(list(map(repr, new)))} will be learned by name alone.")
@@ -84,8 +85,8 @@ def fresh_texts(pool: ScannedData, known: Mapping[int, str]) -> Iterator[str]:
             yield row.text
     if sum(map(len, found.values())) == pool.size:
         raise UserError(
-            f"Every text of {pool.name} is also in the {' or '.join(found)} data. Give "
-            "--unlabelled_data other texts, or leave it out."
+            f"Every text of {pool.name} is also in the {' or '.join(found)} data.",
+            f"Give {arg('unlabelled_data')} other texts, or leave it out.",
         )
     for split, numbers in found.items():
         why = "have real labels there" if split == "training" else "would flatter the results"

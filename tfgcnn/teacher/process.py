@@ -16,7 +16,7 @@ from typing import Any
 from tqdm import tqdm
 
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg, called_from, current_caller
 from tfgcnn.base.liveness import on_progress, report_progress
 from tfgcnn.base.log import logger
 from tfgcnn.teacher import stopping
@@ -47,14 +47,14 @@ def run(job: ModelJob) -> dict[str, Any]:
     with process:
         try:
             with contextlib.suppress(BrokenPipeError):  # It has ended, and its status says why.
-                pickle.dump((job, logger.getEffectiveLevel()), process.stdin)
+                pickle.dump((job, logger.getEffectiveLevel(), current_caller()), process.stdin)
                 process.stdin.flush()
             for kind, content in map(json.loads, process.stdout):
                 report_progress()
                 if kind == "note":
                     logger.log(*content)
                 elif kind == "error":
-                    raise UserError(content)
+                    raise UserError(*content)
                 elif kind == "result":
                     return content
             status = process.wait()
@@ -63,7 +63,8 @@ def run(job: ModelJob) -> dict[str, Any]:
     if status < 0:
         raise UserError(
             f"The teacher's process was killed by {signal.Signals(-status).name}, perhaps for "
-            "lack of memory. Free some, or give --teacher a smaller model."
+            "lack of memory.",
+            f"Free some, or give {arg('teacher')} a smaller model.",
         )
     raise RuntimeError(f"The teacher's process ended with status {status}; see its output above.")
 
@@ -84,7 +85,7 @@ def _end(process: subprocess.Popen) -> None:
 def work() -> None:
     """Takes its job from standard input, and writes a JSON message a line to standard output."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The parent may have been ignoring it.
-    job, level = pickle.load(sys.stdin.buffer)
+    job, level, caller = pickle.load(sys.stdin.buffer)
     channel, last_sent = os.fdopen(os.dup(1), "w"), 0.0
     os.dup2(2, 1)  # What a library prints must not be taken for a message.
 
@@ -107,10 +108,13 @@ def work() -> None:
         do = pkgutil.resolve_name(job.work)
         importlib.import_module("tfgcnn.teacher.transformer")  # It brings SciPy and PyTorch.
         stopping.end_with_the_parent()
-        send("result", do(job))
+        with called_from(caller):
+            send("result", do(job))
     except UserError as error:
-        send("error", error.for_command_line)
+        send("error", [error.problem, error.advice])
     except (MemoryError, RuntimeError) as error:  # PyTorch raises the second.
         if not (isinstance(error, MemoryError) or "memory" in str(error)):
             raise
-        send("error", "The teacher ran out of memory. Use --device=cpu, or a smaller --teacher.")
+        with called_from(caller):
+            advice = f"Use {arg('device')}=cpu, or a smaller {arg('teacher')}."
+        send("error", ["The teacher ran out of memory.", advice])

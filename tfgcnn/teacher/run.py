@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, logger
 from tfgcnn.data.loading import NAMES, PATH_FLAGS, POOL, describe, with_absolute_paths
 from tfgcnn.data.scanning import ScannedData, text_key
@@ -31,7 +31,9 @@ def is_complete(
     flags, name = config.flat(), str(config.teacher.teacher)
     for flag in PATH_FLAGS:
         if flags[flag] and Path(flags[flag]).resolve().is_relative_to(folder.path.resolve()):
-            raise UserError(f"The teacher may rewrite {flags[flag]}. Give --{flag} a copy of it.")
+            raise UserError(
+                f"The teacher may rewrite {flags[flag]}.", f"Give {arg(flag)} a copy of it."
+            )
     if not earlier and folder.inputs.is_file() and not _began_alike(folder, config, splits):
         logger.info("The data, the flags or the model have changed, so the teacher starts again.")
         folder.clear()
@@ -41,8 +43,8 @@ def is_complete(
     moved = earlier and name != earlier.teacher.teacher
     if moved and digest_of(hub.folder_of(name)) != facts["digest"]:
         raise UserError(
-            f"Cannot resume with --teacher={name}: it is not the run's teacher. Give that, or "
-            "drop --resume and train in a new --run_dir."
+            f"Cannot resume with {arg('teacher')}={name}: it is not the run's teacher.",
+            f"Give that, or drop {arg('resume', True)} and train in a new {arg('run_dir')}.",
         )
     return folder.targets.is_file() or not facts["unlabelled_rows"]
 
@@ -116,9 +118,11 @@ def _write_texts(
     else:
         copies = augmented(rows["train"].texts, config.training.seed)
         starts = folder.write_texts(text for text in copies if text_key(text) not in known)
-        kind = ", altered from the training texts. --unlabelled_data gives it real ones"
+        kind = f", altered from the training texts. {arg('unlabelled_data')} gives it real ones"
     if not len(starts):
-        raise UserError("The training texts are all held out too. Give --unlabelled_data others.")
+        raise UserError(
+            "The training texts are all held out too.", f"Give {arg('unlabelled_data')} others."
+        )
     logger.info(f"The teacher will label {counted(len(starts), 'text')}{kind}.")
     return starts
 

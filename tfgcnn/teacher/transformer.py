@@ -14,7 +14,7 @@ import transformers
 from sklearn.preprocessing import normalize
 
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels.names import key_among
 from tfgcnn.teacher.fine_tuning import fine_tune
@@ -140,10 +140,11 @@ def _explained(job: ModelJob) -> Iterator[None]:
     except Exception as error:  # The libraries raise many kinds for a model that they cannot read.
         if "trust_remote_code" in str(error):
             raise UserError(
-                f"{job.name} needs code of its own, which is never run. Give another --teacher."
+                f"{job.name} needs code of its own, which is never run.",
+                f"Give another {arg('teacher')}.",
             ) from None
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise UserError(
-            f"Cannot open {job.name}: {reason}. Copy or download it again, or give --teacher "
-            "another model of text."
+            f"Cannot open {job.name}: {reason}.",
+            f"Copy or download it again, or give {arg('teacher')} another model of text.",
         ) from None

@@ -4,6 +4,7 @@ import collections
 import shlex
 from collections.abc import Mapping, Sequence
 
+from tfgcnn.base.errors import arg
 from tfgcnn.data.columns.profile import Profile, can_be_label, folded, is_id, usual_names
 from tfgcnn.data.formats.table import Nested, ReadOptions
 
@@ -41,10 +42,12 @@ def best_guess(
     if flags == (settled or {}):
         return ""
     roles = [role for role in options.roles if role in flags]
-    guess = " ".join(f"--{role}_column={shlex.quote(flags[role])}" for role in roles)
+    guess = " ".join(f"{arg(role + '_column')}={shlex.quote(flags[role])}" for role in roles)
     is_open = texts and "text" not in (settled or {}) and options.roles == ("text", "label")
     if is_open and texts[0] not in flags.values():
-        guess += f" (and --pair_column={shlex.quote(texts[0])} if each row is a pair of texts)"
+        guess += (
+            f" (and {arg('pair_column')}={shlex.quote(texts[0])} if each row is a pair of texts)"
+        )
     return guess
 
 

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed
 from tfgcnn.data.columns.best_guess import best_guess
 from tfgcnn.data.columns.label_columns import (
@@ -55,19 +55,20 @@ class Columns:
         label = self._chosen.get("label", [])
         if len(label) > 1 and not is_by_label(options):
             raise self._fault(
-                "--label_column names several columns, as only --target=multi_label and soft may",
+                f"{arg('label_column')} names several columns, as only "
+                f"{arg('target')}=multi_label and soft may",
                 "label",
             )
         if len(self._chosen.get("weight", ())) > 1:
-            raise self._fault("--weight_column names several columns", "weight")
+            raise self._fault(f"{arg('weight_column')} names several columns", "weight")
         for one, other in itertools.combinations(roles, 2):
             both = set(self._chosen[one]) & set(self._chosen[other])
             # The pairs that share a text, such as a question, may be a group.
             if both and not (other == "group" and one in ("text", "pair")):
                 raise UserError(
                     f"{table.name}: column {table.header[min(both)]!r} would be both the "
-                    f"{self._noun(one)} and the {self._noun(other)}. "
-                    f"Name two columns with --{one}_column and --{other}_column."
+                    f"{self._noun(one)} and the {self._noun(other)}.",
+                    f"Name two columns with {arg(one + '_column')} and {arg(other + '_column')}.",
                 )
         self.flags = {role: self._flag(self._chosen[role]) for role in roles}
         marked = marked_columns(table, label) if options.target_type == "multi_label" else []
@@ -132,13 +133,19 @@ class Columns:
                 several = (role, self._options.target_type) == ("label", "label")
                 raise UserError(
                     f"{self._table.name}, row {number}: the {self._noun(role)} is {part:.60}, not "
-                    f"a single value. Change it, or choose another column with --{role}_column."
-                    + (" For several labels a text, use --target=multi_label." if several else "")
+                    "a single value.",
+                    f"Change it, or choose another column with {arg(role + '_column')}."
+                    + (
+                        f" For several labels a text, use {arg('target')}=multi_label."
+                        if several
+                        else ""
+                    ),
                 )
             if len(part) > limits.FIELD_CHARACTERS:
                 raise UserError(
                     f"{self._table.name}, row {number}: the {self._noun(role)} has over "
-                    f"{limits.FIELD_CHARACTERS:,} characters. Cut or split it."
+                    f"{limits.FIELD_CHARACTERS:,} characters.",
+                    "Cut or split it.",
                 )
         return parts[0] if len(parts) == 1 else " ".join(filter(str.strip, parts))
 
@@ -289,8 +296,8 @@ class Columns:
             shown = [f"{n} ({cell!r:.30})" for n, cell in enumerate(table.sample[0], 1)]
         if role == "pair" and len(table.header) == 1:
             return UserError(
-                f"{table.name} has one text in each row, but pairs are needed. Put a tab between "
-                "a pair's texts, or give a table with a column for each."
+                f"{table.name} has one text in each row, but pairs are needed.",
+                "Put a tab between a pair's texts, or give a table with a column for each.",
             )
         several = role == "label" and is_by_label(self._options)
         settled = {other: self._flag(x) for other, x in self._chosen.items() if other != role}
@@ -298,10 +305,11 @@ class Columns:
             table.header, table.sample, self._options, settled
         )
         return UserError(
-            f"{table.name}: {problem}. Its columns are {listed(shown, 30)}. "
-            f"Give --{role}_column a name, or a position from 1"
+            f"{table.name}: {problem}.",
+            f"Its columns are {listed(shown, 30)}. Give {arg(role + '_column')} a name, or a "
+            "position from 1"
             + ("; or a,b,c for a column a label." if several else ".")
-            + (f" Try {guess}" if guess else "")
+            + (f" Try {guess}" if guess else ""),
         )
 
 
@@ -337,8 +345,8 @@ def find_columns(header: Sequence[str], source: str, wanted: str) -> list[int] |
         for found in places["as written", name], places["folded", folded(name)]:
             if len(found) > 1 and name.strip():
                 raise UserError(
-                    f"{source} has {len(found)} columns named {name!r}. "
-                    "Rename all but one, or give the column's position."
+                    f"{source} has {len(found)} columns named {name!r}.",
+                    "Rename all but one, or give the column's position.",
                 )
             if found and name.strip():
                 return found[0]

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, listed
 from tfgcnn.data.columns.best_guess import best_guess
 from tfgcnn.data.columns.profile import NAMES, NUMBER, Profile, folded, is_id, usual_names, words_in
@@ -73,7 +73,9 @@ def named_layout(sample: Sequence[Cells], options: ReadOptions) -> TableLayout |
 def find_layout(name: str, sample: Sequence[Cells], options: ReadOptions) -> TableLayout:
     rows = [row for row in sample if not is_blank(row[1])]
     if not rows:
-        raise UserError(f"{name} is empty. It needs a header, such as text,label, and some rows.")
+        raise UserError(
+            f"{name} is empty.", "It needs a header, such as text,label, and some rows."
+        )
     if layout := named_layout(sample, options):
         return _with_row_names(layout, rows)
     width, filled = usual_width(sample), [_filled(cells) for _, cells in rows]
@@ -96,13 +98,13 @@ def find_layout(name: str, sample: Sequence[Cells], options: ReadOptions) -> Tab
     if options.typed:
         advice = "If it is one, give the column flags names from it."
         return layout._replace(note=f"Row {number} is read as data: {shown}. {advice}")
-    flags = " and ".join(f"--{role}_column" for role in options.roles)
+    flags = " and ".join(f"{arg(role + '_column')}" for role in options.roles)
     under = [row for _, row in rows[1:]]
     by_name, by_place = (best_guess(names, under, options) for names in (cells, layout.header))
     raise UserError(
-        f"{name}, row {number}: it is not clear if this is a header: {shown}. "
+        f"{name}, row {number}: it is not clear if this is a header: {shown}.",
         f"If it is, use its names in {flags}. If not, use positions from 1."
-        + (f" Try {by_name} for the first, or {by_place} for the second" if by_name else "")
+        + (f" Try {by_name} for the first, or {by_place} for the second" if by_name else ""),
     )
 
 

@@ -32,7 +32,8 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
                 if len(values) != len(header) or line[0] == "{" or _VALUE.sub("", whole):
                     raise UserError(
                         f"{text.name}, row {number}: not an ARFF row of "
-                        f"{counted(len(header), 'value')}. Check its quotes, or save it as CSV."
+                        f"{counted(len(header), 'value')}.",
+                        "Check its quotes, or save it as CSV.",
                     )
                 yield number, [_unquoted(value.strip()) for value in values]
 

@@ -63,5 +63,5 @@ def _opened(path: str) -> Iterator[tuple[Any, Iterator[Any]]]:
             raise too_large(path) from None
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise UserError(
-                f"{path} is a cut-off or damaged Arrow file ({error!s:.100}). Write it again."
+                f"{path} is a cut-off or damaged Arrow file ({error!s:.100}).", "Write it again."
             ) from None

@@ -28,7 +28,8 @@ def batch_table(
             except IndexError as error:
                 raise UserError(
                     f"{path}, row {number}: column {name!r} has the class {error}, but the file "
-                    "has no name for it. Correct that row, or the ClassLabel's names."
+                    "has no name for it.",
+                    "Correct that row, or the ClassLabel's names.",
                 ) from None
 
     def rows() -> Iterator[Cells]:

@@ -5,7 +5,7 @@ import functools
 import re
 import shlex
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import logger
 from tfgcnn.data.columns.header import find_layout, grid_table, named_layout, usual_width
 from tfgcnn.data.columns.profile import Profile
@@ -64,9 +64,11 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
     dialect = (with_escapes if head.is_given else settle_quotes)(text, head.dialect, layout)
     notes = ["Its quotes are read as text."] if dialect.quotes == "text" and text.is_file else []
     if options.delimiter not in (None, dialect.separator):
-        notes.append(f"It is split at {dialect.separator!r}, since --delimiter does not fit it.")
+        notes.append(
+            f"It is split at {dialect.separator!r}, since {arg('delimiter')} does not fit it."
+        )
     if dialect.quote == '"' and _enclosed(text, dialect.separator, "'") * 2 > len(text.head) > 3:
-        notes.append("""If single quotes enclose its fields, add --quote="'".""")
+        notes.append(f"""If single quotes enclose its fields, add {arg("quote")}="'".""")
     return grid_table(
         text.name,
         ("tsv" if dialect.separator == "\t" else "csv", text.encoding),
@@ -89,8 +91,8 @@ def _refuse_if_a_flag_would_help(text: TextInput, head: _Head | None, options: R
         uneven = [n for n, cells in plain.rows if cells and len(cells) != quoted.width]
         if uneven and quoted.share == 1:
             raise UserError(
-                f"{text.name}, row {uneven[0]}: a field seems to be in single quotes. "
-                'Add --quote="\'"'
+                f"{text.name}, row {uneven[0]}: a field seems to be in single quotes.",
+                f'Add {arg("quote")}="\'"',
             )
     layout = head and named_layout(head.rows, options)
     if "label" not in options.roles or options.delimiter or (layout and len(layout.header) > 1):
@@ -98,7 +100,8 @@ def _refuse_if_a_flag_would_help(text: TextInput, head: _Head | None, options: R
     if flag := suggestions.label_prefix(lines) or suggestions.delimiter(lines):
         raise UserError(
             f"{text.name} has no column of labels: its lines, such as {lines[0]!r:.80}, do not "
-            f"split evenly at commas, semicolons, tabs or pipes. Try {flag}"
+            "split evenly at commas, semicolons, tabs or pipes.",
+            f"Try {flag}",
         )
 
 
@@ -176,8 +179,9 @@ def _one_of(text: TextInput, even: list[_Head], by_suffix: str | None, target_ty
         marks = [head.dialect.separator for head in even]
         raise UserError(
             f"{text.name}: it is not clear if its columns are split by "
-            f"{' or by '.join(SEPARATORS.get(mark, mark) for mark in marks)}. Give "
-            + " or ".join(f"--delimiter={shlex.quote(repr(mark)[1:-1])}" for mark in marks)
+            f"{' or by '.join(SEPARATORS.get(mark, mark) for mark in marks)}.",
+            "Give "
+            + " or ".join(f"{arg('delimiter')}={shlex.quote(repr(mark)[1:-1])}" for mark in marks),
         )
     return even[0]
 

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted
 from tfgcnn.data.columns.header import TableLayout
 from tfgcnn.data.formats.table import Cells, is_blank
@@ -93,7 +93,7 @@ def _advice(error: csv.Error) -> str:
     return (
         f"a quote is not closed where its field ends ({error}). "
         'Put quotes round the whole field, and write a quote inside it as "". '
-        "If quotes are only text, add --quote=none."
+        f"If quotes are only text, add {arg('quote')}=none."
     )
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed
 from tfgcnn.data.columns.choosing import Columns, find_columns
 from tfgcnn.data.columns.header import find_layout, grid_table, named_layout
@@ -26,8 +26,9 @@ def read(source: TextInput, options: ReadOptions) -> Table:
         if len(titles) != 1:
             raise UserError(
                 f"{path}: it is not clear which sheet has the data: "
-                f"{listed([repr(title) for title in titles or samples])}. Save that sheet as a "
-                "file of its own, or name its columns with --text_column and --label_column."
+                f"{listed([repr(title) for title in titles or samples])}.",
+                "Save that sheet as a file of its own, or name its columns with "
+                f"{arg('text_column')} and {arg('label_column')}.",
             )
     sample = samples[titles[0]] if titles else []
     notes = [f"Read the sheet {titles[0]!r} alone."] if len(samples) > 1 else []

@@ -94,14 +94,14 @@ def _calamine(path: str, content: bytes, packed: int) -> dict[str, list[tuple[in
         raise _damaged(path, reason)
     if done.returncode:
         last_line = reason.rpartition("\n")[2] or "its reader was killed"
-        raise UserError(f"Cannot read {path}: {last_line}. Save it as CSV.")
+        raise UserError(f"Cannot read {path}: {last_line}.", "Save it as CSV.")
     return pickle.loads(done.stdout)
 
 
 def _damaged(path: str, reason: str) -> UserError:
     return UserError(
-        f"{path} is a cut-off or damaged Excel file ({reason:.100}). "
-        "Save it again, with no password."
+        f"{path} is a cut-off or damaged Excel file ({reason:.100}).",
+        "Save it again, with no password.",
     )
 
 

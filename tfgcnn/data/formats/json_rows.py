@@ -205,4 +205,4 @@ def _not_json(name: str, number: int, error: object) -> UserError:
     if isinstance(error, json.JSONDecodeError):
         rest = error.doc[error.pos : error.pos + 20].strip()
         error = f"{error.msg.removesuffix(' at')} at {repr(rest) if rest else 'its end'}"
-    return UserError(f"{name}, row {number}: not valid JSON ({error}). {_SHAPE}")
+    return UserError(f"{name}, row {number}: not valid JSON ({error}).", f"{_SHAPE}")

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed
 from tfgcnn.data.columns.profile import Profile, folded, usual_names, words_in
 from tfgcnn.data.formats.exports.chat import is_conversation
@@ -71,7 +71,7 @@ def rows_key(value: Any, name: str, options: ReadOptions) -> str:
             value, options.rows_key
         ):
             return options.rows_key
-        problem = f"it has no rows at --rows_key={options.rows_key}"
+        problem = f"it has no rows at {arg('rows_key')}={options.rows_key}"
     elif remembered and "train" not in remembered and rows_under(value, remembered):
         return remembered  # But the training rows would be no test.
     elif (inner := examples_in(value, options)) and lists.keys() <= {inner}:
@@ -87,13 +87,17 @@ def rows_key(value: Any, name: str, options: ReadOptions) -> str:
             return (with_texts or list(lists))[0]
         problem = "it is not clear which list has the rows"
     if not lists:
-        raise UserError(f"{name}: {problem}. Leave that out.")
+        raise UserError(f"{name}: {problem}.", "Leave that out.")
     paths = sorted(lists, key=lambda path: -len(lists[path]))
     shown = listed([f"{path} ({len(lists[path]):,})" for path in paths])
     likely = [path for path in paths if has_text(lists[path][0], options)]
     likely = likely or [path for path in paths if _has_sentence(lists[path][0])]
-    fix = f"Try --rows_key={shlex.quote(likely[0])}" if likely else "Name one with --rows_key."
-    raise UserError(f"{name}: {problem}. It has {shown}. {fix}")
+    fix = (
+        f"Try {arg('rows_key')}={shlex.quote(likely[0])}"
+        if likely
+        else f"Name one with {arg('rows_key')}."
+    )
+    raise UserError(f"{name}: {problem}.", f"It has {shown}. {fix}")
 
 
 def rows_at(value: Any, key: str, name: str, options: ReadOptions) -> list[Any]:
@@ -103,7 +107,7 @@ def rows_at(value: Any, key: str, name: str, options: ReadOptions) -> list[Any]:
         return _own_rows(rows, name, options)
     if not isinstance(rows, list):
         if not (rows := rows_under(value, key)):
-            raise UserError(f"{name}: one of its JSON values has no rows at {key!r}. Remove it.")
+            raise UserError(f"{name}: one of its JSON values has no rows at {key!r}.", "Remove it.")
         return with_outer_fields(value, key, rows, options)
     beside = parts[key.rpartition(".")[0]]
     for columns in map(beside.get, _COLUMN_LISTS) if isinstance(beside, dict) else ():
@@ -129,7 +133,7 @@ def _own_rows(value: dict[str, Any], name: str, options: ReadOptions) -> list[An
     if _is_by_column(value, options):
         rows: dict[Any, dict[str, Any]] = {}
         if len({len(cells) for cells in value.values() if isinstance(cells, list)}) > 1:
-            raise UserError(f"{name}: its columns differ in length. Give each a value a row.")
+            raise UserError(f"{name}: its columns differ in length.", "Give each a value a row.")
         for column, cells in value.items():
             if isinstance(cells, dict | list):
                 for index, cell in cells.items() if isinstance(cells, dict) else enumerate(cells):
@@ -142,8 +146,8 @@ def _own_rows(value: dict[str, Any], name: str, options: ReadOptions) -> list[An
     if all(isinstance(part, list) for part in value.values()):
         return [{"text": text, "label": label} for label, texts in value.items() for text in texts]
     raise UserError(
-        f"{name} is one JSON object, not a list of rows. Name the part that has them with "
-        "--rows_key, or save it as JSON Lines."
+        f"{name} is one JSON object, not a list of rows.",
+        f"Name the part that has them with {arg('rows_key')}, or save it as JSON Lines.",
     )
 
 

@@ -8,7 +8,7 @@ import urllib.parse
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.columns.profile import NAMES, Profile, folded
 from tfgcnn.data.formats import plain, rasa, tfds
@@ -69,15 +69,16 @@ def tables_at(path: str, options: ReadOptions) -> list[Table]:
     bare = [table for table in tables if _has_only_texts(table) and next(table.rows(), None)]
     if bare and options.target_type == "sequence":
         raise UserError(
-            f"{path}: {bare[0].name} has only texts. Give tables with source and target columns, "
-            "or two files as --source_file and --target_file."
+            f"{path}: {bare[0].name} has only texts.",
+            f"Give tables with source and target columns, or two files as {arg('source_file')} "
+            f"and {arg('target_file')}.",
         )
     if not bare:
         return [opened(one.name, options) for one in tables if not _has_only_texts(one)] or tables
     if full := [table for table in tables if not _has_only_texts(table)]:
         raise UserError(
-            f"{path}: {full[0].name} is a table with columns, but {bare[0].name} has only texts. "
-            "Give a glob that matches one kind, such as 'FOLDER/*.csv'."
+            f"{path}: {full[0].name} is a table with columns, but {bare[0].name} has only texts.",
+            "Give a glob that matches one kind, such as 'FOLDER/*.csv'.",
         )
     return [
         _with_label(table, label)
@@ -101,8 +102,9 @@ def side_by_side(sides: Sequence[Table], given: Mapping[str, str], kind: str) ->
     if sizes[0] != sizes[1]:
         raise UserError(
             f"{sides[0].name} has {counted(sizes[0], 'line')}, but {sides[1].name} has "
-            f"{sizes[1]:,}. Each line needs its partner: look for a missing or blank line, or a "
-            "line break inside a text."
+            f"{sizes[1]:,}.",
+            "Each line needs its partner: look for a missing or blank line, or a line break "
+            "inside a text.",
         )
 
     def rows() -> Iterator[Cells]:
@@ -138,7 +140,8 @@ def _line_for_line(path: str, names: list[str], options: ReadOptions) -> list[Ta
         if len(found) > 1:
             raise UserError(
                 f"{path}: {name} seems to hold labels, but it is not clear which file has their "
-                f"texts ({listed(found, 3)}). Give a glob or folder with just those two files."
+                f"texts ({listed(found, 3)}).",
+                "Give a glob or folder with just those two files.",
             )
         if len((texts := side(found[0])).header) == 1:
             given = {"text": "text", "label": "label"}
@@ -199,8 +202,8 @@ def _classes(path: str, paths: list[tuple[str, ...]]) -> list[str]:
         re.fullmatch(r"\D*0\d{2,}.*|(part|shard)\W?\d+", c) for c in classes
     ):
         raise UserError(
-            f"{path} has shards of texts with no labels ({listed(classes, 3)}). "
-            "Add a column of labels, or name each file after its class."
+            f"{path} has shards of texts with no labels ({listed(classes, 3)}).",
+            "Add a column of labels, or name each file after its class.",
         )
     return classes
 
@@ -233,7 +236,8 @@ def _folder_a_class(path: str, parts: Mapping[str, tuple[str, ...]], options: Re
                 if len(content := content + block) > limits.FIELD_CHARACTERS:
                     raise UserError(
                         f"{text.name} has over {limits.FIELD_CHARACTERS:,} characters, but each "
-                        "file in a class's folder is one text. Cut or split it."
+                        "file in a class's folder is one text.",
+                        "Cut or split it.",
                     )
             yield number, [text.name, content.rstrip("\r\n"), parts[text.name][0]]
 

@@ -29,8 +29,8 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
                 if number > first and len(cells) != len(layout.header):
                     raise UserError(
                         f"{text.name}, row {number}: {counted(len(cells), 'cell')}, but the "
-                        f"Markdown table has {len(layout.header)}. Write a pipe in a text as \\|, "
-                        "and remove lines that are not rows."
+                        f"Markdown table has {len(layout.header)}.",
+                        "Write a pipe in a text as \\|, and remove lines that are not rows.",
                     )
                 yield number, cells
 

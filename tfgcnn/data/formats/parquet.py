@@ -47,10 +47,11 @@ def _opened(path: str) -> Iterator[tuple[Any, Any]]:
             raise
         except MemoryError:
             raise UserError(
-                f"{path} unpacks to more than fits in memory. Write it with shorter cells or "
-                "smaller pages, or save it as an uncompressed text file."
+                f"{path} unpacks to more than fits in memory.",
+                "Write it with shorter cells or smaller pages, or save it as an uncompressed text "
+                "file.",
             ) from None
         except (pyarrow.ArrowException, OSError, *NOT_IN_PYTHON) as error:
             raise UserError(
-                f"{path} is a cut-off or damaged Parquet file ({error!s:.100}). Write it again."
+                f"{path} is a cut-off or damaged Parquet file ({error!s:.100}).", "Write it again."
             ) from None

@@ -74,8 +74,8 @@ def _stated(chunk: Any, column: Any) -> int:
 def _check_row(path: str, size: int) -> None:
     if size > limits.LINE_CHARACTERS:
         raise UserError(
-            f"{path} has a row that unpacks to over {limits.LINE_CHARACTERS >> 20} MB. "
-            "Cut or split it, or write the file without its largest column."
+            f"{path} has a row that unpacks to over {limits.LINE_CHARACTERS >> 20} MB.",
+            "Cut or split it, or write the file without its largest column.",
         )
 
 

@@ -38,8 +38,8 @@ def read_pairs(text: TextInput, options: ReadOptions) -> Table | None:
             cells = line.rstrip("\r\n").split("\t")
             if len(cells) != 2 and line.strip():
                 raise UserError(
-                    f"{text.name}, row {number}: it has {counted(len(cells) - 1, 'tab')}. "
-                    "Put one between the two texts of a pair."
+                    f"{text.name}, row {number}: it has {counted(len(cells) - 1, 'tab')}.",
+                    "Put one between the two texts of a pair.",
                 )
             yield number, cells if len(cells) == 2 else ["", ""]
 

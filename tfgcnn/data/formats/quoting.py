@@ -8,7 +8,7 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.data.columns.header import TableLayout
 from tfgcnn.data.formats.dialect import Dialect, Misfit
 from tfgcnn.data.input.lines import TextInput
@@ -59,8 +59,8 @@ def settle_quotes(text: TextInput, dialect: Dialect, layout: TableLayout) -> Dia
     if often_plain and as_quoted.joined_at and not (as_quoted.loose or as_quoted.proper > 1):
         raise UserError(
             f"{text.name}, row {as_quoted.joined_at}: it is not clear if a quote here starts a "
-            "text that spans lines, or if each line is a row. Add --quote='\"' for the first, "
-            "or --quote=none for the second."
+            "text that spans lines, or if each line is a row.",
+            f"Add {arg('quote')}='\"' for the first, or {arg('quote')}=none for the second.",
         )
     stray_quotes = as_quoted.loose and (as_quoted.joined_at or (often_plain and looks_plain))
     return plain if stray_quotes else quoted

@@ -61,7 +61,8 @@ def _documents(text: TextInput) -> list[Any]:
         mark = getattr(error, "problem_mark", None)
         raise UserError(
             f"{text.name}{f', line {mark.line + 1}' if mark else ''}: cannot read its YAML "
-            f"({getattr(error, 'problem', error)}). Mend it, or save the examples as CSV."
+            f"({getattr(error, 'problem', error)}).",
+            "Mend it, or save the examples as CSV.",
         ) from None
 
 
@@ -79,7 +80,7 @@ def _examples(item: Any, name: str) -> Iterator[Cells]:
     def scalar(node: Any) -> str:
         if node.id != "scalar":
             line = node.start_mark.line + 1
-            raise UserError(f"{name}, line {line}: a text is needed here. Put quotes round it.")
+            raise UserError(f"{name}, line {line}: a text is needed here.", "Put quotes round it.")
         return str(node.value)
 
     def cells(example: str) -> list[str]:

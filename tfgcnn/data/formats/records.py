@@ -28,7 +28,7 @@ def record_table(
     """
     header, places, first = _columns(name, named_by)
     if not header:
-        raise UserError(f"{name} is empty. It needs a record for each text.")
+        raise UserError(f"{name} is empty.", "It needs a record for each text.")
     by_fold = {folded(key): place for key, place in places.items()}
 
     def cells(fields: dict[str, str]) -> list[str]:
@@ -73,7 +73,9 @@ def _fields(name: str, number: int, record: Any) -> dict[str, str]:
     if isinstance(record, list):
         record = dict(enumerate(record, 1))
     if not isinstance(record, Mapping):
-        raise UserError(f"{name}, row {number}: found {record!r:.60}. Give a record with fields.")
+        raise UserError(
+            f"{name}, row {number}: found {record!r:.60}.", "Give a record with fields."
+        )
     fields: dict[str, str] = {}
 
     def add(prefix: str, mapping: Mapping[Any, Any], depth: int) -> None:
@@ -100,5 +102,5 @@ def _deeper_than(value: Any, levels: int) -> bool:
 
 def too_deep(name: str, number: int) -> UserError:
     return UserError(
-        f"{name}, row {number}: it is nested over {limits.JSON_DEPTH} levels deep. Flatten it."
+        f"{name}, row {number}: it is nested over {limits.JSON_DEPTH} levels deep.", "Flatten it."
     )

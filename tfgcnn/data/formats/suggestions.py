@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 
+from tfgcnn.base.errors import arg
 from tfgcnn.data.columns.profile import Profile
 
 _MARK = re.compile(r"[^\w\s'\"]+|_{2,}")
@@ -19,14 +20,14 @@ def label_prefix(lines: list[str]) -> str | None:
         prefix = re.match(r".*[\W_]", os.path.commonprefix(words)[:40])  # noqa: RUF071
         is_ending = end and prefix and not any(map(str.isalpha, prefix[0]))  # As in "fine .@pos".
         if prefix and not is_ending and 1 < len(set(words)) <= 0.67 * len(words):
-            return f"--label_prefix={shlex.quote(prefix[0])}"
+            return f"{arg('label_prefix')}={shlex.quote(prefix[0])}"
     return None
 
 
 def delimiter(lines: list[str]) -> str | None:
     """A mark that splits each line evenly, and leaves a column of labels; or the first space."""
     if _starts_with_labels(lines):
-        return "--delimiter=space"
+        return f"{arg('delimiter')}=space"
     runs = list(dict.fromkeys(_MARK.findall(lines[0][:10_000])))
     marks = dict.fromkeys([*"".join(runs), *runs, *(run[1:] for run in runs if run[1:])])
     # In "fine .@pos", the full stop ends the sentence.
@@ -35,7 +36,7 @@ def delimiter(lines: list[str]) -> str | None:
             rows = [line.split(mark) for line in lines]
             columns = [Profile(rows, column) for column in range(len(rows[0]))]
             if all(one.keys for one in columns) and any(one.repeats for one in columns):
-                return f"--delimiter={shlex.quote(mark)}"
+                return f"{arg('delimiter')}={shlex.quote(mark)}"
     return None
 
 

@@ -155,7 +155,7 @@ def _numbered(header: Sequence[str]) -> dict[tuple[str, int], int]:
 def check_width(place: str, columns: int) -> None:
     if columns > limits.COLUMNS:
         raise UserError(
-            f"{place}: there are over {limits.COLUMNS:,} columns. Keep only those that you need."
+            f"{place}: there are over {limits.COLUMNS:,} columns.", "Keep only those that you need."
         )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.formats.table import Cells, Table, first_rows
 from tfgcnn.data.formats.tfds_features import Features
@@ -59,13 +59,13 @@ def read(path: str, data_dir: str | None, target_type: str = "none") -> Table:
     builder, split = _prepared(name, data_dir), split or "train"
     features = Features(_library(), builder)
     if not features.columns:
-        raise UserError(f"{path} has no text feature. Name a data set of texts.")
+        raise UserError(f"{path} has no text feature.", "Name a data set of texts.")
     try:
         dataset = features.dataset(split)
     except (AssertionError, KeyError, ValueError):
         raise UserError(
-            f"{path}: it has no rows in a split {split!r}. "
-            f"Give {PREFIX}{name}:SPLIT with one of {listed(list(builder.info.splits))}."
+            f"{path}: it has no rows in a split {split!r}.",
+            f"Give {PREFIX}{name}:SPLIT with one of {listed(list(builder.info.splits))}.",
         ) from None
     unreadable = (f"Cannot read {path}", "Delete its folder, and prepare it again.")
     with _explained(*unreadable):
@@ -95,19 +95,25 @@ def _library() -> Any:
 
 def _prepared(name: str, data_dir: str | None) -> Any:
     tfds = _library()
-    with _explained(f"Cannot open {PREFIX}{name}", "Check its name, its config and --data_dir."):
+    with _explained(
+        f"Cannot open {PREFIX}{name}", f"Check its name, its config and {arg('data_dir')}."
+    ):
         try:
             builder = tfds.builder(name, data_dir=data_dir)
         except tfds.core.registered.DatasetNotFoundError:
             known = tfds.list_builders(with_community_datasets=False)
             close = difflib.get_close_matches(re.split("[/:]", name)[0], known, n=1)
-            advice = f"Did you mean {PREFIX}{close[0]}?" if close else "Check it, and --data_dir."
-            raise UserError(f"tensorflow-datasets has no data set {name!r}. {advice}") from None
+            advice = (
+                f"Did you mean {PREFIX}{close[0]}?"
+                if close
+                else f"Check it, and {arg('data_dir')}."
+            )
+            raise UserError(f"tensorflow-datasets has no data set {name!r}.", advice) from None
     if builder.is_prepared():
         return builder
     import requests
 
-    fix = "Check the network, or prepare it elsewhere and give that folder as --data_dir."
+    fix = f"Check the network, or prepare it elsewhere and give that folder as {arg('data_dir')}."
     with _explained(f"Cannot download {PREFIX}{name}", fix):
         # TFDS sets no time limit on a request, and retries for over three minutes.
         for url in [url for url in builder.url_infos or () if url.startswith("http")][:1]:
@@ -127,4 +133,4 @@ def _explained(problem: str, fix: str) -> Iterator[None]:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:200] or type(error).__name__
-        raise UserError(f"{problem}: {reason.rstrip('.')}. {fix}") from None
+        raise UserError(f"{problem}: {reason.rstrip('.')}.", fix) from None

@@ -75,11 +75,12 @@ def only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo | None:
         and not member.filename.lower().endswith(("/", *_DOCUMENTS))
     ]
     if not members:
-        raise UserError(f"{name} holds no file of data. Check the path.")
+        raise UserError(f"{name} holds no file of data.", "Check the path.")
     if len(members) > 1:
         shown = listed([repr(member.filename) for member in members], 5)
         raise UserError(
-            f"{name} holds several files ({shown}). Unpack it, and give one of them or the folder."
+            f"{name} holds several files ({shown}).",
+            "Unpack it, and give one of them or the folder.",
         )
     return members[0]
 
@@ -96,22 +97,23 @@ def most_unpacked(packed: int) -> int:
 def too_large(name: str) -> UserError:
     return UserError(
         f"{name} unpacks to over {limits.UNPACKED_BYTES >> 20} MB and over "
-        f"{limits.UNPACKED_RATIO} times its size, which real text does not. "
-        "If it is sound, save it as an uncompressed text file."
+        f"{limits.UNPACKED_RATIO} times its size, which real text does not.",
+        "If it is sound, save it as an uncompressed text file.",
     )
 
 
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> Any:
     if member.flag_bits & 1:
-        raise UserError(f"{name} needs a password. Unpack it first.")
+        raise UserError(f"{name} needs a password.", "Unpack it first.")
     if member.compress_type not in _ZIP_METHODS:
-        raise UserError(f"{name} is compressed by an unusual method. Unpack it first.")
+        raise UserError(f"{name} is compressed by an unusual method.", "Unpack it first.")
     return archive.open(member)
 
 
 def _damaged(name: str, kind: str, error: Exception) -> UserError:
     return UserError(
-        f"{name} is a cut-off or damaged {kind} file ({error!s:.100}). Copy or compress it again."
+        f"{name} is a cut-off or damaged {kind} file ({error!s:.100}).",
+        "Copy or compress it again.",
     )
 
 

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",  # It starts with UTF-16's mark.
@@ -116,10 +116,10 @@ def _unsure(name: str, cells: list[bytes], encodings: list[str]) -> UserError:
     differing = (n for n, letters in enumerate(zip(*texts, strict=False)) if len(set(letters)) > 1)
     start = max(next(differing, 0) - _SHOWN_CHARACTERS // 2, 0)
     choices = "".join(
-        f"\n  --encoding={encoding:<14} {text[start : start + _SHOWN_CHARACTERS]!r}"
+        f"\n  {arg('encoding')}={encoding:<14} {text[start : start + _SHOWN_CHARACTERS]!r}"
         for encoding, text in zip(encodings, texts, strict=True)
     )
     return UserError(
-        f"{name}: its encoding is not clear. Add the flag beside the text that looks right, "
-        f"or save the file as UTF-8.{choices}"
+        f"{name}: its encoding is not clear.",
+        f"Add the flag beside the text that looks right, or save the file as UTF-8.{choices}",
     )

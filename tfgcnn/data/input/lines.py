@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, cast
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.data.formats.table import first_few
 from tfgcnn.data.input import limits
 from tfgcnn.data.input.encodings import file_encoding
@@ -87,7 +87,7 @@ class TextInput:
         content = io.StringIO(newline="")
         for block in self.blocks():
             if content.write(block) and content.tell() > most:
-                raise UserError(f"{self.name} has over {most:,} characters. {advice}")
+                raise UserError(f"{self.name} has over {most:,} characters.", advice)
         return content.getvalue()
 
     def blocks(self) -> Iterator[str]:
@@ -103,8 +103,8 @@ class TextInput:
                     raise self._bad_byte(number)
                 if len(line) > most:
                     raise UserError(
-                        f"{self.name}, line {number}: it has over {most:,} characters. "
-                        "Put each text on a line of its own."
+                        f"{self.name}, line {number}: it has over {most:,} characters.",
+                        "Put each text on a line of its own.",
                     )
                 # Files that were joined end to end have a mark at the start of each.
                 if line := line.lstrip(_BOM):
@@ -131,8 +131,8 @@ class TextInput:
 
     def _bad_byte(self, line: int) -> UserError:
         return UserError(
-            f"{self.name}, line {line}: not valid {self.encoding}. "
-            "Pass its encoding with --encoding, or save it as UTF-8."
+            f"{self.name}, line {line}: not valid {self.encoding}.",
+            f"Pass its encoding with {arg('encoding')}, or save it as UTF-8.",
         )
 
 

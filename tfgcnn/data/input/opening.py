@@ -41,11 +41,11 @@ def open_bytes(path: str) -> io.BufferedReader:
     try:
         return Path(path).open("rb")
     except FileNotFoundError:
-        raise UserError(f"{path}: no such file. Check the path.") from None
+        raise UserError(f"{path}: no such file.", "Check the path.") from None
     except IsADirectoryError:
-        raise UserError(f"{path} is a folder. Give the path of a file.") from None
+        raise UserError(f"{path} is a folder.", "Give the path of a file.") from None
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise UserError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
 def is_pipe(path: str) -> bool:
@@ -82,7 +82,7 @@ def first_bytes(path: str) -> bytes:
 
 def _open_file(path: str) -> io.BufferedReader:
     if is_pipe(path):
-        raise UserError(f"{path} is a pipe or device, but is read twice. Save it to a file.")
+        raise UserError(f"{path} is a pipe or device, but is read twice.", "Save it to a file.")
     return open_bytes(path)
 
 
@@ -93,16 +93,19 @@ def unpacked(file: io.BufferedReader, name: str, size: int | None) -> io.Buffere
         start = stream.peek(_START_BYTES)
         for magic, kind in _BINARY.items():
             if start.startswith(magic):
-                raise UserError(f"{name} is {kind}, which a pipe cannot carry. Give a file's path.")
+                raise UserError(
+                    f"{name} is {kind}, which a pipe cannot carry.", "Give a file's path."
+                )
     return stream
 
 
 def check_is_text(file: io.BufferedReader, name: str) -> None:
     start = file.peek(_START_BYTES)[:_START_BYTES]
     if codec_of(start):
-        raise UserError(f"{name} is compressed twice. Unpack it first.")
+        raise UserError(f"{name} is compressed twice.", "Unpack it first.")
     for magic, kind in _NOT_TEXT.items():
         if re.match(magic, start):
             raise UserError(
-                f"{name} is not text: its format is {kind}. Unpack it, or save it as CSV or text."
+                f"{name} is not text: its format is {kind}.",
+                "Unpack it, or save it as CSV or text.",
             )

@@ -33,7 +33,7 @@ def shard_names(path: str) -> list[str]:
     else:
         names = _matches(path)
     if not names:
-        raise UserError(f"{path} holds or matches no file. Check the path.")
+        raise UserError(f"{path} holds or matches no file.", "Check the path.")
     backups = {name for name in names if _BACKUP.fullmatch(Path(name).name)}
     return leave_out(path, names, backups, "backups") if len(backups) < len(names) else names
 

@@ -1,5 +1,6 @@
 """Noticing that a column of labels is meant to be read in another way."""
 
+from tfgcnn.base.errors import arg
 from tfgcnn.base.log import counted, listed
 from tfgcnn.data.columns.numbers import plain_number
 from tfgcnn.data.columns.profile import NUMBER
@@ -21,14 +22,16 @@ def other_target(data: ScannedData) -> str | None:
     several = _joined(labels)
     fractions = [label for label in labels if numeric and plain_number(label) % 1]
     if fractions and len(labels) > _MOST_NUMBERED_CLASSES:
-        problem = f"the labels are numbers, such as {fractions[0]!r:.60}. Add --target=number"
-        problem += ", or --target=multi_label if commas join labels" if several else ""
+        problem = (
+            f"the labels are numbers, such as {fractions[0]!r:.60}. Add {arg('target')}=number"
+        )
+        problem += f", or {arg('target')}=multi_label if commas join labels" if several else ""
     elif several and not numeric:
         problem = f"rows seem to have several labels, such as {several!r:.60}. "
-        problem += "Add --target=multi_label"
+        problem += f"Add {arg('target')}=multi_label"
     else:
         return None
-    return f"{data.name}: {problem}; or --target=label for {len(labels):,} classes."
+    return f"{data.name}: {problem}; or {arg('target')}=label for {len(labels):,} classes."
 
 
 def one_label(data: ScannedData) -> str | None:
@@ -37,9 +40,11 @@ def one_label(data: ScannedData) -> str | None:
     found = (
         f"only one label, {listed(list(map(repr, data.classes)))}" if data.classes else "no label"
     )
+    if data.reject_label:
+        found += f", besides the {arg('reject_label')}"
     return (
-        f"{data.name} has {found}{', besides the --reject_label' * bool(data.reject_label)}. "
-        "A classifier needs two or more: add rows of another class, or check --label_column."
+        f"{data.name} has {found}. A classifier needs two or more: add rows of another class, or "
+        f"check {arg('label_column')}."
     )
 
 
@@ -77,7 +82,7 @@ def _still_joined(data: ScannedData) -> str | None:
             if len(parts) > 1 and known.issuperset(parts):
                 return (
                     f"{data.name}: {label!r:.60} is read as one label. If it is several, join all "
-                    f"labels in one way, and give --label_separator={separator!r}."
+                    f"labels in one way, and give {arg('label_separator')}={separator!r}."
                 )
     return None
 

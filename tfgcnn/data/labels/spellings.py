@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Mapping
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted
 from tfgcnn.data.labels.names import exact_key, label_key
 
@@ -21,8 +21,9 @@ def refuse_doubtful_spellings(name: str, counts: Mapping[str, int]) -> None:
         if _is_many(second_rows, spellings.total()):
             raise UserError(
                 f"{name}: it is not clear if {first!r:.60} ({counted(first_rows, 'row')}) and "
-                f"{second!r:.60} ({counted(second_rows, 'row')}) are two labels or one. Add "
-                "--exact_labels to keep every spelling, or --noexact_labels to merge them."
+                f"{second!r:.60} ({counted(second_rows, 'row')}) are two labels or one.",
+                f"Add {arg('exact_labels', True)} to keep every spelling, or "
+                f"{arg('exact_labels', False)} to merge them.",
             )
 
 
@@ -30,8 +31,10 @@ def refuse_doubtful_nulls(name: str, nulls: int, counts: Mapping[str, int]) -> N
     """Refuses enough rows labelled NULL to be a class beside those `counts`."""
     if counts and _is_many(nulls, sum(counts.values()) / len(counts)):
         raise UserError(
-            f"{name}: it is not clear if 'NULL' ({counted(nulls, 'row')}) is a label or means that "
-            "there is none. Add --exact_labels to keep it, or --noexact_labels to read it as none."
+            f"{name}: it is not clear if 'NULL' ({counted(nulls, 'row')}) is a label or means "
+            "that there is none.",
+            f"Add {arg('exact_labels', True)} to keep it, or {arg('exact_labels', False)} to read "
+            "it as none.",
         )
 
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.data.columns.choosing import Columns
 from tfgcnn.data.columns.label_columns import SLACK, mark_in
 from tfgcnn.data.columns.numbers import decimal_marks, is_doubtful, number_in, plain_number
@@ -37,8 +37,8 @@ class TableRow(NamedTuple):
     def cell(self) -> str:
         return self.columns.whole_label(self.cells)
 
-    def fault(self, problem: str) -> UserError:
-        return UserError(f"{self.columns.source}, row {self.number}: {problem}")
+    def fault(self, problem: str, advice: str) -> UserError:
+        return UserError(f"{self.columns.source}, row {self.number}: {problem}", advice)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,13 +142,13 @@ def _several_labels(options: ReadOptions, rows: Iterable[TableRow]) -> Targets:
             return _marks(row, values)
         if (items := listed_in(row.cell)) is None:
             if isinstance(row.cell, Nested):
-                raise row.fault(f"the labels are {row.cell:.60}. Give a flat list of names.")
+                raise row.fault(f"the labels are {row.cell:.60}.", "Give a flat list of names.")
             items = _single(row).split(separator) if separator else [_single(row)]
             items = [part for item in items for part in before_prefix.split(item)]
         return {item.strip(): 1.0 for item in items if item.strip()}
 
     if options.separator and not sizes:
-        return Targets(read, note="No cell has labels for --label_separator to split.")
+        return Targets(read, note=f"No cell has labels for {arg('label_separator')} to split.")
     if not separator:
         return Targets(read)
     note = "" if options.separator or separator not in used else f"Labels split at {separator!r}."
@@ -165,8 +165,8 @@ def _marks(row: TableRow, values: Mapping[str, str]) -> dict[str, float]:
     for label, value in values.items():
         if (mark := mark_in(value)) is None:
             raise row.fault(
-                f"{label!r:.60} is {value!r:.60}, not 0 or 1. Change it, or name the labels' "
-                "columns with --label_column."
+                f"{label!r:.60} is {value!r:.60}, not 0 or 1.",
+                f"Change it, or name the labels' columns with {arg('label_column')}.",
             )
         marks[label] = mark
     return marks
@@ -181,21 +181,22 @@ def _probabilities(row: TableRow) -> Label:
         label = _single(row)
         if re.fullmatch(r"0?[.,]\d*[1-9][\d.,;| ]*", label.strip()):
             raise row.fault(
-                f"{label!r:.60} is a probability with no label. Give a column for each label, an "
-                "object or a [list]; or use --target=number."
+                f"{label!r:.60} is a probability with no label.",
+                "Give a column for each label, an object or a [list]; or use "
+                f"{arg('target')}=number.",
             )
         return {label: 1.0} if label.strip() else ""
     chances = {name: plain_number(value) for name, value in values.items() if value.strip()}
     for name, chance in chances.items():
         if not 0 <= chance <= 1 + 1e-6:
             raise row.fault(
-                f"the probability of {name!r:.60} is {values[name]!r:.60}. Give a number from 0 "
-                "to 1, or name other columns with --label_column."
+                f"the probability of {name!r:.60} is {values[name]!r:.60}.",
+                f"Give a number from 0 to 1, or name other columns with {arg('label_column')}.",
             )
     if chances and not 0 < (total := sum(chances.values())) <= 1 + SLACK:
         raise row.fault(
-            f"its probabilities add up to {total:.4g}. Make that 1, or use --target=multi_label "
-            "with a 0 or 1 for each label."
+            f"its probabilities add up to {total:.4g}.",
+            f"Make that 1, or use {arg('target')}=multi_label with a 0 or 1 for each label.",
         )
     return chances or ""
 
@@ -205,8 +206,8 @@ def number_of(row: TableRow, cell: str, marks: str) -> float:
     if not marks and is_doubtful(cell):
         digits = re.split("[.,]", cell.strip())
         raise row.fault(
-            f"it is not clear if {cell!r} is {''.join(digits)} or {'.'.join(digits)}. Write "
-            "the numbers with no grouping of thousands, or add a 0 after a fraction."
+            f"it is not clear if {cell!r} is {''.join(digits)} or {'.'.join(digits)}.",
+            "Write the numbers with no grouping of thousands, or add a 0 after a fraction.",
         )
     return number_in(cell, marks)
 
@@ -221,8 +222,8 @@ def _numbers(options: ReadOptions, rows: Iterable[TableRow]) -> Targets:
         value = number_of(row, cell, marks)
         if not abs(value) <= LARGEST:
             raise row.fault(
-                f"{cell!r:.60} is not a number of at most {LARGEST:g}. Change it, empty it to "
-                "skip the row, or name another --label_column."
+                f"{cell!r:.60} is not a number of at most {LARGEST:g}.",
+                f"Change it, empty it to skip the row, or name another {arg('label_column')}.",
             )
         return value
 

@@ -14,8 +14,8 @@ def weight_reader(rows: Iterable[TableRow]) -> Callable[[TableRow], float]:
         weight = number_of(row, cell := _cell(row), marks)
         if not 0 <= weight <= LARGEST:
             raise row.fault(
-                f"the weight is {cell!r:.60}. Give a number from 0 to {LARGEST:g}: 1 for an "
-                "ordinary row, or 0 to skip it."
+                f"the weight is {cell!r:.60}.",
+                f"Give a number from 0 to {LARGEST:g}: 1 for an ordinary row, or 0 to skip it.",
             )
         return weight
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 
 HUB_PREFIX = "hf:"
 READING_REQUIREMENTS = ("huggingface_hub>=2.8", "safetensors>=0.8", "tokenizers>=0.23")
@@ -22,7 +22,7 @@ class HubModel(NamedTuple):
     def named(cls, name: str) -> "HubModel":
         repository, at, revision = name.removeprefix(HUB_PREFIX).partition("@")
         if not repository or (at and not revision):
-            raise UserError(f"{name} is incomplete. Write hf:NAME or hf:NAME@REVISION.")
+            raise UserError(f"{name} is incomplete.", "Write hf:NAME or hf:NAME@REVISION.")
         return cls(repository, revision or None)
 
 
@@ -41,7 +41,7 @@ def download_error(name: str, flag: str, error: BaseException) -> UserError:
     else:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         advice = (
-            f"{reason}. Check the name and the network, or give --{flag} a folder that holds "
+            f"{reason}. Check the name and the network, or give {arg(flag)} a folder that holds "
             "the model"
         )
     return UserError(f"Cannot download {name}: {advice}.")

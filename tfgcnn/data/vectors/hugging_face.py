@@ -117,7 +117,7 @@ class ModelVectors:
             vectors = file.get_tensor(self._key)[self._mapping[rows]].astype(np.float32)
         vectors *= self._weights[rows, None]
         if not np.isfinite(vectors).all():
-            raise UserError(f"{self.name}: {self._key} is not all finite. Give another model.")
+            raise UserError(f"{self.name}: {self._key} is not all finite.", "Give another model.")
         return vectors
 
     def tokenizer_cuts(self, words: Sequence[str]) -> list[list[int]]:
@@ -142,7 +142,7 @@ class ModelVectors:
         return {row: piece for row, (piece, _score) in enumerate(vocabulary)}
 
     def _unreadable(self, error: Exception) -> UserError:
-        return UserError(f"Cannot read {self.name}: {error}. Copy or download it again.")
+        return UserError(f"Cannot read {self.name}: {error}.", "Copy or download it again.")
 
     def _find_tokenizer(self, fetch: Fetch) -> tuple[str, dict[str, Any]]:
         """Returns its folder, which holds the weights too, and its description."""
@@ -153,7 +153,9 @@ class ModelVectors:
                 tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(str(path)))
                 tokenizer.normalizer = tokenizers.normalizers.BertNormalizer()
                 return folder, json.loads(tokenizer.to_str())
-        raise UserError(f"{self.name} has no tokenizer.json or vocab.txt. Give a model with one.")
+        raise UserError(
+            f"{self.name} has no tokenizer.json or vocab.txt.", "Give a model with one."
+        )
 
     def _apply_settings(self, fetch: Fetch) -> bool:
         """The model's settings outrank its tokenizer's file. Returns whether text is lowered."""
@@ -174,12 +176,13 @@ class ModelVectors:
             homes = json.loads(path.read_bytes())["weight_map"]
         else:
             raise UserError(
-                f"{self.name} has no model.safetensors. Give a model that is saved in that format."
+                f"{self.name} has no model.safetensors.",
+                "Give a model that is saved in that format.",
             )
         for key in sorted(filter(_TABLE.fullmatch, homes), key=len):
             if path := fetch(Path(homes[key]).name):
                 return path, key
-        raise UserError(f"{self.name} has no table of token vectors. Give a model of text.")
+        raise UserError(f"{self.name} has no table of token vectors.", "Give a model of text.")
 
     def _open_table(self) -> None:
         """In model2vec's files, a token's vector is the row in `mapping`, times its weight."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, logger, progress
 from tfgcnn.data.input.opening import open_unpacked
 from tfgcnn.data.vectors.source import Entry
@@ -15,7 +15,6 @@ _HEADER = re.compile(rb"(\d{1,10})[ \t]+(\d{1,5})\s*")
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
 _BOM = b"\xef\xbb\xbf"
 _LONGEST_LINE = 1 << 20
-_KINDS = "Give --embeddings a word2vec, GloVe or fastText .vec file."
 
 
 class WordFile:
@@ -27,12 +26,12 @@ class WordFile:
             first = file.readline(_LONGEST_LINE).removeprefix(_BOM)
             after = file.read(1 << 16)
         if first.startswith(_FASTTEXT_MODEL):
-            raise UserError(f"{path} is a whole fastText model. Give its .vec file instead.")
+            raise UserError(f"{path} is a whole fastText model.", "Give its .vec file instead.")
         header = _HEADER.fullmatch(first)
         self._promised = int(header[1]) if header else None
         self.channels = int(header[2]) if header else _trailing_numbers(first)
         if not self.channels:
-            raise UserError(f"{path}, row 1: this is not a word and its numbers. {_KINDS}")
+            raise UserError(f"{path}, row 1: this is not a word and its numbers.", _usual_kinds())
         self._binary = bool(header) and _is_packed(after, self.channels)
 
     def entries(self) -> Iterator[Entry]:
@@ -68,7 +67,9 @@ class WordFile:
                 return vector
         except ValueError:
             pass
-        raise UserError(f"{self.name}, row {row}: a value is not a finite number. Mend that row.")
+        raise UserError(
+            f"{self.name}, row {row}: a value is not a finite number.", "Mend that row."
+        )
 
     def _rows(self) -> Iterator[tuple[int, bytes, bytes]]:
         """Yields each row's number in the file, its word and its vector's bytes."""
@@ -83,8 +84,8 @@ class WordFile:
                 yield row
         if count < (self._promised or 0):
             raise UserError(
-                f"{self.name} has {counted(count, 'vector')}, but row 1 says {self._promised:,}. "
-                "Copy it again, or correct that number if it was cut short on purpose."
+                f"{self.name} has {counted(count, 'vector')}, but row 1 says {self._promised:,}.",
+                "Copy it again, or correct that number if it was cut short on purpose.",
             )
 
     def _lines(self, file: io.BufferedReader) -> Iterator[tuple[int, bytes, bytes]]:
@@ -100,7 +101,8 @@ class WordFile:
             ):
                 raise UserError(
                     f"{self.name}, row {row}: {counted(len(fields) - 1, 'number')} after the "
-                    f"word, but the vectors have {self.channels}. Mend or delete that row."
+                    f"word, but the vectors have {self.channels}.",
+                    "Mend or delete that row.",
                 )
             yield row, b" ".join(word), b" ".join(fields[-self.channels :])
 
@@ -114,8 +116,8 @@ class WordFile:
                 return
             if b"\n" in (word := buffer[start:space].lstrip(b"\r\n")):
                 raise UserError(
-                    f"{self.name}, row {row - 1}: the vector does not end with its row. If the "
-                    "word holds a space, save the vectors as text instead."
+                    f"{self.name}, row {row - 1}: the vector does not end with its row.",
+                    "If the word holds a space, save the vectors as text instead.",
                 )
             yield row, word, buffer[space + 1 : space + 1 + size]
             start = space + 1 + size
@@ -141,3 +143,7 @@ def _is_number(field: bytes) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _usual_kinds() -> str:
+    return f"Give {arg('embeddings')} a word2vec, GloVe or fastText .vec file."

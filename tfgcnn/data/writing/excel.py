@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 # What XML cannot hold or would turn into a line feed, and text that looks like the escape for it.
@@ -24,8 +24,8 @@ def open_workbook(file: IO[bytes], name: str) -> Iterator[Callable[[Sequence[Any
 
     def too_many(most: int, what: str) -> UserError:
         return UserError(
-            f"{name}, row {rows}: Excel holds at most {most:,} {what}. "
-            "Give --output a name that ends in .csv or .parquet."
+            f"{name}, row {rows}: Excel holds at most {most:,} {what}.",
+            f"Give {arg('output')} a name that ends in .csv or .parquet.",
         )
 
     def cell(value: Any) -> Any:

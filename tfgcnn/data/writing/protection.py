@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.permissions import Access
 
 STREAM = "-"  # Standard output as an output, and standard input as a path.
@@ -33,17 +33,18 @@ def refuse_harm(output: str | None, protected: Iterable[Protected]) -> None:
         if not target:
             return
     else:
-        name, fix = output, "Give --output another name."
+        name, fix = output, f"Give {arg('output')} another name."
     for path, what in protected:
         if target and _is_same(target, path):
-            raise UserError(f"{name} is {what} itself. {fix}")
+            raise UserError(f"{name} is {what} itself.", fix)
         if not (pattern := _pattern(path)):
             continue
         if target and any(_is_same(target, own) for own in _matches(pattern)):
-            raise UserError(f"{name} is part of {what}, {path}. {fix}")
+            raise UserError(f"{name} is part of {what}, {path}.", fix)
         if output != STREAM and _would_match(Path(output), Path(pattern)):
             raise UserError(
-                f"{name} would become part of {what}, {path}. Give --output a place outside it."
+                f"{name} would become part of {what}, {path}.",
+                f"Give {arg('output')} a place outside it.",
             )
 
 
@@ -51,8 +52,8 @@ def refuse_existing(output: str | None) -> None:
     """For a table that people type labels into."""
     if output and os.path.isfile(output):  # noqa: PTH113
         raise UserError(
-            f"{output} already exists, and may have labels that were typed into it. "
-            "Give --output another name, or add --overwrite to replace it."
+            f"{output} already exists, and may have labels that were typed into it.",
+            f"Give {arg('output')} another name, or add {arg('overwrite', True)} to replace it.",
         )
 
 

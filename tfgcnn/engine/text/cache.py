@@ -58,7 +58,7 @@ def cached(
         group.barrier()
         found = opened()
     if not found and group is not ALONE:
-        raise UserError(f"Cannot read {folder}, which the chief wrote. Start the workers again.")
+        raise UserError(f"Cannot read {folder}, which the chief wrote.", "Start the workers again.")
     return found[0] if found else temporary(build, read)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, cut_note, listed, logger, progress
 from tfgcnn.data.loading import SPLIT_FLAGS, TAUGHT
 from tfgcnn.data.scanning import ScannedData
@@ -44,8 +44,9 @@ class Part(NamedTuple):
         found = commonest_words(self.store.words, counts, config.vocab_size)
         if not found.words:
             raise UserError(
-                f"{self.data.name} has no word that occurs {counted(config.min_count or 1, 'time')}"
-                " in the training split. Lower --min_count, or check --text_column."
+                f"{self.data.name} has no word that occurs "
+                f"{counted(config.min_count or 1, 'time')} in the training split.",
+                f"Lower {arg('min_count')}, or check {arg('text_column')}.",
             )
         return found
 
@@ -97,7 +98,8 @@ def prepare(
         if numbers.max() < folds:
             raise UserError(
                 f"{uncut.data.name} has {counted(numbers.max(), f'different {unit}')} to hold "
-                f"out, too few for --folds={folds}. Lower it, or add rows."
+                f"out, too few for {arg('folds')}={folds}.",
+                "Lower it, or add rows.",
             )
         if fold:
             parts["test"] = uncut._replace(rows=np.flatnonzero(numbers == fold))

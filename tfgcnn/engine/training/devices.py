@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.installing import install_command
 from tfgcnn.base.log import counted, logger
 from tfgcnn.engine.group import ALONE, WorkerGroup
@@ -64,7 +64,8 @@ def choose_devices(config: DeviceConfig, group: WorkerGroup = ALONE) -> Devices:
     gpus = _gpus(config)
     if config.device == "gpu" and not gpus:
         raise UserError(
-            f"--device=gpu, but TensorFlow sees no GPU. {_GPU_HELP}. Or use --device=cpu."
+            f"{arg('device')}=gpu, but TensorFlow sees no GPU.",
+            f"{_GPU_HELP}. Or use {arg('device')}=cpu.",
         )
     if config.device == "auto" and not gpus and has_nvidia_driver():
         logger.warning(
@@ -74,8 +75,10 @@ def choose_devices(config: DeviceConfig, group: WorkerGroup = ALONE) -> Devices:
     precision = _precision(config.precision, on_gpu=bool(gpus))
     if group.strategy is not None:
         names = _gpu_names(None) if gpus else _cpu_names(1)
-        facts = {"the list of devices": ", ".join(names), "--precision": precision}
-        group.assert_equal(facts, "Give them equal devices, and one --device and --precision.")
+        facts = {"the list of devices": ", ".join(names), f"{arg('precision')}": precision}
+        group.assert_equal(
+            facts, f"Give them equal devices, and one {arg('device')} and {arg('precision')}."
+        )
         return Devices(names, precision, group.strategy, config, group)
     names = _gpu_names(config.replicas) if gpus else _cpu_names(config.replicas or 1)
     strategy = _mirrored(tuple(names)) if len(names) > 1 else tf.distribute.get_strategy()
@@ -103,9 +106,10 @@ def memory_explained() -> Iterator[None]:
         yield
     except (MemoryError, tf.errors.ResourceExhaustedError):
         raise UserError(
-            "There is not enough memory. Raise --accumulate_steps; or lower --batch_size, "
-            "--max_length or --seq_len, or the model's size: --vocab_size, "
-            "--embedding_dim, --num_filters."
+            "There is not enough memory.",
+            f"Raise {arg('accumulate_steps')}; or lower {arg('batch_size')}, {arg('max_length')} "
+            f"or {arg('seq_len')}, or the model's size: {arg('vocab_size')}, "
+            f"{arg('embedding_dim')}, {arg('num_filters')}.",
         ) from None
 
 
@@ -117,7 +121,8 @@ def _gpu_names(replicas: int | None) -> list[str]:
     available = len(tf.config.list_logical_devices("GPU"))
     if replicas and replicas > available:
         raise UserError(
-            f"--replicas={replicas}, but TensorFlow sees {counted(available, 'GPU')}. Lower it."
+            f"{arg('replicas')}={replicas}, but TensorFlow sees {counted(available, 'GPU')}.",
+            "Lower it.",
         )
     return [f"GPU:{number}" for number in range(replicas or available)]
 
@@ -147,8 +152,9 @@ def _make_logical_cpus(config: DeviceConfig) -> None:
             tf.config.set_logical_device_configuration(cpu, parts)
         except RuntimeError:
             raise UserError(
-                f"--replicas={replicas} needs logical CPU devices, which can be made only "
-                "before TensorFlow's first use. Ask for them first, in a new process."
+                f"{arg('replicas')}={replicas} needs logical CPU devices, which can be made only "
+                "before TensorFlow's first use.",
+                "Ask for them first, in a new process.",
             ) from None
 
 

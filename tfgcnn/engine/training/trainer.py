@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import Interrupted, UserError
+from tfgcnn.base.errors import Interrupted, UserError, arg
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import logger
 from tfgcnn.engine.layers import weights
@@ -261,7 +261,8 @@ class Trainer:
             else "No checkpoint had been saved yet."
         )
         return UserError(
-            f"{what} is not finite at step {self.state.step}, so training stopped. {kept} "
-            f"Train again with a --learning_rate below {self.schedule.peak:g}, a tighter "
-            "--clip_norm or --precision=float32; or --resume, if the loss was sound until then."
+            f"{what} is not finite at step {self.state.step}, so training stopped.",
+            f"{kept} Train again with a {arg('learning_rate')} below {self.schedule.peak:g}, a "
+            f"tighter {arg('clip_norm')} or {arg('precision')}=float32; or {arg('resume', True)}, "
+            "if the loss was sound until then.",
         )

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.inference.runtime import onnxruntime
@@ -40,7 +40,8 @@ def check(content: bytes, task: ClassifierTask, cascade: Cascade | None) -> None
     if not (gap := np.abs(found - expected)[comparable].max(initial=0) / unit) <= _TOLERANCE:
         raise UserError(
             f"Wrote no file: under onnxruntime {onnxruntime.__version__}, its answers differ from "
-            f"the trained model's by {gap:.2g}. Try another onnxruntime, or leave --format out."
+            f"the trained model's by {gap:.2g}.",
+            f"Try another onnxruntime, or leave {arg('format')} out.",
         )
 
 

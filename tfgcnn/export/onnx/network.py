@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.layers.causal import CausalStack
 from tfgcnn.engine.layers.core import Convolution
 from tfgcnn.engine.layers.linear import Linear
@@ -37,7 +37,10 @@ def pooled_features(
     """Returns float32 [texts, features]. `shared` is bool [tokens], for pairs."""
     model = task.model
     if type(model.network) not in _NETWORKS:
-        raise UserError(f"--format=onnx cannot write --model={model.name}. Leave --format out.")
+        raise UserError(
+            f"{arg('format')}=onnx cannot write {arg('model')}={model.name}.",
+            f"Leave {arg('format')} out.",
+        )
     encode, most_places = _NETWORKS[type(model.network)]
     wide = task.config.model.embedding_dim >= _WIDE and not isinstance(model.network, BiLSTM)
     has_sums = task.features.known_squares is not None  # Or every word is spelled out.

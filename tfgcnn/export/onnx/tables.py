@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.layers.quantized import Quantized
 from tfgcnn.export.onnx.arrays import take
 from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, constant, evaluated, is_small, op
@@ -85,7 +85,10 @@ def _placed(keys: np.ndarray, buckets: int, size: int, divisor: int) -> tuple[np
         The number of each bucket's factor, and each key's slot.
     """
     if len(np.unique(keys)) < len(keys):
-        raise UserError("--format=onnx gives two of this run's words one hash. Leave --format out.")
+        raise UserError(
+            f"{arg('format')}=onnx gives two of this run's words one hash.",
+            f"Leave {arg('format')} out.",
+        )
     owners, tries = keys % buckets, np.zeros(buckets, np.int64)
     # The key 0 has slot 0 under any factor.
     sizes = np.bincount(owners, keys != 0, buckets).astype(int)[owners] * (keys != 0)

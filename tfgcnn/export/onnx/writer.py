@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.layers.quantized import stored_bytes
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.trained import TrainedModel
@@ -31,16 +31,18 @@ def write_onnx(
     if stored_rare_words(model.lexicon, model.record) is None:
         start = model.record.config.model.init_from
         raise UserError(
-            "--format=onnx needs the words that --min_count or --vocab_size kept out of the "
-            "vocabulary, and this run did not store them. Train it again, or add them with "
-            "--resume, which reads its data and trains no further."
-            + (f" First do that for {start}, which it started from." if start else "")
+            f"{arg('format')}=onnx needs the words that {arg('min_count')} or {arg('vocab_size')} "
+            "kept out of the vocabulary, and this run did not store them.",
+            f"Train it again, or add them with {arg('resume', True)}, which reads its data and "
+            "trains no further."
+            + (f" First do that for {start}, which it started from." if start else ""),
         )
     task: Any = quantization.task if quantization else model.for_export()
     if (size := stored_bytes(variables_of(task.model).values())) > _MOST_WEIGHT_BYTES:
         raise UserError(
-            f"The weights take {size / 1e6:,.0f} MB, and --format=onnx holds at most "
-            f"{_MOST_WEIGHT_BYTES / 1e6:,.0f}. Add --quantize, or leave --format out."
+            f"The weights take {size / 1e6:,.0f} MB, and {arg('format')}=onnx holds at most "
+            f"{_MOST_WEIGHT_BYTES / 1e6:,.0f}.",
+            f"Add {arg('quantize', True)}, or leave {arg('format')} out.",
         )
     settings = dict(settings)
     cascade: Cascade | None = settings.pop("cascade", None)

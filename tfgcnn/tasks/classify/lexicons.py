@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.long_numbers import LONG_NUMBER
 from tfgcnn.engine.text.prepare import Part
@@ -63,8 +63,8 @@ def build_lexicon(
     is_spelled = lexicon.reads_spellings or config.model.embeddings
     if not (vocabulary.words or is_spelled):
         raise UserError(
-            f"{train.data.name}: no word is in enough different training texts to learn from. Add "
-            "rows, or give --min_count=1, which stores every word in the model."
+            f"{train.data.name}: no word is in enough different training texts to learn from.",
+            f"Add rows, or give {arg('min_count')}=1, which stores every word in the model.",
         )
     if hidden.any() and is_spelled and not lexicon.number_id:
         lexicon = dataclasses.replace(

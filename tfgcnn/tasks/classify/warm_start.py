@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tfgcnn.base.errors import arg
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels.names import key_among
 from tfgcnn.engine.layers.weights import checksum, variables_of
@@ -81,7 +82,9 @@ class WarmStart:
         if new := self.added_among(labels):
             notes.append(f"New labels: {listed(list(map(repr, new)))}.")
         if missing := listed(list(map(repr, self.labels_missing_from(labels)))):
-            kept = f"Labels kept without new rows: {missing}. --drop_labels drops them."
+            kept = (
+                f"Labels kept without new rows: {missing}. {arg('drop_labels', True)} drops them."
+            )
             notes.append(f"Retired labels: {missing}." if drops_labels else kept)
         logger.info(" ".join(notes))
 

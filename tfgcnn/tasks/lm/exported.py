@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.sources import Texts
@@ -32,8 +32,9 @@ class ExportedLanguageModel(ExportedModel[SignedSource]):
         """Scores long pieces as single texts, so that a line is read after those before it."""
         if settings:
             raise UserError(
-                f"--{next(iter(settings))} does not apply to a language model's export, which "
-                "chooses its own windows. Leave it out."
+                f"{arg(next(iter(settings)))} does not apply to a language model's export, which "
+                "chooses its own windows.",
+                "Leave it out.",
             )
         kind, totals = self.source.metadata.tokens, collections.defaultdict[str, float](float)
         for piece in _pieces(data):

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import logger
 from tfgcnn.data.corpus import Corpus
@@ -43,8 +43,8 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         vocabulary = store.vocabulary
         if not vocabulary.words:
             raise UserError(
-                f"{splits['train'].name} has no token that is common enough for the vocabulary. "
-                "Lower --min_count, or try --tokens=char."
+                f"{splits['train'].name} has no token that is common enough for the vocabulary.",
+                f"Lower {arg('min_count')}, or try {arg('tokens')}=char.",
             )
         ids = {"train": store.train, **({"valid": store.held_out} if len(store.held_out) else {})}
         texts = {}

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed
 from tfgcnn.data.formats.table import Cells, LeftOut, Table, with_cells
 
@@ -78,7 +78,8 @@ def commonest(answers: Iterable[str]) -> str:
 def unclear_label(table: Table, columns: Sequence[str]) -> UserError:
     return UserError(
         f"{table.name}: it is not clear which column has the labels: "
-        f"{listed(list(map(repr, columns)), 30)}. Name one with --label_column."
+        f"{listed(list(map(repr, columns)), 30)}.",
+        f"Name one with {arg('label_column')}.",
     )
 
 

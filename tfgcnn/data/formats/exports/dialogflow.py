@@ -24,8 +24,8 @@ def read(table: Table, options: ReadOptions) -> Table | None:
     parent = next((name for name in ("intent", "displayName", "name") if name in names), "")
     if "label" in options.roles and not (intent or parent or "label" in options.typed):
         raise UserError(
-            f"{table.name} has Dialogflow phrases, but no intents. Give the agent's folder, "
-            "with its files named as INTENT_usersays_en.json is."
+            f"{table.name} has Dialogflow phrases, but no intents.",
+            "Give the agent's folder, with its files named as INTENT_usersays_en.json is.",
         )
 
     def rewrite(fields: Fields) -> Fields:

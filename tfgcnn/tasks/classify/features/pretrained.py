@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.base.errors import UserError
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import logger
 from tfgcnn.data.vectors import open_vectors
@@ -58,8 +58,8 @@ def load_pretrained(config: Config, words: Sequence[str], counts: np.ndarray) ->
     kept[np.concatenate(cuts)] = True
     if not kept.any():
         raise UserError(
-            f"{source.name} has a vector for none of the training words. "
-            "Give --embeddings vectors of the texts' language."
+            f"{source.name} has a vector for none of the training words.",
+            f"Give {arg('embeddings')} vectors of the texts' language.",
         )
     # The others in the training data's scripts come first.
     others = np.flatnonzero(~kept)
@@ -86,8 +86,9 @@ def require_same_case(source: Vectors, words: Sequence[str], kind: str) -> None:
     cuts = source.tokenizer_cuts(["A", "a"]) if capital and kind != "word" else None
     if cuts and cuts[0] == cuts[1]:
         raise UserError(
-            f"{source.name} knows no capital letters, but --tokens={kind} keeps them, as in "
-            f"{capital!r}. Use --tokens=word, or a cased model."
+            f"{source.name} knows no capital letters, but {arg('tokens')}={kind} keeps them, as "
+            f"in {capital!r}.",
+            f"Use {arg('tokens')}=word, or a cased model.",
         )
 
 
@@ -110,7 +111,9 @@ def _candidates(source: Vectors, kind: str) -> _Candidates:
             np.array([unicodedata.normalize("NFD", e.text) != text for e, text in usable], bool),
         ))  # fmt: skip
     if not parts:
-        raise UserError(f"{source.name} holds no vectors. Give --embeddings another file.")
+        raise UserError(
+            f"{source.name} holds no vectors.", f"Give {arg('embeddings')} another file."
+        )
     keys, rows, scripts, altered = map(np.concatenate, zip(*parts, strict=True))
     # Of "Apple" and "apple", the one that is spelled as our token wins.
     order = np.argsort(altered, kind="stable")
