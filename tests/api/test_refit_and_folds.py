@@ -30,6 +30,7 @@ from tfgcnn.settings.config import from_stored, resolve
 # Only its own word tells a row's label, so a model that gets it right has trained on it.
 NOISE = [(f"w{number}", "ab"[number % 7 % 2]) for number in range(200)]
 MEMORISE = {"subwords": False, "valid_fraction": 0.3, "patience": 0}
+ANEW = {**MEMORISE, "refit": True, "refit_from_scratch": True}
 
 
 def words(folder):
@@ -38,7 +39,7 @@ def words(folder):
 
 @pytest.mark.slow
 def test_the_final_model_has_seen_all_rows_and_validation_has_not(monkeypatch):
-    flags = {**MEMORISE, "refit": True, "calibrate": False}
+    flags = {**ANEW, "calibrate": False}
     whole = train_tiny("whole", NOISE, **flags)
     assert whole.metrics["valid"]["accuracy"] < 0.75
     assert whole.evaluate(NOISE)["accuracy"] == 1
@@ -61,7 +62,7 @@ def test_the_final_model_has_seen_all_rows_and_validation_has_not(monkeypatch):
 
 @pytest.mark.slow
 def test_an_early_stop_shortens_the_second_fit_and_fewer_epochs_later_change_nothing():
-    flags = {**MEMORISE, "refit": True, "linear_path": False, "patience": 1, "monitor": "loss"}
+    flags = {**ANEW, "linear_path": False, "patience": 1, "monitor": "loss"}
     run = train_tiny("run", NOISE, **flags, epochs=20)
     effort = run.metrics["train"]
     assert effort["refit_steps"] == effort["best_step"] // 9 * 13 < effort["steps"] // 9 * 13
@@ -129,7 +130,7 @@ def test_a_typed_monitor_or_patience_has_enough_validations_to_act(flags):
 
 @pytest.mark.slow
 def test_a_typed_monitor_decides_the_length_of_the_second_fit():
-    flags = {**MEMORISE, "refit": True, "linear_path": False, "epochs": 4, "monitor": "loss"}
+    flags = {**ANEW, "linear_path": False, "epochs": 4, "monitor": "loss"}
     run = train_tiny("run", NOISE, **flags)
     effort = run.metrics["train"]
     assert effort["steps"] == 36 > effort["best_step"]
@@ -141,12 +142,14 @@ def test_a_typed_monitor_decides_the_length_of_the_second_fit():
     assert [b"run/refit" in one for one in events] == [False, True]  # The ids in HParams.
 
 
-GO_ON = {**MEMORISE, "refit": True, "refit_from_scratch": False}
+GO_ON = {**MEMORISE, "refit": True}
 
 
-def test_only_a_typed_refit_or_an_old_run_trains_anew():
+def test_typing_a_default_changes_nothing_and_an_old_run_keeps_its_recipe():
     configs = resolve({}), resolve({"refit": True}), from_stored({"refit": True})
-    assert [config.training.refit_from_scratch for config in configs] == [False, True, True]
+    assert [config.training.refit_from_scratch for config in configs] == [False, False, True]
+    assert resolve({"base_epochs": 9}).training.linear_rate == resolve({}).training.linear_rate
+    assert [from_stored({"base_epochs": n}).training.linear_rate for n in (3, 4)] == [0.65, 0.45]
 
 
 def test_the_second_fit_widens_a_numbers_range_and_keeps_its_scale():

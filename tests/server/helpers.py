@@ -85,7 +85,7 @@ def get(server, path):
 
 def metrics_of(server):
     """Each sample's value, by its name and then its labels' values."""
-    families = text_string_to_metric_families(get(server, "/monitoring/prometheus/metrics"))
+    families = text_string_to_metric_families(get(server, "/metrics"))
     return {
         " ".join([sample.name, *sample.labels.values()]): sample.value
         for family in families

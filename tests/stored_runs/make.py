@@ -25,7 +25,7 @@ TEXTS = ["", "a great film", "The plot was DULL, zzz", "the cat purrs .", "b a Ã
 SMALL = {"embedding_dim": 4, "num_filters": 4, "max_steps": 12, "patience": 0, "decay": "none"}
 MORE_STEPS = 4  # That a run is resumed for.
 RUNS = {
-    "classify": (make_rows(120), tiny(refit=True)),
+    "classify": (make_rows(120), tiny(refit=True, refit_from_scratch=True)),
     "multi_label": (jobs.make_tagged(120), tiny(target="multi_label", model="lstm")),
     "number_pairs": (
         [(*texts, len(label)) for *texts, label in jobs.make_pairs(120)],

@@ -21,7 +21,6 @@ _MODEL_PATH = re.compile(
     r"/v1/models/(?P<name>[^/:]+)(/versions/0*(?P<version>[^/:]+))?(?P<verb>:predict|/metadata)?"
 )
 _MODEL_ROUTES = {":predict": "predict", "/metadata": "metadata", None: "status"}
-_METRICS_PATHS = ("/monitoring/prometheus/metrics", "/metrics")
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Allow = Callable[[float | None], None]
 
@@ -103,7 +102,7 @@ def _route(path: str) -> tuple[str, re.Match[str] | None]:
     """The route's name, which is also its label in the metrics, and the parts of a model's path."""
     if parts := _MODEL_PATH.fullmatch(path):
         return _MODEL_ROUTES[parts["verb"]], parts
-    return "metrics" if path in _METRICS_PATHS else "other", None
+    return "metrics" if path == "/metrics" else "other", None
 
 
 async def _unless_the_client_leaves(answer: "asyncio.Future[bytes]", receive: Receive) -> bytes:

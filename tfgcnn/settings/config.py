@@ -166,7 +166,10 @@ def from_flat(values: Mapping[str, Any]) -> Config:
 def from_stored(values: Mapping[str, Any]) -> Config:
     """For a run's record, which lacks the flags that were added after it was written."""
     missing = {name: declared.if_missing for name, declared in OPTIONS.items()}
-    return from_flat({**{name: x for name, x in missing.items() if x is not AS_DEFAULT}, **values})
+    values = {**{name: x for name, x in missing.items() if x is not AS_DEFAULT}, **values}
+    if values["linear_rate"] is None:  # Formats 1 and 2 took it from the length of training.
+        values["linear_rate"] = 0.45 if values["base_epochs"] > 3 else 0.65
+    return from_flat(values)
 
 
 def resolve(
@@ -181,12 +184,7 @@ def resolve(
             "Leave one out.",
         )
     stops_early = "monitor" in typed or bool(parse_flag("patience", typed.get("patience", 0)))
-    anew = {"refit_from_scratch": True} if parse_flag("refit", typed.get("refit", False)) else {}
-    if preset:  # It keeps the optimizer's usual rate, whatever the default recipe does.
-        preset = {"learning_rate": None, **preset}
-    config = from_flat(
-        {"early_stopping": stops_early, **preset, **(implied or {}), **anew, **typed}
-    )
+    config = from_flat({"early_stopping": stops_early, **preset, **(implied or {}), **typed})
     if checked:
         refuse_idle_flags(typed, config)
     return config

@@ -10,6 +10,7 @@ _PLAIN: dict[str, Any] = {
     "base_epochs": 4,
     "linear_path": False,
     "embedding_rate": 1.0,
+    "learning_rate": None,  # The optimizer's usual one.
     "calibrate": False,
     "refit": False,
     "embedding_dim": 128,

@@ -8,7 +8,7 @@ from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings.catalog import TARGETS, TASKS, Target, Task
 from tfgcnn.settings.data_flags import without_validation
 from tfgcnn.settings.model_flags import with_frozen_vectors
-from tfgcnn.settings.options import Section, option
+from tfgcnn.settings.options import Section, option, recorded
 
 LEARNING_RATES = {"adam": 5e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
 
@@ -119,6 +119,14 @@ class TrainConfig(Section):
         idle=with_frozen_vectors,
         inherited="default",
     )
+    linear_rate: float = recorded(
+        0.65,
+        "The linear model's peak learning rate. Where it trains for longer, it is lower.",
+        above=0,
+        defaults={"pairs": 0.45},
+        defaults_after={"vectors": 0.45, "lm": 0.45},
+        if_missing=None,
+    )
     momentum: float = option(
         float, 0.9, "For sgd and nesterov.", at_least=0, below=1, idle=_without_momentum
     )
@@ -195,7 +203,7 @@ class TrainConfig(Section):
     refit_from_scratch: bool = option(
         bool,
         False,
-        "Refit by training again from the start, which takes twice as long. --refit turns this on.",
+        "Refit by training again from the start, which takes twice as long.",
         if_missing=True,
         tasks=("classify",),
         idle=_without_refit,

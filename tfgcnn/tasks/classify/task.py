@@ -26,8 +26,7 @@ Labelled: TypeAlias = RowBatches[Examples]
 
 # For gradients summed over a batch. The large start makes the steps of a rare n-gram plain gradient
 # descent, which tends to the small weights that a support vector machine has.
-_MARGINS = Adagrad(rate=0.45, first_square=10.0)
-_RATE_IN_A_SHORT_FIT = 0.65
+_MARGINS_FIRST_SQUARE = 10.0
 # Adam would move a subword that one word has as far as one that thousands share.
 _SUBWORDS = Adagrad(rate=0.3, first_square=1e-5)
 _NEVER = -30.0  # A score that adds nothing to any loss.
@@ -77,9 +76,8 @@ class ClassifierTask(abc.ABC):
         if self.model.encoder is not None:
             updates.update({weight.name: _ENCODER_RATE for weight in self.model.encoder.weights})
         if self.model.linear is not None:
-            square = _MARGINS.first_square / self.config.training.batch_size**2
-            rate = _MARGINS.rate if self.config.training.base_epochs > 3 else _RATE_IN_A_SHORT_FIT
-            rule = Adagrad(rate, square)
+            training = self.config.training
+            rule = Adagrad(training.linear_rate, _MARGINS_FIRST_SQUARE / training.batch_size**2)
             updates.update({weight.name: rule for weight in self.model.linear.trainable_weights})
         return updates
 
