@@ -40,7 +40,7 @@ def work(kind: str, folder: Path) -> turns.Result:
     """Runs in a process of its own, and watches its memory."""
     meter = Meter()
     tf_setup.load_tensorflow()
-    from tfgcnn.engine.text.corpus_store import training_store
+    from tfgcnn.tasks.lm.corpus_store import training_store
 
     meter.restart()
     config = resolve(_FLAGS)

@@ -27,7 +27,7 @@ CONTENDERS = {
 def write_ids(text: Path, preset: str, path: Path) -> None:
     config = resolve({"preset": preset})
     tf_setup.load_tensorflow()
-    from tfgcnn.engine.text.corpus_store import training_store
+    from tfgcnn.tasks.lm.corpus_store import training_store
 
     store = training_store(
         scan_corpus(str(text), "train", config.data), config.text, 0.0, keep=True

@@ -41,13 +41,13 @@ def work(path: Path) -> turns.Result:
     tf_setup.load_tensorflow()
     from tfgcnn.engine.batches import ShuffledBatches
     from tfgcnn.engine.text.lexicon import Lexicon
-    from tfgcnn.engine.text.prepare import prepare
     from tfgcnn.tasks.classify.examples import Examples
+    from tfgcnn.tasks.rows import prepare
 
     meter.restart()
     config = resolve({"train_data": path})
     splits: Any = scan_splits(config, {})
-    names, parts, _ = prepare(splits, config)
+    names, parts, *_ = prepare(splits, config)
     vocabulary = parts["train"].vocabulary(config.text)
     examples = Examples.of(parts["train"], Lexicon(vocabulary), names)
     batches = ShuffledBatches(examples, config.training.batch_size, config.training.seed)

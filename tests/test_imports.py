@@ -19,8 +19,9 @@ BELOW = {
     "tfgcnn": {"api"},
     "api": {"export", "cluster", "server", "review", "teacher"},
     "export": {"classify", "translate"},
-    "translate": {"lm"},
-    "classify": {"engine"},
+    "translate": {"lm", "rows"},
+    "classify": {"rows"},
+    "rows": {"engine"},
     "lm": {"engine"},
     "cluster": {"engine"},
     "server": {"runs"},
@@ -35,7 +36,7 @@ BELOW = {
     "base": set(),
     "tasks": set(),
 }
-WITH_TENSORFLOW = {"engine", "classify", "lm", "translate", "export", "cluster"}
+WITH_TENSORFLOW = {"engine", "rows", "classify", "lm", "translate", "export", "cluster"}
 LOADERS = {"tfgcnn.base.tf_setup", "tfgcnn.data.formats.tfds"}
 LIBRARIES = {
     "tensorflow": WITH_TENSORFLOW,

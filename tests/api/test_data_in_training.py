@@ -9,7 +9,7 @@ import tfgcnn
 from tests.helpers import make_rows, tiny_config, train_tiny, write_csv
 from tfgcnn import UserError
 from tfgcnn.data.loading import scan_splits
-from tfgcnn.engine.text.prepare import prepare
+from tfgcnn.tasks.rows import prepare
 
 
 def test_training_keeps_the_copies_of_a_text_together_whatever_their_case():

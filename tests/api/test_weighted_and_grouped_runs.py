@@ -72,8 +72,8 @@ def test_balanced_classes_get_the_same_sum_of_weights():
 
 def test_training_validation_and_a_fold_share_no_group():
     from tfgcnn.data.loading import scan_splits
-    from tfgcnn.engine.text.prepare import prepare
     from tfgcnn.settings.config import resolve
+    from tfgcnn.tasks.rows import prepare
 
     groups = np.arange(300) % 25
 

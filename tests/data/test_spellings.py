@@ -8,9 +8,9 @@ import pytest
 from tests.helpers import scanned
 from tfgcnn import UserError
 from tfgcnn.data.labels.descriptions import scan_label_names
+from tfgcnn.data.labels.known import OUT_OF_SCOPE, UNSEEN_LABEL, match_labels
 from tfgcnn.data.labels.names import key_among
 from tfgcnn.data.loading import scan_rows
-from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE, UNSEEN_LABEL, match_labels
 from tfgcnn.review.labels import label_matrix
 from tfgcnn.settings.config import from_stored
 from tfgcnn.settings.data_flags import DataConfig

@@ -23,7 +23,7 @@ from tfgcnn.api import pipeline
 from tfgcnn.api.request import Request
 from tfgcnn.data.loading import TAUGHT
 from tfgcnn.engine.group import ALONE
-from tfgcnn.engine.text.prepare import prepare
+from tfgcnn.tasks.rows import prepare
 from tfgcnn.teacher import cache, labelling
 
 

@@ -24,7 +24,7 @@ from tfgcnn.teacher.job import TIMED_TEXTS, TeacherFolder
 from tfgcnn.teacher.run import Scanned, is_complete, run_teacher
 
 if TYPE_CHECKING:
-    from tfgcnn.engine.text.prepare import Part
+    from tfgcnn.tasks.rows import Part
 
 # With fewer labelled rows, they are all worth more to the teacher than a tenth is as validation.
 _FEWEST_TO_CUT, _FEWEST_A_LABEL = 1000, 20
@@ -114,8 +114,8 @@ def _without_small_cut(plan: Plan, splits: Scanned, labels: int) -> Plan:
 def _cut(config: Config, splits: Scanned, fold: int | None, group: WorkerGroup) -> dict[str, Part]:
     """The student's own splits, so that the teacher learns from none of its held-out rows."""
     tf_setup.load_tensorflow()
-    from tfgcnn.engine.text.prepare import prepare
     from tfgcnn.engine.training.devices import configure_devices
+    from tfgcnn.tasks.rows import prepare
 
     if group is ALONE:
         configure_devices(config.devices)

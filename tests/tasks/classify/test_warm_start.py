@@ -22,8 +22,8 @@ from tfgcnn.api.inherit import new_config
 from tfgcnn.data.loading import scan_splits
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.text.featurizer import Featurizer
-from tfgcnn.engine.text.prepare import prepare
 from tfgcnn.tasks.classify.models.linear_path import counts_of
+from tfgcnn.tasks.rows import prepare
 
 NEW = [(f"the new{number % 3} plot {number}", "angry") for number in range(60)]
 

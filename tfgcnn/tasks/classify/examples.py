@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import utf8
+from tfgcnn.data.labels.known import OUT_OF_SCOPE, match_labels
 from tfgcnn.engine.batches import bucket_length
-from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE, match_labels
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.prepare import Part
 from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import PADDING_ID, UNKNOWN_ID
+from tfgcnn.tasks.rows import Part
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import cut_note, logger, progress
+from tfgcnn.data.labels.known import OUT_OF_SCOPE, match_labels, warn_of_other_labels
 from tfgcnn.data.scanning import ScannedData, likeliest
 from tfgcnn.data.sources import Row, Texts
 from tfgcnn.engine.exported import ExportedModel, Source, in_batches
-from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE, match_labels, warn_of_other_labels
 from tfgcnn.inference.predictor import Predictor
 from tfgcnn.inference.results import Results, abstains, likeliest_answers, widened
 from tfgcnn.tasks.classify.metrics import confidence, label_metrics, regression

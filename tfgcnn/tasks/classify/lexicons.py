@@ -8,7 +8,6 @@ import numpy as np
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.long_numbers import LONG_NUMBER
-from tfgcnn.engine.text.prepare import Part
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary, commonest_words
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.model_flags import LABELS_PER_NGRAM, MOST_DENSE_LABELS
@@ -23,6 +22,7 @@ from tfgcnn.tasks.classify.features.ngram_counts import (
 from tfgcnn.tasks.classify.features.overlap import VIEWS
 from tfgcnn.tasks.classify.rare_words import find_rare_words
 from tfgcnn.tasks.classify.warm_start import WarmStart
+from tfgcnn.tasks.rows import Part
 
 # Limits on a table's numbers, which keep a usual export under 50 MB.
 _SUBWORD_CELLS = 4_000_000

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.prepare import Part
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.runs.vocabulary import read_words
 from tfgcnn.tasks.classify.features.ngram_counts import words_with_keys
+from tfgcnn.tasks.rows import Part
 
 
 def find_rare_words(lexicon: Lexicon, train: Part, earlier: Sequence[str]) -> list[str]:

@@ -12,7 +12,6 @@ from tfgcnn.data.scanning import ScannedData
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.engine.task import Batches
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.prepare import Part, copies_in, prepare
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID
 from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
@@ -28,6 +27,7 @@ from tfgcnn.tasks.classify.lexicons import build_lexicon, labels_per_ngram, narr
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.task import ClassifierTask
 from tfgcnn.tasks.classify.warm_start import WarmStart
+from tfgcnn.tasks.rows import Part, copies_in, prepare
 
 # Training rows for each validation row, when a model goes on with those. They keep it from
 # forgetting the others.

@@ -15,7 +15,6 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
-from tfgcnn.engine.text.prepare import Part, prepare, tokenized, warn_of_trained_rows
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.inference.metadata import Metadata
@@ -37,6 +36,7 @@ from tfgcnn.tasks.classify.targets.number import Number
 from tfgcnn.tasks.classify.task import ClassifierTask, Labelled
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
 from tfgcnn.tasks.classify.warm_start import WarmStart
+from tfgcnn.tasks.rows import Part, prepare, tokenized, warn_of_trained_rows
 
 # The most rows, and scores of one path, to fit the mix on.
 _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000

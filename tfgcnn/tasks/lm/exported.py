@@ -11,7 +11,7 @@ from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.exported import ExportedModel, SignedSource, in_batches
-from tfgcnn.engine.text.running import with_line_feeds
+from tfgcnn.tasks.lm.running import with_line_feeds
 from tfgcnn.tasks.lm.serving import results_of
 from tfgcnn.tasks.lm.task import loss_metrics
 

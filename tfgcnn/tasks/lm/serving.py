@@ -11,12 +11,12 @@ from tfgcnn.engine.grouping import by_length
 from tfgcnn.engine.layers.causal import State
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors
-from tfgcnn.engine.text.running import with_line_feeds
 from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.settings.config import GENERATION
 from tfgcnn.tasks.lm.generation import READING_LENGTH, Generator, Sampling, one_row
 from tfgcnn.tasks.lm.model import LanguageModel
 from tfgcnn.tasks.lm.padding import unpadded
+from tfgcnn.tasks.lm.running import with_line_feeds
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.lm.task import LanguageTask
 from tfgcnn.tasks.lm.text import RunningText

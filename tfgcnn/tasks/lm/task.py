@@ -11,10 +11,10 @@ import tensorflow as tf
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import RateMultiplier, Tensors, Totals
-from tfgcnn.engine.text.corpus_store import Encoded
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import Config
+from tfgcnn.tasks.lm.corpus_store import Encoded
 from tfgcnn.tasks.lm.generation import Generator, Sampling
 from tfgcnn.tasks.lm.model import LanguageModel
 from tfgcnn.tasks.lm.softmax import NO_TARGET

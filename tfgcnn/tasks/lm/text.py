@@ -3,11 +3,11 @@
 import tensorflow as tf
 
 from tfgcnn.engine.text.featurizer import word_table
-from tfgcnn.engine.text.running import END_MARK, UNKNOWN_WORD, split_running_text
-from tfgcnn.engine.text.spelling import Spelling
-from tfgcnn.engine.text.subwords import Subwords, piece_bytes
 from tfgcnn.engine.text.tokenizer import UNSPACED
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
+from tfgcnn.tasks.lm.running import END_MARK, UNKNOWN_WORD, split_running_text
+from tfgcnn.tasks.lm.spelling import Spelling
+from tfgcnn.tasks.lm.subwords import Subwords, piece_bytes
 
 NEEDS_NO_SPACE = rf"[{UNSPACED}。、]\pM*"
 

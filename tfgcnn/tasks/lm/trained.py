@@ -1,78 +1,33 @@
-"""Setting a language model up to train, and using a trained one."""
+"""Using a trained language model."""
 
 import codecs
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.base import tf_setup
-from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import logger
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.sources import Texts
-from tfgcnn.engine.group import ALONE
 from tfgcnn.engine.task import Batches
-from tfgcnn.engine.text.corpus_store import FEWEST_VALID_TOKENS, encoded, training_store
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
-from tfgcnn.engine.trained import Servable, Setup, TrainedModel
-from tfgcnn.engine.training.devices import Devices
+from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.engine.training.feed import traced_once
 from tfgcnn.runs.report.findings import Findings
-from tfgcnn.settings.config import Config
-from tfgcnn.settings.data_flags import IN_MEMORY
+from tfgcnn.tasks.lm.corpus_store import encoded, training_store
 from tfgcnn.tasks.lm.generation import Generator, Sampling
 from tfgcnn.tasks.lm.serving import GENERATION_DEFAULTS, LanguageServing, results_of
+from tfgcnn.tasks.lm.setup import set_up
 from tfgcnn.tasks.lm.task import LanguageTask
 
 _SAMPLES = 3
 
 
 class TrainedLanguageModel(TrainedModel[LanguageTask]):
-    @staticmethod
-    def set_up(
-        splits: Mapping[str, Corpus], config: Config, devices: Devices, fold: int | None
-    ) -> Setup:
-        fraction = 0.0 if "valid" in splits else config.data.valid_fraction
-        keep = config.data.train_data != IN_MEMORY
-        store = training_store(splits["train"], config.text, fraction, keep, devices.group)
-        vocabulary = store.vocabulary
-        if not vocabulary.words:
-            raise UserError(
-                f"{splits['train'].name} has no token that is common enough for the vocabulary.",
-                f"Lower {arg('min_count')}, or try {arg('tokens')}=char.",
-            )
-        ids = {"train": store.train, **({"valid": store.held_out} if len(store.held_out) else {})}
-        texts = {}
-        for split in ("valid", "test"):
-            if split in splits:
-                group = (
-                    ALONE if getattr(config.data, f"{split}_data") == IN_MEMORY else devices.group
-                )
-                texts[split] = encoded(splits[split], config.text.tokens, vocabulary, group)
-                ids[split] = texts[split].ids
-        sizes = ", ".join(f"{len(part):,} {split}" for split, part in ids.items())
-        logger.info(
-            f"Tokens: {sizes}. Vocabulary: {vocabulary.size:,}, with the end and unknown marks."
-        )
-        if "valid" not in ids:
-            reason = f"The corpus is too small to hold out {FEWEST_VALID_TOKENS} tokens. "
-            logger.warning(
-                f"{'' if fraction == 0 else reason}"
-                "Training without validation, so the last weights are kept."
-            )
-        in_halves = devices.names == ["CPU:0"] and tf_setup.runs_ops_side_by_side()
-        with devices.strategy.scope():
-            task = LanguageTask(config, vocabulary, store.counts, devices.precision, in_halves)
-        batches: dict[str, Batches] = {"train": task.training_batches(store.train)}
-        if len(store.held_out):
-            batches["valid"] = task.evaluation_batches(store.held_out)
-        batches |= {split: task.batches_of(text) for split, text in texts.items()}
-        return Setup(task, Lexicon(vocabulary), [], batches)
+    set_up = staticmethod(set_up)
 
     def _new_task(self) -> LanguageTask:
         return LanguageTask(self.record.config, self.lexicon.vocabulary)

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.text.corpus_store import Encoded
 from tfgcnn.engine.text.vocabulary import END_ID
+from tfgcnn.tasks.lm.corpus_store import Encoded
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 
 

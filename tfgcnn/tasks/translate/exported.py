@@ -10,8 +10,8 @@ from tfgcnn.base.log import cut_note, limit_note, logger, progress
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.exported import ExportedModel, SignedSource, in_batches
-from tfgcnn.engine.text.running import UNKNOWN_WORD
 from tfgcnn.engine.text.tokenizer import split
+from tfgcnn.tasks.lm.running import UNKNOWN_WORD
 from tfgcnn.tasks.translate.metrics import compared
 from tfgcnn.tasks.translate.serving import results_of
 from tfgcnn.tasks.translate.task import Decoding

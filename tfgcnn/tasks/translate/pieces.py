@@ -7,11 +7,11 @@ import numpy as np
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import cut_note, logger
 from tfgcnn.engine.text.counting import commonest
-from tfgcnn.engine.text.prepare import Part
 from tfgcnn.engine.text.store import Ragged, TokenStore
-from tfgcnn.engine.text.subwords import MOST_WORDS, Subwords, learn_pieces
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, Vocabulary
 from tfgcnn.settings.task_flags import TextConfig
+from tfgcnn.tasks.lm.subwords import MOST_WORDS, Subwords, learn_pieces
+from tfgcnn.tasks.rows import Part
 
 
 def shared_pieces(train: Part, config: TextConfig) -> Vocabulary:

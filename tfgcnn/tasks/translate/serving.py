@@ -10,10 +10,10 @@ from tfgcnn.engine.grouping import by_length
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.featurizer import Featurizer
-from tfgcnn.engine.text.subwords import Subwords
 from tfgcnn.engine.text.tokenizer import split
 from tfgcnn.engine.text.vocabulary import PADDING_ID
 from tfgcnn.settings.task_flags import MOST_BEAMS
+from tfgcnn.tasks.lm.subwords import Subwords
 from tfgcnn.tasks.translate.search import search
 from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
 from tfgcnn.tasks.translate.text import written_texts

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfgcnn.base.formatting import utf8
-from tfgcnn.engine.text.running import UNKNOWN_WORD
-from tfgcnn.engine.text.subwords import piece_bytes
 from tfgcnn.engine.text.vocabulary import END_ID, Vocabulary
+from tfgcnn.tasks.lm.running import UNKNOWN_WORD
+from tfgcnn.tasks.lm.subwords import piece_bytes
 from tfgcnn.tasks.lm.text import NEEDS_NO_SPACE
 
 JOINERS = {"word": " ", "whitespace": " ", "char": "", "subword": ""}

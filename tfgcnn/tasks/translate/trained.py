@@ -1,8 +1,8 @@
-"""Setting a translator up to train, and using a trained one."""
+"""Using a trained translator."""
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,61 +12,21 @@ from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import limit_note, logger
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
-from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
+from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.engine.task import Batches
-from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.prepare import Part, prepare, tokenized, warn_of_trained_rows
-from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID
-from tfgcnn.engine.trained import Servable, Setup, TrainedModel
-from tfgcnn.engine.training.devices import Devices
+from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
+from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.report.findings import Case, Findings
-from tfgcnn.settings.config import Config
-from tfgcnn.tasks.translate.names import MadeUpNames
-from tfgcnn.tasks.translate.pieces import in_pieces, shared_pieces
+from tfgcnn.tasks.rows import Part, prepare, tokenized, warn_of_trained_rows
+from tfgcnn.tasks.translate.pieces import in_pieces
 from tfgcnn.tasks.translate.serving import TranslatorServing, results_of
-from tfgcnn.tasks.translate.task import Decoding, Translations, TranslatorTask
+from tfgcnn.tasks.translate.setup import set_up, translations_of
+from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
 
 
 class TrainedTranslator(TrainedModel[TranslatorTask]):
-    @staticmethod
-    def set_up(
-        splits: Mapping[str, ScannedData], config: Config, devices: Devices, fold: int | None
-    ) -> Setup:
-        parts = prepare(splits, config, group=devices.group).parts
-        if config.text.tokens == "subword":
-            source = target = shared_pieces(parts["train"], config.text)
-            by_data = {id(part.data): part for part in parts.values()}
-            stores = {n: in_pieces(x, source, config.text.max_length) for n, x in by_data.items()}
-            parts = {split: x._replace(store=stores[id(x.data)]) for split, x in parts.items()}
-        else:
-            source, target = (parts["train"].vocabulary(config.text, side) for side in (0, 1))
-        train = parts.pop("train")
-        texts = np.unique(train.store.keys[train.rows])
-        lexicon = Lexicon(source, texts=texts, target_vocabulary=target)
-        longest = min(int(train.store.sides[1].lengths(train.rows).max()), config.text.max_length)
-        decoding = Decoding(config.target.beam_size, config.target.max_new_tokens or 2 * longest)
-        logger.info(
-            f"Words: {len(lexicon.vocabulary.words):,} source, "
-            f"{len(lexicon.target_vocabulary.words):,} target. "
-            f"Outputs stop after {decoding.max_new_tokens:,} tokens (--max_new_tokens)."
-        )
-        examples = _examples(train, lexicon, config, None)
-        times = train.store.word_counts(train.rows, side=1)
-        counts = np.bincount(examples.target_ids, times, minlength=lexicon.target_vocabulary.size)
-        counts[END_ID] = len(train.rows)
-        with devices.strategy.scope():
-            task = TranslatorTask(config, lexicon, counts, devices.precision)
-        batches: dict[str, Batches] = {
-            split: OrderedBatches(_examples(part, lexicon, config, decoding), EVALUATION_BATCH)
-            for split, part in parts.items()
-        }
-        training = config.training
-        if (rate := config.text.copy_rate) and config.text.tokens == "subword":
-            names = MadeUpNames(train.store, train.rows, rate, training.seed)
-            examples = dataclasses.replace(examples, names=names)
-        batches["train"] = ShuffledBatches(examples, training.batch_size, training.seed)
-        return Setup(task, lexicon, [], batches, output_limit=decoding.max_new_tokens)
+    set_up = staticmethod(set_up)
 
     def _new_task(self) -> TranslatorTask:
         return TranslatorTask(self.record.config, self.lexicon)
@@ -103,7 +63,7 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
     def _batches(self, part: Part, batch_size: int | None, decoding: Decoding) -> Batches:
         if (text := self.record.config.text).tokens == "subword":
             part = part._replace(store=in_pieces(part, self.lexicon.vocabulary, text.max_length))
-        examples = _examples(part, self.lexicon, self.record.config, decoding)
+        examples = translations_of(part, self.lexicon, self.record.config, decoding)
         return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
 
     def predict(
@@ -132,10 +92,3 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
     def servable(self, task: TranslatorTask, **settings: Any) -> Servable:
         serving = self._serving if task is self.task else TranslatorServing(task)
         return Servable(serving, serving.signatures(self.decoding(**settings)))
-
-
-def _examples(
-    part: Part, lexicon: Lexicon, config: Config, decoding: Decoding | None
-) -> Translations:
-    ids = lexicon.vocabulary.ids(part.store.words), lexicon.target_vocabulary.ids(part.store.words)
-    return Translations(part.store, part.rows, *ids, config.text.max_length, decoding)

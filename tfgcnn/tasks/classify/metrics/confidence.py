@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE
+from tfgcnn.data.labels.known import OUT_OF_SCOPE
 from tfgcnn.inference.thresholds import Thresholds, shortest_between
 
 _BINS = 10

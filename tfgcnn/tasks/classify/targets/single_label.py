@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
+from tfgcnn.data.labels.known import OUT_OF_SCOPE
 from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import EACH, Tensors, Totals
-from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE
 from tfgcnn.inference.thresholds import LEAST_PROBABILITY, SCOPE_LABELS, Thresholds
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples

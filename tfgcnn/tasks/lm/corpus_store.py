@@ -27,14 +27,14 @@ from tfgcnn.data.corpus import Corpus
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import cache
 from tfgcnn.engine.text.counting import commonest
-from tfgcnn.engine.text.running import END_MARK, UNKNOWN_WORD, split_running_text
-from tfgcnn.engine.text.spelling import Spelling
 from tfgcnn.engine.text.store import Ragged
-from tfgcnn.engine.text.subwords import MOST_WORDS, Subwords, learn_pieces
 from tfgcnn.engine.text.tokenizer import NOT_UTF8
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
 from tfgcnn.settings.data_flags import MOST_VALID_TOKENS, VALID_FRACTION
 from tfgcnn.settings.task_flags import SMALL_CORPUS_TOKENS, TextConfig
+from tfgcnn.tasks.lm.running import END_MARK, UNKNOWN_WORD, split_running_text
+from tfgcnn.tasks.lm.spelling import Spelling
+from tfgcnn.tasks.lm.subwords import MOST_WORDS, Subwords, learn_pieces
 
 FEWEST_VALID_TOKENS = 20
 _LAYOUT = 2

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from tfgcnn import UserError
 from tfgcnn.data.input import lines
 from tfgcnn.data.loading import scan_corpus
-from tfgcnn.engine.text import corpus_store, counting
-from tfgcnn.engine.text.corpus_store import encoded, training_store
+from tfgcnn.engine.text import counting
 from tfgcnn.settings.data_flags import DataConfig
 from tfgcnn.settings.task_flags import TextConfig
+from tfgcnn.tasks.lm import corpus_store
+from tfgcnn.tasks.lm.corpus_store import encoded, training_store
 from tfgcnn.tasks.lm.text import RunningText
 
 

@@ -13,10 +13,10 @@ import tensorflow as tf
 
 from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.text.lookup import hash_table
-from tfgcnn.engine.text.running import END_MARK
 from tfgcnn.engine.text.store import Ragged
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
 from tfgcnn.settings.task_flags import FEWEST_PIECE_USES, TextConfig
+from tfgcnn.tasks.lm.running import END_MARK
 
 MOST_WORDS = 200_000  # The pieces are learned from this many of the commonest.
 # How a vocabulary writes each byte. No word mixes letters and digits, so none reads like this.

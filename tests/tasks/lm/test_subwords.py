@@ -8,8 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tfgcnn.engine.text import tokenizer
-from tfgcnn.engine.text.subwords import Subwords, learn_pieces, piece_bytes
 from tfgcnn.settings.task_flags import TextConfig
+from tfgcnn.tasks.lm.subwords import Subwords, learn_pieces, piece_bytes
 
 TEXT = "The café didn't open. Cafés open  late, 电影 <0xC3> ▁x\t\n" * 3 + "opened"
 
@@ -40,7 +40,7 @@ def test_any_text_comes_back_exactly(cut, texts):
 def test_words_are_cut_the_same_in_blocks(monkeypatch):
     subwords, words = Subwords(learned()), [word.encode() for word in TEXT.split()]
     whole = subwords.of_words(words)
-    monkeypatch.setattr("tfgcnn.engine.text.subwords._WORDS_AT_ONCE", 4)
+    monkeypatch.setattr("tfgcnn.tasks.lm.subwords._WORDS_AT_ONCE", 4)
     blocks = subwords.of_words(words)
     assert [*blocks.values, *blocks.offsets] == [*whole.values, *whole.offsets]
 

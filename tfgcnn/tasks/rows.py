@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, cut_note, listed, logger, progress
+from tfgcnn.data.labels.known import OUT_OF_SCOPE, match_labels, warn_of_other_labels
 from tfgcnn.data.loading import SPLIT_FLAGS, TAUGHT
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.splits.grouped import grouped_folds, grouped_split
@@ -22,7 +23,6 @@ from tfgcnn.data.splits.stratified import (
     stratified_split,
 )
 from tfgcnn.engine.group import ALONE, WorkerGroup
-from tfgcnn.engine.text.known_labels import OUT_OF_SCOPE, match_labels, warn_of_other_labels
 from tfgcnn.engine.text.store import TokenStore, cached_store, temporary_store
 from tfgcnn.engine.text.vocabulary import Vocabulary, commonest_words
 from tfgcnn.settings.config import Config

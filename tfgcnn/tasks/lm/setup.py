@@ -1,0 +1,56 @@
+"""Making an untrained language model for some data: its vocabulary and batches."""
+
+from collections.abc import Mapping
+
+from tfgcnn.base import tf_setup
+from tfgcnn.base.errors import UserError, arg
+from tfgcnn.base.log import logger
+from tfgcnn.data.corpus import Corpus
+from tfgcnn.engine.group import ALONE
+from tfgcnn.engine.task import Batches
+from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.trained import Setup
+from tfgcnn.engine.training.devices import Devices
+from tfgcnn.settings.config import Config
+from tfgcnn.settings.data_flags import IN_MEMORY
+from tfgcnn.tasks.lm.corpus_store import FEWEST_VALID_TOKENS, encoded, training_store
+from tfgcnn.tasks.lm.task import LanguageTask
+
+
+def set_up(
+    splits: Mapping[str, Corpus], config: Config, devices: Devices, fold: int | None
+) -> Setup:
+    fraction = 0.0 if "valid" in splits else config.data.valid_fraction
+    keep = config.data.train_data != IN_MEMORY
+    store = training_store(splits["train"], config.text, fraction, keep, devices.group)
+    vocabulary = store.vocabulary
+    if not vocabulary.words:
+        raise UserError(
+            f"{splits['train'].name} has no token that is common enough for the vocabulary.",
+            f"Lower {arg('min_count')}, or try {arg('tokens')}=char.",
+        )
+    ids = {"train": store.train, **({"valid": store.held_out} if len(store.held_out) else {})}
+    texts = {}
+    for split in ("valid", "test"):
+        if split in splits:
+            group = ALONE if getattr(config.data, f"{split}_data") == IN_MEMORY else devices.group
+            texts[split] = encoded(splits[split], config.text.tokens, vocabulary, group)
+            ids[split] = texts[split].ids
+    sizes = ", ".join(f"{len(part):,} {split}" for split, part in ids.items())
+    logger.info(
+        f"Tokens: {sizes}. Vocabulary: {vocabulary.size:,}, with the end and unknown marks."
+    )
+    if "valid" not in ids:
+        reason = f"The corpus is too small to hold out {FEWEST_VALID_TOKENS} tokens. "
+        logger.warning(
+            f"{'' if fraction == 0 else reason}"
+            "Training without validation, so the last weights are kept."
+        )
+    in_halves = devices.names == ["CPU:0"] and tf_setup.runs_ops_side_by_side()
+    with devices.strategy.scope():
+        task = LanguageTask(config, vocabulary, store.counts, devices.precision, in_halves)
+    batches: dict[str, Batches] = {"train": task.training_batches(store.train)}
+    if len(store.held_out):
+        batches["valid"] = task.evaluation_batches(store.held_out)
+    batches |= {split: task.batches_of(text) for split, text in texts.items()}
+    return Setup(task, Lexicon(vocabulary), [], batches)
