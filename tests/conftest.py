@@ -168,7 +168,6 @@ def trained_job(shared_run):
 def careful(shared_run):
     """The one shared run that has chosen its thresholds."""
     flags = {"reject_label": "OOS", "target_precision": 0.9, "epochs": 4, "refit": True}
-    flags |= {"min_count": 1}  # Its short rows of few words would count as a few near copies.
     flags |= {"valid_fraction": 0.4, "test_data": mixed_rows(300, 1)}
     return shared_run("careful", lambda path: train_tiny(path, mixed_rows(1200, 0), **flags))
 

@@ -29,7 +29,7 @@ from tfgcnn.settings.config import from_stored, resolve
 
 # Only its own word tells a row's label, so a model that gets it right has trained on it.
 NOISE = [(f"w{number}", "ab"[number % 7 % 2]) for number in range(200)]
-MEMORISE = {"subwords": False, "valid_fraction": 0.3, "patience": 0}
+MEMORISE = {"min_count": 1, "subwords": False, "valid_fraction": 0.3, "patience": 0}
 ANEW = {**MEMORISE, "refit": True, "refit_from_scratch": True}
 
 

@@ -68,6 +68,13 @@ def test_pairs_need_both_texts_and_groups_are_joined_through_copies():
     assert first == second == third != fourth
 
 
+def test_a_text_that_every_group_has_does_not_join_them_all(caplog):
+    rows = [(text,) for question in questions(40) for text in (*[question] * 9, "thanks")]
+    groups = np.arange(400) // 10
+    assert row_groups(side_groups(rows), groups).tolist() == groups.tolist()
+    assert "both sides" in caplog.text
+
+
 def test_copies_with_other_labels_can_be_held_out_but_not_a_labels_last_row():
     labels, texts = np.array([0, 1] * 99 + [0, 2]), np.arange(200) // 2
     for seed in range(20):

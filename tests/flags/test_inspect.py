@@ -29,6 +29,8 @@ def test_findings(cli):
         "duplicates": 2,
         "conflicting_duplicates": 1,
         "shared_with_test": 1,
+        "near_copies": 0,
+        "near_copies_in_test": 0,
     }
     assert "a.csv: csv, utf-16; text in column 'Body', label in column 'Topic'." in err
     assert "1 test row with a training text" in cli(*flags).out

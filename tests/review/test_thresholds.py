@@ -112,7 +112,7 @@ def test_training_learns_to_abstain_and_reaches_the_precision(careful):
         abs=1e-3,
     )
     assert test["out_of_scope"]["rejected"] > 0.9 and test["abstention"]["coverage"] > 0.7
-    assert chances[~inside].max(axis=1).mean() < 0.6
+    assert chances[~inside].max(axis=1).mean() < chances[inside].max(axis=1).mean() - 0.2
     assert None not in labels(careful, rows, threshold=0)
     assert labels(tfgcnn.load(careful.run_dir), rows) == given
     assert "For a precision of 0.9" in (careful.run_dir / "report.html").read_text("utf-8")

@@ -6,7 +6,7 @@ from tests.helpers import ODD_TEXTS, make_rows, scanned, untrained
 from tfgcnn import UserError
 from tfgcnn.engine.text import store as stores
 from tfgcnn.engine.text.featurizer import Featurizer
-from tfgcnn.engine.text.vocabulary import build_vocabulary
+from tfgcnn.engine.text.vocabulary import commonest_words
 from tfgcnn.settings.task_flags import TextConfig
 
 
@@ -77,14 +77,13 @@ def test_a_file_that_changes_between_its_two_readings_is_not_cached(cache, tmp_p
 
 def test_the_vocabulary_ranks_by_count_and_then_by_bytes():
     words, counts = ["é", "b", "z", "rare", "absent", "a"], np.array([2, 2, 5, 1, 0, 2])
-    assert build_vocabulary(words, counts, TextConfig()).words == ["z", "a", "b", "é", "rare"]
-    assert build_vocabulary(words, counts, TextConfig(min_count=2)).words == ["z", "a", "b", "é"]
-    assert build_vocabulary(words, counts, TextConfig(vocab_size=2)).words == ["z", "a"]
+    assert commonest_words(words, counts, 9).words == ["z", "a", "b", "é", "rare"]
+    assert commonest_words(words, counts, 2).words == ["z", "a"]
 
 
 def test_the_vocabulary_comes_from_the_training_split_only():
     rows = [(f"only{number}", label) for number, (_, label) in enumerate(make_rows())]
-    setup, _, _ = untrained(rows, test_data=[("t", "bad")])
+    setup, _, _ = untrained(rows, test_data=[("t", "bad")], min_count=1)
     assert len(setup.batches["valid"].examples.rows) == 15
     trained_on = setup.batches["train"].examples.rows
     assert set(setup.lexicon.vocabulary.words) == {f"only{n}" for n in trained_on}

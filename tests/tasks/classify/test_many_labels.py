@@ -76,7 +76,7 @@ def test_the_sparse_form_factorises_a_wide_networks_output():
 
 
 def test_the_first_fit_knows_nothing_of_the_validation_rows_labels():
-    flags = {"refit": True, "refit_from_scratch": False, "valid_fraction": 0.25}
+    flags = {"refit": True, "valid_fraction": 0.25, "min_count": 1}
     setup = untrained(named_rows(range(20)), labels_per_ngram=2, **flags)[0]
     first, model = setup.lexicon, setup.task.model
     unseen = np.repeat(first.shares == 0, np.diff(first.bounds))

@@ -70,7 +70,7 @@ def test_words_are_cut_by_greedy_longest_match(words, pieces):
 
 def test_the_linear_path_is_tf_idf_and_naive_bayes(monkeypatch):
     monkeypatch.setattr(ngram_counts, "_CHUNK_TOKENS", 4)
-    setup, config, _ = untrained(ROWS)
+    setup, config, _ = untrained(ROWS, min_count=1)
     texts = [text.replace("\u200b", "").split() for text, _ in ROWS]
     holders = collections.Counter(ngram for tokens in texts for ngram in word_ngrams(tokens))
     holders.update(run for tokens in texts for word in set(tokens) for run in runs(word))
@@ -119,7 +119,8 @@ def test_a_misspelled_word_is_understood_by_both_paths():
 
 def test_only_unspaced_text_gets_bigrams_and_each_moves_its_second_character():
     assert not len(untrained()[0].lexicon.bigrams)
-    setup, config, _ = untrained([("很好看", "a"), ("很好", "a"), ("不好看", "b"), ("差", "b")])
+    rows = [("很好看", "a"), ("很好", "a"), ("不好看", "b"), ("差", "b")]
+    setup, config, _ = untrained(rows, min_count=1)
     known = [key_of(("很", "好")), key_of(("好", "看"))]
     assert sorted(setup.lexicon.bigrams) == sorted(known)
     embedding = setup.task.model.embedding

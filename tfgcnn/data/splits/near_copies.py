@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
+from tfgcnn.base.log import logger
 from tfgcnn.data.labels.names import plain_form
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff"
@@ -31,6 +32,7 @@ _SHARE_OF_LONGER, _RARE_SHINGLES = 0.5, 2
 _FEWEST_TEXTS = 1000  # Among fewer, having a shingle alone says little.
 
 _ANCHORS, _TEXTS_PER_ANCHOR, _CANDIDATES = 3, 4, 8
+_LARGEST_CHAIN = 0.1  # Of the rows.
 _MOST_COLUMN_BITS = 25
 _CHUNK_SHINGLES = 1 << 20
 _ODD = np.uint32(0x9E3779B1)
@@ -63,7 +65,8 @@ def side_groups(rows: Iterable[Sequence[str]]) -> np.ndarray:
 def row_groups(sides: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
     """Maps `side_groups` to int [rows]. Pairs are near copies only if both of their texts are.
 
-    Rows with equal values in int [rows] `groups` are kept together too.
+    Rows with equal values in int [rows] `groups` are kept together too. If copies would chain too
+    many groups together, as "thanks" from every customer does, the groups alone decide.
     """
     copies = sides[:, 0]
     if sides.shape[1] > 1:
@@ -75,7 +78,12 @@ def row_groups(sides: np.ndarray, groups: np.ndarray | None = None) -> np.ndarra
     first_group = copies.max() + 1
     nodes = first_group + np.unique(groups, return_inverse=True)[1]
     links = sparse.coo_array((np.ones(len(copies), bool), (copies, nodes)), (nodes.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][copies]
+    joined = connected_components(links, directed=False)[1][copies]
+    largest_alone = max(np.bincount(nodes).max(), np.bincount(copies).max())
+    if np.bincount(joined).max() <= max(_LARGEST_CHAIN * len(joined), 2 * largest_alone):
+        return joined
+    logger.warning("So many groups share texts that their copies may lie on both sides of a split.")
+    return groups
 
 
 def _distinct_texts(texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
