@@ -17,7 +17,16 @@ import tfgcnn
 from flags.definitions import COMMANDS as PROGRAM
 from flags.parsing import parse
 from tests import jobs
-from tests.helpers import CUES, MAIN, ROOT, make_lines, make_rows, write_csv, write_vectors
+from tests.helpers import (
+    CUES,
+    MAIN,
+    ROOT,
+    make_lines,
+    make_rows,
+    slow_but,
+    write_csv,
+    write_vectors,
+)
 from tfgcnn import lite
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import OPTIONS, resolve
@@ -132,8 +141,9 @@ def lines_of(block):
     return [re.sub(r"\s+# .*", "", line) for line in lines]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x) and x not in WALK_THROUGHS])
+@pytest.mark.parametrize(
+    "page", slow_but(["README.md"], [x for x in PAGES if blocks(x) and x not in WALK_THROUGHS])
+)
 def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
     import tensorflow as tf
 

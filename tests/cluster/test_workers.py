@@ -77,14 +77,18 @@ def together_and_alone(orders):
     return both
 
 
-@slow
 def test_two_workers_match_one_process_and_share_the_work(monkeypatch, tmp_path):
     monkeypatch.setenv("TFGCNN_CACHE", str(tmp_path / "cache"))
-    both = together_and_alone({"classifier": classifier(), "lstm": language_model("lstm")})
-    chief, other = both["classifier"]
+    chief, other = together_and_alone({"classifier": classifier()})["classifier"]
     assert (chief["tables"], other["tables"]) == (2, 0)
     # Two epochs of 33 rows and two validations of 257.
     assert (chief["rows"], other["rows"]) == (2 * 16 + 2 * 128, 2 * 17 + 2 * 129)
+
+
+@slow
+def test_two_workers_share_the_reading_of_a_corpus(monkeypatch, tmp_path):
+    monkeypatch.setenv("TFGCNN_CACHE", str(tmp_path / "cache"))
+    both = together_and_alone({"lstm": language_model("lstm")})
     texts = [path.read_text("utf-8") for path in (*Path("shards").iterdir(), Path("valid.txt"))]
     characters = [worker["characters"] for worker in both["lstm"]]
     assert min(characters) > 0 and sum(characters) == sum(map(len, texts))

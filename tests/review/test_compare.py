@@ -48,7 +48,8 @@ def test_two_runs_are_compared_row_by_row(cli, trained):
 def test_a_model_against_itself_and_against_another_job(run, trained_job, capsys):
     same = run.compare(run, make_rows(30))
     assert (same["difference"], same["p_value"], same["fixed"]) == (0, 1, 0)
-    assert same["interval"][0] < 0 < same["interval"][1]
+    unseen = 1 - 0.025 ** (1 / 30)  # The largest share of changes that 30 rows could well miss.
+    assert same["interval"] == pytest.approx([-unseen, unseen], abs=0.006)
     assert "the baseline trained on" in capsys.readouterr().err
     with pytest.raises(tfgcnn.UserError, match="a number for a text"):
         run.compare(trained_job("number"), make_rows(30))
@@ -81,6 +82,9 @@ def test_the_interval_holds_zero_just_when_the_exact_test_finds_no_difference(fi
         stats.binomtest(fixed, fixed + broken).pvalue if fixed + broken else 1
     )
     assert (low <= 0 <= high) == (p_value > 0.05) or abs(p_value - 0.05) < 0.001
+    # An exact interval is a little wider than the normal approximation's, by a few rows at most.
+    spread = np.sqrt(fixed + broken - (fixed - broken) ** 2 / count)
+    assert 0.9 * 3.92 * spread <= (high - low) * count <= 3.92 * spread + 10
 
 
 @pytest.mark.parametrize("target", ["multi_label", "number"])
@@ -136,4 +140,5 @@ def test_evaluate_and_the_summary_give_an_interval(cli, run, trained_job):
         ("number", "rmse", make_numbers(60)),
     ):
         metrics = trained_job(job).evaluate(data)
-        assert metrics["interval"][0] < metrics[name] < metrics["interval"][1]
+        low, high = metrics["interval"]
+        assert metrics[name] / 2 < low < metrics[name] < high < 2 * metrics[name]

@@ -18,17 +18,23 @@ from tfgcnn.settings.catalog import TASKS
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 STORED = sorted(path.parent for folder in FORMATS for path in folder.glob("*/run"))
-each_run = pytest.mark.parametrize(
-    "stored",
-    [
+
+
+def each_run(quick):
+    """Of the stored runs, `make test` takes those for whose path `quick` is true."""
+    cases = [
         pytest.param(
             path,
             id=f"{path.parent.name}-{path.name}",
-            marks=[] if path.name in (*TASKS, "default") else [pytest.mark.slow],
+            marks=[] if quick(path) else [pytest.mark.slow],
         )
         for path in STORED
-    ],
-)
+    ]
+    return pytest.mark.parametrize("stored", cases)
+
+
+def is_usual(path):
+    return path.name in (*TASKS, "default")
 
 
 def assert_answers(run, inputs, stored, scale=1.0):
@@ -42,7 +48,7 @@ def test_every_format_has_a_run_of_every_task():
     assert wanted <= {(path.parent.name, path.name) for path in STORED}
 
 
-@each_run
+@each_run(is_usual)
 def test_a_stored_run_opens_and_predicts_as_it_did(stored):
     expected = json.loads((stored / "expected.json").read_text())
     run = tfgcnn.load(stored / "run")
@@ -58,8 +64,7 @@ def test_a_stored_onnx_file_predicts_and_explains_as_it_did(version, name):
     assert_same_results(found, expected["answers"])
 
 
-@pytest.mark.slow
-@each_run
+@each_run(lambda path: path.match("format-2/default"))
 def test_a_stored_run_resumes(stored):
     expected = json.loads((stored / "expected.json").read_text())
     shutil.copytree(stored / "run", "run", ignore=shutil.ignore_patterns("export"))
@@ -86,7 +91,7 @@ def test_a_pickled_estimator_predicts_as_it_did(folder, capsys):
     assert model.get_params()["max_steps"] == 12 and not capsys.readouterr().err
 
 
-@each_run
+@each_run(is_usual)
 def test_a_stored_export_is_served(stored):
     from tfgcnn.export.loading import LoadedExport
     from tfgcnn.server.protocol import parse
