@@ -17,6 +17,7 @@ BELOW = {
     "flags": {"tfgcnn"},
     "sklearn": {"api"},
     "tfgcnn": {"api"},
+    "datasets": {"lm"},
     "api": {"export", "cluster", "server", "review", "teacher"},
     "export": {"classify", "translate"},
     "translate": {"lm", "rows"},
@@ -36,7 +37,7 @@ BELOW = {
     "base": set(),
     "tasks": set(),
 }
-WITH_TENSORFLOW = {"engine", "rows", "classify", "lm", "translate", "export", "cluster"}
+WITH_TENSORFLOW = {"engine", "rows", "classify", "lm", "translate", "export", "cluster", "datasets"}
 LOADERS = {"tfgcnn.base.tf_setup", "tfgcnn.data.formats.tfds"}
 LIBRARIES = {
     "tensorflow": WITH_TENSORFLOW,

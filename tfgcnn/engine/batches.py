@@ -5,14 +5,14 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Mapping
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.base.liveness import report_progress
-from tfgcnn.engine.text.store import TokenStore
+from tfgcnn.engine.task import Batches, Tensors
+from tfgcnn.engine.text.ragged import Ragged, longest
 
 EVALUATION_BATCH = 256
 # Rows are sorted by length within pools of this many batches. Larger pools waste less on padding;
@@ -26,7 +26,8 @@ class Rows(Protocol):
     """Some rows of a store, and how a model takes them."""
 
     @property
-    def store(self) -> TokenStore: ...
+    def sides(self) -> Sequence[Ragged]:
+        """The store's texts. A row has one in each side."""
 
     @property
     def rows(self) -> np.ndarray: ...
@@ -34,7 +35,7 @@ class Rows(Protocol):
     @property
     def spec(self) -> Mapping[str, tf.TensorSpec]: ...
 
-    def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
+    def batch(self, rows: tf.Tensor, shard: slice) -> Tensors:
         """Reads `rows[shard]`, and pads them as all of `rows` need."""
 
 
@@ -44,7 +45,51 @@ RowsType = TypeVar("RowsType", bound=Rows)
 def bucket_length(length: int) -> int:
     """Rounds up by under a sixteenth, since oneDNN compiles its kernels anew for each shape."""
     step = 1 << max(length.bit_length() - 5, 0)
-    return -(-length // step) * step
+    return math.ceil(length / step) * step
+
+
+class Unpadded(NamedTuple):
+    """Some texts as they are read: int32 [tokens] end to end, int64 [batch], and int64 []."""
+
+    tokens: Any
+    lengths: Any
+    width: Any
+
+    @classmethod
+    def of(cls, texts: Ragged, rows: np.ndarray, least_width: int) -> "Unpadded":
+        return cls(texts.take(rows), texts.lengths(rows), bucket_length(int(least_width)))
+
+    def padded(self, padding: int) -> tf.Tensor:
+        """Returns int32 [batch, width]."""
+        texts = tf.RaggedTensor.from_row_lengths(self.tokens, self.lengths, validate=False)
+        shape = tf.stack([texts.nrows(), self.width])
+        return tf.ensure_shape(texts.to_tensor(padding, shape=shape), [None, None])
+
+
+UNPADDED = Unpadded(
+    tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.int64), tf.TensorSpec([], tf.int64)
+)
+
+
+def read_rows(
+    read: Callable[[np.ndarray, np.ndarray], Any], specs: Any, rows: tf.Tensor, shard: slice
+) -> Any:
+    """Reads the store in Python, since TensorFlow has no op that leaves a mapped file on disk.
+
+    `read` takes a whole batch's rows, and the places among them of the shard's own. It returns
+    arrays that are nested as `specs` is.
+    """
+    flat = tf.nest.flatten(specs)
+
+    def arrays(rows: np.ndarray, own: np.ndarray) -> list[np.ndarray]:
+        found = zip(tf.nest.flatten(read(rows, own)), flat, strict=True)
+        return [np.asarray(array, spec.dtype.as_numpy_dtype) for array, spec in found]
+
+    own = tf.range(tf.size(rows))[shard]
+    tensors = tf.numpy_function(arrays, [rows, own], [spec.dtype for spec in flat])
+    for tensor, spec in zip(tensors, flat, strict=True):
+        tensor.set_shape(spec.shape)
+    return tf.nest.pack_sequence_as(specs, tensors)
 
 
 def group_by_length(lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
@@ -52,25 +97,23 @@ def group_by_length(lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
     order = np.argsort(-lengths, kind="stable")
     bounds = [0]
     while bounds[-1] < len(order):
-        longest = max(int(lengths[order[bounds[-1]]]), 1)
-        bounds.append(bounds[-1] + max(min(batch_size, _MOST_POSITIONS // longest), 1))
+        width = max(int(lengths[order[bounds[-1]]]), 1)
+        rows_that_fit = max(_MOST_POSITIONS // width, 1)
+        bounds.append(bounds[-1] + min(batch_size, rows_that_fit))
     return [order[start:end] for start, end in itertools.pairwise(bounds)]
 
 
-class RowBatches(abc.ABC, Generic[RowsType]):
-    """What training and evaluation `Batches` of rows share."""
-
-    per_epoch: int
+class RowBatches(Batches, Generic[RowsType]):
+    """What training and evaluation batches of rows share."""
 
     def __init__(self, examples: RowsType) -> None:
         self.examples, self.spec = examples, examples.spec
 
-    def __call__(self, step: int, shard: slice = slice(None)) -> Mapping[str, np.ndarray]:
-        report_progress()
-        return self.examples.batch(self.rows(step), shard)
+    def plan(self, step: int) -> np.ndarray:
+        return self.rows(step)
 
-    def size(self, step: int) -> int:
-        return len(self.rows(step))
+    def load(self, plan: tf.Tensor, shard: slice) -> Tensors:
+        return self.examples.batch(plan, shard)
 
     @abc.abstractmethod
     def rows(self, step: int) -> np.ndarray: ...
@@ -82,13 +125,13 @@ class ShuffledBatches(RowBatches[RowsType]):
     def __init__(self, examples: RowsType, batch_size: int, seed: int) -> None:
         super().__init__(examples)
         self.per_epoch = math.ceil(len(examples.rows) / batch_size)
-        self._plan = functools.lru_cache(maxsize=1)(
+        self._epoch = functools.lru_cache(maxsize=1)(
             functools.partial(_plan_epoch, examples, batch_size, seed)
         )
 
     def rows(self, step: int) -> np.ndarray:
         epoch, number = divmod(step, self.per_epoch)
-        return self._plan(epoch)[number]
+        return self._epoch(epoch)[number]
 
 
 def _plan_epoch(examples: Rows, batch_size: int, seed: int, epoch: int) -> list[np.ndarray]:
@@ -103,8 +146,8 @@ def _plan_epoch(examples: Rows, batch_size: int, seed: int, epoch: int) -> list[
         pools = max(math.ceil(full / _POOL_BATCHES), min(full, 2))
         for pool in np.array_split(rows.reshape(full, batch_size), pools):
             flat = pool.ravel()
-            # A translator pads each side apart, so rows of one length are sorted by its target's.
-            keys = examples.store.sides[-1].lengths(flat), examples.store.lengths(flat)
+            # Sides may be padded apart, so rows of one length are sorted by their last side's.
+            keys = examples.sides[-1].lengths(flat), longest(examples.sides, flat)
             by_length = flat[np.lexsort(keys)]
             batches.extend(by_length.reshape(pool.shape))
     return [batches[index] for index in random.permutation(len(batches))]
@@ -115,7 +158,7 @@ class OrderedBatches(RowBatches[RowsType]):
 
     def __init__(self, examples: RowsType, batch_size: int) -> None:
         super().__init__(examples)
-        self._groups = group_by_length(examples.store.lengths(examples.rows), batch_size)
+        self._groups = group_by_length(longest(examples.sides, examples.rows), batch_size)
         self.per_epoch = len(self._groups)
 
     def only(self, rows: np.ndarray) -> "OrderedBatches[RowsType]":

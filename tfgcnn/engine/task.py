@@ -1,5 +1,6 @@
 """The seam between the trainer and a task."""
 
+import abc
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -8,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
+from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.layers.dropout import DropoutKey
 
 Tensors = Mapping[str, tf.Tensor]
@@ -30,23 +32,35 @@ class Adagrad(NamedTuple):
     first_square: float
 
 
-class Batches(Protocol):
-    """Global batches by number. Every array's first axis is the batch, which replicas share."""
+class Batches(abc.ABC):
+    """Global batches by number. Every tensor's first axis is the batch, which replicas share."""
 
-    @property
-    def spec(self) -> Mapping[str, tf.TensorSpec]: ...
+    spec: Mapping[str, tf.TensorSpec]
+    per_epoch: int
 
-    @property
-    def per_epoch(self) -> int: ...
+    @abc.abstractmethod
+    def plan(self, step: int) -> np.ndarray:
+        """Where that batch's rows lie in the store: int64 [batch, ...], from the step alone."""
+
+    @abc.abstractmethod
+    def load(self, plan: tf.Tensor, shard: slice) -> Tensors:
+        """The stage of the input pipeline that makes the batch. Only its reading is Python.
+
+        It takes only a `shard` of the rows, perhaps none, and pads them as the whole batch needs.
+        """
 
     def size(self, step: int) -> int:
         """The number of rows in that batch."""
+        return len(self.plan(step))
 
-    def __call__(self, step: int, shard: slice = ...) -> Mapping[str, np.ndarray]:
-        """Returns the same batch for the same step, whatever was asked for before.
+    def tensors(self, step: int, shard: slice = slice(None)) -> Tensors:
+        """Makes that batch eagerly."""
+        report_progress()
+        with tf.device("CPU:0"):
+            return self.load(tf.constant(self.plan(step), tf.int64), shard)
 
-        Reads only a `shard` of the rows, perhaps none, and pads them as the whole batch is padded.
-        """
+    def __call__(self, step: int, shard: slice = slice(None)) -> Mapping[str, np.ndarray]:
+        return {name: tensor.numpy() for name, tensor in self.tensors(step, shard).items()}
 
 
 class Task(Protocol):

@@ -98,5 +98,6 @@ def test_the_featurizer_gives_the_tokens_of_the_store(tokens):
     padded, cut = Featurizer(setup.lexicon, config.text)(tf.constant(texts))
     batch = examples.batch(examples.rows, slice(None))
     for name, distinct in (("ids", padded.words), ("spellings", padded.spellings)):
-        assert tf.gather(distinct, padded.places).numpy().tolist() == batch[name].tolist()
+        found = tf.gather(distinct, padded.places)
+        assert found.numpy().tolist() == batch[name].numpy().tolist()
     assert cut.numpy().sum() == examples.store.cut > 0

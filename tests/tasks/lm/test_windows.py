@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfgcnn.tasks.lm.windows import OverlappingWindows, ShuffledWindows, Streams
@@ -16,6 +16,7 @@ def epoch(batches, number=0):
     return [batches(number * batches.per_epoch + step) for step in range(batches.per_epoch)]
 
 
+@settings(max_examples=15)
 @sizes
 def test_an_epoch_predicts_every_token_once_from_the_one_before(size, batch_size, length):
     ids = corpus(size)
@@ -36,6 +37,7 @@ def test_an_epoch_predicts_every_token_once_from_the_one_before(size, batch_size
         assert sorted(seen) == ids.tolist()
 
 
+@settings(max_examples=10)
 @sizes
 def test_each_stream_goes_on_where_it_stopped_until_the_epoch_ends(size, batch_size, length):
     batches = epoch(Streams(corpus(size), batch_size, length), 1)

@@ -5,9 +5,10 @@ import pytest
 
 import tfgcnn
 from tests.helpers import write_csv
-from tfgcnn.engine.text.store import Ragged, TokenStore
+from tfgcnn.engine.text.ragged import Ragged
+from tfgcnn.engine.text.store import TokenStore
+from tfgcnn.tasks.translate.examples import Translations
 from tfgcnn.tasks.translate.names import MadeUpNames
-from tfgcnn.tasks.translate.task import Translations
 
 ENGLISH, GERMAN = ["dog", "cat", "bird", "horse"], ["Hund", "Katze", "Vogel", "Ro\u0308sslein"]
 PIECES = [*map(chr, range(128)), *(gap + x for x in ENGLISH + GERMAN for gap in ("", " "))]
@@ -36,7 +37,7 @@ def test_a_word_and_its_translation_become_the_same_name():
     always = examples(1.0)
     batch = always.batch(always.rows, slice(None))
     for (a, b), source, target in zip(PAIRS, batch["source"], batch["targets"], strict=True):
-        source, target = words(source), words(target)
+        source, target = words(source.numpy()), words(target.numpy())
         if source[0] == ENGLISH[a]:
             name, expected = source[1:], [*source[1:], GERMAN[a]]
         else:

@@ -3,12 +3,13 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import DTypeLike
 
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError
@@ -18,8 +19,6 @@ from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import tokenizer
 
 Store = TypeVar("Store")
-
-_CHUNKS_BEFORE_TRACING = 24  # Building the pipeline costs as much as it saves on about so many.
 
 
 def cached(
@@ -88,35 +87,7 @@ def temporary(build: Callable[[Path], object], read: Callable[[Path], Store]) ->
         raise files.WriteError("the temporary folder (TMPDIR)", error) from None
 
 
-def mapped(path: Path, dtype: str, size: int) -> np.ndarray:
+def mapped(path: Path, dtype: DTypeLike, size: int) -> np.ndarray:
     if not size:  # An empty file cannot be mapped.
         return np.zeros(0, dtype)
     return np.asarray(np.memmap(path, dtype, "r", shape=(size,)))
-
-
-def piped(chunks: Iterable[Any], signature: Any, split: Callable[..., Any]) -> Iterator[Any]:
-    """Streams chunks of text through `split`, in order. A long stream goes on through tf.data."""
-    chunks, faults = iter(chunks), []
-    for number, chunk in enumerate(chunks):
-        tensors = tf.constant(chunk) if isinstance(chunk, bytes) else _tensors(chunk, signature)
-        yield tf.nest.map_structure(lambda tensor: tensor.numpy(), split(tensors))
-        if number == _CHUNKS_BEFORE_TRACING:
-            break
-    else:
-        return
-
-    def guarded() -> Iterator[Any]:
-        try:
-            yield from chunks
-        except UserError as error:
-            # tf.data would bury the message in an error of its own.
-            faults.append(error)
-
-    dataset = tf.data.Dataset.from_generator(guarded, output_signature=signature)
-    yield from dataset.map(split, num_parallel_calls=2).as_numpy_iterator()
-    if faults:
-        raise faults[0]
-
-
-def _tensors(chunk: dict[str, Any], specs: dict[str, tf.TensorSpec]) -> dict[str, tf.Tensor]:
-    return {name: tf.constant(chunk[name], spec.dtype) for name, spec in specs.items()}

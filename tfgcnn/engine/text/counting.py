@@ -5,9 +5,17 @@ import contextlib
 import sqlite3
 from collections.abc import Iterable, Mapping
 
+import tensorflow as tf
+
 from tfgcnn.base import files
 
 _MOST_HELD = 200_000
+
+
+def count_chunk(tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Takes [tokens], as strings or numbers. Gives the distinct ones, and how often each occurs."""
+    distinct, _, counts = tf.unique_with_counts(tokens)
+    return distinct, counts
 
 
 def commonest(

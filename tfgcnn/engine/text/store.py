@@ -19,6 +19,9 @@ from tfgcnn.data.scanning import ScannedData, group_key, likeliest, row_key
 from tfgcnn.data.sources import Row
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import cache, tokenizer
+from tfgcnn.engine.text.chunks import piped
+from tfgcnn.engine.text.counting import count_chunk
+from tfgcnn.engine.text.ragged import Ragged, longest
 from tfgcnn.settings.task_flags import TextConfig
 
 _LAYOUT = 4
@@ -30,30 +33,6 @@ _ARRAYS = {
     "groups": "<i8",
     **dict.fromkeys(("amounts", "weights"), "<f8"),
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Ragged:
-    """Rows of any length, end to end. Row n is `values[offsets[n] : offsets[n + 1]]`."""
-
-    values: np.ndarray
-    offsets: np.ndarray
-
-    def lengths(self, rows: np.ndarray) -> np.ndarray:
-        return self.offsets[rows + 1] - self.offsets[rows]
-
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        """Those rows, joined end to end."""
-        lengths = self.lengths(rows)
-        shifts = self.offsets[rows] - (np.cumsum(lengths) - lengths)
-        return self.values[np.repeat(shifts, lengths) + np.arange(lengths.sum())]
-
-    def padded(self, rows: np.ndarray, width: int) -> np.ndarray:
-        """Returns [rows, width], with -1 after each row's end."""
-        real = np.arange(width) < self.lengths(rows)[:, None]
-        values = np.full(real.shape, -1, self.values.dtype)
-        values[real] = self.values[(self.offsets[rows, None] + np.arange(width))[real]]
-        return values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,14 +64,16 @@ class TokenStore:
 
     def lengths(self, rows: np.ndarray) -> np.ndarray:
         """Those of each row's longest text."""
-        return np.max([side.lengths(rows) for side in self.sides], axis=0)
+        return longest(self.sides, rows)
 
     def word_counts(self, rows: np.ndarray, side: int | None = None) -> np.ndarray:
         """How often each of `words` occurs in those rows, or in one side of them."""
+        sides = self.sides if side is None else [self.sides[side]]
+        starts = range(0, len(rows), _CHUNK_ROWS)
+        chunks = (texts.take(rows[start:][:_CHUNK_ROWS]) for texts in sides for start in starts)
         counts = np.zeros(len(self.words), np.int64)
-        for texts in self.sides if side is None else [self.sides[side]]:
-            for start in range(0, len(rows), _CHUNK_ROWS):
-                np.add.at(counts, texts.take(rows[start : start + _CHUNK_ROWS]), 1)
+        for words, times in piped(chunks, tf.TensorSpec([None], tf.int32), count_chunk):
+            counts[words] += times
         return counts
 
 
@@ -170,7 +151,7 @@ def _tokenized(data: ScannedData, config: TextConfig) -> Iterator[Any]:
     types |= dict.fromkeys(("amounts", "weights"), tf.float64)
     types |= dict.fromkeys(("labels", "amount_labels", "amount_counts"), tf.int32)
     signature = {name: tf.TensorSpec([None], dtype) for name, dtype in types.items()}
-    return cache.piped(chunks(), signature, split)
+    return piped(chunks(), signature, split)
 
 
 def _columns(rows: list[Row], target_type: str, label_ids: Mapping[str, int]) -> dict[str, Any]:

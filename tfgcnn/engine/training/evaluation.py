@@ -32,12 +32,14 @@ class Evaluator:
         self._step = traced_once(step)
 
     def __call__(self, batches: Batches) -> Totals:
-        totals: Totals = {}
+        totals: dict[str, np.ndarray] = {}
         by_row = collections.defaultdict(list)
         for more in self._each(batches):
-            totals = add_totals(totals, {n: x for n, x in more.items() if not n.startswith(EACH)})
-            for name in more.keys() - totals.keys():
-                by_row[name].append(more[name].numpy())
+            for name, total in more.items():
+                if name.startswith(EACH):
+                    by_row[name].append(total.numpy())
+                else:
+                    totals[name] = totals.get(name, 0.0) + total.numpy()
         return {**totals, **{name: np.concatenate(parts) for name, parts in by_row.items()}}
 
     def _each(self, batches: Batches) -> Iterator[Tensors]:
@@ -45,8 +47,8 @@ class Evaluator:
         state = task.first_state(batches)
         if devices.replicas == 1 and batches.per_epoch <= task.most_eager_batches:
             for number in range(batches.per_epoch):
+                batch = batches.tensors(number)
                 with tf.device(devices.names[0]):
-                    batch = {name: tf.constant(array) for name, array in batches(number).items()}
                     totals, state = task.step(task.inputs(batch), state, None)
                 yield totals
             return

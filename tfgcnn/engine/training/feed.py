@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.task import Batches, Task, Tensors
 from tfgcnn.engine.training.devices import Devices
 
@@ -22,7 +23,8 @@ class Share(NamedTuple):
 
     def part(self, number: int, parts: int) -> "Share":
         size = self.end - self.first
-        first, end = (self.first + size * bound // parts for bound in (number, number + 1))
+        first = self.first + size * number // parts
+        end = self.first + size * (number + 1) // parts
         return Share(first, end, self.rows)
 
     def of(self, tensors: Tensors) -> Tensors:
@@ -31,11 +33,12 @@ class Share(NamedTuple):
 
     def in_place(self, tensors: Tensors) -> Tensors:
         """Puts zeros for the other rows, so that a sum over replicas joins them."""
-        others = [self.first, self.rows - self.end]
-        return {
-            name: tf.pad(tensor, [others, *[[0, 0]] * (tensor.shape.rank - 1)])
-            for name, tensor in tensors.items()
-        }
+
+        def padded(tensor: tf.Tensor) -> tf.Tensor:
+            other_axes = [[0, 0]] * (tensor.shape.rank - 1)
+            return tf.pad(tensor, [[self.first, self.rows - self.end], *other_axes])
+
+        return {name: padded(tensor) for name, tensor in tensors.items()}
 
 
 class Feed(NamedTuple):
@@ -52,18 +55,22 @@ def iterate(
     """An iterator for each of this worker's replicas, which yields `parts` feeds a step."""
 
     def load(replica: int, number: tf.Tensor) -> Feed:
-        def make(number: np.ndarray) -> list[np.ndarray]:
+        def planned(number: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            report_progress()
             step, part = divmod(int(number), parts)
-            rows = batches.size(step)
-            share = Share(0, rows, rows).part(replica, devices.replicas).part(part, parts)
-            batch = batches(step, slice(share.first, share.end))
-            return [np.array(share, np.int32), *(batch[name] for name in batches.spec)]
+            plan = batches.plan(step)
+            share = Share(0, len(plan), len(plan)).part(replica, devices.replicas).part(part, parts)
+            return np.asarray(plan, np.int64), np.array(share, np.int32)
 
-        specs = [tf.TensorSpec([3], tf.int32), *batches.spec.values()]
-        arrays = tf.numpy_function(make, [number], [spec.dtype for spec in specs])
-        share, *tensors = map(tf.ensure_shape, arrays, (spec.shape for spec in specs))
-        batch = dict(zip(batches.spec, tensors, strict=True))
-        return Feed(number // parts, Share(*tf.unstack(share)), task.inputs(batch))
+        plan, bounds = tf.numpy_function(planned, [number], [tf.int64, tf.int32])
+        share = Share(*tf.unstack(tf.ensure_shape(bounds, [3])))
+        loaded = batches.load(plan, slice(share.first, share.end))
+        # One traced step serves batches of any width, so shapes must say no more than `spec`.
+        batch = {
+            name: tf.raw_ops.PlaceholderWithDefault(input=loaded[name], shape=spec.shape)
+            for name, spec in batches.spec.items()
+        }
+        return Feed(number // parts, share, task.inputs(batch))
 
     # Tuning and rewriting so plain a pipeline would cost more than they save.
     options = tf.data.Options()

@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import utf8
 from tfgcnn.data.labels.known import OUT_OF_SCOPE, match_labels
-from tfgcnn.engine.batches import bucket_length
+from tfgcnn.engine.batches import UNPADDED, Unpadded, read_rows
 from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.ragged import Ragged
 from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import PADDING_ID, UNKNOWN_ID
 from tfgcnn.tasks.rows import Part
@@ -22,7 +23,7 @@ class Examples:
 
     Attributes:
         word_ids: the vocabulary's id for each of the store's words, and then padding.
-        spellings: the same words as bytes, if the model reads them.
+        spellings: the same words as strings, if the model reads them.
         label_ids: the model's output for each of the store's labels, or a negative number.
         unseen_labels: the number of rows with each label that the model lacks.
         threshold: the --threshold that their metrics are for, or None for the model's own.
@@ -31,7 +32,7 @@ class Examples:
     store: TokenStore
     rows: np.ndarray
     word_ids: np.ndarray
-    spellings: np.ndarray | None
+    spellings: tf.Tensor | None
     label_ids: np.ndarray
     unseen_labels: dict[str, int]
     outputs: int
@@ -44,7 +45,7 @@ class Examples:
         data, store, rows = part
         label_ids, unseen = match_labels(data, labels)
         word_ids = np.append(lexicon.ids(store.words), np.int32(PADDING_ID))
-        spellings = np.array(utf8([*store.words, ""]), object) if lexicon.reads_spellings else None
+        spellings = tf.constant(utf8([*store.words, ""])) if lexicon.reads_spellings else None
         outputs = max(len(labels), 1)
         return cls(store, rows, word_ids, spellings, label_ids, unseen, outputs, threshold)
 
@@ -54,12 +55,21 @@ class Examples:
         return dataclasses.replace(self, word_ids=word_ids)
 
     @property
+    def sides(self) -> Sequence[Ragged]:
+        return self.store.sides
+
+    @property
     def spec(self) -> dict[str, tf.TensorSpec]:
         """A pair's tokens are [batch, 2, time]."""
-        shape = [None, None] if len(self.store.sides) == 1 else [None, 2, None]
-        spec = {"ids": tf.TensorSpec(shape, tf.int32), "label": tf.TensorSpec([None], tf.int32)}
+        shape = [None, None] if len(self.sides) == 1 else [None, 2, None]
+        spec = {"ids": tf.TensorSpec(shape, tf.int32), **self._target_spec}
         if self.spellings is not None:
             spec["spellings"] = tf.TensorSpec(shape, tf.string)
+        return spec
+
+    @property
+    def _target_spec(self) -> dict[str, tf.TensorSpec]:
+        spec = {"label": tf.TensorSpec([None], tf.int32)}
         if self.store.weights is not None:
             spec["weight"] = tf.TensorSpec([None], tf.float32)
         if self.store.amounts:
@@ -67,22 +77,44 @@ class Examples:
             spec["threshold"] = tf.TensorSpec([None], tf.float32)
         return spec
 
-    def tokens(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
-        time, rows = bucket_length(int(self.store.lengths(rows).max())), rows[shard]
-        first, *second = (side.padded(rows, time) for side in self.store.sides)
-        words = np.stack([first, *second], axis=1) if second else first
-        spelled = {} if self.spellings is None else {"spellings": self.spellings[words]}
-        return {"ids": self.word_ids[words], **spelled}
+    def tokens(self, rows: tf.Tensor, shard: slice) -> dict[str, tf.Tensor]:
+        """The batch without its targets."""
+        specs = [UNPADDED] * len(self.sides)
+        return self._looked_up(read_rows(self._read_texts, specs, rows, shard))
 
-    def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
-        batch, rows = self.tokens(rows, shard), rows[shard]
-        batch["label"] = self.labels(rows)
+    def batch(self, rows: tf.Tensor, shard: slice) -> dict[str, tf.Tensor]:
+        def read(rows: np.ndarray, own: np.ndarray) -> tuple[list[Unpadded], dict[str, np.ndarray]]:
+            return self._read_texts(rows, own), self._read_targets(rows[own])
+
+        specs = [UNPADDED] * len(self.sides), self._target_spec
+        texts, targets = read_rows(read, specs, rows, shard)
+        return {**self._looked_up(texts), **targets}
+
+    def _read_texts(self, rows: np.ndarray, own: np.ndarray) -> list[Unpadded]:
+        width = self.store.lengths(rows).max()
+        return [Unpadded.of(side, rows[own], width) for side in self.sides]
+
+    def _read_targets(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        targets = {"label": self.labels(rows)}
         if self.store.weights is not None:
-            batch["weight"] = self.weights(rows)
+            targets["weight"] = self.weights(rows)
         if self.store.amounts:
-            batch["targets"] = self.targets(rows)
-            batch["threshold"] = np.full(len(rows), self.threshold or 0, np.float32)
-        return batch
+            targets["targets"] = self.targets(rows)
+            targets["threshold"] = np.full(len(rows), self.threshold or 0)
+        return targets
+
+    def _looked_up(self, texts: Sequence[Unpadded]) -> dict[str, tf.Tensor]:
+        sides = [side.padded(len(self.store.words)) for side in texts]
+        words = sides[0] if len(sides) == 1 else tf.stack(sides, axis=1)
+        tokens = {"ids": tf.gather(self._word_ids, words)}
+        if self.spellings is not None:
+            tokens["spellings"] = tf.gather(self.spellings, words)
+        return tokens
+
+    @functools.cached_property
+    def _word_ids(self) -> tf.Tensor:
+        with tf.init_scope():  # Its first use may be inside a graph.
+            return tf.constant(self.word_ids, tf.int32)
 
     def labels(self, rows: np.ndarray) -> np.ndarray:
         return self.label_ids[self.store.labels[rows]]

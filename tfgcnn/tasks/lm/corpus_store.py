@@ -13,7 +13,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -26,8 +26,9 @@ from tfgcnn.base.log import listed, logger, progress
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text import cache
-from tfgcnn.engine.text.counting import commonest
-from tfgcnn.engine.text.store import Ragged
+from tfgcnn.engine.text.chunks import piped
+from tfgcnn.engine.text.counting import commonest, count_chunk
+from tfgcnn.engine.text.ragged import Ragged
 from tfgcnn.engine.text.tokenizer import NOT_UTF8
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
 from tfgcnn.settings.data_flags import MOST_VALID_TOKENS, VALID_FRACTION
@@ -120,6 +121,14 @@ def encoded(
     return cache.cached(f"ids {_LAYOUT} {kind} {known} {corpus.fingerprint}", build, read, group)
 
 
+def without_marks(words: Iterable[bytes], times: np.ndarray) -> dict[bytes, int]:
+    """A chunk's counts, less those of the marks, which have ids of their own."""
+    counts = dict(zip(words, times.tolist(), strict=True))
+    for mark in _MARKS:
+        counts.pop(mark, None)
+    return counts
+
+
 def _read(folder: Path) -> CorpusStore:
     index = json.loads((folder / "index.json").read_bytes())
     ids, counts = cache.mapped(folder / "ids", "<i4", index["tokens"]), np.array(index["counts"])
@@ -140,10 +149,14 @@ def _encoder(vocabulary: Vocabulary, kind: str) -> Callable[[list[bytes]], Ragge
     """Gives a function from words to each one's ids."""
     if kind == "subword":
         return Subwords(vocabulary).of_words
-    known = {**_MARKS, **{x: n for n, x in enumerate(utf8(vocabulary.words), FIRST_WORD_ID)}}
-    return lambda words: Ragged(
-        np.array([known.get(word, UNKNOWN_ID) for word in words]), np.arange(len(words) + 1)
-    )
+    numbered = enumerate(utf8(vocabulary.words), FIRST_WORD_ID)
+    known = _MARKS | {word: number for number, word in numbered}
+
+    def encode(words: list[bytes]) -> Ragged:
+        ids = np.array([known.get(word, UNKNOWN_ID) for word in words], np.int32)
+        return Ragged(ids, np.arange(len(words) + 1))
+
+    return encode
 
 
 def _tokenized(folder: Path, corpus: Corpus, kind: str, group: WorkerGroup) -> "_Blocks | None":
@@ -163,7 +176,7 @@ def _tokenized(folder: Path, corpus: Corpus, kind: str, group: WorkerGroup) -> "
         path("ids", group.rank).open("wb") as ids,
         path("spellings", group.rank).open("wb") as words,
     ):
-        for joined, places, size in cache.piped(texts, tf.TensorSpec([], tf.string), split):
+        for joined, places, size in piped(texts, tf.TensorSpec([], tf.string), split):
             total += int(size)
             if len(places):
                 ids.write(places.astype("<i4").tobytes())
@@ -202,11 +215,8 @@ class _Blocks:
 
     def counts(self, stop: int) -> Iterator[dict[bytes, int]]:
         for first, words, places in self.each(0, stop):
-            # Spellings are in the order of their first use, so those not counted are the last.
-            counts = dict(zip(words, np.bincount(places[: stop - first]).tolist(), strict=False))
-            for mark in _MARKS:
-                counts.pop(mark, None)
-            yield counts
+            used, times = count_chunk(tf.constant(places[: stop - first]))
+            yield without_marks((words[place] for place in used.numpy().tolist()), times.numpy())
 
     def spelling_loss(self, vocabulary: Vocabulary) -> float:
         known, spelling = {END_MARK.encode(), *utf8(vocabulary.words)}, Spelling(vocabulary)
@@ -225,7 +235,8 @@ class _Blocks:
         with renumbered.open("wb") as file:
             for first, spelled, places in self.each(0, self.total):
                 ids = encode(spelled)
-                counts += np.bincount(ids.take(places[: max(stop - first, 0)]), minlength=size)
+                used, times = count_chunk(tf.constant(ids.take(places[: max(stop - first, 0)])))
+                counts[used.numpy()] += times.numpy()
                 file.write(ids.take(places).astype("<i4").tobytes())
             file.flush()
             os.fsync(file.fileno())

@@ -29,7 +29,9 @@ def set_up(
             f"{splits['train'].name} has no token that is common enough for the vocabulary.",
             f"Lower {arg('min_count')}, or try {arg('tokens')}=char.",
         )
-    ids = {"train": store.train, **({"valid": store.held_out} if len(store.held_out) else {})}
+    ids = {"train": store.train}
+    if len(store.held_out):
+        ids["valid"] = store.held_out
     texts = {}
     for split in ("valid", "test"):
         if split in splits:
@@ -41,11 +43,10 @@ def set_up(
         f"Tokens: {sizes}. Vocabulary: {vocabulary.size:,}, with the end and unknown marks."
     )
     if "valid" not in ids:
-        reason = f"The corpus is too small to hold out {FEWEST_VALID_TOKENS} tokens. "
-        logger.warning(
-            f"{'' if fraction == 0 else reason}"
-            "Training without validation, so the last weights are kept."
-        )
+        note = "Training without validation, so the last weights are kept."
+        if fraction != 0:
+            note = f"The corpus is too small to hold out {FEWEST_VALID_TOKENS} tokens. {note}"
+        logger.warning(note)
     in_halves = devices.names == ["CPU:0"] and tf_setup.runs_ops_side_by_side()
     with devices.strategy.scope():
         task = LanguageTask(config, vocabulary, store.counts, devices.precision, in_halves)

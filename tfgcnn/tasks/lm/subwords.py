@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.text.lookup import hash_table
-from tfgcnn.engine.text.store import Ragged
+from tfgcnn.engine.text.ragged import Ragged
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
 from tfgcnn.settings.task_flags import FEWEST_PIECE_USES, TextConfig
 from tfgcnn.tasks.lm.running import END_MARK
@@ -62,9 +62,10 @@ class Subwords(tf.Module):
     def _cut(self, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns all words' ids end to end, and int32 [words + 1], where each one's start."""
         sizes = tf.range(self._longest, 0, -1)
+        starts = tf.zeros_like(sizes)
 
         def take(rows: tf.Tensor, rests: tf.Tensor, found: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            ids = self._table.lookup(tf.strings.substr(tf.expand_dims(rests, 1), 0 * sizes, sizes))
+            ids = self._table.lookup(tf.strings.substr(tf.expand_dims(rests, 1), starts, sizes))
             best = tf.argmax(tf.cast(ids != UNKNOWN_ID, tf.int32), axis=1, output_type=tf.int32)
             found = tf.concat([found, tf.stack([rows, tf.gather(ids, best, batch_dims=1)])], 1)
             used, lengths = tf.gather(sizes, best), tf.strings.length(rests)

@@ -10,13 +10,15 @@ import numpy as np
 import scipy.sparse
 
 from tfgcnn.base.formatting import utf8
-from tfgcnn.engine.text.store import Ragged, TokenStore
+from tfgcnn.engine.text.ragged import Ragged
+from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, Vocabulary
 from tfgcnn.tasks.lm.subwords import Subwords
 
 _NAMES = 20_000
 _MOST_PAIRS = 1 << 25  # Of a source's and a target's tokens, counted to align the words.
 _LEAST_DICE = 0.3
+_SURNAME_RATE = 0.3
 
 
 class MadeUpNames:
@@ -62,11 +64,12 @@ class MadeUpNames:
         weights = np.sqrt(target[places[:, 1]] + 1)
         chosen = places[random.choice(len(places), p=weights / weights.sum())]
         first, last = random.randint(_NAMES, size=(2, 1))
-        # Some have a surname.
-        surname = self._names[1].take(last)[: None if random.rand() < 0.3 else 0]
+        has_surname = random.rand() < _SURNAME_RATE
         renamed = []
         for text, place in zip(pair, chosen, strict=True):
-            name = np.r_[self._names[int(self._spaced[text[place]])].take(first), surname]
+            name = self._names[int(self._spaced[text[place]])].take(first)
+            if has_surname:
+                name = np.r_[name, self._names[1].take(last)]
             renamed.append(np.r_[text[:place], name - FIRST_WORD_ID, text[place + 1 :]])
         return renamed
 

@@ -7,7 +7,8 @@ import numpy as np
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import cut_note, logger
 from tfgcnn.engine.text.counting import commonest
-from tfgcnn.engine.text.store import Ragged, TokenStore
+from tfgcnn.engine.text.ragged import Ragged
+from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, Vocabulary
 from tfgcnn.settings.task_flags import TextConfig
 from tfgcnn.tasks.lm.subwords import MOST_WORDS, Subwords, learn_pieces
@@ -25,12 +26,12 @@ def shared_pieces(train: Part, config: TextConfig) -> Vocabulary:
 def in_pieces(part: Part, vocabulary: Vocabulary, max_length: int) -> TokenStore:
     """The part's whole store. As there, only the sources are cut."""
     pieces = Subwords(vocabulary).of_words(utf8(part.store.words))
-    sides, cut = list[Ragged](), 0
-    for words in part.store.sides:
+    sides, cut = [], 0
+    for words, is_source in zip(part.store.sides, (True, False), strict=True):
         offsets = np.r_[0, pieces.lengths(words.values).cumsum()][words.offsets]
         values, lengths = pieces.take(words.values) - FIRST_WORD_ID, np.diff(offsets)
         cut += int(np.sum(lengths > max_length))
-        if not sides:
+        if is_source:
             values = values[np.arange(len(values)) - np.repeat(offsets[:-1], lengths) < max_length]
             offsets = np.r_[0, np.minimum(lengths, max_length).cumsum()]
         sides.append(Ragged(values, offsets))

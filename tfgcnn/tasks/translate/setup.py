@@ -15,9 +15,10 @@ from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.settings.config import Config
 from tfgcnn.tasks.rows import Part, prepare
+from tfgcnn.tasks.translate.examples import Translations
 from tfgcnn.tasks.translate.names import MadeUpNames
 from tfgcnn.tasks.translate.pieces import in_pieces, shared_pieces
-from tfgcnn.tasks.translate.task import Decoding, Translations, TranslatorTask
+from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
 
 
 def set_up(
@@ -27,8 +28,9 @@ def set_up(
     if config.text.tokens == "subword":
         source = target = shared_pieces(parts["train"], config.text)
         by_data = {id(part.data): part for part in parts.values()}
-        stores = {n: in_pieces(x, source, config.text.max_length) for n, x in by_data.items()}
-        parts = {split: x._replace(store=stores[id(x.data)]) for split, x in parts.items()}
+        limit = config.text.max_length
+        stores = {key: in_pieces(part, source, limit) for key, part in by_data.items()}
+        parts = {split: part._replace(store=stores[id(part.data)]) for split, part in parts.items()}
     else:
         source, target = (parts["train"].vocabulary(config.text, side) for side in (0, 1))
     train = parts.pop("train")
