@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter, methodcaller
 from typing import NamedTuple
 
-from tfgcnn.api.result_columns import Result, result_columns
+from tfgcnn.api.result_columns import Result, result_columns, target_in
 from tfgcnn.base.log import printable
 from tfgcnn.data.writing.tables import Column
+from tfgcnn.inference.targets import Number, SeveralLabels, Target
 from tfgcnn.runs.record import RunRecord
 
 
@@ -25,7 +26,7 @@ class ResultFormat(NamedTuple):
 
 
 def format_of(record: RunRecord, top_k: int | None, explain: bool) -> ResultFormat:
-    line = _LINES.get(record.config.target_type, functools.partial(_likeliest, top_k or 1))
+    line = _LINES.get(target_in(record), functools.partial(_likeliest, top_k or 1))
     return ResultFormat(result_columns(record, top_k, explain), line, record.labels)
 
 
@@ -36,10 +37,10 @@ def _likeliest(top_k: int, result: Result) -> list[str]:
     return [f"{printable(label)}\t{chance:.4f}" for label, chance in ranked]
 
 
-_LINES: dict[str, Callable[[Result], list[str]]] = {
-    "multi_label": lambda result: list(map(printable, result["labels"])),
-    "number": lambda result: [f"{result['value']:.12g}"],
-    "sequence": lambda result: [printable(result["output"])],
+_LINES: dict[type[Target] | None, Callable[[Result], list[str]]] = {
+    SeveralLabels: lambda result: list(map(printable, result["labels"])),
+    Number: lambda result: [f"{result['value']:.12g}"],
+    None: lambda result: [printable(result["output"])],
 }
 SCORES = ResultFormat(
     [

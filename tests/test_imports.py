@@ -50,7 +50,7 @@ LIBRARIES = {
 # What tfgcnn-lite ships under another name, besides the parts `lite` and `inference`.
 LITE_BASE = {
     "tfgcnn.base",
-    *(f"tfgcnn.base.{name}" for name in ("errors", "formatting", "version")),
+    *(f"tfgcnn.base.{name}" for name in ("errors", "formatting", "intervals", "version")),
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -166,7 +166,9 @@ def test_training_again_and_again_keeps_no_model_alive(task):
     train("first")
     before = graphs()
     table = train("second")._model._serving
-    handle = (table._featurizer if task == "classify" else table.text)._table.resource_handle
+    handle = (
+        table.module.forward._featurizer if task == "classify" else table.text
+    )._table.resource_handle
     del table
     assert graphs() <= before
     train("third")

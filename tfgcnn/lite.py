@@ -28,7 +28,7 @@ class Classifier:
 
     def __init__(self, model: OnnxModel) -> None:
         self._model = model
-        self._predictor = Predictor(model.metadata, model.outputs, model.roles)
+        self._predictor = Predictor(model)
         self.labels: list[str] = list(model.metadata.labels)
 
     def __repr__(self) -> str:
@@ -70,7 +70,7 @@ class Classifier:
                 "This model gives a number, so it has no probabilities.", "Use predict."
             )
         sides = encoded(texts, self._model.metadata.pairs, "predict_proba")
-        return self._model.outputs(*sides)["probabilities"]
+        return self._model.scores(*sides).values
 
     def _rows(self, texts: Any) -> list[Texts]:
         return as_pairs(texts) if self._model.metadata.pairs else as_texts(texts, "predict")

@@ -144,7 +144,9 @@ def test_the_releases_exports_work_without_metadata(stored):
 def test_the_settings_of_such_an_export_are_read_from_its_graph(name, flags):
     run = train_job(name, "run", max_length=7, max_steps=3, **flags)
     Path("run/export/1", METADATA).unlink()
-    expected = dataclasses.replace(run._model.metadata(), columns={}, channels=0)
+    expected = dataclasses.replace(
+        run._model.metadata(), columns={}, channels=0, unicode_checksum=None
+    )
     if name == "soft":
         expected = dataclasses.replace(expected, target=UNKNOWN_TARGET)
     assert tfgcnn.load("run/export")._model.source.metadata == expected

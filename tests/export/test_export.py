@@ -14,9 +14,10 @@ import tfgcnn
 from tests.helpers import ODD_TEXTS, assert_same, make_lines, make_rows, probabilities, train_tiny
 from tests.jobs import JOBS
 from tfgcnn.engine.grouping import by_length
-from tfgcnn.engine.layers.quantized import Quantized
+from tfgcnn.engine.layers.quantized import variable_of
 from tfgcnn.engine.text.tokenizer import split, split_distinct
-from tfgcnn.tasks.classify import compact
+from tfgcnn.inference.quantized import Quantized
+from tfgcnn.tasks.classify import freezing
 
 slow = pytest.mark.slow
 
@@ -25,11 +26,11 @@ slow = pytest.mark.slow
 def test_a_quantized_value_is_within_half_a_step_of_its_neighbours_largest(shape):
     array = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     array[0], array[-1] = 0, 1000 * array[-1]
-    weight = Quantized(array)
+    weight = variable_of(Quantized.of(array))
     whole = tf.function(lambda: tf.convert_to_tensor(weight), autograph=False)().numpy()
     assert np.abs(whole - array).max() <= np.abs(array).max() / 253
     assert np.abs(whole - array)[: len(array) // 2].max() < 0.02, "one large row must not blur all"
-    assert np.array_equal(weight.rows(tf.constant([2, 0, 2])), whole[[2, 0, 2]])
+    assert np.array_equal(tf.gather(weight, tf.constant([2, 0, 2])), whole[[2, 0, 2]])
 
 
 def test_a_quantized_export_is_small_answers_alike_and_reports_its_change(cli, run):
@@ -88,7 +89,7 @@ def test_after_a_second_fit_the_first_is_judged_and_missing_data_is_no_error(tra
 
 
 def test_words_past_the_precomputed_ones_give_the_same_answers(run, monkeypatch):
-    monkeypatch.setattr(compact, "_MOST_WORDS", 5)
+    monkeypatch.setattr(freezing, "_MOST_WORDS", 5)
     assert_same(probabilities(tfgcnn.load(run.run_dir), ODD_TEXTS), probabilities(run, ODD_TEXTS))
 
 

@@ -33,13 +33,16 @@ from tests.helpers import (
 )
 from tfgcnn.base import files
 from tfgcnn.base.formatting import utf8
-from tfgcnn.engine.layers.quantized import quantize
+from tfgcnn.engine.layers import weights
+from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.export.onnx import check, writer
 from tfgcnn.export.onnx.classifier import classifier_graph
 from tfgcnn.export.onnx.tokenizer import hashes_of
 from tfgcnn.inference.runtime import onnxruntime
+from tfgcnn.runs.record import RunRecord
+from tfgcnn.tasks.classify.answers import values_of
 from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade
-from tfgcnn.tasks.classify.compact import make_compact
+from tfgcnn.tasks.classify.freezing import freeze
 from tfgcnn.tasks.classify.models.classifier import NETWORK
 
 STORED = sorted(
@@ -54,6 +57,11 @@ def session_of(model, threads=1):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(model, options)
+
+
+def frozen_of(setup):
+    record = RunRecord(setup.task.config, setup.labels, {}, {}, {}, encoder=setup.encoder)
+    return freeze(record, setup.lexicon, weights.snapshot(weights.variables_of(setup.task.model)))
 
 
 def ask(session, *sides):
@@ -147,22 +155,25 @@ def test_every_shape_of_model_agrees_with_random_weights(name):
     if "lm" in flags:
         train_tiny_lm("lm", **flags.pop("lm"))
         flags["init_from"] = "lm"
-    task, generator = untrained(**flags)[0].task, np.random.default_rng(0)
-    for weight in task.model.trainable_weights:
+    setup, generator = untrained(**flags)[0], np.random.default_rng(0)
+    task = setup.task
+    for weight in (*task.model.trainable_weights, task.model.path_weights.factors):
         weight.assign(weight.numpy() + generator.normal(0, 0.1, weight.shape))
-    make_compact(task)
+    frozen = frozen_of(setup)
     rows = flags.get("rows") or make_rows()
     texts = [
-        *check._texts(task),
+        *check._texts(frozen),
         *utf8([*ODD_TEXTS, "greatly lovq", *(row[0] for row in rows[:30])]),
     ]
     sides = [texts, random.Random(0).sample(texts, len(texts))][: 1 + task.config.pairs]
+    tokens, _ = Featurizer(task.lexicon, task.config.text)(tf.reshape(tf.stack(sides, 1), [-1]))
+    logits = task.model(task.features.of(tokens, task.config.pairs))
+    assert_same(check._expected(frozen, None, sides)[0], values_of(task.target, logits))
     for small in (False, True):
         cascade = Cascade(0.5, 1.5, 0.8, {}) if small and can_cascade(task) else None
-        if small:
-            quantize(task.model.weights)
-        session = session_of(classifier_graph(task, cascade, small).SerializeToString(), 2)
-        expected, comparable = check._expected(task, cascade, sides)
+        frozen = frozen.quantized() if small else frozen
+        session = session_of(classifier_graph(frozen, cascade).SerializeToString(), 2)
+        expected, comparable = check._expected(frozen, cascade, sides)
         assert comparable.mean() > 0.9 and np.ptp(expected, axis=0).max() > 0.01
         assert_same(ask(session, *sides)[0][comparable], expected[comparable])
         alone = [ask(session, *([text] for text in row))[0][0] for row in zip(*sides, strict=True)]
@@ -177,11 +188,11 @@ def test_words_made_to_share_a_hash_change_no_other_texts_answer(name):
     word = "greatlovelydullawful"
     twin = "".join(map(chr, np.array([*map(ord, word)]) + zero))
     assert hashes_of([HASHES_TO_ZERO, twin]).tolist() == [0, *hashes_of([word])]
-    task = untrained(**SHAPES[name], tokens="whitespace")[0].task
+    setup = untrained(**SHAPES[name], tokens="whitespace")[0]
+    task = setup.task
     for weight in task.model.trainable_weights:
         weight.assign(np.random.default_rng(0).normal(0, 0.2, weight.shape))
-    make_compact(task)
-    session = session_of(classifier_graph(task).SerializeToString())
+    session = session_of(classifier_graph(frozen_of(setup)).SerializeToString())
     texts = utf8([f"dull {HASHES_TO_ZERO} {twin} plot", f"a {word} noun1 film", "very great"])
     sides = [texts] * (1 + task.config.pairs)
     assert_same(ask(session, *sides)[0][1:], ask(session, *(side[1:] for side in sides))[0])
@@ -253,7 +264,7 @@ def test_words_outside_the_vocabulary_keep_their_ngrams(tmp_path):
     # As a release that did not store them left its runs.
     for path in tmp_path.glob("*/**/features.npz"):
         arrays = files.read_arrays(path)
-        del arrays["rare_words"]
+        del arrays["rare_words"], arrays["word_keys"]
         files.write_arrays(path, arrays)
     for name in ("first", "later"):
         with pytest.raises(tfgcnn.UserError, match="min_count or vocab_size kept out"):
@@ -266,7 +277,7 @@ def test_words_outside_the_vocabulary_keep_their_ngrams(tmp_path):
 def test_a_file_that_fails_its_check_does_not_appear(run, monkeypatch, tmp_path):
     def without_the_last_weight(*arguments, **options):
         model = classifier_graph(*arguments, **options)
-        bias = run._model.task.model.head.bias.numpy().tobytes()
+        bias = run._model.frozen().weights["output.bias"].tobytes()
         [tensor] = [one for one in model.graph.initializer if one.raw_data == bias]
         tensor.raw_data = bytes(len(bias))
         return model

@@ -10,11 +10,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tfgcnn.engine.text.tokenizer import split
+from tfgcnn.engine.text.unicode_tables import released_tables
 from tfgcnn.export.onnx.graph import BOOL, INT64, UINT8, traced
 from tfgcnn.export.onnx.tables import KeyTable
 from tfgcnn.export.onnx.tokenizer import hashes_of, tokenize
 from tfgcnn.inference.runtime import onnxruntime
-from tfgcnn.settings.task_flags import TextConfig
 
 KINDS = ("word", "char", "whitespace")
 # Each takes a path of its own: cased, ignorable, marks, unspaced, replaced, invisible, spaces.
@@ -36,7 +36,7 @@ TEXTS = st.one_of(
 @functools.cache
 def tokenizer(kind, max_length, threads):
     def tokens(text, lengths):
-        found, cut = tokenize(text, lengths, TextConfig(tokens=kind, max_length=max_length))
+        found, cut = tokenize(text, lengths, kind, max_length, released_tables())
         return [*found, cut]
 
     inputs = {"text": (UINT8, ["bytes"]), "lengths": (INT64, ["batch"])}

@@ -37,7 +37,7 @@ def watched(model, monkeypatch):
 
 
 def chances(model, texts=TEXTS):
-    return model.outputs(texts)["probabilities"]
+    return model.scores(texts).values
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -54,7 +54,7 @@ def test_a_wide_model_gets_smaller_chunks(onnx_path, monkeypatch):
     model = OnnxModel(onnx_path, 1)
     model.metadata = dataclasses.replace(model.metadata, channels=300)
     sizes = watched(model, monkeypatch)
-    model.outputs([b"a warm film"] * 10_000)
+    model.scores([b"a warm film"] * 10_000)
     assert max(sizes) <= onnx_model._CHUNK_BYTES // 4 < sum(sizes)
 
 
@@ -74,26 +74,26 @@ def test_a_thread_that_outlives_the_main_one_gets_its_answers(onnx_path):
 def test_a_long_text_is_answered_exactly_from_its_start(run, onnx_path, monkeypatch, piece):
     model, text = OnnxModel(onnx_path), piece * (3_000_000 // len(piece))
     sizes = watched(model, monkeypatch)
-    outputs = model.outputs([b"okay", text.encode(), b""])
-    assert outputs["truncated"].tolist() == [False, True, False]
-    assert_same(outputs["probabilities"], probabilities(run, ["okay", piece * 600, ""]))
+    outputs = model.scores([b"okay", text.encode(), b""])
+    assert outputs.truncated.tolist() == [False, True, False]
+    assert_same(outputs.values, probabilities(run, ["okay", piece * 600, ""]))
     assert max(sizes) < 200_000
 
 
 def test_a_text_of_few_tokens_is_cut_at_the_hard_limit(onnx_path, monkeypatch):
     model = OnnxModel(onnx_path)
     monkeypatch.setattr(onnx_model, "MOST_TEXT_BYTES", limit := 4 * onnx_model._CHUNK_BYTES)
-    outputs = model.outputs([b"great" + b" " * size + b"dull" for size in (limit - 9, limit)])
-    assert outputs["truncated"].tolist() == [False, True]
-    assert_same(outputs["probabilities"], chances(model, [b"great dull", b"great"]))
+    outputs = model.scores([b"great" + b" " * size + b"dull" for size in (limit - 9, limit)])
+    assert outputs.truncated.tolist() == [False, True]
+    assert_same(outputs.values, chances(model, [b"great dull", b"great"]))
 
 
 @pytest.mark.slow
 def test_each_text_of_a_pair_is_cut_by_itself(onnx_of, trained_job):
     run = trained_job("pairs")
     rows = [("noun7 " * 20_000, " " * 100_000 + "noun7"), ("noun3", "the noun3 " * 20_000)]
-    outputs = OnnxModel(onnx_of(run)).outputs(*map(utf8, zip(*rows, strict=True)))
-    assert_same(outputs["probabilities"], probabilities(run, rows))
+    outputs = OnnxModel(onnx_of(run)).scores(*map(utf8, zip(*rows, strict=True)))
+    assert_same(outputs.values, probabilities(run, rows))
 
 
 def test_threads_can_share_it(onnx_path):
@@ -109,10 +109,10 @@ def test_it_answers_after_a_fork(onnx_path):
 import os, signal, sys
 from tfgcnn.inference.onnx_model import OnnxModel
 model, texts = OnnxModel(sys.argv[1], threads=2), [b"a great film " * 9] * 1000
-before = model.outputs(texts)["probabilities"]
+before = model.scores(texts).values
 if not os.fork():
     signal.alarm(60)
-    os._exit(int((model.outputs(texts)["probabilities"] != before).any()))
+    os._exit(int((model.scores(texts).values != before).any()))
 sys.exit(os.wait()[1] != 0)
 """
     assert subprocess.run([sys.executable, "-c", program, onnx_path], cwd=ROOT).returncode == 0

@@ -16,9 +16,10 @@ from tests.helpers import CUES, as_flags, make_rows, scanned, tiny, train_tiny, 
 from tests.jobs import assert_same_results, make_tagged, mixed_rows
 from tfgcnn.data.scanning import text_key
 from tfgcnn.export.validation import untrained_rows
+from tfgcnn.inference.onnx_model import OnnxModel
 from tfgcnn.inference.thresholds import NEVER, scope_scores
 from tfgcnn.review.thresholds import Answers, against_out_of_scope, for_precision
-from tfgcnn.server.onnx_export import OnnxExport
+from tfgcnn.server.served_classifier import ServedClassifier
 
 
 def labels(run, rows, **flags):
@@ -134,7 +135,9 @@ def test_both_kinds_of_export_hold_the_thresholds(careful, per_label):
     assert labels(tfgcnn.load(saved), rows) == expected
     raw = tf.saved_model.load(str(saved)).signatures["serving_default"](text=tf.constant(texts))
     assert [name.decode() or None for name in raw["label"].numpy()] == expected
-    served = OnnxExport(file).outputs("serving_default", {"text": [x.encode() for x in texts]})
+    served = ServedClassifier(OnnxModel(file)).outputs(
+        "serving_default", {"text": [x.encode() for x in texts]}
+    )
     assert [name or None for name in served["label"]] == expected
     if per_label:
         given = labels(opened, valid)

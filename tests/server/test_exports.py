@@ -12,8 +12,9 @@ from tests.helpers import MAIN, ODD_TEXTS, ROOT
 from tests.jobs import assert_same_results
 from tests.server.helpers import PREDICT, get, post, real_server, until
 from tfgcnn.export.loading import LoadedExport
+from tfgcnn.inference.onnx_model import OnnxModel
 from tfgcnn.server.app import App
-from tfgcnn.server.onnx_export import OnnxExport
+from tfgcnn.server.served_classifier import ServedClassifier
 
 STORED = ROOT / "tests/stored_runs/format-1/classify/run/export"
 
@@ -69,7 +70,9 @@ def tensors_of(server):
 def test_an_onnx_file_answers_as_the_saved_model_does(trained_job, job, flags):
     run = trained_job(job)
     saved = App("model", 1, LoadedExport(run.export("saved", **flags)))
-    onnx = App("model", 1, OnnxExport(run.export("model.onnx", format="onnx", **flags)))
+    onnx = App(
+        "model", 1, ServedClassifier(OnnxModel(run.export("model.onnx", format="onnx", **flags)))
+    )
     assert tensors_of(onnx) == tensors_of(saved)
     texts = [*ODD_TEXTS, *run._model.lexicon.vocabulary.words[2:20]]
     rows = [{"text": text, "text_pair": "noun1"} for text in texts] if job == "pairs" else texts

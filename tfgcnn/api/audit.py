@@ -17,6 +17,8 @@ from tfgcnn.data.loading import scan_splits
 from tfgcnn.data.scanning import ScannedData, group_key
 from tfgcnn.data.sources import Row
 from tfgcnn.data.splits.stratified import by_rarest, stratified_folds
+from tfgcnn.engine.opened import OpenedModel
+from tfgcnn.inference.targets import target_class
 from tfgcnn.review import tables
 from tfgcnn.settings.config import Config, flags_of, resolve, unknown_flag
 from tfgcnn.settings.data_flags import IN_MEMORY
@@ -53,7 +55,7 @@ def audit(
     given = {**flags, "train_data": IN_MEMORY if in_memory else train_data}
     typed = {name: known[name].parse(name, x) for name, x in given.items() if x is not None}
     config = resolve({"folds": known["folds"].default, **typed})
-    if config.target_type == "number":
+    if not target_class(config.target_type).has_labels:
         raise UserError(f"audit judges labels, and not {arg('target')}=number.", _use_folds())
     table = tables.checked_output(
         known["output"].parse("output", output), data_files(typed), data_access(typed),
@@ -93,22 +95,22 @@ class OutOfFold:
 
     def __init__(self, data: ScannedData) -> None:
         self._data, self._rows = data, list(data.rows())
-        self._several = data.target_type == "multi_label"
+        self._several = target_class(data.target_type).several
         self._blocks: list[Any] = []
         self._labels: Sequence[str] = []
 
-    def add(self, model: Any, places: np.ndarray) -> None:
+    def add(self, model: OpenedModel, places: np.ndarray) -> None:
         from tfgcnn.review.label_noise import shortened
         from tfgcnn.review.labels import label_matrix
 
         predictor, self._labels = model.predictor, model.record.labels
         for part in np.array_split(places, 1 + len(places) // predictor.batch_size):
             rows = [self._rows[place] for place in part]
-            outputs = predictor.answer([row.texts for row in rows])
-            if "value" in outputs:
-                self._blocks.append((part, outputs["value"]))
+            values = predictor.scores([row.texts for row in rows]).values
+            if not predictor.target.has_labels:
+                self._blocks.append((part, values))
                 continue
-            chances = outputs["probabilities"].astype(np.float64).clip(1e-30, 1 - 1e-7)
+            chances = values.astype(np.float64).clip(1e-30, 1 - 1e-7)
             logits = np.log(chances / (1 - chances) if self._several else chances)
             truth = label_matrix(rows, self._labels, self._several)
             self._blocks.append(shortened(part, logits[None], truth))
@@ -137,7 +139,7 @@ def _with_linear_models(data: ScannedData, config: Config) -> "Audit":
             f"{linear_models.MOST_LABELS:,}.",
             _use_folds(),
         )
-    rows, several = list(data.rows()), data.target_type == "multi_label"
+    rows, several = list(data.rows()), target_class(data.target_type).several
     truth, texts = label_matrix(rows, labels, several), [row.text for row in rows]
     folds = _folds(data.name, rows, by_rarest(truth.indices, np.diff(truth.indptr)), config)
     vectors = sentence_vectors(texts, config) if config.has_teacher else None

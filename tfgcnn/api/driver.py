@@ -19,6 +19,7 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.formats import tfds
 from tfgcnn.data.loading import PATH_FLAGS, describe
 from tfgcnn.engine.group import ALONE, WorkerGroup
+from tfgcnn.engine.text.unicode_tables import tables_among, warn_of_other_tables
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.runs.report.page import has_report, write_report
@@ -120,6 +121,7 @@ def _start(data: Read, prepared: Prepared, group: WorkerGroup) -> Prepared:
     group.assert_equal(start, "Give all the same.")
     trains_on = not prepared.fit.trainer.is_complete
     if earlier:
+        _warn_of_other_tables(folder, earlier.config.text.tokens)
         resume.check_same_start(earlier, data.plan.config, record.start)
         finished = group.from_chief(lambda: folder.finished)
         record = resume.resumed_record(earlier, record, trains_on, finished)
@@ -132,6 +134,13 @@ def _start(data: Read, prepared: Prepared, group: WorkerGroup) -> Prepared:
             files.discard(folder.refit.path)
         prepared.fit.setup.lexicon.keep(folder)
     return prepared._replace(record=record)
+
+
+def _warn_of_other_tables(folder: RunFolder, tokens: str) -> None:
+    """From here on, a resumed run has this TensorFlow's Unicode tables."""
+    with contextlib.suppress(files.DamagedFile):  # Resuming mends that.
+        stored = files.read_arrays(folder.features) if folder.features.exists() else {}
+        warn_of_other_tables(tables_among(stored).checksum(), tokens, folder.path)
 
 
 def _complete_without_data(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:

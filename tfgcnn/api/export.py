@@ -1,17 +1,20 @@
 """The `export` command: checks, then the format's writer."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tfgcnn.api import thresholds
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import precision_sentence
 from tfgcnn.base.log import logger
+from tfgcnn.data.scanning import ScannedData
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import FLAGS, refuse_misfits
 
 if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
+    from tfgcnn.tasks.classify.cascade import Cascade
+    from tfgcnn.tasks.classify.trained import TrainedClassifier
 
 _CHOSEN = "thresholds", "reject_label"
 
@@ -46,8 +49,11 @@ def export(
         thresholds.require_precision(config, folder.in_use)
     output = output or folder.path / kind.output
     _check_output(output, Path(kind.output).suffix, format)
-    fitted = cascade_of(model, folder.in_use, valid) if cascade else None
-    built_in, report = _with_thresholds(model, folder.in_use, valid, settings, fitted)
+    fitted, built_in, report = None, dict(settings), dict[str, Any]()
+    if model.record.labels:
+        classifier = cast("TrainedClassifier", model)
+        fitted = cascade_of(classifier, folder.in_use, valid) if cascade else None
+        built_in, report = _with_thresholds(classifier, folder.in_use, valid, settings, fitted)
     measured = {name: x for name, x in built_in.items() if name not in _CHOSEN}
     quantization = quantized(model, folder.in_use, valid, measured) if quantize else None
     built_in |= {"cascade": fitted} if fitted else {}
@@ -62,14 +68,18 @@ def export(
 
 
 def _with_thresholds(
-    model: Any, folder: RunFolder, data: Any, settings: dict[str, Any], cascade: Any
+    model: "TrainedClassifier",
+    folder: RunFolder,
+    data: ScannedData | None,
+    settings: dict[str, Any],
+    cascade: "Cascade | None",
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the settings to build in, and fields for --json."""
     from tfgcnn.export.validation import NoValidationRows, tuning_rows
 
     target, per_label = thresholds.taken_from(settings := dict(settings))
     reject_label, asked = settings.get("reject_label"), model.record.config.target
-    own = model.task.abstention.under(settings.get("threshold"))
+    own = model.task.target.under(settings.get("threshold")).thresholds
     because = ""
     if cascade and model.record.abstention:
         because = (
@@ -83,7 +93,7 @@ def _with_thresholds(
         return settings, {}
     or_else = f" Or leave {arg('cascade', True)} out." if cascade else ""
     try:
-        judge, valid = tuning_rows(model, folder, data)
+        judge, _, valid = tuning_rows(model, folder, data)
     except NoValidationRows as reason:
         raise UserError(
             f"{because}Thresholds are chosen on validation rows, and the run has none to use: "

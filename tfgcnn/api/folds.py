@@ -11,6 +11,7 @@ from tfgcnn.api.resume import remove_what_must_be_rewritten
 from tfgcnn.base import tf_setup
 from tfgcnn.base.log import logger
 from tfgcnn.engine.group import WorkerGroup
+from tfgcnn.engine.opened import OpenedModel
 from tfgcnn.runs.record import read_record
 
 if TYPE_CHECKING:
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 
 
 def cross_validate(
-    data: Read, train_fold: Callable[[Read, WorkerGroup], tuple[Fits, Any]], group: WorkerGroup
+    data: Read,
+    train_fold: Callable[[Read, WorkerGroup], tuple[Fits, OpenedModel | None]],
+    group: WorkerGroup,
 ) -> tuple[dict[str, Any], "Audit | None"]:
     """Trains or resumes each fold. Its held-out rows are its test data, and choose nothing.
 
@@ -46,8 +49,8 @@ def cross_validate(
     return _summary(results), audit
 
 
-def _collect(fits: Fits, model: Any, answers: OutOfFold | None) -> None:
-    if answers:
+def _collect(fits: Fits, model: OpenedModel | None, answers: OutOfFold | None) -> None:
+    if model and answers:
         held_out: Any = fits.first.setup.batches["test"]
         answers.add(model, held_out.examples.in_scope().rows)
 

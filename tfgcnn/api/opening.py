@@ -2,12 +2,13 @@
 
 import pkgutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError, arg
-from tfgcnn.engine.exported import ExportedModel, Source
 from tfgcnn.engine.group import ALONE, WorkerGroup
+from tfgcnn.engine.opened import OpenedModel, Signatures
+from tfgcnn.inference.backend import Backend
 from tfgcnn.runs.exports import Export
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
@@ -33,12 +34,11 @@ def open_model(
     return class_of(record.config.task)(folder, record, choose_devices(settings, group))
 
 
-def open_export(export: Export, settings: DeviceConfig) -> ExportedModel[Any]:
+def open_export(export: Export, settings: DeviceConfig) -> OpenedModel:
     if (settings.replicas or 1) > 1:
         raise UserError(
             f"{arg('replicas')} does not apply to an export.", "Leave it out, or give its run."
         )
-    source: Source
     if export.kind == "onnx":
         if settings.device == "gpu":
             raise UserError(
@@ -46,12 +46,14 @@ def open_export(export: Export, settings: DeviceConfig) -> ExportedModel[Any]:
             )
         from tfgcnn.inference.onnx_model import OnnxModel
 
-        source = OnnxModel(export.path)
-    else:
-        tf_setup.load_tensorflow()
-        from tfgcnn.export.opened import OpenedSavedModel
+        return model_of(OnnxModel(export.path))
+    tf_setup.load_tensorflow()
+    from tfgcnn.export.opened import OpenedSavedModel
 
-        source = OpenedSavedModel(export.newest(), settings)
+    return model_of(OpenedSavedModel(export.newest(), settings))
+
+
+def model_of(source: Backend | Signatures) -> OpenedModel:
     return pkgutil.resolve_name(_EXPORTED[source.metadata.task])(source)
 
 

@@ -7,7 +7,7 @@ imported only once the data has been read, so that a mistake in the data is foun
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
     from tfgcnn.engine.training.devices import Devices
     from tfgcnn.review.audit import Audit
+    from tfgcnn.tasks.classify.trained import TrainedClassifier
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,7 +124,8 @@ def calibrate(data: Read, fits: Fits) -> Calibrated:
     model = first_model = class_of(record.config.task)(folder, record, fits.first.devices, last)
     if valid := _rows_to_tune_on(data, fits.first, first_model):
         first_model.calibrate(valid)
-    chosen = thresholds.after_training(first_model, valid)
+    # Only a classifier's flags can ask for thresholds.
+    chosen = thresholds.after_training(cast("TrainedClassifier", first_model), valid)
     if fits.second:
         model = first_model.like(folder, dataclasses.replace(first_model.record, refitted=True))
     if model.record != fits.record:

@@ -9,6 +9,7 @@ from typing import Any
 from tfgcnn.base.formatting import Shaded, shaded
 from tfgcnn.base.log import printable
 from tfgcnn.data.writing.tables import Column, joined_labels
+from tfgcnn.inference.targets import Number, OneLabel, SeveralLabels, Target, target_class
 from tfgcnn.runs.record import RunRecord
 
 Result = dict[str, Any]
@@ -16,20 +17,25 @@ Result = dict[str, Any]
 _WORDS_LISTED = 5
 
 
+def target_in(record: RunRecord) -> type[Target] | None:
+    """A translator has none."""
+    return (
+        target_class(record.config.target_type) if record.config.choice.task == "classify" else None
+    )
+
+
 def result_columns(record: RunRecord, top_k: int | None, explain: bool) -> list[Column]:
-    target_type = record.config.target_type
-    if target_type == "multi_label":
-        spell = functools.partial(joined_labels, record.columns.get("separator", "|"))
-        columns = [Column("predicted_labels", itemgetter("labels"), list, spell)]
-    elif target_type == "number":
-        columns = [Column("predicted_value", itemgetter("value"), float, "{:.12g}".format)]
-    elif target_type == "sequence":
-        columns = [Column("predicted_output", itemgetter("output"))]
-    else:
-        columns = [
+    spell = functools.partial(joined_labels, record.columns.get("separator", "|"))
+    by_target: dict[type[Target] | None, list[Column]] = {
+        OneLabel: [
             Column("predicted_label", itemgetter("label")),
             Column("predicted_probability", itemgetter("probability"), float, rankable),
-        ]
+        ],
+        SeveralLabels: [Column("predicted_labels", itemgetter("labels"), list, spell)],
+        Number: [Column("predicted_value", itemgetter("value"), float, "{:.12g}".format)],
+        None: [Column("predicted_output", itemgetter("output"))],
+    }
+    columns = by_target[target_in(record)]
     # The ranks start at 1, since the answer may be no label or several.
     for rank in range(1, min(top_k or 0, len(record.labels)) + 1):
         label, chance = (functools.partial(_ranked, rank, part) for part in range(2))

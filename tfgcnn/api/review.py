@@ -15,7 +15,8 @@ from tfgcnn.data.labels.names import LabelKey
 from tfgcnn.data.scanning import ScannedData, row_key, text_key
 from tfgcnn.data.sources import Row, read_options
 from tfgcnn.data.unlabelled import InputRow, OpenInput, open_texts, table_in_memory
-from tfgcnn.engine.exported import ExportedModel, in_batches
+from tfgcnn.engine.opened import OpenedModel, in_batches
+from tfgcnn.inference.targets import OneLabel, target_class
 from tfgcnn.review import tables
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
@@ -24,8 +25,6 @@ from tfgcnn.teacher.job import TeacherFolder
 
 if TYPE_CHECKING:
     from tfgcnn.review.compare import Change
-
-_KINDS = {"multi_label": "several labels", "number": "a number"}
 
 
 @contextlib.contextmanager
@@ -40,17 +39,19 @@ def texts_of(data: Any, record: RunRecord, settings: DataConfig) -> Iterator[Ope
         yield OpenInput(table.name, [table], options)
 
 
-def trained_texts(model: Any, folder: RunFolder) -> np.ndarray:
-    """The keys of the texts whose real labels it learned. An export does not know them."""
-    if isinstance(model, ExportedModel):
-        return np.zeros(0, np.int64)
+def trained_texts(model: OpenedModel, folder: RunFolder) -> np.ndarray:
+    """The keys of the texts whose real labels it learned."""
     teacher = TeacherFolder(folder.teacher)
     taught = teacher.read_texts() if teacher.texts.is_file() else ()
-    return np.setdiff1d(model.lexicon.texts, np.fromiter(map(text_key, taught), np.int64))
+    return np.setdiff1d(model.trained_texts, np.fromiter(map(text_key, taught), np.int64))
 
 
 def suggest(
-    model: Any, trained: np.ndarray, source: OpenInput, count: int, output: tables.Output | None
+    model: OpenedModel,
+    trained: np.ndarray,
+    source: OpenInput,
+    count: int,
+    output: tables.Output | None,
 ) -> list[dict[str, Any]]:
     from tfgcnn.review.suggest import COLUMNS, Shortlist
 
@@ -60,10 +61,9 @@ def suggest(
             f"suggest needs a model's probabilities, and {arg('target')}=number has none.",
             f"Give another {arg('run_dir')}.",
         )
-    if isinstance(model, ExportedModel):
+    if model.is_export:
         logger.warning("An export does not know its training rows, so some may be picked again.")
-    several = record.config.target_type == "multi_label"
-    thresholds = predictor.metadata.thresholds_under(None) if several else None
+    thresholds = predictor.target.built_in.by_label if predictor.target.several else None
     shortlist = Shortlist(count, record.labels, thresholds, trained)
     headers = {name: _with_label_column(own, record) for name, own in source.headers.items()}
 
@@ -79,11 +79,11 @@ def suggest(
         if not (picks := shortlist.picks()):
             raise UserError(f"{source.name} has no text that is new to the run.", "Give it others.")
         reasons = {"that the run trained on": shortlist.trained, "with no text": shortlist.blank}
-        logger.info(
-            f"Picked {len(picks):,} of {counted(shortlist.seen, 'row')}."
-            + "".join(f" Left out {rows:,} {why}." for why, rows in reasons.items() if rows)
-            + " There are no more different texts." * (len(picks) < count)
-        )
+        notes = [f"Picked {len(picks):,} of {counted(shortlist.seen, 'row')}."]
+        notes += [f"Left out {rows:,} {why}." for why, rows in reasons.items() if rows]
+        if len(picks) < count:
+            notes.append("There are no more different texts.")
+        logger.info(" ".join(notes))
         write([pick._replace(row=widened(pick.row)) for pick in picks])
     return [
         {**tables.as_json(x.row, len(headers) > 1), "label": x.label, "probability": x.probability}
@@ -105,7 +105,7 @@ def require_same_job(run: RunRecord, baseline: RunRecord) -> None:
         config = record.config
         if config.choice.task != "classify":
             return f"{arg('task')}={config.choice.task}"
-        answer = _KINDS.get(config.target_type, "one label")
+        answer = target_class(config.target_type).description
         return f"{answer} for a {'pair' if config.pairs else 'text'}"
 
     if job(run) != job(baseline):
@@ -169,8 +169,6 @@ def compare(
 def _answers(predict: Callable[..., Any], rows: list[Row], target_type: str) -> list[Any]:
     """One label is the likeliest, whatever a threshold says, as in `evaluate`."""
     texts = [row.text if row.pair is None else row.texts for row in rows]
-    if target_type in _KINDS:
-        return [
-            result["value" if target_type == "number" else "labels"] for result in predict(texts)
-        ]
-    return [result["label"] for result in predict(texts, top_k=1, threshold=0)]
+    target = target_class(target_type)
+    results = predict(texts, top_k=1, threshold=0) if target is OneLabel else predict(texts)
+    return [result[target.answer] for result in results]

@@ -7,7 +7,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tfgcnn.api.arguments import (
     wrong_command,
 )
 from tfgcnn.api.export import export
-from tfgcnn.api.opening import open_export, open_model, packed, unpacked
+from tfgcnn.api.opening import model_of, open_export, open_model, packed, unpacked
 from tfgcnn.api.protected import data_access, data_files, model_files
 from tfgcnn.api.result_columns import result_columns
 from tfgcnn.base import files, tf_setup
@@ -28,9 +28,9 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.formats.table import is_path
 from tfgcnn.data.labels.names import exact_key, label_key
 from tfgcnn.data.loading import announce, no_such_label, reader
-from tfgcnn.data.sources import Texts, exact_labels_in
+from tfgcnn.data.sources import exact_labels_in
 from tfgcnn.data.writing.protection import Protected, refuse_harm
-from tfgcnn.engine.exported import ExportedModel, unpickled_device
+from tfgcnn.engine.opened import OpenedModel, unpickled_device
 from tfgcnn.inference.texts import as_texts
 from tfgcnn.review.tables import checked_output
 from tfgcnn.runs.exports import find_export
@@ -49,20 +49,6 @@ Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 _PATH = Option(Path, None, "A path.")
 _WORTH_COLLECTING = 100_000  # Parameters. A collection takes a third of a second.
-
-
-@runtime_checkable
-class _Predictor(Protocol):
-    """A classifier or a translator."""
-
-    def predict(self, rows: Sequence[Texts], **settings: Any) -> list[dict[str, Any]]: ...
-
-
-@runtime_checkable
-class _LanguageModel(Protocol):
-    def score(self, rows: Sequence[Texts], **settings: Any) -> list[dict[str, Any]]: ...
-
-    def generate(self, prompt: str, **settings: Any) -> Iterator[str]: ...
 
 
 def _public(
@@ -89,7 +75,7 @@ class Run:
         metrics: the contents of metrics.json, or None if there is no whole one.
     """
 
-    def __init__(self, folder: RunFolder, model: "TrainedModel | ExportedModel[Any]") -> None:
+    def __init__(self, folder: RunFolder, model: OpenedModel) -> None:
         self._model = model
         self._folder = RunFolder(folder.path.absolute())
         self.run_dir: Path = folder.path
@@ -112,16 +98,20 @@ class Run:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_folder": str(self._folder.path), "run_dir": str(self.run_dir)}
-        if not isinstance(model := self._model, ExportedModel):
-            with model.device_scope():
-                state["_model"] = {"files": packed(model), "device": model.device}
-        return state
+        if self._model.is_export:
+            return {**state, "_model": {"source": self._model.source}}
+        model = cast("TrainedModel", self._model)
+        with model.device_scope():
+            return {**state, "_model": {"files": packed(model), "device": model.device}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._folder, self.run_dir = RunFolder(Path(state["_folder"])), Path(state["run_dir"])
-        if isinstance(stored := state["_model"], dict):
-            self._model = unpacked(stored["files"], unpickled_device(stored["device"]))
+        match state["_model"]:  # Release 0.2.0 pickled an export's model as it is.
+            case {"source": source}:
+                self._model = model_of(source)
+            case {"files": contents, "device": device}:
+                self._model = unpacked(contents, unpickled_device(device))
 
     @_public
     def predict(
@@ -149,9 +139,7 @@ class Run:
         `texts` may be a pandas column or DataFrame. With `as_frame`, it returns a DataFrame of
         them, with the columns that the `predict` command adds to a table.
         """
-        record = self._model.record
-        if not isinstance(self._model, _Predictor):
-            raise wrong_command(record, "predict")
+        record = self._record_for("predict")
         settings = use_settings(
             record, "predict", top_k=top_k, threshold=threshold, explain=explain or None,
             batch_size=batch_size, beam_size=beam_size, max_new_tokens=max_new_tokens,
@@ -172,12 +160,11 @@ class Run:
         pair_column: str | None = None,
     ) -> np.ndarray:
         """Takes what `predict` does. Returns float32 [texts, labels], in the order of `labels`."""
-        model: Any = self._model
         if not self.labels:
             raise UserError("This run has no labels, so it has no probabilities.", "Use predict.")
         columns = {"text_column": text_column, "pair_column": pair_column}
-        rows = frames.rows_of(texts, model.record, "predict_proba", **columns)
-        return model.predictor.probabilities(rows)
+        rows = frames.rows_of(texts, self._model.record, "predict_proba", **columns)
+        return self._model.predictor.probabilities(rows)
 
     @_public
     def suggest(
@@ -230,9 +217,7 @@ class Run:
         `bits_per_byte`, which pays for spelling those and is the one to compare texts by.
         That figure is the text's without extra spaces, blank lines and invisible characters.
         """
-        if not isinstance(self._model, _LanguageModel):
-            raise wrong_command(self._model.record, "score")
-        settings = use_settings(self._model.record, "score", batch_size=batch_size)
+        settings = use_settings(self._record_for("score"), "score", batch_size=batch_size)
         return self._model.score(as_texts(texts, "score"), **settings)
 
     @_public
@@ -276,8 +261,7 @@ class Run:
         The settings are those of the `generate` command; None means its default. `on_text` is
         called with each token's text as soon as it is drawn; for an export, once with them all.
         """
-        if not isinstance(self._model, _LanguageModel):
-            raise wrong_command(self._model.record, "generate")
+        self._record_for("generate")
         if not isinstance(prompt, str):
             raise UserError(f"The prompt is {prompt!r:.60}.", "Give one string.")
         given = max_new_tokens, temperature, sample_top_k, sample_top_p, seed
@@ -376,13 +360,27 @@ class Run:
             reject_label=reject_label,
         )[0]  # fmt: skip
 
-    def _review_settings(self, command: str, flags: dict[str, Any]) -> DataConfig:
+    def _record_for(self, command: str) -> RunRecord:
+        """Refuses a command that is for another task."""
         if command not in self._model.record.config.task.commands:
             raise wrong_command(self._model.record, command)
+        return self._model.record
+
+    def _trained(self, doing: str) -> "TrainedModel":
+        """For what needs a run's weights."""
+        if self._model.is_export:
+            raise UserError(
+                f"{self.run_dir} is an export, which cannot {doing}.",
+                f"Give {arg('run_dir')} a run's folder.",
+            )
+        return cast("TrainedModel", self._model)
+
+    def _review_settings(self, command: str, flags: dict[str, Any]) -> DataConfig:
+        record = self._record_for(command)
         known = sorted(flags_of(command).keys() & DataConfig.options().keys() - {"test_data"})
         if unknown := sorted(flags.keys() - set(known)):
             raise unknown_flag(unknown[0], known)
-        return data_settings(self._model.record, **flags)
+        return data_settings(record, **flags)
 
     def _protected(self, whose: str = "the run's", exports: bool = True) -> list[Protected]:
         return model_files(self._folder.path, whose, self._model.record, exports)
@@ -405,7 +403,7 @@ class Run:
                     f"Train it with {arg('reject_label')} too, or leave that out here.",
                 )
             read = functools.partial(read, reject_label=reject_label)
-        if isinstance(self._model, ExportedModel) and self._model.may_be_soft:
+        if self._model.may_be_soft:
             found = _as_labels_or_soft(functools.partial(read, remembered=record.columns), data)
         else:
             found = read(data, remembered=record.columns)
@@ -460,11 +458,7 @@ def export_with_report(
     **given: Any,
 ) -> tuple[Path, dict[str, Any]]:
     """`Run.export`, with what the command prints beside the path."""
-    if isinstance(run._model, ExportedModel):
-        raise UserError(
-            f"{run.run_dir} is an export, which cannot be exported again.",
-            f"Give {arg('run_dir')} a run's folder.",
-        )
+    model = run._trained("be exported again")
     record, valid = run._model.record, None
     settings, path = use_settings(record, "export", **given), _PATH.parse("output", output)
     refuse_harm(path, [*data_files({"valid_data": valid_data}), *run._protected(exports=False)])
@@ -486,7 +480,7 @@ def export_with_report(
             f"{arg('reject_label')} needs rows that have it.", f"Give them as {arg('valid_data')}."
         )
     return export(
-        run._model, run._folder, Path(path) if path else None, settings,
+        model, run._folder, Path(path) if path else None, settings,
         format=format, quantize=quantize, cascade=cascade, valid=valid,
     )  # fmt: skip
 

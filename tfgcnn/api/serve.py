@@ -7,9 +7,11 @@ from typing import Any
 from tfgcnn.api.run import find_run
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError, arg
+from tfgcnn.engine.text.unicode_tables import warn_of_other_tables
 from tfgcnn.runs.exports import find_export, stored_metadata
 from tfgcnn.runs.record import read_record
 from tfgcnn.server.protocol import Model
+from tfgcnn.server.served_classifier import ServedClassifier
 from tfgcnn.server.start import serve_export
 from tfgcnn.server.versions import NumberedFolders, OneFile, OneFolder, Source
 from tfgcnn.settings.training_flags import DeviceConfig
@@ -45,16 +47,21 @@ def serve(run_dir: str | None = None, device: str = "auto", **settings: Any) -> 
         choose_devices(DeviceConfig(device=device, replicas=1))
 
     def load(version: Path) -> Model:
-        stored_metadata(version)  # Refuses a newer format.
+        metadata = stored_metadata(version)  # Refuses a newer format.
         start_tensorflow()
         from tfgcnn.export.loading import LoadedExport
 
+        # The first release's exports do not say which tokens they have.
+        checksum, tokens = (
+            (metadata.unicode_checksum, metadata.tokens) if metadata else (None, "word")
+        )
+        warn_of_other_tables(checksum, tokens, version)
         return LoadedExport(version)
 
     serve_export(source, load, **settings)
 
 
 def _load_onnx(path: Path) -> Model:
-    from tfgcnn.server.onnx_export import OnnxExport
+    from tfgcnn.inference.onnx_model import OnnxModel
 
-    return OnnxExport(path)
+    return ServedClassifier(OnnxModel(path))

@@ -15,6 +15,8 @@ from tfgcnn.base.log import counted, logger
 from tfgcnn.data.loading import NAMES, POOL, TAUGHT, Splits, describe
 from tfgcnn.data.vectors import open_vectors
 from tfgcnn.engine.group import ALONE, WorkerGroup
+from tfgcnn.engine.opened import OpenedModel
+from tfgcnn.inference.targets import target_class
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.settings.config import Config, from_flat, refuse_idle_flags
@@ -65,7 +67,7 @@ def teach(folder: RunFolder, plan: Plan, given: Splits, group: WorkerGroup) -> t
     ) if is_new else plan, splits
 
 
-def side_by_side(folder: RunFolder, splits: Splits, student: Any) -> Metrics:
+def side_by_side(folder: RunFolder, splits: Splits, student: OpenedModel) -> Metrics:
     """The `teacher` part of metrics.json. Both are timed on the same texts."""
     own = TeacherFolder(folder.teacher)
     facts = files.read_json(own.facts)
@@ -99,7 +101,7 @@ def _with_teacher_named(plan: Plan, splits: Scanned) -> Config:
 def _without_small_cut(plan: Plan, splits: Scanned, labels: int) -> Plan:
     """Several labels keep their validation rows, which tune their thresholds."""
     config, typed = plan.config, plan.typed or []
-    if "valid" in splits or "valid_fraction" in typed or config.target_type == "multi_label":
+    if "valid" in splits or "valid_fraction" in typed or target_class(config.target_type).several:
         return plan
     if splits["train"].size >= max(_FEWEST_TO_CUT, _FEWEST_A_LABEL * labels):
         return plan

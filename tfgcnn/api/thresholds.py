@@ -9,7 +9,8 @@ from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import Metrics, precision_sentence
 from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
-from tfgcnn.engine.exported import ExportedModel, in_batches
+from tfgcnn.engine.opened import OpenedModel, in_batches
+from tfgcnn.inference.targets import target_class
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import Config
@@ -17,6 +18,9 @@ from tfgcnn.settings.task_flags import with_threshold, without_precision
 
 if TYPE_CHECKING:
     from tfgcnn.review.thresholds import Choice
+    from tfgcnn.tasks.classify.cascade import Cascade
+    from tfgcnn.tasks.classify.task import Labelled
+    from tfgcnn.tasks.classify.trained import TrainedClassifier
 
 
 def taken_from(settings: dict[str, Any]) -> tuple[float | None, bool]:
@@ -29,7 +33,7 @@ def taken_from(settings: dict[str, Any]) -> tuple[float | None, bool]:
     return target, per_label
 
 
-def after_training(model: Any, valid: Any) -> Metrics:
+def after_training(model: "TrainedClassifier", valid: "Labelled | None") -> Metrics:
     """Gives the model the thresholds that its flags ask for. Returns fields for metrics.json."""
     asked = model.record.config.target
     if not (asked.target_precision or asked.reject_label):
@@ -71,13 +75,13 @@ def require_precision(config: Config, folder: RunFolder) -> None:
 
 
 def chosen(
-    model: Any,
-    valid: Any,
+    model: "TrainedClassifier",
+    valid: "Labelled",
     own: Thresholds,
     target: float | None,
     per_label: bool,
     reject_label: str | None,
-    cascade: Any = None,
+    cascade: "Cascade | None" = None,
 ) -> "Choice":
     """Changes the model's `own` thresholds as far as is asked, on the batches `valid`."""
     from tfgcnn.review.thresholds import Answers, Choice, against_out_of_scope, for_precision
@@ -88,7 +92,7 @@ def chosen(
         logger.info(f"A text with a scope score under {own.scope:g} gets no answer.")
     if not target:
         return Choice(own, {})
-    several = model.record.config.target_type == "multi_label"
+    several = target_class(model.record.config.target_type).several
     answers = Answers.of(probabilities, targets, several, own.scope)
     choice = for_precision(answers, len(targets), model.record.labels, target, per_label)
     if choice.thresholds:
@@ -97,16 +101,16 @@ def chosen(
 
 
 def for_evaluate(
-    model: Any, data: ScannedData, target: float, per_label: bool
+    model: OpenedModel, data: ScannedData, target: float, per_label: bool
 ) -> Mapping[str, Any]:
     """The model may be an export."""
     from tfgcnn.review.labels import label_matrix
     from tfgcnn.review.thresholds import Answers, for_precision
 
-    predictor, several, parts = model.predictor, data.target_type == "multi_label", []
+    predictor, several, parts = model.predictor, model.predictor.target.several, []
     labels, size = predictor.metadata.labels, predictor.batch_size
     places = np.arange(data.size)
-    if not isinstance(model, ExportedModel):  # An export does not know its training rows.
+    if not model.is_export:  # An export does not know its training rows.
         from tfgcnn.export.validation import untrained_rows
 
         if not len(places := untrained_rows(model, data)):

@@ -12,20 +12,21 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base import files
-from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.base.liveness import report_progress
 from tfgcnn.data.sources import Texts
-from tfgcnn.engine.exported import in_batches
 from tfgcnn.engine.group import ALONE
 from tfgcnn.engine.layers import weights
-from tfgcnn.engine.layers.quantized import quantize
+from tfgcnn.engine.layers.quantized import fixed_variables
+from tfgcnn.engine.opened import OpenedModel, in_batches
 from tfgcnn.engine.task import Batches, Task
 from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.text.unicode_tables import warn_of_other_tables
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.evaluation import Evaluator
 from tfgcnn.inference.metadata import Metadata
-from tfgcnn.runs.checkpoints import Checkpoint, Checkpoints
+from tfgcnn.inference.quantized import quantized as as_int8
+from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.runs.report.findings import Findings
@@ -33,6 +34,7 @@ from tfgcnn.settings.config import Config
 from tfgcnn.settings.model_flags import ModelConfig
 
 TaskType = TypeVar("TaskType", bound=Task)
+LexiconType = TypeVar("LexiconType", bound=Lexicon)
 Item = TypeVar("Item")
 
 
@@ -71,21 +73,10 @@ class Servable(NamedTuple):
     inputs: tuple[str, ...] = ("text",)
 
 
-def best_weights(folder: RunFolder, record: RunRecord) -> tuple[Checkpoint, Lexicon]:
-    """Those of an unfinished run may be its latest."""
-    source = folder.refit if record.refitted else folder
-    checkpoints = Checkpoints(source.checkpoints)
-    checkpoint = checkpoints.best() or (None if folder.finished else checkpoints.latest())
-    if checkpoint is None:
-        raise UserError(
-            f"{checkpoints.best_path} is missing, so the run has no weights to use.",
-            f"Train it with {arg('resume', True)} {arg('run_dir')}={folder.path}",
-        )
-    return checkpoint, Lexicon.read(source, checkpoint, record.config.target_type == "sequence")
-
-
-class TrainedModel(abc.ABC, Generic[TaskType]):
+class TrainedModel(OpenedModel, Generic[TaskType, LexiconType]):
     """Reads all that it needs at once, so it keeps working if the folder moves."""
+
+    lexicon_class: type[LexiconType]
 
     def __init__(
         self, folder: RunFolder, record: RunRecord, devices: Devices, last: bool = False
@@ -93,7 +84,10 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
         """With `last`, takes the weights that training ended with, and not the best."""
         self.record = record
         self._devices = devices if devices.group is ALONE else devices.first()
-        checkpoint, self.lexicon = best_weights(folder, record)
+        self.lexicon, checkpoint = self.lexicon_class.with_best_weights(folder, record)
+        warn_of_other_tables(
+            self.lexicon.unicode.checksum(), record.config.text.tokens, folder.path
+        )
         if last:
             checkpoint = Checkpoints(folder.checkpoints).latest() or checkpoint
         self.step: int = checkpoint.state["step"]
@@ -117,7 +111,8 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
         """The validation batches that were cut from that training data, if any were."""
 
     @abc.abstractmethod
-    def servable(self, task: TaskType, **settings: Any) -> Servable: ...
+    def servable(self, quantized: bool = False, **settings: Any) -> Servable:
+        """What a SavedModel with those settings built in is saved from."""
 
     @abc.abstractmethod
     def findings(self, data: Any, batches: Any, with_texts: bool) -> Findings | None:
@@ -134,6 +129,10 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
         return self._devices.scope()
 
     @property
+    def trained_texts(self) -> np.ndarray:
+        return self.lexicon.texts
+
+    @property
     def device(self) -> str:
         """The --device that it was opened with."""
         return self._devices.settings.device
@@ -144,7 +143,7 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
         source = folder.refit if self.record.refitted else folder
         self.lexicon.keep(source)
         checkpoints = Checkpoints(source.checkpoints, self.lexicon.checksums())
-        checkpoints.save_best(self.step, self._arrays())
+        checkpoints.save_best(self.step, self.arrays())
 
     def like(self, folder: RunFolder, record: RunRecord) -> Self:
         """Another model, on the same devices."""
@@ -152,11 +151,7 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
 
     def metadata(self, **settings: Any) -> Metadata:
         """That of an export with those settings built in."""
-        record, config = self.record, self.record.config
-        return Metadata(
-            record.labels, config.target.target, config.target.threshold, None, config.pairs,
-            config.text.tokens, config.text.max_length, record.columns, task=config.choice.task,
-        )  # fmt: skip
+        return self.record.metadata(self.lexicon.unicode)
 
     def calibrate(self, valid: Any) -> None:
         """Fits what is left to fit on the validation batches, and notes it in `record`."""
@@ -167,29 +162,28 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
     def evaluate(self, data: Any, **settings: Any) -> Metrics:
         return self.measure(self.batches_of(data, **settings))
 
-    def measure_export(self, batches: Batches, quantized: bool) -> Metrics:
-        task = self.for_export(quantized)
+    def measure_export(
+        self, data: Any, batches: Batches, quantized: bool, **settings: Any
+    ) -> Metrics:
+        """As an export computes it. The `batches` were made of the `data`, with those settings."""
+        task = self._int8_task if quantized else self.task
         with tf.device(self._devices.names[0]):
             return task.metrics(Evaluator(task, self._devices.first())(batches), batches)
 
-    def for_export(self, quantized: bool = False) -> TaskType:
-        """The task as the export computes it."""
-        if not quantized:
-            return self._exported
-        with tf.device(self._devices.names[0]):
-            task = self._rearranged(self._copy(self._arrays()))
-            quantize(task.model.weights)
-        return task
+    def weight_bytes(self, quantized: bool) -> int:
+        """Those of an export."""
+        arrays = self.arrays().values()
+        return sum(weight.nbytes for weight in (map(as_int8, arrays) if quantized else arrays))
 
-    @property
-    def _exported(self) -> TaskType:
-        return self.task
-
-    def _rearranged(self, task: TaskType) -> TaskType:
-        return task
-
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The weights, as a checkpoint has them."""
         return weights.snapshot(weights.variables_of(self.task.model))
+
+    @functools.cached_property
+    def _int8_task(self) -> TaskType:
+        arrays = self.arrays()
+        with tf.device(self._devices.names[0]), fixed_variables(int8=True):
+            return self._copy(arrays)
 
     def _in_batches(
         self, answer: Callable[..., list[Item]], rows: Sequence[Texts], batch_size: int | None
@@ -213,6 +207,6 @@ class TrainedModel(abc.ABC, Generic[TaskType]):
         """Replicas need a mirrored copy of the weights. The export uses plain ones."""
         if self._devices.replicas == 1:
             return Evaluator(self.task, self._devices.first())
-        arrays = self._arrays()
+        arrays = self.arrays()
         with self._devices.strategy.scope():
             return Evaluator(self._copy(arrays), self._devices)

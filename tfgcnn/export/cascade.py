@@ -1,15 +1,15 @@
 """`export --cascade`: finding the run's margin, and saying what it changes."""
 
-from typing import Any
-
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, logger
+from tfgcnn.data.scanning import ScannedData
 from tfgcnn.export.validation import NoValidationRows, tuning_rows
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade
+from tfgcnn.tasks.classify.trained import TrainedClassifier
 
 
-def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
+def cascade_of(model: TrainedClassifier, folder: RunFolder, data: ScannedData | None) -> Cascade:
     """Fits one on scanned `data`, if that is given. Training has usually stored one."""
     if not can_cascade(model.task):
         raise UserError(
@@ -20,7 +20,7 @@ def cascade_of(model: Any, folder: RunFolder, data: Any) -> Cascade:
     if data is None and model.record.cascade:
         return Cascade(**model.record.cascade)
     try:
-        model, batches = tuning_rows(model, folder, data)
+        model, _, batches = tuning_rows(model, folder, data)
     except NoValidationRows as reason:
         raise UserError(
             f"{arg('cascade', True)} chooses its margin on validation rows, and the run has none "

@@ -8,13 +8,13 @@ import tensorflow as tf
 from tfgcnn.base import files
 from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import logger
-from tfgcnn.engine.layers import weights
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.engine.training.summaries import PROJECTED_WORDS, write_projector
 from tfgcnn.export.loading import LoadedExport
 from tfgcnn.export.saved_model import next_version, write_saved_model
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
+from tfgcnn.runs.vocabulary import checksum_of_arrays
 
 _TOLERANCE = 1e-4  # The export may have been written on another kind of CPU.
 
@@ -22,7 +22,7 @@ _TOLERANCE = 1e-4  # The export may have been written on another kind of CPU.
 def ensure_export(model: TrainedModel, folder: RunFolder) -> None:
     """A version, once written, never changes: other weights get the next."""
     done, number = model.record.exported, next_version(folder.export)
-    checksum = weights.checksum(weights.snapshot(weights.variables_of(model.task.model)))
+    checksum = checksum_of_arrays(model.arrays())
     if done and done["checksum"] == checksum:
         version = folder.export / str(done["version"])
         try:
@@ -49,7 +49,7 @@ def _record(model: TrainedModel, folder: RunFolder, version: int, checksum: int)
 
 def _answers_alike(export: LoadedExport, model: TrainedModel) -> bool:
     """If the run was killed before it wrote its version, another export may have that number."""
-    servable = model.servable(model.for_export())
+    servable = model.servable()
     texts = tf.constant(["", *utf8(model.lexicon.vocabulary.words[:8])])
     ours = servable.signatures["serving_default"](*[texts] * len(servable.inputs))
     theirs = export("serving_default", dict.fromkeys(export.signatures["serving_default"], texts))

@@ -18,6 +18,7 @@ from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.engine.paths import plain_path
 from tfgcnn.export.loading import LoadedExport
 from tfgcnn.inference.metadata import UNKNOWN_TARGET, Metadata
+from tfgcnn.inference.targets import Number, SeveralLabels
 
 
 def inferred_metadata(version: Path, loaded: LoadedExport) -> Metadata:
@@ -47,10 +48,10 @@ def _inferred(version: Path, loaded: LoadedExport) -> Metadata:
         beam_size, limit = next(_constants(functions, "__inference_<lambda>", ".*PartitionedCall"))
         found = {"task": "seq2seq", "beam_size": beam_size, "max_new_tokens": limit}
     elif "value" in outputs:
-        found = {"target": "number", "spread": _spread(version)}
+        found = {"target": Number.name, "spread": _spread(version)}
     elif "thresholds" in outputs:
         thresholds = [float(str(least)) for least in outputs["thresholds"][0]]
-        found = {"target": "multi_label", "thresholds": thresholds}
+        found = {"target": SeveralLabels.name, "thresholds": thresholds}
     else:
         (threshold,) = next(_constants(functions, "__inference_answer", "Less"))
         found = {"target": UNKNOWN_TARGET, "threshold": threshold}

@@ -1,24 +1,27 @@
 """A SavedModel as `tfgcnn.load` opens it."""
 
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfgcnn.base import files
-from tfgcnn.data.columns.profile import PAIR_NAME
-from tfgcnn.engine.exported import unpickled_device
+from tfgcnn.engine.opened import unpickled_device
+from tfgcnn.engine.text.unicode_tables import running_tables, warn_of_other_tables
 from tfgcnn.engine.training.devices import choose_devices
 from tfgcnn.export.legacy import inferred_metadata
 from tfgcnn.export.loading import LoadedExport
+from tfgcnn.inference.backend import Scores
+from tfgcnn.inference.roles import RoleTable
+from tfgcnn.inference.targets import target_class
 from tfgcnn.runs.exports import stored_metadata
 from tfgcnn.settings.training_flags import DeviceConfig
-from tfgcnn.tasks.classify.roles import roles_of
 
 
 class OpenedSavedModel:
-    """It keeps a copy of its files, so that it can be pickled after they are gone."""
+    """A `Backend`. It keeps a copy of its files, so that it can be pickled after they are gone."""
 
     def __init__(self, version: Path, settings: DeviceConfig) -> None:
         metadata = stored_metadata(version)  # A newer format is refused before the slow load.
@@ -26,6 +29,7 @@ class OpenedSavedModel:
         with self._devices.scope():
             self._loaded = LoadedExport(version)
             self.metadata = metadata or inferred_metadata(version, self._loaded)
+        warn_of_other_tables(self.metadata.unicode_checksum, self.metadata.tokens, version)
         self._files = files.packed(version)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -39,9 +43,11 @@ class OpenedSavedModel:
         with self._devices.scope():
             return self._loaded.outputs(signature, inputs)
 
-    def outputs(self, *sides: list[bytes]) -> Mapping[str, np.ndarray]:
-        return self.call("serving_default", **dict(zip(("text", PAIR_NAME), sides, strict=False)))
+    def scores(self, *sides: Sequence[bytes]) -> Scores:
+        inputs = dict(zip(self.metadata.inputs, sides, strict=True))
+        outputs = self.call("serving_default", **inputs)
+        return Scores(outputs[target_class(self.metadata.target).output], outputs["truncated"])
 
-    def roles(self, characters: Iterable[str]) -> Mapping[int, str]:
-        with self._devices.scope():
-            return roles_of(characters, self.metadata.tokens)
+    @functools.cached_property
+    def roles(self) -> RoleTable:
+        return running_tables().role_table(self.metadata.tokens)

@@ -3,12 +3,9 @@
 from typing import Any, NamedTuple
 
 from tfgcnn.base.log import logger
-from tfgcnn.engine.layers.quantized import stored_bytes
-from tfgcnn.engine.layers.weights import variables_of
-from tfgcnn.engine.task import Task
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.engine.training.progress import scalars
-from tfgcnn.export.validation import NoValidationRows, own_validation
+from tfgcnn.export.validation import HeldOut, NoValidationRows, own_validation
 from tfgcnn.runs.folder import RunFolder
 
 _KINDS = {"float32": False, "int8": True}
@@ -16,9 +13,8 @@ _HEADLINES = ("accuracy", "macro_f1", "rmse", "exact_match", "perplexity")
 
 
 class Quantization(NamedTuple):
-    """A task with int8 weights, and what they change. A writer adds `folder_bytes`."""
+    """What int8 weights change. A writer adds `folder_bytes`."""
 
-    task: Task
     report: dict[str, Any]
 
     def announce(self) -> None:
@@ -41,20 +37,23 @@ def quantized(
     model: TrainedModel, folder: RunFolder, data: Any, settings: dict[str, Any]
 ) -> Quantization:
     """Judges on scanned `data`, or if that is None, on the run's own validation data."""
-    judged, batches = model, data and model.batches_of(data, **settings)
-    if data is None:
+    rows = HeldOut(model, data, model.batches_of(data, **settings)) if data else None
+    if rows is None:
         try:
-            judged, batches = own_validation(model, folder, settings)
+            rows = own_validation(model, folder, settings)
         except NoValidationRows as reason:
             logger.warning(
                 f"Cannot measure the change on the run's validation data: {reason}. "
                 "--valid_data names other data."
             )
-    valid = batches and {
-        kind: {"count": (found := judged.measure_export(batches, on))["count"], **scalars(found)}
-        for kind, on in _KINDS.items()
-    }
-    tasks = {kind: model.for_export(on) for kind, on in _KINDS.items()}
-    sizes = {kind: stored_bytes(variables_of(task.model).values()) for kind, task in tasks.items()}
-    report = {"weight_bytes": sizes, "valid": valid, "of_first_fit": judged is not model}
-    return Quantization(tasks["int8"], report)
+    valid = None
+    if rows:
+        valid = {kind: _measured(rows, on, settings) for kind, on in _KINDS.items()}
+    sizes = {kind: model.weight_bytes(on) for kind, on in _KINDS.items()}
+    of_first_fit = rows is not None and rows.model is not model
+    return Quantization({"weight_bytes": sizes, "valid": valid, "of_first_fit": of_first_fit})
+
+
+def _measured(rows: HeldOut, int8: bool, settings: dict[str, Any]) -> dict[str, Any]:
+    metrics = rows.model.measure_export(rows.data, rows.batches, int8, **settings)
+    return {"count": metrics["count"], **scalars(metrics)}

@@ -35,7 +35,7 @@ def write_saved_model(
         raise UserError(
             f"{parent} is itself a SavedModel.", f"Give {arg('output')} the folder above it."
         )
-    servable = model.servable(quantization.task if quantization else model.for_export(), **settings)
+    servable = model.servable(quantization is not None, **settings)
     version = parent / str(number or next_version(parent))
     with files.partial_for(version) as partial:
         (partial / EXTRA_ASSETS).mkdir(parents=True)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,26 +13,34 @@ from tfgcnn.base.log import counted, logger
 from tfgcnn.data.loading import describe, reader
 from tfgcnn.data.scanning import ScannedData, row_key
 from tfgcnn.data.splits.near_copies import row_groups, side_groups
-from tfgcnn.engine.task import Batches
+from tfgcnn.engine.opened import OpenedModel
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.settings.data_flags import IN_MEMORY
+
+Model = TypeVar("Model", bound=TrainedModel)
 
 
 class NoValidationRows(UserError):
     """Its message is a reason, for the caller to put in a sentence."""
 
 
-def own_validation(
-    model: TrainedModel, folder: RunFolder, settings: dict[str, Any]
-) -> tuple[TrainedModel, Batches]:
+class HeldOut(NamedTuple, Generic[Model]):
+    """`batches` of rows of the scanned `data`, and a `model` that did not train on them."""
+
+    model: Model
+    data: Any
+    batches: Any
+
+
+def own_validation(model: Model, folder: RunFolder, settings: dict[str, Any]) -> HeldOut[Model]:
     """A second fit has trained on the validation rows, so the first fit stands in for it."""
     record, first = model.record, model
     if "valid" in record.data:
         data = _own_data(record, "valid")
         with tf_setup.hushed(logger):
-            return model, model.batches_of(data, **settings)
+            return HeldOut(model, data, model.batches_of(data, **settings))
     data = _own_data(record, "train")
     with tf_setup.hushed(logger):
         if record.refitted:
@@ -40,11 +48,11 @@ def own_validation(
         batches = first.held_out(data, **settings)
     if batches is None:
         raise NoValidationRows("it had none")
-    return first, batches
+    return HeldOut(first, data, batches)
 
 
-def tuning_rows(model: Any, folder: RunFolder, data: ScannedData | None) -> tuple[Any, Any]:
-    """A classifier and rows that it did not train on: of `data`, or else the run's own."""
+def tuning_rows(model: Model, folder: RunFolder, data: ScannedData | None) -> HeldOut[Model]:
+    """For a classifier: rows of `data`, or else the run's own."""
     if data is None and "valid" not in model.record.data:
         return own_validation(model, folder, {})
     data = data or _own_data(model.record, "valid")
@@ -52,11 +60,12 @@ def tuning_rows(model: Any, folder: RunFolder, data: ScannedData | None) -> tupl
     if not len(rows):
         raise NoValidationRows(f"it trained on every row of {data.name}, or on a near copy")
     with tf_setup.hushed(logger):
-        return model, model.batches_of(data).only(rows)
+        batches: Any = model.batches_of(data)
+    return HeldOut(model, data, batches.only(rows))
 
 
 def untrained_rows(
-    model: TrainedModel, data: ScannedData, training: ScannedData | None = None
+    model: OpenedModel, data: ScannedData, training: ScannedData | None = None
 ) -> np.ndarray:
     """The numbers of the rows that a threshold may be chosen on.
 
@@ -69,7 +78,7 @@ def untrained_rows(
     sources = [data, training] if training else [data]
     keys = [row_key(row) for row in itertools.chain(*(own.rows() for own in sources))]
     groups = row_groups(side_groups(row.texts for own in sources for row in own.rows()))
-    is_trained = np.isin(groups[: data.size], groups[np.isin(keys, model.lexicon.texts)])
+    is_trained = np.isin(groups[: data.size], groups[np.isin(keys, model.trained_texts)])
     if is_trained.any():
         logger.warning(
             f"{data.name}: {is_trained.sum():,} of {counted(data.size, 'row')} are training texts "

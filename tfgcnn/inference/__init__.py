@@ -1,5 +1,5 @@
 """Answering texts with NumPy and onnxruntime alone.
 
 tfgcnn-lite ships this folder under another name, so its imports are relative, and reach nothing
-of tfgcnn but `base.errors`, `base.formatting` and `base.version`.
+of tfgcnn but `base.errors`, `base.formatting`, `base.intervals` and `base.version`.
 """

@@ -3,7 +3,7 @@
 All copies of a word go together. A maximum over time would not miss one of two.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,10 @@ from .word_spans import Span
 
 _CHARACTERS_AT_ONCE = 1 << 22
 
-Answer = Callable[[Sequence[Texts]], Mapping[str, np.ndarray]]
-
 
 def add_explanations(
     metadata: Metadata,
-    answer: Answer,
+    evidence_of: Callable[[Sequence[Texts]], np.ndarray],
     rows: Sequence[Texts],
     spans: Sequence[Sequence[Sequence[Span]]],
     results: Results,
@@ -29,15 +27,13 @@ def add_explanations(
 ) -> None:
     """Adds the `EXPLANATIONS` to each result.
 
-    `answer` gives the outputs of up to `most` rows. `spans` has the words of each row's texts.
+    `evidence_of` takes up to `most` rows. `spans` has the words of each row's texts.
     """
     kind = metadata.tokens
     trials = (
         one for row_spans in zip(rows, spans, strict=True) for one in _trials(*row_spans, kind)
     )
-    evidence = (
-        one for block in _blocks(trials, most) for one in _evidence(answer(block), metadata.target)
-    )
+    evidence = (one for block in _blocks(trials, most) for one in evidence_of(block))
     places = {label: number for number, label in enumerate(metadata.labels)}
     for texts, row_spans, result in zip(rows, spans, results, strict=True):
         whole = next(evidence)
@@ -56,20 +52,6 @@ def add_explanations(
                 {"word": text[start:end], "start": start, "end": end, **weights[start, end]}
                 for start, end in words
             ]
-
-
-def _evidence(outputs: Mapping[str, np.ndarray], target: str) -> np.ndarray:
-    """The outputs on the scale of a weight, float64 [batch, outputs]: the value, or log-odds."""
-    if target == "number":
-        return outputs["value"][:, None]
-    chances = np.maximum(outputs["probabilities"].astype(np.float64), 1e-37)
-    if target == "multi_label":
-        chances = np.minimum(chances, 1 - 1e-7)  # As far as float32 tells a probability from 1.
-        return np.log(chances / (1 - chances))
-    # The likeliest label's rivals are added up, since 1 - p may round to 0.
-    best = np.arange(chances.shape[1]) == chances.argmax(axis=1, keepdims=True)
-    rivals = np.where(best, chances.sum(axis=1, keepdims=True, where=~best), 1 - chances)
-    return np.log(chances / rivals)
 
 
 def _copies(text: str, spans: Sequence[Span], kind: str) -> Iterable[list[Span]]:

@@ -19,7 +19,7 @@ class Metadata:
         labels: in the order of the `probabilities`.
         target, tokens, max_length, task: the run's flags.
         threshold: the export's --threshold.
-        thresholds: each label's: for multi_label, with any --threshold applied, or for --per_label.
+        thresholds: each label's: for several labels, or for --per_label.
         scope_threshold: the least scope score that gets an answer.
         reject_label: that of the rows which should get none.
         pairs: whether it takes a `text_pair` too.
@@ -27,6 +27,7 @@ class Metadata:
         channels: of the word vectors of a classifier.
         spread: for a number, the training targets' standard deviation, which scales the loss.
         beam_size, max_new_tokens: those that a translator's default signature has built in.
+        unicode_checksum: that of the `UnicodeTables` that it was trained with.
     """
 
     labels: list[str]
@@ -44,17 +45,19 @@ class Metadata:
     max_new_tokens: int | None = None
     scope_threshold: float = 0.0
     reject_label: str | None = None
+    unicode_checksum: int | None = None
     format_version: int = FORMAT_VERSION
 
     @property
-    def abstention(self) -> Thresholds:
-        """For one label."""
-        return Thresholds(self.threshold, self.thresholds, self.scope_threshold)
+    def inputs(self) -> tuple[str, ...]:
+        """The names of a classifier's texts."""
+        return ("text", "text_pair") if self.pairs else ("text",)
 
-    def thresholds_under(self, threshold: float | None) -> list[float]:
-        """For multi_label. A --threshold other than 0 takes the place of every label's own."""
-        threshold = self.threshold if threshold is None else threshold
-        return [threshold] * len(self.labels) if threshold else self.thresholds or []
+    def with_thresholds(self, thresholds: Thresholds) -> "Metadata":
+        overall, by_label, scope = thresholds
+        return dataclasses.replace(
+            self, threshold=overall, thresholds=by_label, scope_threshold=scope
+        )
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), allow_nan=False)

@@ -1,21 +1,22 @@
 """Running an .onnx file on any number of texts of any length, in bounded memory."""
 
 import contextlib
+import functools
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from ..base.errors import UserError
+from .backend import Scores
 from .forks import forks_delayed
 from .onnx_file import ROLES_KEY, OnnxFile
 from .roles import RoleTable
 from .runtime import onnxruntime
-
-Outputs = dict[str, np.ndarray]
+from .targets import target_class
 
 # The most text, and the most probabilities, in one call of the graph.
 _CHUNK_BYTES, _CHUNK_CELLS = 1 << 17, 1 << 20
@@ -30,7 +31,7 @@ _INPUTS = (("text", "text_lengths"), ("text_pair", "text_pair_lengths"))
 
 
 class OnnxModel:
-    """Safe to share between threads, to use after a fork, and to pickle.
+    """A `Backend`. It is safe to share between threads, to use after a fork, and to pickle.
 
     Args:
         threads: how many chunks of a large batch run side by side. Default: one for each core,
@@ -43,21 +44,14 @@ class OnnxModel:
         self.file = path if isinstance(path, OnnxFile) else OnnxFile(path)
         self.metadata = self.file.metadata
         self._threads = threads
-        self._names = ["value" if self.metadata.target == "number" else "probabilities"]
-        self._names.append("truncated")
+        self._names = [target_class(self.metadata.target).output, "truncated"]
         self._most_rows = max(_CHUNK_CELLS // max(len(self.metadata.labels), 64), 1)
         self._session = _session(self.file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.file, self._threads)
 
-    def outputs(self, *sides: Sequence[bytes]) -> Outputs:
-        """Takes the texts' UTF-8, and for pairs the second texts'.
-
-        Returns:
-            `probabilities`, float32 [batch, classes], or `value`, float64 [batch]; and
-            `truncated`, bool [batch].
-        """
+    def scores(self, *sides: Sequence[bytes]) -> Scores:
         if len(sides[0]) <= 1:
             return self._chunk(sides, [np.array([*map(len, side)], np.int64) for side in sides])
         lengths = [np.fromiter(map(len, side), np.int64, len(side)) for side in sides]
@@ -68,7 +62,7 @@ class OnnxModel:
         ):
             return self._chunk(sides, lengths)
 
-        def answer(rows: np.ndarray) -> Outputs:
+        def answer(rows: np.ndarray) -> Scores:
             chosen = [[*map(side.__getitem__, rows.tolist())] for side in sides]
             return self._chunk(chosen, [each[rows] for each in lengths])
 
@@ -89,12 +83,14 @@ class OnnxModel:
             with ThreadPoolExecutor(threads) as pool:
                 parts = list(pool.map(answer, chunks))
         places = np.argsort(np.concatenate(chunks), kind="stable")
-        return {name: np.concatenate([x[name] for x in parts])[places] for name in self._names}
+        values = np.concatenate([part.values for part in parts])
+        return Scores(values[places], np.concatenate([part.truncated for part in parts])[places])
 
-    def roles(self, characters: Iterable[str]) -> dict[int, str]:
-        return RoleTable.from_json(self.file.entries[ROLES_KEY]).look_up(characters)
+    @functools.cached_property
+    def roles(self) -> RoleTable:
+        return RoleTable.from_json(self.file.entries[ROLES_KEY])
 
-    def _chunk(self, sides: Sequence[Sequence[bytes]], lengths: Sequence[np.ndarray]) -> Outputs:
+    def _chunk(self, sides: Sequence[Sequence[bytes]], lengths: Sequence[np.ndarray]) -> Scores:
         inputs = {}
         for (text, text_lengths), side, sizes in zip(_INPUTS, sides, lengths, strict=False):
             joined = b"".join(side)
@@ -103,34 +99,32 @@ class OnnxModel:
             inputs[text], inputs[text_lengths] = np.frombuffer(joined, np.uint8), sizes
         return self._run(inputs)
 
-    def _long_row(self, texts: Sequence[bytes]) -> Outputs:
+    def _long_row(self, texts: Sequence[bytes]) -> Scores:
         """The graph's memory grows with the bytes that it is given, even those past max_length."""
         read = [self._enough_of(text, len(texts)) for text in texts]
-        outputs = self._row(read)
-        outputs["truncated"] |= read != texts
-        return outputs
+        scores = self._row(read)
+        return Scores(scores.values, scores.truncated | (read != texts))
 
     def _enough_of(self, text: bytes, sides: int) -> bytes:
         """A start of the text that has over max_length tokens, and so gets the same answer."""
         size = _CHUNK_BYTES
         while size < len(text):
             prefix = _prefix(text, size)
-            if size == MOST_TEXT_BYTES or self._row([prefix, b""][:sides])["truncated"][0]:
+            if size == MOST_TEXT_BYTES or self._row([prefix, b""][:sides]).truncated[0]:
                 return prefix
             size = min(2 * size, MOST_TEXT_BYTES)
         return text
 
-    def _row(self, texts: Sequence[bytes]) -> Outputs:
+    def _row(self, texts: Sequence[bytes]) -> Scores:
         inputs: dict[str, np.ndarray] = {}
         for (name, lengths), text in zip(_INPUTS, texts, strict=False):
             inputs[name] = np.frombuffer(text, np.uint8)
             inputs[lengths] = np.array([len(text)], np.int64)
         return self._run(inputs)
 
-    def _run(self, inputs: dict[str, np.ndarray]) -> Outputs:
+    def _run(self, inputs: dict[str, np.ndarray]) -> Scores:
         with forks_delayed():
-            scores, truncated = self._session.run(self._names, inputs)
-        return {self._names[0]: scores, "truncated": truncated}
+            return Scores(*self._session.run(self._names, inputs))
 
 
 def _session(file: OnnxFile) -> onnxruntime.InferenceSession:

@@ -1,15 +1,12 @@
-"""From a classifier's outputs to the results that `predict` returns."""
+"""Putting a classifier's probabilities in order, for the results that `predict` returns."""
 
-import itertools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .metadata import Metadata
-from .thresholds import Thresholds, scope_scores
+from .thresholds import scope_scores
 
 Results = list[dict[str, Any]]
 
@@ -17,32 +14,8 @@ _FEW_CELLS = 32  # Python sorts so few in less time than NumPy takes to be calle
 _CHANCE = operator.itemgetter(1)
 
 
-def results_of(
-    outputs: Mapping[str, np.ndarray],
-    metadata: Metadata,
-    top_k: int | None,
-    threshold: float | None,
-) -> Results:
-    if metadata.target == "number":
-        results: Results = [{"value": value} for value in outputs["value"].tolist()]
-    elif metadata.target == "multi_label":
-        least = metadata.thresholds_under(threshold)
-        results = _several_labels(outputs["probabilities"], metadata.labels, top_k, least)
-    else:
-        thresholds = metadata.abstention.under(threshold)
-        results = _one_label(outputs["probabilities"], metadata.labels, top_k, thresholds)
-    for result, cut in zip(results, outputs["truncated"].tolist(), strict=True):
-        result["truncated"] = cut
-    return results
-
-
-def abstains(confidences: np.ndarray, threshold: ArrayLike) -> np.ndarray:
-    """Compares at the precision of `confidences`, as the export does."""
-    return confidences < np.asarray(threshold, confidences.dtype)
-
-
 def likeliest_answers(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What `Thresholds.abstain` takes."""
+    """Each text's likeliest label, its probability, and its scope score."""
     chances = widened(probabilities).max(axis=1)
     return probabilities.argmax(axis=1), chances, scope_scores(probabilities)
 
@@ -67,37 +40,11 @@ def likeliest_first(probabilities: np.ndarray, top_k: int | None) -> np.ndarray:
         return np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
     # With many labels, sorting them all would cost more than the model does.
     least = np.partition(probabilities, classes - top_k, axis=1)[:, classes - top_k, None]
-    rows, chosen = _in_order(probabilities, ~(probabilities < least))
+    rows, chosen = in_order(probabilities, ~(probabilities < least))
     return chosen[rows.searchsorted(np.arange(len(probabilities)))[:, None] + np.arange(top_k)]
 
 
-def _one_label(
-    probabilities: np.ndarray, labels: Sequence[str], top_k: int | None, thresholds: Thresholds
-) -> Results:
-    results: Results = []
-    for chances in _ranked(widened(probabilities), labels, top_k):
-        label, chance = next(iter(chances.items()))
-        given = None if chance < thresholds.overall else label
-        results.append({"label": given, "probability": chance, "probabilities": chances})
-    if thresholds.by_label or thresholds.scope:
-        for row in np.flatnonzero(thresholds.abstain(*likeliest_answers(probabilities))):
-            results[row]["label"] = None
-    return results
-
-
-def _several_labels(
-    probabilities: np.ndarray, labels: Sequence[str], top_k: int | None, least: ArrayLike
-) -> Results:
-    rows, chosen = _in_order(probabilities, ~abstains(probabilities, least))
-    names = [labels[number] for number in chosen.tolist()]
-    bounds = itertools.pairwise(rows.searchsorted(np.arange(len(probabilities) + 1)).tolist())
-    return [
-        {"labels": names[start:end][:top_k], "probabilities": chances}
-        for (start, end), chances in zip(bounds, _ranked(probabilities, labels, top_k), strict=True)
-    ]
-
-
-def _ranked(
+def ranked(
     probabilities: np.ndarray, labels: Sequence[str], top_k: int | None
 ) -> list[dict[str, float]]:
     """Each row's probabilities by label, the likeliest first."""
@@ -112,7 +59,7 @@ def _ranked(
     ]
 
 
-def _in_order(probabilities: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def in_order(probabilities: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row and class of each `chosen` cell: row by row, and the likeliest first."""
     rows, classes = np.divmod(np.flatnonzero(chosen), chosen.shape[1])
     return rows, classes[np.lexsort((-probabilities[rows, classes], rows))]

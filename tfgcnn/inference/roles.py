@@ -2,7 +2,7 @@
 
 import bisect
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -15,15 +15,6 @@ class RoleTable(NamedTuple):
 
     starts: list[int]
     roles: str
-
-    @classmethod
-    def of(cls, roles: Mapping[int, str]) -> "RoleTable":
-        """A code point that is left out gets the role of the one before it."""
-        starts: list[int] = []
-        for code in sorted(roles):
-            if not starts or roles[code] != roles[starts[-1]]:
-                starts.append(code)
-        return cls(starts, "".join(roles[code] for code in starts))
 
     @classmethod
     def from_json(cls, stored: str | bytes) -> "RoleTable":

@@ -1,5 +1,6 @@
-"""When a classifier of one label gives no answer."""
+"""How sure a classifier must be to give a label."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ SCOPE_LABELS = 10
 
 
 class Thresholds(NamedTuple):
-    """
+    """A `Target` applies them.
+
     Attributes:
         overall: the least probability of an answer.
-        by_label: the same for each label, in place of `overall`.
+        by_label: the same for each label.
         scope: the least of the `scope_scores`.
     """
 
@@ -21,16 +23,9 @@ class Thresholds(NamedTuple):
     by_label: list[float] | None = None
     scope: float = 0.0
 
-    def under(self, threshold: float | None) -> "Thresholds":
-        """A --threshold replaces those for the probability. At 0, every text is answered."""
-        if threshold is None:
-            return self
-        return Thresholds(threshold, None, self.scope if threshold else 0.0)
-
-    def abstain(self, labels: np.ndarray, chances: np.ndarray, scopes: np.ndarray) -> np.ndarray:
-        """Takes each text's likeliest label, its probability, and its scope score."""
-        least = np.array(self.by_label)[labels] if self.by_label else self.overall
-        return (chances < least) | (scopes < self.scope)
+    def with_each(self, by_label: Iterable[float]) -> "Thresholds":
+        """For several labels, which compare in float32: each in the fewest digits that give it."""
+        return self._replace(by_label=[float(str(np.float32(least))) for least in by_label])
 
 
 def scope_scores(probabilities: np.ndarray) -> np.ndarray:

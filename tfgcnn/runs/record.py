@@ -8,6 +8,8 @@ from typing import Any
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.version import VERSION
+from tfgcnn.inference.metadata import Metadata
+from tfgcnn.inference.unicode import UnicodeTables
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import Config, from_stored
 from tfgcnn.settings.model_flags import ModelConfig
@@ -54,6 +56,15 @@ class RunRecord:
     typed: list[str] | None = None
     cascade: dict[str, Any] | None = None
     abstention: dict[str, Any] | None = None
+
+    def metadata(self, unicode: UnicodeTables) -> Metadata:
+        """What an export of any task says about itself."""
+        config, text = self.config, self.config.text
+        return Metadata(
+            self.labels, config.target.target, config.target.threshold, None, config.pairs,
+            text.tokens, text.max_length, self.columns, task=config.choice.task,
+            unicode_checksum=unicode.checksum(),
+        )  # fmt: skip
 
     def write(self, folder: RunFolder) -> None:
         versions = {"tfgcnn": VERSION, "python": platform.python_version()}

@@ -18,9 +18,9 @@ from tests.jobs import assert_same_results
 from tfgcnn import UserError
 from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.text.tokenizer import split, tokenize
+from tfgcnn.engine.text.unicode_tables import released_tables
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.inference.word_spans import word_spans
-from tfgcnn.tasks.classify.roles import roles_of
 
 
 def words(text, tokens="word", max_length=2048):
@@ -28,7 +28,9 @@ def words(text, tokens="word", max_length=2048):
         return len(split(tf.constant(utf8([start])), tokens).values) > max_length
 
     metadata = Metadata([], "number", 0, None, False, tokens, max_length)
-    spans = word_spans(text, roles_of(set(text), tokens), metadata, truncates)
+    spans = word_spans(
+        text, released_tables().role_table(tokens).look_up(text), metadata, truncates
+    )
     return [text[start:end] for start, end in spans]
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tfgcnn.tasks.classify.metrics import confusion
+from tfgcnn.tasks.classify import confusion
 
 ROWS = [("great", "good"), ("great", "good"), ("great", "bad"), ("awful", "bad"), ("awful", "new")]
 

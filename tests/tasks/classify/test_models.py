@@ -8,13 +8,13 @@ import tensorflow as tf
 from tests.helpers import CLASSIFIERS, assert_same, probabilities, tiny_config
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.layers.dropout import DropoutKey
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import Vocabulary
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.classifier import Classifier
 
-LEXICON = Lexicon(Vocabulary(list("abcdefgh")))
+LEXICON = ClassifierLexicon(Vocabulary(list("abcdefgh")))
 TEXTS = [[], [2], [1, 1, 1], [3, 4], [5, 2, 5, 2, 5, 2, 7, 8, 9], [9, 8, 7, 6, 5]]
 
 

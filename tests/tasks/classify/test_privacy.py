@@ -23,8 +23,9 @@ from tests.helpers import (
 from tfgcnn import lite
 from tfgcnn.data.loading import scan_splits
 from tfgcnn.engine.text.long_numbers import LONG_NUMBER
+from tfgcnn.inference.keys import pair_keys
 from tfgcnn.settings.config import resolve
-from tfgcnn.tasks.classify.features.keys import pair_keys, spans, word_keys
+from tfgcnn.tasks.classify.features.keys import spans, word_keys
 from tfgcnn.tasks.rows import prepare
 
 CARD, PHONE = "4000911827364327", "8005550199"

@@ -1,6 +1,5 @@
 """Calibration, abstention and balanced classes."""
 
-import functools
 import json
 
 import numpy as np
@@ -10,10 +9,11 @@ import tensorflow as tf
 import tfgcnn
 from tests.helpers import assert_same, make_rows, probabilities, train_tiny
 from tfgcnn.api.result_columns import rankable
-from tfgcnn.inference.results import results_of
+from tfgcnn.inference import confidence
+from tfgcnn.inference.targets import OneLabel
 from tfgcnn.inference.thresholds import Thresholds
+from tfgcnn.tasks.classify import answers
 from tfgcnn.tasks.classify.calibration import fit_path_weights
-from tfgcnn.tasks.classify.metrics import confidence
 
 
 def drawn(logits, random):
@@ -37,8 +37,10 @@ def test_a_split_with_no_mistake_does_not_give_certainty():
 
 
 def confidence_metrics(chances, right, threshold):
-    ones = np.ones(len(right), int)
-    return confidence.metrics(confidence.Answers(ones, right, chances, ones), Thresholds(threshold))
+    ones, right = np.ones(len(right), bool), right.astype(bool)
+    thresholds = Thresholds(threshold)
+    kept = ~OneLabel([], thresholds).abstains(0, chances, ones)
+    return confidence.metrics(confidence.Answers(ones, right, kept, chances, ones), thresholds)
 
 
 def test_calibration_error_uses_ten_bins_of_equal_mass():
@@ -114,17 +116,16 @@ def test_balanced_classes_give_a_doubtful_text_to_the_rare_label():
         assert metrics["accuracy"] == metrics["accuracy_alone"]["network"] == right
 
 
-def test_answers_that_float32_calls_certain_can_be_ranked_and_cut_by_a_typed_threshold(run):
-    task, logits = run._model.task, tf.constant([[gap, 0.0, 0.0] for gap in range(18, 28)])
-    answers = {name: part.numpy() for name, part in task.answers(logits, Thresholds()).items()}
-    answers["truncated"] = np.zeros(10, bool)
-    results = functools.partial(results_of, answers, run._model.metadata(), None)
-    assert len(set(answers["probabilities"][:, 0])) <= 2
-    chances = np.array([result["probability"] for result in results(0)])
+def test_answers_that_float32_calls_certain_can_be_ranked_and_cut_by_a_typed_threshold():
+    target = OneLabel(list("abc"))
+    values = answers.values_of(target, tf.constant([[gap, 0.0, 0.0] for gap in range(18, 28)]))
+    assert len(set(values.numpy()[:, 0])) <= 2
+    chances = np.array([result["probability"] for result in target.results(values.numpy(), None)])
     np.testing.assert_allclose(1 - chances, 2 * np.exp(-np.arange(18, 28)), rtol=1e-3)
     assert len({rankable(chance) for chance in chances}) == 10
     for point in confidence_metrics(chances, np.ones(10), 0)["coverage_curve"]:
         typed = float(str(point["rounded_threshold"]))
-        exported = task.answers(logits, Thresholds(typed))["label"].numpy() != b""
-        predicted = [result["label"] is not None for result in results(typed)]
+        exported = answers.served(target.under(typed), values)["label"].numpy() != b""
+        results = target.under(typed).results(values.numpy(), None)
+        predicted = [result["label"] is not None for result in results]
         assert exported.mean() == np.mean(predicted) == point["coverage"]

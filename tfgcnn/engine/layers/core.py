@@ -12,8 +12,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.layers.quantized import Quantized
-
 
 class Layer(keras.layers.Layer):
     """Its weights are named `<layer>.<part>` in checkpoints, and drawn from the seed and name."""
@@ -32,10 +30,6 @@ class Layer(keras.layers.Layer):
             autocast=False,
             **options,
         )
-
-    def add_table(self, part: str, value: np.ndarray) -> None:
-        """Adds a weight that was worked out from the others."""
-        setattr(self, part, self._weight(part, value, trainable=False))
 
     def _glorot(self, *shape: int) -> np.ndarray:
         limit = np.sqrt(6 / (np.prod(shape[:-2]) * (shape[-2] + shape[-1])))
@@ -103,10 +97,10 @@ def on_gpu() -> bool:
 
 
 def rows_of(table: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
-    """Not tf.gather, which on a mirrored variable first copies the whole table, in every step."""
-    if isinstance(table, Quantized):
-        return table.rows(ids)
-    if isinstance(table, tf.distribute.DistributedValues) and not tf.distribute.has_strategy():
+    """On a mirrored variable, tf.gather would first copy the whole table, in every step."""
+    if not isinstance(table, tf.distribute.DistributedValues):
+        return tf.gather(table, ids)
+    if not tf.distribute.has_strategy():
         table = table.values[0]  # Only inside a replica does it have a handle.
     return tf.raw_ops.ResourceGather(resource=table.handle, indices=ids, dtype=tf.float32)
 

@@ -1,67 +1,63 @@
-"""Weights stored as int8. They are turned back into float32 to compute with."""
+"""Variables for a model that only answers, whose larger weights may be stored as int8."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-# So many values at least share a scale, or the scales would be much of a narrow table's size.
-_VALUES_TO_A_SCALE = 32
-_SMALLEST_WEIGHT = 256  # In values. Those under it, and biases, stay float32.
+from tfgcnn.inference.quantized import Quantized, Weight, is_worth_quantizing
 
 
-class Quantized(tf.Module):
-    """Stands in for a variable. Each value is within 1/254 of the largest that shares its scale."""
+class Int8Variable(tf.Module):
+    """Stands in for a float32 variable, once it has been assigned."""
 
-    def __init__(self, array: np.ndarray) -> None:
+    def __init__(self, shape: Sequence[int]) -> None:
         super().__init__()
-        self.shape, self.dtype = tf.TensorShape(array.shape), tf.float32
-        self._group = -(-_VALUES_TO_A_SCALE // array[0].size)  # The rows that share a scale.
-        # A convolution's first axis is its few taps, so each of their rows has a scale too.
-        by_row = array.ndim == 3 and array.shape[2] >= _VALUES_TO_A_SCALE and self._group == 1
-        largest = np.abs(array).max(
-            axis=2 if by_row else tuple(range(1, array.ndim)), keepdims=True
-        )
-        scales = np.maximum.reduceat(largest, np.arange(0, len(array), self._group)) / 127
-        divisors = np.where(scales > 0, scales, 1)[np.arange(len(array)) // self._group]
-        self._steps = tf.Variable(np.rint(array / divisors).astype(np.int8), trainable=False)
-        self._scales = tf.Variable(scales.astype(np.float32), trainable=False)
+        self.shape, self.dtype = tf.TensorShape(shape), tf.float32
 
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, int]:
-        """The int8 values, their scales, and the number of rows that share one."""
-        return self._steps.numpy(), self._scales.numpy(), self._group
+    def assign(self, value: Weight) -> None:
+        stored = value if isinstance(value, Quantized) else Quantized.of(np.asarray(value))
+        self._steps = tf.Variable(stored.steps, trainable=False)
+        self._scales = tf.Variable(stored.scales, trainable=False)
+        self._group = stored.group
 
-    def rows(self, ids: tf.Tensor) -> tf.Tensor:
+    def sparse_read(self, ids: tf.Tensor, name: str | None = None) -> tf.Tensor:
+        """`tf.gather` asks a variable for its rows by this method."""
         steps = tf.cast(tf.gather(self._steps, ids), tf.float32)
         return steps * tf.gather(self._scales, ids // self._group)
 
-    def whole(self) -> tf.Tensor:
+    def __tf_tensor__(self, dtype: tf.DType | None = None, name: str | None = None) -> tf.Tensor:
         """Is worked out in the outermost graph, so that a loop does not do it in every turn."""
         graph = tf.compat.v1.get_default_graph()
         while getattr(graph, "is_control_flow_graph", False):
             graph = graph.outer_graph
         if tf.executing_eagerly():
-            return self.rows(tf.range(self.shape[0]))
+            return self.sparse_read(tf.range(self.shape[0]))
         with graph.as_default():
             scales = tf.gather(self._scales, tf.range(self.shape[0]) // self._group)
             return tf.ensure_shape(tf.cast(self._steps, tf.float32) * scales, self.shape)
 
 
-tf.register_tensor_conversion_function(Quantized, lambda weight, *_, **__: weight.whole())
+def fixed_variables(int8: bool) -> contextlib.AbstractContextManager[None]:
+    """Layers that are built inside get variables that no gradient reaches.
+
+    With `int8`, those that are worth it are `Int8Variable`s. Give them their values with `restore`.
+    """
+
+    def create(as_usual: Callable[..., tf.Variable], **options: Any) -> Any:
+        shape = options.get("shape")  # Keras gives it.
+        if int8 and shape is not None and is_worth_quantizing(shape):
+            return Int8Variable(shape)
+        return as_usual(**{**options, "trainable": False})
+
+    return tf.variable_creator_scope(create)
 
 
-def quantize(weights: Iterable[keras.Variable]) -> None:
-    """Changes a model for good, so give it a copy. Keras has no public way to swap a value."""
-    for weight in weights:
-        if len(weight.shape) > 1 and np.prod(weight.shape) >= _SMALLEST_WEIGHT:
-            weight._value = Quantized(weight.numpy())
-
-
-def stored_bytes(weights: Iterable[Any]) -> int:
-    """Takes the values of a model's weights."""
-    variables = (
-        variable for weight in weights for variable in getattr(weight, "variables", [weight])
-    )
-    return sum(variable.shape.num_elements() * variable.dtype.size for variable in variables)
+def variable_of(weight: Weight) -> tf.Variable | Int8Variable:
+    if not isinstance(weight, Quantized):
+        return tf.Variable(weight, trainable=False)
+    variable = Int8Variable(weight.shape)
+    variable.assign(weight)
+    return variable

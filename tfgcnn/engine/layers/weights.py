@@ -1,11 +1,12 @@
 """Moving weights between variables and named arrays."""
 
-import zlib
 from collections.abc import Mapping
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+from tfgcnn.inference.quantized import Weight
 
 Variables = Mapping[str, tf.Variable]
 
@@ -19,14 +20,7 @@ def snapshot(variables: Variables) -> dict[str, np.ndarray]:
     return {name: variable.numpy() for name, variable in variables.items()}
 
 
-def checksum(arrays: Mapping[str, np.ndarray]) -> int:
-    total = 0
-    for name in sorted(arrays):
-        total = zlib.crc32(arrays[name].tobytes(), total)
-    return total
-
-
-def restore(variables: Variables, arrays: Mapping[str, np.ndarray]) -> None:
+def restore(variables: Variables, arrays: Mapping[str, Weight]) -> None:
     """Raises ValueError, and changes nothing, unless every variable has an array of its shape."""
     for name, variable in variables.items():
         if name not in arrays or arrays[name].shape != tuple(variable.shape):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.long_numbers import is_long_number
+from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, digits
 from tfgcnn.engine.text.lookup import hash_table
 from tfgcnn.engine.text.tokenizer import split_distinct
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID
@@ -52,7 +52,7 @@ class Featurizer(tf.Module):
         cut, numbered = numbered.row_lengths() > self._max_length, numbered[:, : self._max_length]
         words = self._table.lookup(spellings)
         if self._number_id:
-            is_number = tf.equal(words, UNKNOWN_ID) & is_long_number(spellings)
+            is_number = tf.equal(words, UNKNOWN_ID) & _is_long_number(spellings)
             words = tf.where(is_number, self._number_id, words)
         # Words that lay past the cut go. Unless spellings count, all unknown words become one.
         kept, places = tf.unique(
@@ -63,6 +63,11 @@ class Featurizer(tf.Module):
             return Tokens(amid_padding(kept, PADDING_ID), None, places), cut
         spelled = amid_padding(tf.gather(spellings, kept), "")
         return Tokens(amid_padding(tf.gather(words, kept), PADDING_ID), spelled, places), cut
+
+
+def _is_long_number(words: tf.Tensor) -> tf.Tensor:
+    """Maps strings to bools of the same shape."""
+    return tf.strings.regex_full_match(words, f"(?s)(?:.*[{digits()}]){{{FEWEST_DIGITS}}}.*")
 
 
 def word_table(words: tf.Tensor, first_id: int) -> tf.lookup.StaticHashTable:

@@ -1,116 +1,74 @@
-"""Everything that a model can look up: its words, and the keys of its other tables' rows."""
+"""What a model looks its tokens up in. A task adds its own tables in a subclass."""
 
 import dataclasses
 import functools
-import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from tfgcnn.base import files
-from tfgcnn.engine.layers.weights import checksum
+from tfgcnn.base.errors import UserError, arg
+from tfgcnn.engine.text import unicode_tables
 from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, LONG_NUMBER, digit_counts
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
-from tfgcnn.runs.checkpoints import Checkpoint
+from tfgcnn.inference.unicode import UnicodeTables
+from tfgcnn.runs.checkpoints import Checkpoint, Checkpoints
 from tfgcnn.runs.folder import RunFolder
-from tfgcnn.runs.vocabulary import checksum_of, read_words
-
-_ARRAYS = ("subwords", "pieces", "ngrams", "shares", "texts", "bigrams", "bounds", "labels")
-# The weight that has a row for each key of an array.
-_TABLES = {"subwords": "embedding.subwords", "pieces": "embedding.pieces", "ngrams": "linear.table"}
+from tfgcnn.runs.record import RunRecord
+from tfgcnn.runs.vocabulary import checksum_of, checksum_of_arrays, read_words
 
 
-def _none() -> np.ndarray:
+def no_keys() -> np.ndarray:
     return np.zeros(0, np.int64)
 
 
 @dataclasses.dataclass(frozen=True)
 class Lexicon:
-    """A language model has only the vocabulary. A translator has two, and `texts`.
+    """A language model needs no more. Reading one needs no TensorFlow.
 
     Attributes:
-        subwords: int64, the keys of the runs of characters that have a vector.
-        pieces: int64, those of the words or word pieces that have a pretrained vector.
-        bigrams: int64, those of the pairs of neighbouring characters that have a vector.
-        ngrams: int64, those of the linear path's words, pairs of words and runs of characters.
-        shares: float32, the share of the training texts that hold each of `ngrams`. One that only
-            the validation rows hold has 0, and is passed over until a second fit adds those.
-        labels: int32, if an n-gram has weights for only a few labels: the label of each weight, or
-            -1 for one that is passed over.
-        bounds: int32 [ngrams + 1], where each n-gram's `labels` start.
         texts: int64, the sorted `text_key`s of the rows that it, or its warm start, trained on.
-        target_vocabulary: the vocabulary of a translator's targets.
-        rare_words: the words outside the vocabulary that are part of `ngrams` or `bigrams`, or None
-            if the run did not store them. No checksum covers them, since no weight needs them.
+        unicode: the tables that its tokens were split with.
     """
 
     vocabulary: Vocabulary
-    subwords: np.ndarray = dataclasses.field(default_factory=_none)
-    pieces: np.ndarray = dataclasses.field(default_factory=_none)
-    ngrams: np.ndarray = dataclasses.field(default_factory=_none)
-    shares: np.ndarray = dataclasses.field(default_factory=_none)
-    texts: np.ndarray = dataclasses.field(default_factory=_none)
-    target_vocabulary: Vocabulary = dataclasses.field(default_factory=lambda: Vocabulary([]))
-    bigrams: np.ndarray = dataclasses.field(default_factory=_none)
-    labels: np.ndarray = dataclasses.field(default_factory=_none)
-    bounds: np.ndarray = dataclasses.field(default_factory=_none)
-    rare_words: Sequence[str] | None = None
+    texts: np.ndarray = dataclasses.field(default_factory=no_keys)
+    unicode: UnicodeTables = dataclasses.field(default_factory=unicode_tables.running_tables)
 
     @classmethod
-    def read(cls, folder: RunFolder, checkpoint: Checkpoint, translates: bool) -> "Lexicon":
-        """Reads the files that the checkpoint's weights belong to, and names any that is not."""
-        sizes = {name: len(array) for name, array in checkpoint.arrays.items() if array.ndim}
-        fields: dict[str, Any] = {"vocabulary": Vocabulary(read_words(folder.vocabulary))}
-        if translates:
-            fields["target_vocabulary"] = Vocabulary(read_words(folder.target_vocabulary))
-        if sizes.keys() & _TABLES.values() or folder.features.exists():
-            stored = files.read_arrays(folder.features)
-            fields |= {name: stored[name] for name in _ARRAYS if name in stored}
-            if "rare_words" in stored:
-                fields["rare_words"] = json.loads(stored["rare_words"].tobytes())
-        lexicon = cls(**fields)
-        if checkpoint.lexicon:
-            found = lexicon.checksums()
-            wrong = [part for part in found if found[part] != checkpoint.lexicon.get(part)]
-        else:
-            wrong = lexicon._misfits(sizes, translates)
-        if wrong:
-            reason = f"it is not the one that {checkpoint.path.name} was trained with"
-            raise files.DamagedFile(getattr(folder, wrong[0]), reason)
-        return lexicon
-
-    def _misfits(self, sizes: Mapping[str, int], translates: bool) -> list[str]:
-        """For format 1, whose checkpoints have no checksums."""
-        words = "encoder_embedding.table" if translates else "embedding.table"
-        expected = [("vocabulary", words, self.vocabulary.size)]
-        if translates:
-            expected.append(("target_vocabulary", "embedding.table", self.target_vocabulary.size))
-        for name, table in _TABLES.items():
-            expected.append(("features", table, len(getattr(self, name))))
-        return [part for part, table, size in expected if sizes.get(table, size) != size]
+    def with_best_weights(cls, folder: RunFolder, record: RunRecord) -> tuple[Self, Checkpoint]:
+        """Reads a run's model. The weights of an unfinished one may be its latest."""
+        source = folder.refit if record.refitted else folder
+        checkpoints = Checkpoints(source.checkpoints)
+        checkpoint = checkpoints.best() or (None if folder.finished else checkpoints.latest())
+        if checkpoint is None:
+            raise UserError(
+                f"{checkpoints.best_path} is missing, so the run has no weights to use.",
+                f"Train it with {arg('resume', True)} {arg('run_dir')}={folder.path}",
+            )
+        stored = files.read_arrays(source.features) if source.features.exists() else {}
+        lexicon = cls(**cls._fields(source, stored))
+        if wrong := lexicon._misfits(checkpoint):
+            path = getattr(source, wrong[0])
+            other = f"it is not the one that {checkpoint.path.name} was trained with"
+            raise files.DamagedFile(path, other if path.exists() else "No such file or directory")
+        return lexicon, checkpoint
 
     def checksums(self) -> dict[str, int]:
-        """Of each file's content, under that file's name in `RunFolder`."""
-        return {
-            "vocabulary": checksum_of(self.vocabulary.words),
-            "target_vocabulary": checksum_of(self.target_vocabulary.words),
-            "features": checksum(self.arrays()),
-        }
+        """Of each file's content, under that file's name in `RunFolder`.
+
+        Stored checkpoints have one for every file, whether or not their task has that file.
+        """
+        lists = {"vocabulary": (), "target_vocabulary": (), **self._word_lists()}
+        checksums = {name: checksum_of(words) for name, words in lists.items()}
+        return {**checksums, "features": checksum_of_arrays(self._arrays())}
 
     def keep(self, folder: RunFolder) -> None:
         """Writes its files. A resumed run has the same data, so this also mends a damaged one."""
-        files.write_json(folder.vocabulary, list(self.vocabulary.words))
-        if self.target_vocabulary.words:
-            files.write_json(folder.target_vocabulary, list(self.target_vocabulary.words))
-        if any(map(len, self.arrays().values())):
-            arrays = self.arrays()
-            if self.rare_words is not None:
-                arrays["rare_words"] = np.frombuffer(json.dumps(self.rare_words).encode(), np.uint8)
-            files.write_arrays(folder.features, arrays)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name) for name in _ARRAYS}
+        for name, words in self._word_lists().items():
+            files.write_json(getattr(folder, name), list(words))
+        files.write_arrays(folder.features, {**self._arrays(), **self._unchecked_arrays()})
 
     @functools.cached_property
     def number_id(self) -> int | None:
@@ -128,4 +86,37 @@ class Lexicon:
     @property
     def reads_spellings(self) -> bool:
         """Whether a word outside the vocabulary is more than the unknown word."""
-        return any(map(len, (self.subwords, self.pieces, self.bigrams, self.ngrams)))
+        return False
+
+    @classmethod
+    def _fields(cls, folder: RunFolder, stored: dict[str, np.ndarray]) -> dict[str, Any]:
+        """`stored` are the arrays of the folder's features."""
+        return {
+            "vocabulary": Vocabulary(read_words(folder.vocabulary)),
+            "texts": stored.get("texts", no_keys()),
+            "unicode": unicode_tables.tables_among(stored),
+        }
+
+    def _word_lists(self) -> dict[str, Sequence[str]]:
+        return {"vocabulary": self.vocabulary.words}
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {"texts": self.texts}
+
+    def _unchecked_arrays(self) -> dict[str, np.ndarray]:
+        """No checksum covers these, since no weight needs them and older runs lack them."""
+        return unicode_tables.as_arrays(self.unicode)
+
+    def _table_sizes(self) -> Mapping[str, tuple[str, int]]:
+        """For each weight that has a row for each of some file's entries: the file, and those."""
+        return {"embedding.table": ("vocabulary", self.vocabulary.size)}
+
+    def _misfits(self, checkpoint: Checkpoint) -> list[str]:
+        """The files that the weights do not belong to. Format 1 has no checksums to tell by."""
+        if expected := checkpoint.lexicon:
+            return [name for name, own in self.checksums().items() if own != expected.get(name)]
+        return [
+            name
+            for table, (name, size) in self._table_sizes().items()
+            if table in checkpoint.arrays and len(checkpoint.arrays[table]) != size
+        ]

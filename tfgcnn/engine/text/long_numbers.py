@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from unicodedata import ucd_3_2_0
 
 import numpy as np
-import tensorflow as tf
 
 # The word that stands for every long number outside the vocabulary. No token has a space in it.
 LONG_NUMBER = "<long number>"
@@ -23,8 +22,3 @@ def digit_counts(words: Sequence[str]) -> np.ndarray:
     without_digits = dict.fromkeys(map(ord, digits()))
     counts = (0 if w.isalpha() else len(w) - len(w.translate(without_digits)) for w in words)
     return np.fromiter(counts, np.int64, len(words))
-
-
-def is_long_number(words: tf.Tensor) -> tf.Tensor:
-    """Maps strings to bools of the same shape."""
-    return tf.strings.regex_full_match(words, f"(?s)(?:.*[{digits()}]){{{FEWEST_DIGITS}}}.*")

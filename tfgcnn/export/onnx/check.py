@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
-from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.inference.frozen import FrozenClassifier
 from tfgcnn.inference.runtime import onnxruntime
-from tfgcnn.inference.thresholds import Thresholds
+from tfgcnn.inference.targets import target_of
+from tfgcnn.tasks.classify.answers import values_of
 from tfgcnn.tasks.classify.cascade import Cascade
-from tfgcnn.tasks.classify.models.classifier import NETWORK
-from tfgcnn.tasks.classify.task import ClassifierTask
+from tfgcnn.tasks.classify.forward import Forward
 
 # Far above rounding on any kind of CPU, and far below what one wrong token does.
 _TOLERANCE = 1e-4
@@ -24,11 +24,11 @@ _ODD_TEXTS = [
 ]
 
 
-def check(content: bytes, task: ClassifierTask, cascade: Cascade | None) -> None:
+def check(content: bytes, frozen: FrozenClassifier, cascade: Cascade | None) -> None:
     """Tries odd texts, and texts made of the model's own words, some of them misspelled."""
-    texts = _texts(task)
-    sides = [texts, texts[1:] + texts[:1]] if task.config.pairs else [texts]
-    expected, comparable = _expected(task, cascade, sides)
+    texts = _texts(frozen)
+    sides = [texts, texts[1:] + texts[:1]] if frozen.metadata.pairs else [texts]
+    expected, comparable = _expected(frozen, cascade, sides)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
@@ -36,7 +36,7 @@ def check(content: bytes, task: ClassifierTask, cascade: Cascade | None) -> None
     for side in sides:
         arrays += [np.frombuffer(b"".join(side), np.uint8), np.array([*map(len, side)], np.int64)]
     found, _ = session.run(None, dict(zip(inputs, arrays, strict=True)))
-    unit = 1.0 if task.labels else task.model.scale.values.numpy()[1]
+    unit = frozen.metadata.spread or 1.0
     if not (gap := np.abs(found - expected)[comparable].max(initial=0) / unit) <= _TOLERANCE:
         raise UserError(
             f"Wrote no file: under onnxruntime {onnxruntime.__version__}, its answers differ from "
@@ -45,29 +45,26 @@ def check(content: bytes, task: ClassifierTask, cascade: Cascade | None) -> None
         )
 
 
-def _texts(task: ClassifierTask) -> list[bytes]:
-    generator, words = random.Random(0), task.lexicon.vocabulary.words
+def _texts(frozen: FrozenClassifier) -> list[bytes]:
+    generator, words = random.Random(0), frozen.words
     # The commonest words also meet in pairs that have weights.
-    pools = [pool for pool in (words[:30], words, task.lexicon.rare_words) if pool] or [["word"]]
+    pools = [pool for pool in (words[:30], words, frozen.rare_words) if pool] or [["word"]]
     texts = []
     for size in range(1, _MADE_UP):
         chosen = [generator.choice(generator.choice(pools)) for _ in range(size)]
-        texts.append(" ".join(word + "q" * (generator.random() < 0.1) for word in chosen))
+        texts.append(" ".join(word + "q" if generator.random() < 0.1 else word for word in chosen))
     return _ODD_TEXTS + utf8(texts)
 
 
 def _expected(
-    task: ClassifierTask, cascade: Cascade | None, sides: list[list[bytes]]
+    frozen: FrozenClassifier, cascade: Cascade | None, sides: list[list[bytes]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Also says which rows are too far from a cascade's margin for rounding to cross it."""
-    texts = tf.constant([text for row in zip(*sides, strict=True) for text in row])
-    tokens, _ = Featurizer(task.lexicon, task.config.text)(texts)
-    scores = task.model.scores(task.features.of(tokens, task.config.pairs))
-    logits = task.model.path_weights(scores).numpy()
+    paths = Forward(frozen)(tf.stack(sides, axis=1)).paths
+    logits = tf.add_n(paths).numpy()
     comparable = np.ones(len(logits), bool)
     if cascade:
-        del scores[NETWORK]
-        logits, leads = cascade.logits(task.model.path_weights(scores).numpy(), logits)
+        logits, leads = cascade.logits(paths[1].numpy(), logits)
         comparable = abs(leads - cascade.margin) > _TOLERANCE
-    answers = task.answers(tf.constant(logits), Thresholds())
-    return answers["probabilities" if task.labels else "value"].numpy(), comparable
+    scale = frozen.weights.get("scale.values")
+    return values_of(target_of(frozen.metadata), tf.constant(logits), scale).numpy(), comparable

@@ -1,12 +1,11 @@
 """The whole graph: its inputs, the two paths, any cascade, and the answers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from onnx import ModelProto
 
-from tfgcnn.data.columns.profile import PAIR_NAME
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID
 from tfgcnn.export.onnx.arrays import count, diff, full, join, ranges, take, where
 from tfgcnn.export.onnx.graph import (
@@ -22,52 +21,47 @@ from tfgcnn.export.onnx.graph import (
     traced,
 )
 from tfgcnn.export.onnx.linear_path import LinearPath
-from tfgcnn.export.onnx.network import dense, pooled_features
+from tfgcnn.export.onnx.network import network_logits
 from tfgcnn.export.onnx.tokenizer import Tokens, tokenize
 from tfgcnn.export.onnx.words import Words, halves, overlap
+from tfgcnn.inference.frozen import FrozenClassifier
+from tfgcnn.inference.targets import Number, OneLabel, SeveralLabels, Target, target_class
 from tfgcnn.tasks.classify.cascade import Cascade
-from tfgcnn.tasks.classify.models.classifier import NETWORK
-from tfgcnn.tasks.classify.models.pairs import DIRECTION, Comparison
-from tfgcnn.tasks.classify.task import ClassifierTask
 
 
-def classifier_graph(
-    task: ClassifierTask, cascade: Cascade | None = None, small: bool = False
-) -> ModelProto:
-    """Takes a task after `make_compact`. A `small` file has short keys and no derived tables."""
+def classifier_graph(frozen: FrozenClassifier, cascade: Cascade | None = None) -> ModelProto:
+    """A quantized one also gets short keys, and no derived tables."""
+    metadata, target = frozen.metadata, target_class(frozen.metadata.target)
     inputs: dict[str, Spec] = {}
-    for name in ("text", PAIR_NAME) if task.config.pairs else ("text",):
+    for name in metadata.inputs:
         inputs |= {name: (UINT8, [f"{name}_bytes"]), f"{name}_lengths": (INT64, ["batch"])}
-    outputs: dict[str, Spec] = {"value": (DOUBLE, ["batch"])}
-    if task.labels:
-        outputs = {"probabilities": (FLOAT, ["batch", len(task.labels)])}
+    values: Spec = (FLOAT, ["batch", frozen.outputs]) if target.has_labels else (DOUBLE, ["batch"])
+    outputs: dict[str, Spec] = {target.output: values, "truncated": (BOOL, ["batch"])}
 
     def answer(*given: Value) -> Sequence[Value]:
-        text, lengths = (join(*given[0::2]), join(*given[1::2])) if task.config.pairs else given
-        tokens, cut = tokenize(text, lengths, task.config.text)
-        logits = _Paths(task, tokens).logits(cascade)
-        return _answers(task, logits), op.Or(*halves(cut)) if task.config.pairs else cut
+        text, lengths = (join(*given[0::2]), join(*given[1::2])) if metadata.pairs else given
+        tokens, cut = tokenize(text, lengths, metadata.tokens, metadata.max_length, frozen.unicode)
+        logits = _Paths(frozen, tokens).logits(cascade)
+        return _VALUES[target](frozen, logits), op.Or(*halves(cut)) if metadata.pairs else cut
 
-    return traced(answer, inputs, {**outputs, "truncated": (BOOL, ["batch"])}, small)
+    return traced(answer, inputs, outputs, small=frozen.is_quantized)
 
 
 class _Paths:
-    def __init__(self, task: ClassifierTask, tokens: Tokens) -> None:
-        self._task, self._tokens = task, tokens
-        squares = task.features.known_squares
-        self._words = Words(task.lexicon, 0 if squares is None else len(squares))
+    def __init__(self, frozen: FrozenClassifier, tokens: Tokens) -> None:
+        self._frozen, self._tokens, self._words = frozen, tokens, Words(frozen)
         self._numbers = self._words.numbers(tokens)
         self._shared = self._figures = None
-        if task.config.pairs:
-            least = 0 if task.lexicon.reads_spellings else UNKNOWN_ID
+        if frozen.metadata.pairs:
+            least = 0 if self._words.lexicon.reads_spellings else UNKNOWN_ID
             known = take(self._words.ids, self._numbers) > least
             self._shared, self._figures = overlap(tokens, known)
 
     def logits(self, cascade: Cascade | None) -> Value:
-        task = self._task
-        if task.model.linear is None:
+        if not self._frozen.has_linear_path:
             return self._every_network()
-        linear = LinearPath(task, self._words).logits(self._tokens, self._numbers, self._figures)
+        path = LinearPath(self._frozen, self._words)
+        linear = path.logits(self._tokens, self._numbers, self._figures)
         if cascade is None:
             return linear + self._every_network()
         best, _ = op.TopK(linear, [2], outputs=2)
@@ -81,12 +75,11 @@ class _Paths:
             both = (op.Gather(linear, unsure) + self._some_network(unsure)) * cascade.unsure_scale
             return [op.ScatterND(*alone(), op.Unsqueeze(unsure, [1]), both)]
 
-        return cond(op.ReduceMin(join(leads, [[math.inf]])) < cascade.margin, with_network, alone)[
-            0
-        ]
+        is_any_unsure = op.ReduceMin(join(leads, [[math.inf]])) < cascade.margin
+        return cond(is_any_unsure, with_network, alone)[0]
 
     def _every_network(self) -> Value:
-        none = [0, self._task.model.head.bias.shape[0]]
+        none = [0, self._frozen.outputs]
         return cond(
             count(self._numbers) > 0,
             lambda: [self._network(self._tokens, self._numbers, self._shared, self._figures)],
@@ -108,31 +101,18 @@ class _Paths:
     def _network(
         self, tokens: Tokens, numbers: Value, shared: Value | None, figures: Value | None
     ) -> Value:
-        model = self._task.model
-        pooled = pooled_features(self._task, self._words, tokens, numbers, shared)
-        if model.comparison is not None and figures is not None:
-            pooled = _compared(model.comparison, pooled, figures)
-        if model.bottleneck is not None:
-            pooled = dense(model.bottleneck, pooled)
-        return dense(model.head, pooled) * model.path_weights.as_dict()[NETWORK]
+        return network_logits(self._frozen, self._words, tokens, numbers, shared, figures)
 
 
-def _compared(layer: Comparison, pooled: Value, figures: Value) -> Value:
-    first, second = halves(pooled)
-    gap = first - second
-    joined = op.Concat(first + second, DIRECTION * gap, op.Abs(gap), first * second, axis=1)
-    sums = dense(layer.encoded, joined) + dense(layer.overlap, figures)
-    # GELU in its tanh form, which this version of ONNX has no operator for.
-    curve = op.Tanh(math.sqrt(2 / math.pi) * (sums + 0.044715 * sums * sums * sums))
-    return 0.5 * sums * (1.0 + curve)
+def _number(frozen: FrozenClassifier, logits: Value) -> Value:
+    mean, spread, least, greatest = frozen.floats("scale.values")
+    values = mean + spread * op.Reshape(logits, [-1]).cast(DOUBLE)
+    return op.Clip(values, least, greatest)
 
 
-def _answers(task: ClassifierTask, logits: Value) -> Value:
-    if task.config.target_type == "number":
-        mean, spread, least, greatest = task.model.scale.values.numpy()
-        values = mean + spread * op.Reshape(logits, [-1]).cast(DOUBLE)
-        return op.Clip(values, least, greatest)
-    if task.config.target_type == "multi_label":
-        # onnxruntime's Sigmoid rounds a small probability to zero.
-        return 1.0 / (1.0 + op.Exp(op.Neg(logits)))
-    return op.Softmax(logits)
+_VALUES: dict[type[Target], Callable[[FrozenClassifier, Value], Value]] = {
+    OneLabel: lambda _, logits: op.Softmax(logits),
+    # onnxruntime's Sigmoid rounds a small probability to zero.
+    SeveralLabels: lambda _, logits: 1.0 / (1.0 + op.Exp(op.Neg(logits))),
+    Number: _number,
+}

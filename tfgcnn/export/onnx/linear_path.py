@@ -1,4 +1,4 @@
-"""The linear path's share of the logits, as `models/linear_path.py` gives it."""
+"""The linear path's share of the logits, as `tasks/classify/forward.py` gives it."""
 
 from typing import NamedTuple
 
@@ -23,8 +23,8 @@ from tfgcnn.export.onnx.graph import DOUBLE, FLOAT, INT64, Value, cond, constant
 from tfgcnn.export.onnx.tables import KeyTable, integers, precomputed, weight
 from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.export.onnx.words import Rows, Sides, Spellings, Words, halves
-from tfgcnn.tasks.classify.features.word_features import CHARACTER_NGRAMS, rarities
-from tfgcnn.tasks.classify.task import ClassifierTask
+from tfgcnn.inference.frozen import FrozenClassifier
+from tfgcnn.inference.keys import CHARACTER_NGRAMS, rarities
 
 # From a row's `views` to what it adds if only the first text has it, only the second, or both.
 _CASES = np.array([[1, -0.5, 0], [1, 0.5, 0], [0, 0, 0.5]], np.float32)
@@ -43,20 +43,20 @@ class _Ngrams(NamedTuple):
 
 
 class LinearPath:
-    def __init__(self, task: ClassifierTask, words: Words) -> None:
-        self._task, self._words, size = task, words, len(task.lexicon.ngrams)
-        self._keys = KeyTable(task.lexicon.ngrams, task.lexicon.shares > 0)
+    def __init__(self, frozen: FrozenClassifier, words: Words) -> None:
+        self._frozen, self._words, size = frozen, words, len(words.lexicon.ngrams)
+        self._keys = KeyTable(words.lexicon.ngrams, words.lexicon.shares > 0)
         # Each word's own row, and the row of its sums.
         self._singles = precomputed(self._keys(words.keys))
         self._summed = precomputed(words.summed_ids + op.Sign(words.summed_ids) * (size + 1))
 
     def logits(self, tokens: Tokens, numbers: Value, figures: Value | None) -> Value:
         """Returns float32 [batch, outputs]. Pairs bring the `figures` of their overlap."""
-        task, linear = self._task, self._task.model.linear
+        frozen = self._frozen
         neighbours = self._keys(self._words.keys_with_next(numbers))
-        if len(task.lexicon.bounds):
-            return _sparse_logits(task, self._ngrams(tokens, numbers, neighbours))
-        table, outputs = _table(task), linear.bias.shape[0]
+        if len(frozen.lookups["bounds"]):
+            return _sparse_logits(frozen, self._ngrams(tokens, numbers, neighbours))
+        table, outputs = _table(frozen), frozen.outputs
 
         def of_many() -> list[Value]:
             return [_sums(table, self._ngrams(tokens, numbers, neighbours), outputs)]
@@ -65,13 +65,15 @@ class LinearPath:
             return [self._sums_of_one(table, tokens, numbers, neighbours)]
 
         is_one = op.Equal(count(tokens.bounds), 2)
-        [sums] = of_many() if task.config.pairs else cond(is_one, of_one, of_many)
+        [sums] = of_many() if frozen.metadata.pairs else cond(is_one, of_one, of_many)
         weights, squares = op.Split(sums.cast(FLOAT), [outputs, 1], axis=2, outputs=2)
         # The least square of an n-gram is 1.
         margins = op.ReduceSum(weights / op.Sqrt(op.Max(squares, 1.0)), [0], keepdims=0)
         if figures is not None:
-            margins = (op.Add(*halves(margins)) + figures @ weight(linear.overlap)) / 2.0
-        return (margins + weight(linear.bias)) * task.model.path_weights.as_dict()["margins"]
+            margins = (
+                op.Add(*halves(margins)) + figures @ weight(frozen.weights["linear.overlap"])
+            ) / 2.0
+        return margins + frozen.floats("linear.bias")
 
     def _sums_of_one(self, table: Value, tokens: Tokens, numbers: Value, pairs: Value) -> Value:
         """What `_sums` gives for a single text, in half the nodes."""
@@ -98,7 +100,7 @@ class LinearPath:
         spelled, spelled_bounds = kept(take(self._words.is_spelled, numbers), tokens.bounds)
         runs, run_bounds = self._runs(tokens, take(order, spelled))
         singles, summed = take(self._singles, numbers), take(self._summed, numbers)
-        if self._task.config.pairs:
+        if self._frozen.metadata.pairs:
             sides = Sides.of(tokens)
             of_word, of_pair = (
                 op.Where(sides.in_both(values), 2, sides.sides)
@@ -118,7 +120,7 @@ class LinearPath:
         Returns:
             The tokens' order, and in that order 1 for each first word and for each first pair.
         """
-        words, rows = self._words.size, len(self._task.lexicon.ngrams) + 1
+        words, rows = self._words.size, len(self._words.lexicon.ngrams) + 1
         least = 2 ** max(_HASH_BITS, (words * rows).bit_length())
         masks = op.Pad([least - 1], [0, words - 1])
         firsts = join([0], op.Range(least, least + (words - 1) * rows, rows))
@@ -136,27 +138,26 @@ def _case(rows: Value, cases: Value) -> Value:
     return (rows * len(_CASES) + cases) * op.Sign(rows)
 
 
-def _rarities(task: ClassifierTask) -> Value:
+def _rarities(frozen: FrozenClassifier) -> Value:
     """Returns float32 [1 + ngrams]. The commonest come first, so equal values lie together."""
-    values = np.r_[np.float32(0), rarities(task.lexicon.shares)]
+    values = np.r_[np.float32(0), rarities(frozen.lookups["shares"])]
     bounds = np.flatnonzero(np.diff(values, prepend=-1, append=-1))
     return take(values[bounds[:-1]], owners(constant(bounds)))
 
 
-def _table(task: ClassifierTask) -> Value:
+def _table(frozen: FrozenClassifier) -> Value:
     """A row for nothing, for each n-gram and for each known word: its weights, then its square."""
-    linear, known_squares = task.model.linear, task.features.known_squares
-    assert known_squares is not None
-    shape = linear.table.shape[1:]
+    table, known_squares = frozen.weights["linear.table"], frozen.lookups["squares"]
+    shape = table.shape[1:]
     column = [-1, *[1] * len(shape)]
-    rarity = op.Reshape(precomputed(_rarities(task)), column)
+    rarity = op.Reshape(precomputed(_rarities(frozen)), column)
     parts = (
         np.zeros((1, *shape), np.float32),
-        weight(linear.table, rarity[1:]),
-        weight(linear.known),
+        weight(table, rarity[1:]),
+        weight(frozen.weights["linear.sums"]),
     )
     rows, squares = join(*parts), join(rarity * rarity, known_squares.reshape(column))
-    if task.config.pairs:
+    if frozen.metadata.pairs:
         rows = op.Flatten(_CASES @ rows, axis=2)
         squares = op.Flatten(op.Expand(squares, [1, len(_CASES), 1]), axis=2)
     return precomputed(op.Concat(rows, squares, axis=1))
@@ -208,11 +209,9 @@ def _by_level(rows: Value, bounds: Value) -> Value:
     return sums[:, 1:] - sums[:, :-1]
 
 
-def _sparse_logits(task: ClassifierTask, ngrams: _Ngrams) -> Value:
-    """Naive Bayes keeps its mean over the labels, which changes no probability."""
-    linear, lexicon, mix = task.model.linear, task.lexicon, task.model.path_weights.as_dict()
-    outputs, (rows, bounds) = linear.bias.shape[0], _joined(ngrams).found()
-    rarity = take(precomputed(_rarities(task)), join([0], rows))
+def _sparse_logits(frozen: FrozenClassifier, ngrams: _Ngrams) -> Value:
+    outputs, (rows, bounds) = frozen.outputs, _joined(ngrams).found()
+    rarity = take(precomputed(_rarities(frozen)), join([0], rows))
     sums = _by_level(
         op.Concat(*(op.Unsqueeze(x, [1]) for x in (rarity, rarity * rarity)), axis=1), bounds
     )
@@ -222,16 +221,15 @@ def _sparse_logits(task: ClassifierTask, ngrams: _Ngrams) -> Value:
     bags, each = owners(bounds), count(ngrams.words.bounds)
     texts, batch = bags % each, each - 1
     shares = rarity[1:] * take(op.Reshape(scales, [-1]), bags / (2 * each) * batch + texts)
-    sizes = integers(np.diff(lexicon.bounds, prepend=0))
+    sizes = integers(np.diff(frozen.lookups["bounds"], prepend=0))
     places, spread = ranges(take(bounds_of(sizes), rows), take(sizes, rows))
-    table = weight(linear.table) * mix["margins"]
-    logits = constant(linear.bias.numpy() * mix["margins"])
-    if "naive_bayes" in mix:
-        table += weight(linear.log_counts) * mix["naive_bayes"]
+    logits = constant(frozen.floats("linear.bias"))
+    if "linear.totals" in frozen.weights:
         totals = op.ReduceSum(sums[:, :, :1] * scales, [0], keepdims=0)
-        logits -= totals * (linear.log_totals.numpy() * mix["naive_bayes"])
-    labels, entries = integers(lexicon.labels + 1) - 1, owners(spread)
-    table = precomputed(op.Reshape(table, [-1]) * (labels >= 0).cast(FLOAT))
+        logits -= totals * frozen.floats("linear.totals")
+    labels, entries = integers(frozen.lookups["labels"] + 1) - 1, owners(spread)
+    table = op.Reshape(weight(frozen.weights["linear.table"]), [-1])
+    table = precomputed(table * (labels >= 0).cast(FLOAT))
     cells = take(texts, entries) * outputs + take(precomputed(op.Max(labels, 0)), places)
     amounts = take(table, places) * take(shares, entries)
     added = op.ScatterElements(

@@ -1,87 +1,119 @@
-"""The networks, from each token's vector to each text's features."""
+"""The networks, from each token's vector to their share of the logits."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tfgcnn.base.errors import UserError, arg
-from tfgcnn.engine.layers.causal import CausalStack
-from tfgcnn.engine.layers.core import Convolution
-from tfgcnn.engine.layers.linear import Linear
-from tfgcnn.engine.layers.lstm import TwoWayLSTM
-from tfgcnn.engine.layers.norm import EPSILON, LayerNorm
+from tfgcnn.engine.layers.norm import EPSILON
 from tfgcnn.export.onnx.arrays import join, positions, take
 from tfgcnn.export.onnx.embedding import token_vectors
 from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, op
 from tfgcnn.export.onnx.groups import Group, after_zeros, by_length
 from tfgcnn.export.onnx.tables import weight
 from tfgcnn.export.onnx.tokenizer import Tokens
-from tfgcnn.export.onnx.words import Words
-from tfgcnn.tasks.classify.models.gate_cnn import GatedCNN, UnpaddedGatedCNN
-from tfgcnn.tasks.classify.models.lstm import BiLSTM
-from tfgcnn.tasks.classify.models.text_cnn import TextCNN
-from tfgcnn.tasks.classify.task import ClassifierTask
+from tfgcnn.export.onnx.words import Words, halves
+from tfgcnn.inference.frozen import FrozenClassifier
+from tfgcnn.inference.quantized import Weight
+from tfgcnn.tasks.classify.models.pairs import DIRECTION
 
 _ONNX_GATES = [0, 3, 1, 2]  # Input, output, forget, cell, by their places in Keras's order.
 _WIDE = 64  # From so many channels on, it pays to multiply only the distinct words.
 
+Weights = Mapping[str, Weight]
+
+
+class _Convolution(NamedTuple):
+    name: str
+    kernel: Weight
+    bias: Weight
+    padded: bool
+
+    @property
+    def offsets(self) -> range:
+        width = self.kernel.shape[0]
+        before = (width - 1) // 2 if self.padded else 0
+        return range(-before, width - before)
+
+    def window_counts(self, group: Group) -> Value:
+        return group.lengths if self.padded else group.lengths - (self.kernel.shape[0] - 1)
+
 
 # Gives a convolution's responses, in so many parts by channel, in `size` windows of each text.
-Convolve = Callable[[Convolution, Group, Value, int], list[Value]]
+Convolve = Callable[[_Convolution, Group, Value, int], list[Value]]
 
 
-def pooled_features(
-    task: ClassifierTask, words: Words, tokens: Tokens, numbers: Value, shared: Value | None
+def network_logits(
+    frozen: FrozenClassifier,
+    words: Words,
+    tokens: Tokens,
+    numbers: Value,
+    shared: Value | None,
+    figures: Value | None,
 ) -> Value:
-    """Returns float32 [texts, features]. `shared` is bool [tokens], for pairs."""
-    model = task.model
-    if type(model.network) not in _NETWORKS:
+    """Returns float32 [batch, outputs]. Pairs bring what `overlap` gives."""
+    pooled = _pooled_features(frozen, words, tokens, numbers, shared)
+    if figures is not None:
+        pooled = _compared(frozen.weights, pooled, figures)
+    if "bottleneck.kernel" in frozen.weights:
+        pooled = _dense(frozen.weights, "bottleneck", pooled)
+    return _dense(frozen.weights, "output", pooled)
+
+
+def _pooled_features(
+    frozen: FrozenClassifier, words: Words, tokens: Tokens, numbers: Value, shared: Value | None
+) -> Value:
+    """Returns float32 [texts, features]."""
+    weights, model = frozen.weights, frozen.network["model"]
+    if model not in _NETWORKS:
         raise UserError(
-            f"{arg('format')}=onnx cannot write {arg('model')}={model.name}.",
+            f"{arg('format')}=onnx cannot write {arg('model')}={model}.",
             f"Leave {arg('format')} out.",
         )
-    encode, most_places = _NETWORKS[type(model.network)]
-    wide = task.config.model.embedding_dim >= _WIDE and not isinstance(model.network, BiLSTM)
-    has_sums = task.features.known_squares is not None  # Or every word is spelled out.
-    if wide and has_sums and model.encoder is None and model.embedding.bigrams is None:
+    encode, most_places = _NETWORKS[model]
+    wide = frozen.network["embedding_dim"] >= _WIDE and model != "lstm"
+    # With no sums, every word is spelled out.
+    if wide and frozen.summed_ids and not frozen.encoder and "embedding.bigrams" not in weights:
         # A word that is spelled out keeps a row of its own, in case another has its hash.
         keys = op.Where(take(words.is_spelled, numbers), -1 - positions(numbers), numbers)
         keys = 2 * keys + shared.cast(INT64) if shared else keys
         _, firsts, places = op.Unique(keys, outputs=3)
         distinct = tokens.at(firsts, tokens.bounds)
-        vectors = token_vectors(task, words, distinct, take(numbers, firsts))
-        rows = after_zeros(_matched(model.matching, vectors, shared and take(shared, firsts)))
-        convolve = _on_distinct_words(model.network, rows, join([0], places + 1))
-        return by_length(
-            lambda own: encode(model.network, own, convolve), rows, tokens, most_places
-        )
+        vectors = token_vectors(frozen, words, distinct, take(numbers, firsts))
+        rows = after_zeros(_matched(weights, vectors, shared and take(shared, firsts)))
+        convolve = _on_distinct_words(frozen, rows, join([0], places + 1))
+        return by_length(lambda own: encode(frozen, own, convolve), rows, tokens, most_places)
 
     def step(given: Group) -> Value:
         group = given
-        if model.encoder is not None:
+        if frozen.encoder:
             own = shared and take(join([False], shared), op.Reshape(given.sources([0]), [-1]))
-            group = given.of(_matched(model.matching, _causal(model.encoder, given), own))
-        return encode(model.network, group, _convolve)
+            group = given.of(_matched(weights, _causal(frozen, given), own))
+        return encode(frozen, group, _convolve)
 
-    vectors = token_vectors(task, words, tokens, numbers)
-    if model.encoder is None:
-        vectors = _matched(model.matching, vectors, shared)
+    vectors = token_vectors(frozen, words, tokens, numbers)
+    if not frozen.encoder:
+        vectors = _matched(weights, vectors, shared)
     return by_length(step, after_zeros(vectors), tokens, most_places)
 
 
-def dense(layer: Any, rows: Value) -> Value:
-    return op.Gemm(rows, weight(layer.kernel), weight(layer.bias))
+def _dense(weights: Weights, name: str, rows: Value) -> Value:
+    return op.Gemm(rows, _kernel(weights, name), weight(weights[f"{name}.bias"]))
 
 
-def _kernel(layer: Linear) -> Value:
-    kernel = weight(layer.kernel)
-    if layer.length is None:
+def _kernel(weights: Weights, name: str) -> Value:
+    """With weight normalisation, if the layer has that."""
+    kernel = weight(weights[f"{name}.kernel"])
+    if f"{name}.length" not in weights:
         return kernel
-    return kernel * (weight(layer.length) / op.ReduceL2(kernel, [0], keepdims=0))
+    return kernel * (weight(weights[f"{name}.length"]) / op.ReduceL2(kernel, [0], keepdims=0))
 
 
-def _products(rows: Value, kernel: Value, bias: Any, parts: int, adds: bool = True) -> list[Value]:
+def _products(
+    rows: Value, kernel: Value, bias: Weight, parts: int, adds: bool = True
+) -> list[Value]:
     """One for each part of the channels, since splitting a single product would copy it."""
     size, biases = bias.shape[0] // parts, weight(bias)
     columns = (slice(part * size, (part + 1) * size) for part in range(parts))
@@ -93,34 +125,36 @@ def _gated(parts: list[Value], gate: str = "sigmoid") -> Value:
     return values * (gates * op.Sigmoid(gates) if gate == "silu" else op.Sigmoid(gates))
 
 
-def _offsets(layer: Convolution) -> range:
-    width = layer.kernel.shape[0]
-    before = (width - 1) // 2 if layer.padded else 0
-    return range(-before, width - before)
+def _branches(frozen: FrozenClassifier) -> list[list[_Convolution]]:
+    """For each width, its layers."""
+    flags, weights = frozen.network, frozen.weights
+
+    def layer(name: str) -> _Convolution:
+        kernel, bias = weights[f"{name}.kernel"], weights[f"{name}.bias"]
+        return _Convolution(name, kernel, bias, padded=flags["model"] == "gate_cnn")
+
+    depths = range(1 if flags["model"] == "text_cnn" else flags["num_layers"])
+    branches = range(len(flags["filter_sizes"]))
+    return [[layer(f"branch{branch}.layer{depth}") for depth in depths] for branch in branches]
 
 
-def _window_counts(layer: Convolution, group: Group) -> Value:
-    return group.lengths if layer.padded else group.lengths - (layer.kernel.shape[0] - 1)
-
-
-def _convolve(layer: Convolution, group: Group, size: Value, parts: int) -> list[Value]:
+def _convolve(layer: _Convolution, group: Group, size: Value, parts: int) -> list[Value]:
     kernel = op.Flatten(weight(layer.kernel), axis=2)
-    return _products(group.windows(_offsets(layer), size), kernel, layer.bias, parts)
+    return _products(group.windows(layer.offsets, size), kernel, layer.bias, parts)
 
 
-def _on_distinct_words(network: Any, rows: Value, places: Value) -> Convolve:
+def _on_distinct_words(frozen: FrozenClassifier, rows: Value, places: Value) -> Convolve:
     """For the first layers: multiplies each tap with each distinct word once, for all groups."""
-    gated = isinstance(network, GatedCNN)
-    taps = {}
-    for layer in [layers[0] for layers in network.branches] if gated else network.convolutions:
+    parts, taps = 1 if frozen.network["model"] == "text_cnn" else 2, {}
+    for layer, *_ in _branches(frozen):
         # Every window has one row of the first tap, and so gets the bias once.
         taps[layer.name] = [
-            _products(rows, op.Gather(weight(layer.kernel), tap), layer.bias, 1 + gated, tap == 0)
+            _products(rows, op.Gather(weight(layer.kernel), tap), layer.bias, parts, tap == 0)
             for tap in range(layer.kernel.shape[0])
         ]
 
-    def convolve(layer: Convolution, group: Group, size: Value, parts: int) -> list[Value]:
-        under = [take(places, op.Reshape(group.sources([x], size), [-1])) for x in _offsets(layer)]
+    def convolve(layer: _Convolution, group: Group, size: Value, parts: int) -> list[Value]:
+        under = [take(places, op.Reshape(group.sources([x], size), [-1])) for x in layer.offsets]
         return [
             op.Sum(*map(op.Gather, part, under)) for part in zip(*taps[layer.name], strict=True)
         ]
@@ -128,89 +162,110 @@ def _on_distinct_words(network: Any, rows: Value, places: Value) -> Convolve:
     return convolve
 
 
-def _text_cnn(network: TextCNN, group: Group, convolve: Convolve) -> Value:
+def _text_cnn(frozen: FrozenClassifier, group: Group, convolve: Convolve) -> Value:
     pooled = []
-    for layer in network.convolutions:
-        [responses] = convolve(layer, group, _window_counts(layer, group), 1)
+    for [layer] in _branches(frozen):
+        [responses] = convolve(layer, group, layer.window_counts(group), 1)
         pooled.append(op.Relu(group.max_over_time(responses)))
     return op.Concat(*pooled, axis=1)
 
 
-def _gated_cnn(network: GatedCNN, given: Group, convolve: Convolve) -> Value:
+def _gated_cnn(frozen: FrozenClassifier, given: Group, convolve: Convolve) -> Value:
     pooled = []
-    for first, *residual in network.branches:
-        size = _window_counts(first, given)
+    for first, *residual in _branches(frozen):
+        size = first.window_counts(given)
         rows = _gated(convolve(first, given, size, 2))
         for layer in residual:
             group = given.of(rows, op.Max(size, 1))
-            size = _window_counts(layer, group)
+            size = layer.window_counts(group)
             rows = group.windows([0], size) + _gated(_convolve(layer, group, size, 2))
         pooled.append(given.max_over_time(rows))
     return op.Concat(*pooled, axis=1)
 
 
-def _lstm(network: BiLSTM, group: Group, _: Convolve) -> Value:
+def _lstm(frozen: FrozenClassifier, group: Group, _: Convolve) -> Value:
     """An empty text is read as one zero vector."""
     lengths = op.Max(group.lengths, 1)
-    for layer in network.stacked:
+    for depth in range(frozen.network["num_layers"]):
         by_time = op.Transpose(group.by_text(group.windows([0])), perm=[1, 0, 2])
-        outputs = _two_way(layer, by_time, op.Reshape(lengths, [-1]).cast(INT32))
+        ways = [f"branch0.layer{depth}_{way}" for way in ("forward", "backward")]
+        outputs = _two_way(frozen, ways, by_time, op.Reshape(lengths, [-1]).cast(INT32))
         group = group.of(op.Flatten(op.Transpose(outputs, perm=[2, 0, 1, 3]), axis=2), lengths)
     return group.max_over_time(group.windows([0]))
 
 
-def _two_way(layer: TwoWayLSTM, by_time: Value, lengths: Value) -> Value:
+def _two_way(
+    frozen: FrozenClassifier, ways: Sequence[str], by_time: Value, lengths: Value
+) -> Value:
     """Maps [time, texts, inputs] to [time, 2, texts, units]."""
-    ways, units = (layer.forward, layer.backward), layer.forward.recurrent.shape[0]
+    units = frozen.network["num_filters"]
     columns = np.arange(4 * units).reshape(4, units)[_ONNX_GATES].ravel()
 
-    def stacked(matrices: Any) -> Value:
-        both = join(*(op.Unsqueeze(op.Transpose(matrix), [0]) for matrix in matrices))
-        return op.Gather(both, columns, axis=1)
+    def stacked(part: str) -> Value:
+        matrices = (op.Transpose(weight(frozen.weights[way + part])) for way in ways)
+        return op.Gather(join(*(op.Unsqueeze(one, [0]) for one in matrices)), columns, axis=1)
 
-    biases = np.pad([way.linear.bias.numpy()[columns] for way in ways], [(0, 0), (0, 4 * units)])
-    kernels = stacked(_kernel(way.linear) for way in ways)
-    recurrent = stacked(weight(way.recurrent) for way in ways)
-    return op.LSTM(
-        by_time, kernels, recurrent, biases, lengths, direction="bidirectional", hidden_size=units
+    biases = [frozen.floats(f"{way}_input.bias")[columns] for way in ways]
+    given = (
+        stacked("_input.kernel"),
+        stacked(".recurrent"),
+        np.pad(biases, [(0, 0), (0, 4 * units)]),
     )
+    return op.LSTM(by_time, *given, lengths, direction="bidirectional", hidden_size=units)
 
 
-def _causal(stack: CausalStack, group: Group) -> Value:
+def _causal(frozen: FrozenClassifier, group: Group) -> Value:
     """A language model's blocks. Returns float32 [texts * time, channels]."""
+    assert frozen.encoder
+    weights, flags = frozen.weights, frozen.encoder
     rows = residual = group.windows([0])
-    if stack.shortcut is not None:
-        residual = op.Gemm(rows, _kernel(stack.shortcut), weight(stack.shortcut.bias))
-    for number, layer in enumerate(stack.gated, 1):
-        rows = _normalised(layer.norm, rows)
-        for part in layer.convolutions:
-            windows = group.of(rows).windows(part.offsets) if part.reach else rows
-            rows = _gated(
-                _products(windows, _kernel(part.linear), part.linear.bias, 2), stack.config.gate
-            )
-        if stack.ends_block(number):
+    if "shortcut.kernel" in weights:
+        residual = _dense(weights, "shortcut", rows)
+    for number in range(flags["num_layers"]):
+        name = f"layer{number}"
+        width, dilation = (flags[x][number % len(flags[x])] for x in ("filter_sizes", "dilations"))
+        rows = _normalised(weights, f"{name}_norm", rows)
+        for part in (f"{name}_narrow", name, f"{name}_widen") if flags["bottleneck"] else (name,):
+            if part == name and width > 1:
+                rows = group.of(rows).windows(range((1 - width) * dilation, 1, dilation))
+            products = _products(rows, _kernel(weights, part), weights[f"{part}.bias"], 2)
+            rows = _gated(products, flags["gate"])
+        if (number + 1) % flags["residual_every"] == 0 or number + 1 == flags["num_layers"]:
             rows = residual = residual + rows
-    return _normalised(stack.norm, rows)
+    return _normalised(weights, "last_norm", rows)
 
 
-def _normalised(norm: LayerNorm | None, rows: Value) -> Value:
-    if norm is None:
+def _normalised(weights: Weights, name: str, rows: Value) -> Value:
+    if f"{name}.scale" not in weights:
         return rows
-    return op.LayerNormalization(rows, weight(norm.scale), weight(norm.shift), epsilon=EPSILON)
+    scale, shift = weight(weights[f"{name}.scale"]), weight(weights[f"{name}.shift"])
+    return op.LayerNormalization(rows, scale, shift, epsilon=EPSILON)
 
 
-def _matched(matching: Any, rows: Value, shared: Value | None) -> Value:
+def _matched(weights: Weights, rows: Value, shared: Value | None) -> Value:
     if shared is None:
         return rows
-    marks, both = weight(matching.marks), op.Unsqueeze(shared.cast(FLOAT), [1])
-    return both * (rows * weight(matching.scale) + marks[1:]) + (1.0 - both) * (rows + marks[:1])
+    marks, scale = weight(weights["matching.marks"]), weight(weights["matching.scale"])
+    both = op.Unsqueeze(shared.cast(FLOAT), [1])
+    return both * (rows * scale + marks[1:]) + (1.0 - both) * (rows + marks[:1])
 
 
-# How to write each network, and the places in a group. Convolutions are fastest on what stays in
+def _compared(weights: Weights, pooled: Value, figures: Value) -> Value:
+    first, second = halves(pooled)
+    gap = first - second
+    joined = op.Concat(first + second, DIRECTION * gap, op.Abs(gap), first * second, axis=1)
+    sums = _dense(weights, "comparison_encoded", joined)
+    sums += _dense(weights, "comparison_overlap", figures)
+    # GELU in its tanh form, which this version of ONNX has no operator for.
+    curve = op.Tanh(math.sqrt(2 / math.pi) * (sums + 0.044715 * sums * sums * sums))
+    return 0.5 * sums * (1.0 + curve)
+
+
+# How to write each --model, and the places in a group. Convolutions are fastest on what stays in
 # the processor's cache, and an LSTM on many texts at once.
-_NETWORKS: dict[type, tuple[Callable[[Any, Group, Convolve], Value], int]] = {
-    TextCNN: (_text_cnn, 512),
-    GatedCNN: (_gated_cnn, 512),
-    UnpaddedGatedCNN: (_gated_cnn, 512),
-    BiLSTM: (_lstm, 2048),
+_NETWORKS: dict[str, tuple[Callable[[FrozenClassifier, Group, Convolve], Value], int]] = {
+    "text_cnn": (_text_cnn, 512),
+    "gate_cnn": (_gated_cnn, 512),
+    "gate_cnn_nopadding": (_gated_cnn, 512),
+    "lstm": (_lstm, 2048),
 }

@@ -5,23 +5,22 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.base.errors import UserError, arg
-from tfgcnn.engine.layers.quantized import Quantized
 from tfgcnn.export.onnx.arrays import take
 from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, constant, evaluated, is_small, op
-from tfgcnn.tasks.classify.features.keys import BASE
+from tfgcnn.inference.keys import BASE
+from tfgcnn.inference.quantized import Quantized, Weight
 
 _PAGE = 128
 # Fuller tables are smaller, and take longer to make.
 _KEYS_A_BUCKET, _KEYS_A_SLOT = 4, 0.85
 
 
-def weight(variable: Any, factors: Value | None = None) -> Value:
-    """Takes a Keras variable. An int8 one becomes float32 when the file is loaded."""
-    if not isinstance(stored := variable.value, Quantized):
-        return constant(variable.numpy()) * factors if factors else constant(variable.numpy())
-    steps, scales, group = stored.arrays()
-    by_row = op.Gather(scales, op.Range(0, len(steps), 1) / group)
-    return constant(steps).cast(FLOAT) * (by_row * factors if factors else by_row)
+def weight(stored: Weight, factors: Value | None = None) -> Value:
+    """An int8 one becomes float32 when the file is loaded."""
+    if not isinstance(stored, Quantized):
+        return constant(stored) * factors if factors else constant(stored)
+    by_row = op.Gather(stored.scales, op.Range(0, len(stored.steps), 1) / stored.group)
+    return constant(stored.steps).cast(FLOAT) * (by_row * factors if factors else by_row)
 
 
 def precomputed(table: Value) -> Value:

@@ -23,11 +23,10 @@ from tfgcnn.export.onnx.arrays import (
     take,
     where,
 )
-from tfgcnn.export.onnx.characters import CODES, FINAL_SIGMA, SIGMA, characters
 from tfgcnn.export.onnx.graph import BOOL, INT64, Value, cond, op
 from tfgcnn.export.onnx.tables import by_code
 from tfgcnn.export.onnx.unicode import decode
-from tfgcnn.settings.task_flags import TextConfig
+from tfgcnn.inference.unicode import CODES, FINAL_SIGMA, SIGMA, Characters, UnicodeTables
 
 _SEPARATOR = -1  # As an index, it picks a table's last entry.
 # A character's role. A mark that is attached to a symbol is part of its token, and starts none.
@@ -71,9 +70,12 @@ def hashes_of(words: Sequence[str]) -> np.ndarray:
     return np.diff(np.r_[0, np.cumsum((codes + 1) * _FACTORS[places % _PLACES])][bounds])
 
 
-def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, Value]:
+def tokenize(
+    text: Value, lengths: Value, kind: str, max_length: int, unicode: UnicodeTables
+) -> tuple[Tokens, Value]:
     """Takes uint8 [bytes] and int64 [texts]. Also returns bool [texts]: which were cut."""
-    most, stream = config.max_length + 1, text.cast(INT64)
+    most, stream = max_length + 1, text.cast(INT64)
+    tables = _Tables.of(kind, unicode)
     is_ascii = op.ReduceMax(join(np.zeros(1, np.uint8), text)).cast(INT64) < 0x80
 
     def any_texts() -> list[Value]:
@@ -81,8 +83,8 @@ def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, V
         whole = inserted(stream, separators, full(count(separators), _SEPARATOR))
         symbols, roles = cond(
             is_ascii,
-            lambda: _of_ascii(whole, config.tokens),
-            lambda: _of_unicode(whole, config.tokens),
+            lambda: _of_ascii(whole, tables),
+            lambda: _of_unicode(whole, tables, unicode if kind == "word" else None),
         )
         hashes, starts, sizes = _split(symbols, roles)
         tokens = Tokens(symbols, hashes, starts, sizes, where(op.Equal(join(sizes, [0]), 0)))
@@ -95,7 +97,7 @@ def tokenize(text: Value, lengths: Value, config: TextConfig) -> tuple[Tokens, V
         return [symbols, *cond(is_cut, cut, lambda: tokens[1:]), counts > most]
 
     def one_short_ascii_text() -> list[Value]:
-        symbols, roles = _of_ascii(join([_SEPARATOR], stream, [_SEPARATOR]), config.tokens)
+        symbols, roles = _of_ascii(join([_SEPARATOR], stream, [_SEPARATOR]), tables)
         hashes, starts, sizes = _split(symbols, roles)
         return [symbols, hashes, starts, sizes, join([0], count(hashes)), lengths < 0]
 
@@ -117,39 +119,50 @@ def _split(symbols: Value, roles: Value) -> tuple[Value, Value, Value]:
     return hashes, starts, sizes
 
 
-def _tables(kind: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each code point's symbol and role under that --tokens, whatever its neighbours."""
-    codes = np.arange(CODES)
-    if kind == "char":
-        return codes + 1, np.full(CODES, _ALONE)
-    if kind == "word":
-        codes, space, alone = characters()[:3]
-    else:
-        space, alone = np.isin(codes, list(b" \t\n\v\f\r")), np.zeros(CODES, bool)
-    return (codes + 1) * ~space, np.select([space, alone], [_STARTS_NONE, _ALONE], _LETTER)
+class _Tables(NamedTuple):
+    """Each code point's symbol and role, whatever its neighbours."""
+
+    symbols: np.ndarray
+    roles: np.ndarray
+
+    @classmethod
+    def of(cls, kind: str, unicode: UnicodeTables) -> "_Tables":
+        codes = np.arange(CODES)
+        if kind == "char":
+            return cls(codes + 1, np.full(CODES, _ALONE))
+        if kind == "word":
+            codes, space, alone = unicode.characters()[:3]
+        else:
+            space, alone = np.isin(codes, list(b" \t\n\v\f\r")), np.zeros(CODES, bool)
+        roles = np.select([space, alone], [_STARTS_NONE, _ALONE], _LETTER)
+        return cls(np.where(space, 0, codes + 1), roles)
 
 
-def _of_ascii(stream: Value, kind: str) -> list[Value]:
-    symbols, roles = (table[:0x80] for table in _tables(kind))
+def _of_ascii(stream: Value, tables: _Tables) -> list[Value]:
+    symbols, roles = (table[:0x80] for table in tables)
     return [take(np.r_[symbols, 0], stream), take(np.r_[roles, _ALONE], stream)]
 
 
-def _of_unicode(stream: Value, kind: str) -> list[Value]:
-    stream, places = decode(stream, normalises=kind == "word")
-    codes, (all_symbols, all_roles) = take(stream, places), _tables(kind)
-    symbols, roles = _of_ascii(op.Min(stream, 0x7F), kind)
+def _of_unicode(stream: Value, tables: _Tables, unicode: UnicodeTables | None) -> list[Value]:
+    """Only --tokens=word needs the `unicode` tables."""
+    stream, places = decode(stream, unicode)
+    codes, (all_symbols, all_roles) = take(stream, places), tables
+    symbols, roles = _of_ascii(op.Min(stream, 0x7F), tables)
     # As a difference from the code, most pages of symbols are the same.
     changes = np.where(all_symbols, all_symbols - np.arange(CODES), -CODES)
     symbols = op.ScatterElements(symbols, places, op.Max(codes + by_code(changes, codes), 0))
     roles = op.ScatterElements(roles, places, by_code(all_roles, codes))
-    if kind != "word":
+    if unicode is None:
         return [symbols, roles]
+    characters = unicode.characters()
     marks, sigmas = (
         take(places, where(found))
-        for found in (by_code(characters().mark, codes), op.Equal(codes, SIGMA))
+        for found in (by_code(characters.mark, codes), op.Equal(codes, SIGMA))
     )
     [symbols] = cond(
-        count(sigmas) > 0, lambda: [_with_final(sigmas, stream, symbols)], lambda: [symbols]
+        count(sigmas) > 0,
+        lambda: [_with_final(sigmas, stream, symbols, characters)],
+        lambda: [symbols],
     )
     return [symbols, _with_attached(marks, symbols, roles)]
 
@@ -165,11 +178,11 @@ def _with_attached(marks: Value, symbols: Value, roles: Value) -> Value:
     return op.ScatterElements(roles, marks, take(roles, marks) * is_free.cast(INT64))
 
 
-def _with_final(sigmas: Value, stream: Value, symbols: Value) -> Value:
+def _with_final(sigmas: Value, stream: Value, symbols: Value, characters: Characters) -> Value:
     """A capital sigma is final if a cased letter comes before it, and none after."""
     codes = op.Max(stream, 0)
-    counts = ~by_code(characters().ignorable, codes).cast(BOOL)
-    cased = by_code(characters().cased, take(codes, where(counts)))
+    counts = ~by_code(characters.ignorable, codes).cast(BOOL)
+    cased = by_code(characters.cased, take(codes, where(counts)))
     ranks = take(bounds_of(counts.cast(INT64)), sigmas)
     finals = take(sigmas, where(take(cased, ranks - 1) > take(cased, ranks + 1)))
     return op.ScatterElements(symbols, finals, full(count(finals), FINAL_SIGMA + 1))

@@ -5,7 +5,6 @@ Most texts are nearly all ASCII, so each step works on only the places of the ot
 
 import numpy as np
 
-from tfgcnn.engine.text.normalise import tables
 from tfgcnn.export.onnx.arrays import (
     added,
     bounds_of,
@@ -21,9 +20,9 @@ from tfgcnn.export.onnx.arrays import (
     take,
     where,
 )
-from tfgcnn.export.onnx.characters import CODES
 from tfgcnn.export.onnx.graph import INT64, Value, op
 from tfgcnn.export.onnx.tables import by_code, integers
+from tfgcnn.inference.unicode import CODES, UnicodeTables
 
 _REPLACEMENT = 0xFFFD
 # For a first byte from each of these on: the bytes after it, and the range of the second.
@@ -40,18 +39,19 @@ _LEADS = {
 }
 
 
-def decode(stream: Value, normalises: bool) -> tuple[Value, Value]:
+def decode(stream: Value, tables: UnicodeTables | None) -> tuple[Value, Value]:
     """Maps int64 [bytes] to its code points, and the places of those that were not ASCII.
 
-    A negative number passes as it is. The stream must end with one.
+    With `tables` it also normalises. A negative number passes as it is.
+    The stream must end with one.
     """
     high = where(stream > 0x7F)
     firsts, codes = _characters(stream, high)
     ascii_before = take(high, firsts) - firsts
-    codes, bounds = _decomposed(codes) if normalises else (codes, positions(join(codes, [0])))
+    codes, bounds = _decomposed(codes, tables) if tables else (codes, positions(join(codes, [0])))
     places = take(ascii_before, owners(bounds)) + positions(codes)
-    if normalises:
-        codes = _with_sorted_marks(codes, places)
+    if tables:
+        codes = _with_sorted_marks(codes, places, tables)
     # The ASCII after a character moves back by its bytes, and on by its codes.
     steps = full(count(stream) - count(high) + count(places), 1)
     shifts = join(diff(join(firsts, count(high))), full(count(places), -1))
@@ -84,9 +84,9 @@ def _characters(stream: Value, high: Value) -> tuple[Value, Value]:
     return firsts, take(op.Where(whole, codes, _REPLACEMENT), firsts)
 
 
-def _decomposed(codes: Value) -> tuple[Value, Value]:
+def _decomposed(codes: Value, tables: UnicodeTables) -> tuple[Value, Value]:
     """Returns each code's replacement, as a ragged array."""
-    replaced, starts, pool, _, _ = tables()
+    replaced, starts, pool = tables.replaced, tables.starts, tables.pool
     numbers = np.zeros(CODES, np.int32)
     numbers[replaced] = 1 + np.arange(len(replaced))
     number, sizes = by_code(numbers, codes), integers(np.r_[1, np.diff(starts)])
@@ -96,9 +96,9 @@ def _decomposed(codes: Value) -> tuple[Value, Value]:
     return take(join(integers(pool), codes), sources), bounds
 
 
-def _with_sorted_marks(codes: Value, places: Value) -> Value:
+def _with_sorted_marks(codes: Value, places: Value, tables: UnicodeTables) -> Value:
     ranks = np.zeros(CODES, np.int32)
-    ranks[tables().marks] = tables().mark_classes
+    ranks[tables.marks] = tables.mark_classes
     rank = by_code(ranks, codes)
     marks = where(rank > 0)
     # This number is shared by adjacent marks, and rises from one run to the next.

@@ -3,10 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from tfgcnn.base.formatting import utf8
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, digits
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID
 from tfgcnn.export.onnx.arrays import (
@@ -24,15 +21,16 @@ from tfgcnn.export.onnx.arrays import (
 from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
 from tfgcnn.export.onnx.tables import KeyTable, by_code, integers, precomputed
 from tfgcnn.export.onnx.tokenizer import Tokens, hashes_of
-from tfgcnn.tasks.classify.features.keys import (
+from tfgcnn.inference.frozen import FrozenClassifier
+from tfgcnn.inference.keys import (
     LONGEST_SPAN,
     LONGEST_WORD,
     POWERS,
     WORD_END,
     WORD_START,
     pair_keys,
-    word_keys,
 )
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 
 # Stands after each word's spelling. A run that reaches it is in no table.
 _BETWEEN_WORDS = 0x2545F4914F6CDD1D
@@ -59,12 +57,12 @@ class Words:
     out, so each word that is part of a stored n-gram has its key in the file.
     """
 
-    def __init__(self, lexicon: Lexicon, summed: int) -> None:
-        """The model has the sums over the spellings of the first `summed` ids."""
-        words = ["", *lexicon.vocabulary.words, *(lexicon.rare_words or ())]
+    def __init__(self, frozen: FrozenClassifier) -> None:
+        self.lexicon = lexicon = ClassifierLexicon.of(frozen)
+        words, summed = ["", *frozen.words, *frozen.rare_words], frozen.summed_ids
         self.size = len(words) + 1
         self._table, self._number_id = KeyTable(hashes_of(words), exact=True), lexicon.number_id
-        keys = word_keys(tf.constant(utf8(words))).numpy()
+        keys = frozen.lookups["word_keys"]
         self._edge, self.keys = keys[:1], constant(np.r_[_BETWEEN_WORDS, keys])
         every = op.Range(0, self.size, 1)
         is_listed = (every >= FIRST_WORD_ID) & (every < lexicon.vocabulary.size)

@@ -1,5 +1,6 @@
 """`export --format=onnx`: what it refuses, and writing the file."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,21 @@ import onnx
 
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError, arg
-from tfgcnn.engine.layers.quantized import stored_bytes
-from tfgcnn.engine.layers.weights import variables_of
-from tfgcnn.engine.trained import TrainedModel
-from tfgcnn.export.metadata import onnx_bytes
+from tfgcnn.base.version import VERSION
 from tfgcnn.export.onnx.check import check
 from tfgcnn.export.onnx.classifier import classifier_graph
 from tfgcnn.export.quantization import Quantization
+from tfgcnn.inference.frozen import FrozenClassifier
+from tfgcnn.inference.onnx_file import METADATA_KEY, PRODUCER, ROLES_KEY, checksum_entry
 from tfgcnn.tasks.classify.cascade import Cascade
 from tfgcnn.tasks.classify.rare_words import stored_rare_words
+from tfgcnn.tasks.classify.trained import TrainedClassifier
 
 _MOST_WEIGHT_BYTES = 1_500_000_000  # A protocol buffer holds 2 GB, keys and all.
 
 
 def write_onnx(
-    model: TrainedModel,
+    model: TrainedClassifier,
     path: Path,
     settings: Mapping[str, Any],
     quantization: Quantization | None,
@@ -37,20 +38,30 @@ def write_onnx(
             "trains no further."
             + (f" First do that for {start}, which it started from." if start else ""),
         )
-    task: Any = quantization.task if quantization else model.for_export()
-    if (size := stored_bytes(variables_of(task.model).values())) > _MOST_WEIGHT_BYTES:
+    settings = dict(settings)
+    cascade: Cascade | None = settings.pop("cascade", None)
+    frozen = model.frozen(quantization is not None, **settings)
+    if (size := frozen.weight_bytes) > _MOST_WEIGHT_BYTES:
         raise UserError(
             f"The weights take {size / 1e6:,.0f} MB, and {arg('format')}=onnx holds at most "
             f"{_MOST_WEIGHT_BYTES / 1e6:,.0f}.",
             f"Add {arg('quantize', True)}, or leave {arg('format')} out.",
         )
-    settings = dict(settings)
-    cascade: Cascade | None = settings.pop("cascade", None)
-    graph = classifier_graph(task, cascade, small=quantization is not None)
-    onnx.checker.check_model(content := onnx_bytes(graph, model, settings))
-    check(content, task, cascade)
+    content = _with_metadata(classifier_graph(frozen, cascade), frozen)
+    onnx.checker.check_model(content)
+    check(content, frozen, cascade)
     with files.whole_file(path) as file:
         file.write(content)
     if quantization:
         quantization.report["folder_bytes"] = len(content)
     return path
+
+
+def _with_metadata(proto: onnx.ModelProto, frozen: FrozenClassifier) -> bytes:
+    """Returns the whole file, which ends with its checksum."""
+    proto.producer_name, proto.producer_version = PRODUCER, VERSION
+    roles = frozen.unicode.role_table(frozen.metadata.tokens)
+    proto.metadata_props.add(key=METADATA_KEY, value=frozen.metadata.to_json())
+    proto.metadata_props.add(key=ROLES_KEY, value=roles.to_json())
+    content = proto.SerializeToString()
+    return content + checksum_entry(zlib.crc32(content))

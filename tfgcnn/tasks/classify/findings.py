@@ -8,6 +8,7 @@ import numpy as np
 from tfgcnn.data.labels.names import key_among
 from tfgcnn.data.scanning import likeliest
 from tfgcnn.data.sources import Row
+from tfgcnn.inference.targets import Number, OneLabel, SeveralLabels, Target
 from tfgcnn.runs.report.findings import BINS, Case, Findings, Result
 
 _CASES = 20
@@ -17,13 +18,12 @@ _MOST_POINTS = 1000
 class Tally:
     """Sums a classifier's results on `size` rows into `findings`."""
 
-    def __init__(self, target_type: str, labels: Sequence[str], size: int) -> None:
+    def __init__(self, target: Target, size: int) -> None:
         self.findings = Findings()
-        self._case_of = {"number": self._number, "multi_label": self._several}.get(
-            target_type, self._one
-        )
-        self._key = key_among(labels)
-        self._names = {self._key(label): label for label in labels}
+        cases = {OneLabel: self._one, SeveralLabels: self._several, Number: self._number}
+        self._case_of = cases[type(target)]
+        self._key = key_among(target.labels)
+        self._names = {self._key(label): label for label in target.labels}
         self._plotted = itertools.cycle([True, *[False] * (size // _MOST_POINTS)])
 
     def add(self, rows: Sequence[Row], results: Sequence[Result]) -> None:

@@ -9,13 +9,13 @@ import itertools
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, FEWEST_HOLDERS, digit_counts
 from tfgcnn.engine.text.vocabulary import Vocabulary
 from tfgcnn.tasks.classify.features.keys import word_keys
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 
 
-def without_rare(lexicon: Lexicon, least: int) -> Lexicon:
+def without_rare(lexicon: ClassifierLexicon, least: int) -> ClassifierLexicon:
     """Drops words, and gives n-grams a share of 0, unless `least` of the run's texts held them.
 
     Only a linear path records how many did. Without one, only the long numbers go.
@@ -34,4 +34,6 @@ def without_rare(lexicon: Lexicon, least: int) -> Lexicon:
     listed = len(lexicon.vocabulary.words)
     vocabulary = Vocabulary(list(itertools.compress(words[:listed], kept)))
     rare_words = lexicon.rare_words and list(itertools.compress(words[listed:], kept[listed:]))
-    return dataclasses.replace(lexicon, vocabulary=vocabulary, shares=shares, rare_words=rare_words)
+    return dataclasses.replace(
+        lexicon, vocabulary=vocabulary, shares=shares, rare_words=rare_words, word_keys=None
+    )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfgcnn.base.errors import UserError, arg
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.long_numbers import LONG_NUMBER
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary, commonest_words
 from tfgcnn.settings.config import Config
@@ -20,6 +19,7 @@ from tfgcnn.tasks.classify.features.ngram_counts import (
     count_subwords,
 )
 from tfgcnn.tasks.classify.features.overlap import VIEWS
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.rare_words import find_rare_words
 from tfgcnn.tasks.classify.warm_start import WarmStart
 from tfgcnn.tasks.rows import Part
@@ -34,7 +34,7 @@ _FEWEST_NGRAMS, _MOST_NGRAM_CELLS = 30_000, 30_000_000
 class Chosen(NamedTuple):
     """A lexicon, and bool [words]: the store's words that training must read as long numbers."""
 
-    lexicon: Lexicon
+    lexicon: ClassifierLexicon
     hidden: np.ndarray
 
 
@@ -59,7 +59,7 @@ def build_lexicon(
         )
     tables = _tables(train, holders, hidden, config, outputs, earlier)
     texts = np.union1d(old.texts, texts_of(train))
-    lexicon = Lexicon(vocabulary, pieces=old.pieces, texts=texts, **tables)
+    lexicon = ClassifierLexicon(vocabulary, pieces=old.pieces, texts=texts, **tables)
     is_spelled = lexicon.reads_spellings or config.model.embeddings
     if not (vocabulary.words or is_spelled):
         raise UserError(
@@ -115,7 +115,7 @@ def _tables(
     return tables
 
 
-def narrowed(lexicon: Lexicon, train: Part, earlier: WarmStart) -> Lexicon:
+def narrowed(lexicon: ClassifierLexicon, train: Part, earlier: WarmStart) -> ClassifierLexicon:
     """For a fit on only these of its rows. To it, the others' n-grams are as new as a test's."""
     old, shares = earlier.lexicon, lexicon.shares
     if len(shares):
@@ -124,7 +124,7 @@ def narrowed(lexicon: Lexicon, train: Part, earlier: WarmStart) -> Lexicon:
     return dataclasses.replace(lexicon, shares=shares, texts=np.union1d(old.texts, texts_of(train)))
 
 
-def labels_per_ngram(config: Config, outputs: int, earlier: Lexicon) -> int:
+def labels_per_ngram(config: Config, outputs: int, earlier: ClassifierLexicon) -> int:
     """0 for all. An earlier linear path keeps its form."""
     if config.pairs or not config.model.linear_path:
         return 0

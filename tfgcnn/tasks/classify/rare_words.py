@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.runs.vocabulary import read_words
 from tfgcnn.tasks.classify.features.ngram_counts import words_with_keys
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.rows import Part
 
 
-def find_rare_words(lexicon: Lexicon, train: Part, earlier: Sequence[str]) -> list[str]:
+def find_rare_words(lexicon: ClassifierLexicon, train: Part, earlier: Sequence[str]) -> list[str]:
     """Has all of the `earlier` run's that are still outside the vocabulary."""
     _, store, rows = train
     keys, listed = np.r_[lexicon.ngrams, lexicon.bigrams], set(lexicon.vocabulary.words)
@@ -22,7 +22,7 @@ def find_rare_words(lexicon: Lexicon, train: Part, earlier: Sequence[str]) -> li
     return sorted({*earlier, *found} - listed)
 
 
-def stored_rare_words(lexicon: Lexicon, record: RunRecord) -> Sequence[str] | None:
+def stored_rare_words(lexicon: ClassifierLexicon, record: RunRecord) -> Sequence[str] | None:
     """Returns None if the run may have some, and did not store them."""
     if lexicon.rare_words is not None:
         return lexicon.rare_words

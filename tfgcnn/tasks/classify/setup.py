@@ -11,7 +11,6 @@ from tfgcnn.data.loading import POOL, TAUGHT
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.engine.task import Batches
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID
 from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
@@ -23,6 +22,7 @@ from tfgcnn.tasks.classify.features.ngram_counts import Counts
 from tfgcnn.tasks.classify.features.pretrained import Pretrained, load_pretrained
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
 from tfgcnn.tasks.classify.label_counts import count_densely, count_sparsely, truncated
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.lexicons import build_lexicon, labels_per_ngram, narrowed, texts_of
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.task import ClassifierTask
@@ -39,7 +39,7 @@ class _Stage:
     """The rows that a fit adds, its lexicon, and the `counts` of a sparse linear path."""
 
     examples: Examples
-    lexicon: Lexicon
+    lexicon: ClassifierLexicon
     counts: np.ndarray | None = None
 
 
@@ -145,7 +145,7 @@ def _going_on(first: Setup, task: ClassifierTask, train: _Stage, valid: _Stage) 
     return dataclasses.replace(first, lexicon=valid.lexicon, batches=batches)
 
 
-def _announce(lexicon: Lexicon) -> None:
+def _announce(lexicon: ClassifierLexicon) -> None:
     sizes = {"Words": len(lexicon.vocabulary.words), "Subwords": len(lexicon.subwords)}
     sizes.update({"Character bigrams": len(lexicon.bigrams), "N-grams": len(lexicon.ngrams)})
     sizes.update({"Pretrained vectors": len(lexicon.pieces)})

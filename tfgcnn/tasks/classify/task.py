@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -11,15 +11,16 @@ from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.batches import RowBatches
 from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.layers.dropout import DropoutKey
-from tfgcnn.engine.task import Adagrad, RateMultiplier, Tensors, Totals
-from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.task import EACH, Adagrad, RateMultiplier, Tensors, Totals
 from tfgcnn.engine.training.feed import traced_once
+from tfgcnn.inference.targets import Target
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.features.word_features import Features, WordFeatures
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Classifier
 
 Labelled: TypeAlias = RowBatches[Examples]
@@ -42,7 +43,7 @@ class ClassifierTask(abc.ABC):
     def __init__(
         self,
         config: Config,
-        lexicon: Lexicon,
+        lexicon: ClassifierLexicon,
         labels: Sequence[str],
         training_dtype: str = "float32",
         encoder: ModelConfig | None = None,
@@ -59,9 +60,9 @@ class ClassifierTask(abc.ABC):
             encoder, config.pairs, self._first_path_weights(),
         )  # fmt: skip
 
-    def read_with(self, lexicon: Lexicon, known_squares: np.ndarray | None = None) -> None:
+    def read_with(self, lexicon: ClassifierLexicon) -> None:
         """A later lexicon must have the sizes of the first."""
-        self.lexicon, self.features = lexicon, WordFeatures(lexicon, known_squares)
+        self.lexicon, self.features = lexicon, WordFeatures(lexicon)
         self._traced_features = traced_once(self.features.__call__)
 
     @property
@@ -120,8 +121,15 @@ class ClassifierTask(abc.ABC):
         count = tf.cast(tf.size(losses), tf.float64)
         return {"count": count, "loss": total(losses), **self._totals(logits, batch, scores)}
 
+    @property
     @abc.abstractmethod
-    def metrics(self, totals: Totals, batches: Labelled) -> Metrics: ...
+    def target(self) -> Target:
+        """With the model's thresholds as they are now."""
+
+    def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
+        totals = {name.removeprefix(EACH): values for name, values in totals.items()}
+        examples = batches.examples
+        return self.target.under(examples.threshold).metrics(totals, examples.unseen_labels)
 
     def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
         return {}
@@ -140,10 +148,6 @@ class ClassifierTask(abc.ABC):
         """Weighs the paths, by their float [rows, outputs] on validation rows of those weights."""
 
     @abc.abstractmethod
-    def answers(self, logits: tf.Tensor, thresholds: Thresholds) -> Tensors:
-        """The export's outputs."""
-
-    @abc.abstractmethod
     def _first_path_weights(self) -> Mapping[str, float]: ...
 
     @abc.abstractmethod
@@ -152,7 +156,10 @@ class ClassifierTask(abc.ABC):
 
     @abc.abstractmethod
     def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
-        """Those besides `count` and `loss`. The paths' `scores` are given only in evaluation."""
+        """What `Target.totals` gives besides the loss, in a form that replicas can add up.
+
+        The paths' `scores` are given only in validation.
+        """
 
     def _spared(self, scores: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Keeps the labels without rows from learning that they are never right.
@@ -188,8 +195,3 @@ class ClassifierTask(abc.ABC):
 def total(values: tf.Tensor) -> tf.Tensor:
     """Sums over the batch, in float64."""
     return tf.squeeze(tf.reduce_sum(tf.cast(values, tf.float64), axis=0, keepdims=True), 0)
-
-
-def for_each_row(values: Any, like: tf.Tensor) -> tf.Tensor:
-    """TensorFlow Serving wants a first axis of the batch on every output."""
-    return tf.tile(tf.expand_dims(values, 0), [tf.shape(like)[0], 1])

@@ -3,36 +3,36 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.base.formatting import utf8
-from tfgcnn.base.liveness import report_progress
+from tfgcnn.base import tf_setup
+from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
-from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, TrainedModel
+from tfgcnn.inference.frozen import FrozenClassifier
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.inference.predictor import Predictor
-from tfgcnn.inference.results import Results
+from tfgcnn.inference.targets import target_of
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.catalog import TARGETS, class_of
+from tfgcnn.tasks.classify.answers import values_of
 from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade, linear_and_full
-from tfgcnn.tasks.classify.compact import make_compact
+from tfgcnn.tasks.classify.evaluation import evaluate, metrics_on
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.findings import Tally
+from tfgcnn.tasks.classify.freezing import freeze
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.classifier import NETWORK
-from tfgcnn.tasks.classify.roles import roles_of
 from tfgcnn.tasks.classify.serving import Serving
 from tfgcnn.tasks.classify.setup import set_up
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
-from tfgcnn.tasks.classify.targets.number import Number
 from tfgcnn.tasks.classify.task import ClassifierTask, Labelled
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
 from tfgcnn.tasks.classify.warm_start import WarmStart
@@ -45,7 +45,8 @@ _EXPLAINED_SQUARES = 10_000**2
 _LINEAR_NAMES = {"margins": "SVM", "naive_bayes": "naive Bayes"}
 
 
-class TrainedClassifier(TrainedModel[ClassifierTask]):
+class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
+    lexicon_class = ClassifierLexicon
     set_up = staticmethod(set_up)
 
     def _new_task(self) -> ClassifierTask:
@@ -66,22 +67,31 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         return task
 
     @functools.cached_property
-    def _serving(self) -> Serving:
-        return Serving(self._exported, self.task.abstention)
+    def _frozen(self) -> FrozenClassifier:
+        """So `calibrate` and `keep_thresholds` must come before any prediction."""
+        return freeze(self.record, self.lexicon, self.arrays())
+
+    def frozen(self, quantized: bool = False, **settings: Any) -> FrozenClassifier:
+        """As an export has it, with those settings built in."""
+        frozen = dataclasses.replace(self._frozen, metadata=self.metadata(**settings))
+        return frozen.quantized() if quantized else frozen
 
     @functools.cached_property
-    def _exported(self) -> ClassifierTask:
-        with tf.device(self._devices.names[0]):
-            return self._rearranged(self._copy(self._arrays()))
+    def _serving(self) -> Serving:
+        return Serving(self._frozen, self._devices.names[0])
 
-    def _rearranged(self, task: ClassifierTask) -> ClassifierTask:
-        make_compact(task)
-        return task
+    @functools.cached_property
+    def _int8_serving(self) -> Serving:
+        return Serving(self._frozen.quantized(), self._devices.names[0])
+
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self._serving)
 
     def calibrate(self, valid: Labelled) -> None:
         record, mix = self.record, self.task.model.path_weights
         mixes = record.config.target.calibrate and not record.mix
-        tunes = isinstance(self.task, MultiLabel) and not record.thresholds
+        tunes = self.task.target.several and not record.thresholds
         if not (mixes or tunes):
             return
         scores, targets, weights = self.path_scores(valid.examples.in_scope())
@@ -107,9 +117,9 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         self._as_fitted(self.task)
 
     def keep_thresholds(self, chosen: Thresholds) -> None:
-        """Makes them the run's own. It must not have predicted yet."""
-        if isinstance(self.task, MultiLabel):
-            self.record = dataclasses.replace(self.record, thresholds=self.task.thresholds(chosen))
+        """Makes them the run's own."""
+        if (target := dataclasses.replace(self.task.target, thresholds=chosen)).several:
+            self.record = dataclasses.replace(self.record, thresholds=target.built_in.by_label)
         else:
             self.record = dataclasses.replace(self.record, abstention=chosen._asdict())
         self._as_fitted(self.task)
@@ -121,8 +131,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         scores, targets, _ = self.path_scores(valid.examples)
         linear, logits = linear_and_full(self.task, scores)
         logits = cascade.logits(linear, logits)[0] if cascade else logits
-        answers = self.task.answers(tf.constant(logits, tf.float32), Thresholds())
-        return answers["probabilities"].numpy(), targets
+        return values_of(self.task.target, tf.constant(logits, tf.float32)).numpy(), targets
 
     def path_scores(
         self, examples: Examples
@@ -170,36 +179,28 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
         examples = Examples.of(part, self.lexicon, self.record.labels, threshold)
         return OrderedBatches(examples, batch_size or EVALUATION_BATCH)
 
-    def predict(self, rows: Sequence[Texts], **settings: Any) -> Results:
-        return self.predictor.predict(rows, **settings)
+    def evaluate(self, data: ScannedData, **settings: Any) -> Metrics:
+        return evaluate(self, data, **settings)
 
-    @functools.cached_property
-    def predictor(self) -> Predictor:
-        metadata = self.metadata()
-        if isinstance(self.task, MultiLabel):  # Unlike an export, it keeps them for --threshold=0.
-            metadata = dataclasses.replace(metadata, thresholds=self.task.thresholds(Thresholds()))
-        return Predictor(metadata, self._outputs, functools.partial(roles_of, kind=metadata.tokens))
+    def measure_export(
+        self, data: ScannedData, batches: Any, quantized: bool, **settings: Any
+    ) -> Metrics:
+        predictor = Predictor(self._int8_serving) if quantized else self.predictor
+        with tf_setup.hushed(logger):  # Making the batches has warned of cut texts.
+            rows = data.rows_at(batches.examples.rows.tolist())
+            return metrics_on(predictor, data, rows, **settings)
 
-    def _outputs(self, *sides: list[bytes]) -> dict[str, np.ndarray]:
-        """The export's, apart from its strings."""
-        report_progress()
-        with tf.device(self._devices.names[0]):
-            outputs = self._serving.serve(*map(tf.constant, sides))
-        return {
-            name: output.numpy() for name, output in outputs.items() if output.dtype != tf.string
-        }
+    def weight_bytes(self, quantized: bool) -> int:
+        return self.frozen(quantized).weight_bytes
 
     def findings(
         self, data: ScannedData | None, batches: Labelled | None, with_texts: bool
     ) -> Findings | None:
         if data is None or batches is None:
             return None
-        target_type, places = self.record.config.target_type, batches.examples.in_scope().rows
-        tally, rows = (
-            Tally(target_type, self.record.labels, len(places)),
-            data.rows_at(places.tolist()),
-        )
-        top_k = None if target_type == "multi_label" else 1
+        target, places = self.predictor.target, batches.examples.in_scope().rows
+        tally, rows = Tally(target, len(places)), data.rows_at(places.tolist())
+        top_k = None if target.several else 1
         while block := list(itertools.islice(rows, EVALUATION_BATCH)):
             tally.add(block, self.predict([row.texts for row in block], top_k=top_k))
         if with_texts:
@@ -211,23 +212,15 @@ class TrainedClassifier(TrainedModel[ClassifierTask]):
             )
         return tally.findings
 
-    def servable(self, task: ClassifierTask, **settings: Any) -> Servable:
-        usual = task is self._exported and not settings
-        serving = self._serving if usual else Serving(task, self._thresholds(settings))
-        return Servable(serving, {"serving_default": serving.serve}, serving.inputs)
+    def servable(self, quantized: bool = False, **settings: Any) -> Servable:
+        serving = self._int8_serving if quantized else self._serving
+        return serving.servable(self.metadata(**settings))
 
     def metadata(self, **settings: Any) -> Metadata:
-        task, asked = self.task, self._thresholds(settings)
-        return dataclasses.replace(
-            super().metadata(),
-            threshold=asked.overall,
-            thresholds=task.thresholds(asked) if isinstance(task, MultiLabel) else asked.by_label,
-            scope_threshold=asked.scope,
-            reject_label=settings.get("reject_label", task.config.target.reject_label),
-            spread=task.spread if isinstance(task, Number) else None,
-            channels=task.config.model.embedding_dim,
-        )
-
-    def _thresholds(self, settings: Mapping[str, Any]) -> Thresholds:
-        """An export may have chosen its own."""
-        return settings.get("thresholds") or self.task.abstention.under(settings.get("threshold"))
+        """An export may have chosen its own `thresholds`."""
+        own = self._frozen.metadata
+        target = target_of(own).under(settings.get("threshold"))
+        if chosen := settings.get("thresholds"):
+            target = dataclasses.replace(target, thresholds=chosen)
+        reject_label = settings.get("reject_label", own.reject_label)
+        return dataclasses.replace(own.with_thresholds(target.built_in), reject_label=reject_label)

@@ -9,15 +9,15 @@ import numpy as np
 from tfgcnn.base.errors import arg
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels.names import key_among
-from tfgcnn.engine.layers.weights import checksum, variables_of
-from tfgcnn.engine.text.lexicon import Lexicon
+from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
-from tfgcnn.engine.trained import best_weights
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
+from tfgcnn.runs.vocabulary import checksum_of_arrays
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.ngram_counts import Counts
 from tfgcnn.tasks.classify.inherited import without_rare
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.rare_words import stored_rare_words
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
@@ -38,7 +38,7 @@ class WarmStart:
     """With no path it is empty, and hands nothing on."""
 
     path: str | None
-    lexicon: Lexicon
+    lexicon: ClassifierLexicon
     labels: Sequence[str]
     arrays: Mapping[str, np.ndarray]
     encoder: ModelConfig | None
@@ -50,10 +50,10 @@ class WarmStart:
     def of(cls, path: str | None, least_holders: int = 1) -> "WarmStart":
         """It hands on no word or n-gram that is known to have had under `least_holders` texts."""
         if path is None:
-            return cls(None, Lexicon(Vocabulary([]), rare_words=[]), [], {}, None)
+            return cls(None, ClassifierLexicon(Vocabulary([]), rare_words=[]), [], {}, None)
         folder = RunFolder(Path(path)).in_use
         record = read_record(folder)
-        checkpoint, lexicon = best_weights(folder, record)
+        lexicon, checkpoint = ClassifierLexicon.with_best_weights(folder, record)
         lexicon = dataclasses.replace(lexicon, rare_words=stored_rare_words(lexicon, record))
         encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
         arrays = dict(checkpoint.arrays)
@@ -64,7 +64,13 @@ class WarmStart:
                 arrays["embedding.table"] = arrays["embedding.table"][rows]
         fitted = record.mix, record.thresholds
         return cls(
-            path, lexicon, record.labels, arrays, encoder, *fitted, checksum(checkpoint.arrays)
+            path,
+            lexicon,
+            record.labels,
+            arrays,
+            encoder,
+            *fitted,
+            checksum_of_arrays(checkpoint.arrays),
         )
 
     def labels_missing_from(self, labels: Sequence[str]) -> list[str]:
@@ -160,7 +166,7 @@ class WarmStart:
         return value
 
 
-def weight_keys(lexicon: Lexicon, outputs: int) -> np.ndarray:
+def weight_keys(lexicon: ClassifierLexicon, outputs: int) -> np.ndarray:
     """`ngram * outputs + label` for each weight of a sparse linear path, or -1 if it is unused."""
     ngrams = np.repeat(np.arange(len(lexicon.ngrams)), np.diff(lexicon.bounds))
     return np.where(lexicon.labels < 0, -1, ngrams * outputs + lexicon.labels)

@@ -10,7 +10,8 @@ from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.sources import Texts
-from tfgcnn.engine.exported import ExportedModel, SignedSource, in_batches
+from tfgcnn.engine.opened import OpenedModel, Signatures, in_batches
+from tfgcnn.runs.exports import record_of
 from tfgcnn.tasks.lm.running import with_line_feeds
 from tfgcnn.tasks.lm.serving import results_of
 from tfgcnn.tasks.lm.task import loss_metrics
@@ -18,10 +19,16 @@ from tfgcnn.tasks.lm.task import loss_metrics
 _PIECE_CHARACTERS = 1 << 22
 
 
-class ExportedLanguageModel(ExportedModel[SignedSource]):
+class ExportedLanguageModel(OpenedModel):
+    source: Signatures
+
+    def __init__(self, source: Signatures) -> None:
+        self.source, self.record = source, record_of(source.metadata)
+
     def score(self, rows: Sequence[Texts], batch_size: int | None = None) -> list[dict[str, Any]]:
         batches = in_batches((text for (text,) in rows), batch_size)
-        return [one for texts in batches for one in results_of(self.source.outputs(utf8(texts)))]
+        outputs = (self.source.call("serving_default", text=utf8(texts)) for texts in batches)
+        return [result for batch in outputs for result in results_of(batch)]
 
     def generate(self, prompt: str, **settings: Any) -> Iterator[str]:
         """The signature gives the whole continuation at once."""
@@ -55,7 +62,7 @@ class ExportedLanguageModel(ExportedModel[SignedSource]):
         try:
             outputs = self.source.call("evaluate", text=text)
         except KeyError:  # Before that signature, the default one counted padding.
-            outputs = self.source.outputs(text)
+            outputs = self.source.call("serving_default", text=text)
         totals = {name: float(values[0]) for name, values in outputs.items()}
         if "bits_per_byte" in totals:
             totals["bits"] = totals["bits_per_byte"] * size

@@ -13,6 +13,7 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.corpus import Corpus
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.task import Batches
+from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.engine.training.feed import traced_once
@@ -26,7 +27,8 @@ from tfgcnn.tasks.lm.task import LanguageTask
 _SAMPLES = 3
 
 
-class TrainedLanguageModel(TrainedModel[LanguageTask]):
+class TrainedLanguageModel(TrainedModel[LanguageTask, Lexicon]):
+    lexicon_class = Lexicon
     set_up = staticmethod(set_up)
 
     def _new_task(self) -> LanguageTask:
@@ -59,18 +61,12 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
         score = self._serving.score.get_concrete_function()
         return self._in_batches(lambda lines: results_of(score(lines)), rows, batch_size)
 
-    def generate(
-        self,
-        prompt: str,
-        max_new_tokens: int,
-        temperature: float,
-        sample_top_k: int,
-        sample_top_p: float,
-        seed: int,
-    ) -> Iterator[str]:
+    def generate(self, prompt: str, **settings: Any) -> Iterator[str]:
         """Yields each token's text: the steps of the export's `generate`, taken one by one."""
         begin, advance = self._generator
-        sampling = Sampling(*map(tf.constant, (temperature, sample_top_k, sample_top_p, seed)))
+        max_new_tokens = settings["max_new_tokens"]
+        names = "temperature", "sample_top_k", "sample_top_p", "seed"
+        sampling = Sampling(*(tf.constant(settings[name]) for name in names))
         with tf.device(self._devices.names[0]):
             place = begin(tf.constant(*utf8([prompt])))
         decode = codecs.getincrementaldecoder("utf-8")("ignore").decode
@@ -91,6 +87,6 @@ class TrainedLanguageModel(TrainedModel[LanguageTask]):
             samples=[self._answered(functools.partial(sample, n), [("",)]) for n in seeds]
         )
 
-    def servable(self, task: LanguageTask, **settings: Any) -> Servable:
-        serving = self._serving if task is self.task else LanguageServing(task)
+    def servable(self, quantized: bool = False, **settings: Any) -> Servable:
+        serving = LanguageServing(self._int8_task) if quantized else self._serving
         return Servable(serving, serving.signatures())

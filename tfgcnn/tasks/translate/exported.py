@@ -9,8 +9,9 @@ from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.base.log import cut_note, limit_note, logger, progress
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Texts
-from tfgcnn.engine.exported import ExportedModel, SignedSource, in_batches
+from tfgcnn.engine.opened import OpenedModel, Signatures, in_batches
 from tfgcnn.engine.text.tokenizer import split
+from tfgcnn.runs.exports import record_of
 from tfgcnn.tasks.lm.running import UNKNOWN_WORD
 from tfgcnn.tasks.translate.metrics import compared
 from tfgcnn.tasks.translate.serving import results_of
@@ -18,7 +19,12 @@ from tfgcnn.tasks.translate.task import Decoding
 from tfgcnn.tasks.translate.text import JOINERS, spaced_words
 
 
-class ExportedTranslator(ExportedModel[SignedSource]):
+class ExportedTranslator(OpenedModel):
+    source: Signatures
+
+    def __init__(self, source: Signatures) -> None:
+        self.source, self.record = source, record_of(source.metadata)
+
     def predict(
         self, rows: Sequence[Texts], batch_size: int | None = None, **settings: int
     ) -> list[dict[str, Any]]:

@@ -9,13 +9,13 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
 from tfgcnn.engine.task import Batches
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.settings.config import Config
 from tfgcnn.tasks.rows import Part, prepare
 from tfgcnn.tasks.translate.examples import Translations
+from tfgcnn.tasks.translate.lexicon import TranslatorLexicon
 from tfgcnn.tasks.translate.names import MadeUpNames
 from tfgcnn.tasks.translate.pieces import in_pieces, shared_pieces
 from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
@@ -35,7 +35,7 @@ def set_up(
         source, target = (parts["train"].vocabulary(config.text, side) for side in (0, 1))
     train = parts.pop("train")
     texts = np.unique(train.store.keys[train.rows])
-    lexicon = Lexicon(source, texts=texts, target_vocabulary=target)
+    lexicon = TranslatorLexicon(source, texts=texts, target_vocabulary=target)
     longest = min(int(train.store.sides[1].lengths(train.rows).max()), config.text.max_length)
     decoding = Decoding(config.target.beam_size, config.target.max_new_tokens or 2 * longest)
     logger.info(
@@ -62,7 +62,7 @@ def set_up(
 
 
 def translations_of(
-    part: Part, lexicon: Lexicon, config: Config, decoding: Decoding | None
+    part: Part, lexicon: TranslatorLexicon, config: Config, decoding: Decoding | None
 ) -> Translations:
     ids = lexicon.vocabulary.ids(part.store.words), lexicon.target_vocabulary.ids(part.store.words)
     return Translations(part.store, part.rows, *ids, config.text.max_length, decoding)

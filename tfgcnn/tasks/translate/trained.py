@@ -19,13 +19,15 @@ from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.report.findings import Case, Findings
 from tfgcnn.tasks.rows import Part, prepare, tokenized, warn_of_trained_rows
+from tfgcnn.tasks.translate.lexicon import TranslatorLexicon
 from tfgcnn.tasks.translate.pieces import in_pieces
 from tfgcnn.tasks.translate.serving import TranslatorServing, results_of
 from tfgcnn.tasks.translate.setup import set_up, translations_of
 from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
 
 
-class TrainedTranslator(TrainedModel[TranslatorTask]):
+class TrainedTranslator(TrainedModel[TranslatorTask, TranslatorLexicon]):
+    lexicon_class = TranslatorLexicon
     set_up = staticmethod(set_up)
 
     def _new_task(self) -> TranslatorTask:
@@ -89,6 +91,6 @@ class TrainedTranslator(TrainedModel[TranslatorTask]):
     def metadata(self, **settings: Any) -> Metadata:
         return dataclasses.replace(super().metadata(), **self.decoding(**settings)._asdict())
 
-    def servable(self, task: TranslatorTask, **settings: Any) -> Servable:
-        serving = self._serving if task is self.task else TranslatorServing(task)
+    def servable(self, quantized: bool = False, **settings: Any) -> Servable:
+        serving = TranslatorServing(self._int8_task) if quantized else self._serving
         return Servable(serving, serving.signatures(self.decoding(**settings)))

@@ -1,27 +1,18 @@
-"""64-bit keys for words, pairs of words and runs of characters, and finding them in a table.
+"""The keys of `inference/keys.py` in TensorFlow, those of words, and finding them in a table."""
 
-Stored runs hold these keys, so their arithmetic must never change. It wraps round at 2^64.
-"""
-
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.text.lookup import hash_table
-
-MISSING = -1
-# Marks round a word, so that its start and end are spelled differently from its middle.
-WORD_START, WORD_END = "\x02", "\x03"
-# Only this much of a word is spelled out, which bounds the work on a text with no spaces.
-LONGEST_WORD = 30
-LONGEST_SPAN = LONGEST_WORD + 2
-
-BASE = 0x5851F42D4C957F2D  # Odd, so that it has an inverse.
-POWERS, _INVERSE_POWERS = (
-    np.array([pow(BASE, sign * n, 2**64) for n in range(LONGEST_SPAN)], np.uint64).view(np.int64)
-    for sign in (1, -1)
+from tfgcnn.inference.keys import (
+    INVERSE_POWERS,
+    LONGEST_WORD,
+    MISSING,
+    POWERS,
+    WORD_END,
+    WORD_START,
 )
 
 
@@ -44,13 +35,8 @@ class Spans(NamedTuple):
 
 
 def word_keys(words: tf.Tensor) -> tf.Tensor:
-    """Maps strings to int64 of the same shape."""
+    """Maps strings to int64 of the same shape, by FarmHash. Stored runs hold these keys."""
     return tf.strings.to_hash_bucket_fast(words, 2**63 - 1)
-
-
-def pair_keys(first: Any, second: Any) -> Any:
-    """Takes the `word_keys` of neighbours, as tensors or as arrays."""
-    return first * BASE + second
 
 
 def spans(words: tf.Tensor, shortest: int, longest: int) -> Spans:
@@ -63,15 +49,9 @@ def spans(words: tf.Tensor, shortest: int, longest: int) -> Spans:
     ends = tf.ragged.range(tf.minimum(starts + shortest, limits), limits, row_splits_dtype=tf.int32)
     starts, ends = _owners(ends.row_splits), ends.values
     # Dividing by the first character's power gives a run the same key wherever it lies.
-    inverses = tf.gather(_INVERSE_POWERS, tf.gather(places, starts))
+    inverses = tf.gather(INVERSE_POWERS, tf.gather(places, starts))
     keys = (tf.gather(sums, ends) - tf.gather(sums, starts)) * inverses
     return Spans(keys, tf.gather(owners, starts), starts, ends, bounds)
-
-
-def span_keys(runs: Sequence[str]) -> np.ndarray:
-    """The key that `spans` gives each run, which has its marks and at most LONGEST_SPAN places."""
-    bounds, _, sums, _ = _running_sums(tf.constant(runs, tf.string))
-    return np.diff(sums.numpy()[bounds.numpy()])
 
 
 def _running_sums(texts: tf.Tensor) -> tuple[tf.Tensor, ...]:

@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from tfgcnn.tasks.classify.features.keys import LONGEST_SPAN, MISSING, KeyTable, spans
+from tfgcnn.inference.keys import LONGEST_SPAN, MISSING
+from tfgcnn.tasks.classify.features.keys import KeyTable, spans
 
 
 def cut_into_pieces(words: tf.Tensor, table: KeyTable) -> tuple[tf.Tensor, tf.Tensor]:

@@ -15,14 +15,9 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.vectors import open_vectors
 from tfgcnn.data.vectors.source import Vectors
 from tfgcnn.engine.text.tokenizer import split
+from tfgcnn.inference.keys import LONGEST_WORD, WORD_END, WORD_START, span_keys
 from tfgcnn.settings.config import Config
-from tfgcnn.tasks.classify.features.keys import (
-    LONGEST_WORD,
-    WORD_END,
-    WORD_START,
-    KeyTable,
-    span_keys,
-)
+from tfgcnn.tasks.classify.features.keys import KeyTable
 from tfgcnn.tasks.classify.features.pieces import cut_into_pieces
 
 _CHUNK = 1 << 14

@@ -3,27 +3,18 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.text.featurizer import PADDING_PLACE, Tokens, amid_padding
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import PADDING_ID, UNKNOWN_ID
+from tfgcnn.inference.keys import CHARACTER_NGRAMS, MISSING, pair_keys, rarities
 from tfgcnn.tasks.classify.features.bags import Bags
-from tfgcnn.tasks.classify.features.keys import (
-    MISSING,
-    KeyTable,
-    Spans,
-    pair_keys,
-    spans,
-    word_keys,
-)
+from tfgcnn.tasks.classify.features.keys import KeyTable, Spans, spans, word_keys
 from tfgcnn.tasks.classify.features.overlap import overlap
 from tfgcnn.tasks.classify.features.pieces import cut_into_pieces
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 
 Features = Mapping[str, Any]
-
-CHARACTER_NGRAMS = 2, 5
 
 
 class LabelWeights(NamedTuple):
@@ -43,13 +34,17 @@ class LabelWeights(NamedTuple):
     weights: tf.Tensor
     sums: tf.Tensor
 
+    def sum(self, values: tf.Tensor, outputs: int) -> tf.Tensor:
+        """Maps the table's value for each entry to float32 [texts, outputs]."""
+        texts = tf.shape(self.sums)[0]
+        # A segment sum drops what has a negative number.
+        cells = tf.where(self.labels < 0, -1, self.texts * outputs + self.labels)
+        sums = tf.math.unsorted_segment_sum(values * self.weights, cells, texts * outputs)
+        return tf.reshape(sums, [texts, outputs])
+
 
 class WordFeatures(tf.Module):
-    def __init__(self, lexicon: Lexicon, known_squares: np.ndarray | None = None) -> None:
-        """With `known_squares`, the first words are not spelled out: the model has their sums.
-
-        They are float32 [ids], the squared length of each word's bag of `character_ngrams`.
-        """
+    def __init__(self, lexicon: ClassifierLexicon) -> None:
         super().__init__()
         self._subwords, self._pieces, self._bigrams = (
             KeyTable(keys) if len(keys) else None
@@ -63,8 +58,6 @@ class WordFeatures(tf.Module):
             for numbers in (lexicon.bounds, lexicon.labels)
         )
         self._number_id = lexicon.number_id
-        self.known_squares = known_squares
-        self._known_squares = None if known_squares is None else tf.constant(known_squares)
 
     def __call__(self, batch: Mapping[str, tf.Tensor]) -> Features:
         """Gives the features of a training batch.
@@ -93,10 +86,8 @@ class WordFeatures(tf.Module):
             bigrams: a bag for each of `places`, text after text.
             word_ngrams: a bag for each text, of unit length.
             character_ngrams: a bag for each of `words`.
-            squares: float32 [distinct], the squared length of each of those.
             text_words: for each text a bag of places in `words`, to sum those bags to unit length.
             label_weights: if an n-gram has weights for only a few labels, `LabelWeights`.
-            known: with `known_squares`, `words` with padding for those that are spelled out.
             shared, overlap: for pairs, what `overlap` gives.
         """
         words, spellings, places = tokens
@@ -108,28 +99,32 @@ class WordFeatures(tf.Module):
             features["shared"], features["overlap"] = overlap(places, known, lengths)
         if spellings is None:
             return features
-        count, spelled = tf.size(spellings), spellings
-        if self._known_squares is not None:
-            is_known = (words > UNKNOWN_ID) & (words < self._known_squares.shape[0])
-            features["known"] = tf.where(is_known, words, PADDING_ID)
-            spelled = tf.where(is_known, "", spellings)
-        if self._number_id:  # So that all long numbers score alike.
-            spelled = tf.where(tf.equal(words, self._number_id), "", spelled)
+        count, spelled = tf.size(spellings), self._spelled(tokens)
         runs = spans(spelled, *CHARACTER_NGRAMS)
         if self._subwords:
-            features["subwords"] = _evenly(*_found(runs.words, self._subwords(runs.keys)), count)
+            features["subwords"] = _unit_bags(*_found(runs.words, self._subwords(runs.keys)), count)
         if self._pieces:
-            features["pieces"] = _evenly(*cut_into_pieces(spelled, self._pieces), count)
+            features["pieces"] = _unit_bags(*cut_into_pieces(spelled, self._pieces), count)
         if self._bigrams:
             keys = tf.gather(word_keys(spellings), places)
             before = tf.pad(keys, [[0, 0], [1, 0]])[:, :-1]
             rows = tf.reshape(self._bigrams(pair_keys(before, keys)), [-1])
-            features["bigrams"] = _evenly(*_found(tf.range(tf.size(rows)), rows), tf.size(rows))
+            features["bigrams"] = _unit_bags(*_found(tf.range(tf.size(rows)), rows), tf.size(rows))
         if self._ngrams:
             features.update(self._linear_features(tokens, runs, features))
         if self._bounds is not None:
             features["label_weights"] = self._label_weights(all_ngrams(features))
         return features
+
+    def _spelled(self, tokens: Tokens) -> tf.Tensor:
+        """The words to take runs of characters from. Long numbers have none, so all score alike."""
+        if not self._number_id:
+            return tokens.spellings
+        return tf.where(tf.equal(tokens.words, self._number_id), "", tokens.spellings)
+
+    def _squares(self, tokens: Tokens, owners: tf.Tensor, rarity: tf.Tensor) -> tf.Tensor:
+        """The squared length of each word's bag of runs, from each run's word and rarity."""
+        return tf.math.unsorted_segment_sum(tf.square(rarity), owners, tf.size(tokens.words))
 
     def _label_weights(self, ngrams: Bags) -> LabelWeights:
         rows = tf.ragged.range(*(tf.gather(self._bounds, ngrams.ids + end) for end in (0, 1)))
@@ -145,9 +140,7 @@ class WordFeatures(tf.Module):
         count, batch = tf.size(tokens.words), tf.size(lengths)
         owners, rows = _found(runs.words, self._ngrams(runs.keys))
         rarity = tf.gather(self._rarities, rows)
-        squares = tf.math.unsorted_segment_sum(tf.square(rarity), owners, count)
-        if self._known_squares is not None:
-            squares += tf.gather(self._known_squares, features["known"])
+        squares = self._squares(tokens, owners, rarity)
         found = tf.where(tf.not_equal(tokens.places, PADDING_PLACE))
         token_texts, places = tf.cast(found[:, 0], tf.int32), tf.gather_nd(tokens.places, found)
         texts, distinct = _once_a_text(token_texts, places)
@@ -174,22 +167,18 @@ class WordFeatures(tf.Module):
         return {
             "word_ngrams": Bags.of(holders, ngrams, weights, batch),
             "character_ngrams": Bags.of(owners, rows, rarity, count),
-            "squares": squares,
             "text_words": Bags.of(texts, distinct, shares, batch),
         }
 
 
-def rarities(shares: np.ndarray) -> np.ndarray:
-    """Each n-gram's inverse document frequency, from the share of the texts that hold it."""
-    return (1 - np.log(np.where(shares > 0, shares, 1))).astype(np.float32)
+def ngram_bags(features: Features) -> tuple[Bags, Bags, Bags]:
+    return features["word_ngrams"], features["character_ngrams"], features["text_words"]
 
 
 def all_ngrams(features: Features) -> Bags:
     """One bag for each text, of its words, pairs of words and runs of characters."""
-    words, runs = (
-        features["word_ngrams"],
-        features["text_words"].through(features["character_ngrams"]),
-    )
+    words, characters, texts = ngram_bags(features)
+    runs = texts.through(characters)
     shift = words.shape * [0, 1]
     return Bags(
         tf.concat([words.ids, runs.ids], 0),
@@ -221,5 +210,5 @@ def _inverse_norms(squares: tf.Tensor, bags: tf.Tensor, count: tf.Tensor) -> tf.
     return tf.math.rsqrt(tf.gather(tf.math.unsorted_segment_sum(squares, bags, count), bags))
 
 
-def _evenly(bags: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> Bags:
+def _unit_bags(bags: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> Bags:
     return Bags.of(bags, rows, _inverse_norms(tf.ones_like(rows, tf.float32), bags, count), count)

@@ -11,10 +11,10 @@ import tensorflow as tf
 from tfgcnn.engine.layers.causal import CausalStack
 from tfgcnn.engine.layers.core import Layer, Output, on_gpu
 from tfgcnn.engine.layers.dropout import DropoutKey, dropout
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.settings.catalog import TASKS, class_of
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.word_features import Features
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.embedding import Embedding
 from tfgcnn.tasks.classify.models.linear_path import LinearPath, PairLinearPath, SparseLinearPath
 from tfgcnn.tasks.classify.models.network import Network
@@ -59,23 +59,23 @@ class Constants(Layer):
         self.values = self._weight("values", values, trainable=False, dtype=dtype)
 
 
-class Classifier(keras.Model):
+class NetworkPath(keras.Model):
+    """All the layers from the words' vectors to the network's scores."""
+
     def __init__(
         self,
         config: ModelConfig,
-        lexicon: Lexicon,
+        lexicon: ClassifierLexicon,
         outputs: int,
         seed: int = 0,
         training_dtype: str = "float32",
         encoder: ModelConfig | None = None,
         pairs: bool = False,
-        first_weights: Mapping[str, float] = FIRST_PATH_WEIGHTS,
     ) -> None:
         """`encoder` describes a language model's causal blocks, to go under the network."""
         super().__init__(name=config.model, dtype="float32", autocast=False)
         self._config = config
         self._training_dtype = training_dtype
-        self.embedding = Embedding(seed, lexicon, config)
         self.encoder = None
         if encoder:
             self.encoder = CausalStack(dataclasses.replace(encoder, dropout=_ENCODER_DROPOUT), seed)
@@ -92,29 +92,13 @@ class Classifier(keras.Model):
             self.bottleneck = Output("bottleneck", seed, pooled, _OUTPUT_RANK, max_norm=0)
             pooled = _OUTPUT_RANK
         self.head = Output("output", seed, pooled, outputs, config.max_norm)
-        self.linear: Any = None
-        counted = "naive_bayes" in first_weights
-        if (ngrams := len(lexicon.ngrams)) and pairs:
-            self.linear = PairLinearPath(ngrams, outputs)
-        elif len(lexicon.bounds):
-            self.linear = SparseLinearPath(len(lexicon.labels), outputs, counted)
-        elif ngrams:
-            self.linear = LinearPath(ngrams, outputs, counted)
-        self.path_weights = PathWeights({NETWORK: 1.0} if self.linear is None else first_weights)
         self.built = True
 
-    def call(self, features: Features) -> tf.Tensor:
-        """Maps what `WordFeatures` gives to logits, float32 [batch, outputs]."""
-        return self.path_weights(self.scores(features))
-
-    def scores(
-        self, features: Features, dropout_key: DropoutKey | None = None
-    ) -> dict[str, tf.Tensor]:
-        """Returns each path's float32 [batch, outputs], under its name in the mix.
-
-        `dropout_key` is given in training only. Without it there is no dropout, and all is float32.
-        """
-        words, training = self._words(features, dropout_key), dropout_key is not None
+    def network_scores(
+        self, words: Words, features: Features, dropout_key: DropoutKey | None = None
+    ) -> tf.Tensor:
+        """Returns float32 [batch, outputs]. Only pairs need their `features`."""
+        words, training = self._encoded(words, features, dropout_key), dropout_key is not None
         if training and on_gpu():  # The shortcuts save arithmetic, of which a GPU has plenty.
             pooled = self.network.encode(in_sequence(words, training), words.lengths)
         else:
@@ -124,26 +108,10 @@ class Classifier(keras.Model):
         pooled = dropout(pooled, self._config.dropout, dropout_key, "pooled")
         if self.bottleneck is not None:
             pooled = self.bottleneck(pooled)
-        scores = {NETWORK: self.head(pooled)}
-        if self.linear is not None:
-            scores["margins"] = self.linear.margins(features)
-            if not training and "naive_bayes" in self.path_weights.first:
-                scores["naive_bayes"] = self.linear.naive_bayes(features)
-        return scores
+        return self.head(pooled)
 
-    def replace_linear_path(self, linear: LinearPath, mix: PathWeights) -> None:
-        """Keras would go on tracking the old layers, and an export would store their weights."""
-        del self.linear, self.path_weights
-        self.linear, self.path_weights = linear, mix
-
-    def penalty(self) -> tf.Tensor | float:
-        """What regularisation adds to the mean loss."""
-        strength = self._config.l2_reg_lambda
-        return strength * tf.nn.l2_loss(self.head.kernel.value) if strength else 0.0
-
-    def _words(self, features: Features, dropout_key: DropoutKey | None) -> Words:
+    def _encoded(self, words: Words, features: Features, dropout_key: DropoutKey | None) -> Words:
         dtype = "float32" if dropout_key is None else self._training_dtype
-        words = self.embedding.words(features, training=dropout_key is not None)
         if dropout_key is not None and self.matching is not None:
             dropout_key = dropout_key._replace(
                 first_row=2 * dropout_key.first_row, global_rows=2 * dropout_key.global_rows
@@ -160,3 +128,55 @@ class Classifier(keras.Model):
         if self.matching is not None:
             words = self.matching(words, features["shared"])
         return words._replace(vectors=tf.cast(words.vectors, dtype))
+
+
+class Classifier(NetworkPath):
+    """Adds the tables: the words' vectors, and the linear path."""
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        lexicon: ClassifierLexicon,
+        outputs: int,
+        seed: int = 0,
+        training_dtype: str = "float32",
+        encoder: ModelConfig | None = None,
+        pairs: bool = False,
+        first_weights: Mapping[str, float] = FIRST_PATH_WEIGHTS,
+    ) -> None:
+        super().__init__(config, lexicon, outputs, seed, training_dtype, encoder, pairs)
+        self.embedding = Embedding(seed, lexicon, config)
+        self.linear: Any = None
+        counted = "naive_bayes" in first_weights
+        if (ngrams := len(lexicon.ngrams)) and pairs:
+            self.linear = PairLinearPath(ngrams, outputs)
+        elif len(lexicon.bounds):
+            self.linear = SparseLinearPath(len(lexicon.labels), outputs, counted)
+        elif ngrams:
+            self.linear = LinearPath(ngrams, outputs, counted)
+        self.path_weights = PathWeights({NETWORK: 1.0} if self.linear is None else first_weights)
+
+    def call(self, features: Features) -> tf.Tensor:
+        """Maps what `WordFeatures` gives to logits, float32 [batch, outputs]."""
+        return self.path_weights(self.scores(features))
+
+    def scores(
+        self, features: Features, dropout_key: DropoutKey | None = None
+    ) -> dict[str, tf.Tensor]:
+        """Returns each path's float32 [batch, outputs], under its name in the mix.
+
+        `dropout_key` is given in training only. Without it there is no dropout, and all is float32.
+        """
+        training = dropout_key is not None
+        words = self.embedding.words(features, training)
+        scores = {NETWORK: self.network_scores(words, features, dropout_key)}
+        if self.linear is not None:
+            scores["margins"] = self.linear.margins(features)
+            if not training and "naive_bayes" in self.path_weights.first:
+                scores["naive_bayes"] = self.linear.naive_bayes(features)
+        return scores
+
+    def penalty(self) -> tf.Tensor | float:
+        """What regularisation adds to the mean loss."""
+        strength = self._config.l2_reg_lambda
+        return strength * tf.nn.l2_loss(self.head.kernel.value) if strength else 0.0

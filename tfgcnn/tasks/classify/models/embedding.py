@@ -1,17 +1,15 @@
 """A word's vector: its own row, plus its subwords', plus its pretrained pieces'."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.layers.core import Layer, rows_of
-from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.bags import Bags
 from tfgcnn.tasks.classify.features.word_features import Features
-from tfgcnn.tasks.classify.models.words import Words, as_words, in_sequence
+from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
+from tfgcnn.tasks.classify.models.words import Words, with_each_place
 
 _SPREAD = 0.05
 
@@ -19,11 +17,10 @@ _SPREAD = 0.05
 class Embedding(Layer):
     """Pretrained rows never move, so that words outside the training data stay in their space."""
 
-    def __init__(self, seed: int, lexicon: Lexicon, config: ModelConfig) -> None:
+    def __init__(self, seed: int, lexicon: ClassifierLexicon, config: ModelConfig) -> None:
         super().__init__("embedding", seed)
         channels = config.embedding_dim
         self.table = self.subwords = self.pieces = self.bigrams = None
-        self.known: Any = None  # For prediction with no `table`: the common words' sums.
         if len(lexicon.pieces):
             zeros = np.zeros((len(lexicon.pieces), channels))
             self.pieces = self._weight("pieces", zeros, trainable=False)
@@ -53,8 +50,6 @@ class Embedding(Layer):
         if self.table is not None:
             real = tf.cast(tf.not_equal(features["words"], PADDING_ID), tf.float32)
             parts.append(rows_of(self.table.value, features["words"]) * tf.expand_dims(real, -1))
-        if self.known is not None:
-            parts.append(rows_of(self.known.value, features["known"]))
         return tf.add_n(parts)
 
     def words(self, features: Features, training: bool) -> Words:
@@ -62,7 +57,5 @@ class Embedding(Layer):
         words = Words(self(features, training=training), features["places"], features["lengths"])
         if self.bigrams is None:
             return words
-        vectors, bags = in_sequence(words, training), features["bigrams"]
-        more = bags.sum(rows_of(self.bigrams.value, bags.ids))
-        shape = [*tf.unstack(tf.shape(words.places)), more.shape[1]]
-        return as_words(vectors + tf.reshape(more, shape), words.lengths)
+        bags = features["bigrams"]
+        return with_each_place(words, bags.sum(rows_of(self.bigrams.value, bags.ids)), training)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfgcnn.engine.layers.core import Layer, rows_of
 from tfgcnn.tasks.classify.features.bags import Bags
 from tfgcnn.tasks.classify.features.overlap import OVERLAP_FIGURES, VIEWS, views
-from tfgcnn.tasks.classify.features.word_features import Features, LabelWeights
+from tfgcnn.tasks.classify.features.word_features import Features, LabelWeights, ngram_bags
 from tfgcnn.tasks.classify.models.words import gather_densely
 
 SMOOTHING = 0.02  # What naive Bayes adds to the sum of an n-gram's weights under each label.
@@ -24,7 +24,6 @@ class LinearPath(Layer):
         self.table = self._weight("table", np.zeros((ngrams, outputs)))
         # The mean target, of 1 for one label and -1 for the others.
         self.bias = self._weight("bias", np.full(outputs, 2 / outputs - 1))
-        self.known: keras.Variable | None = None  # See `compact.py`.
         if counted:
             self.log_counts = self._weight("log_counts", self.table.numpy(), trainable=False)
             self.log_totals = self._weight("log_totals", np.zeros(outputs), trainable=False)
@@ -32,7 +31,7 @@ class LinearPath(Layer):
     def margins(self, features: Features) -> tf.Tensor:
         """Returns float32 [batch, outputs]."""
         rows = functools.partial(rows_of, self.table.value)
-        return _weighted(features, rows, self.known) + self.bias.value
+        return _weighted(features, rows) + self.bias.value
 
     def naive_bayes(self, features: Features) -> tf.Tensor:
         """Returns float32 [batch, outputs]: log-likelihoods, less their mean."""
@@ -76,12 +75,8 @@ class SparseLinearPath(Layer):
         self.log_totals.assign(totals - totals.mean())
 
     def _summed(self, table: keras.Variable, entries: LabelWeights) -> tf.Tensor:
-        texts, outputs = tf.shape(entries.sums)[0], self.bias.shape[0]
         values = gather_densely(tf.reshape(rows_of(table.value, entries.ids), [-1]), entries.places)
-        # A segment sum drops what has a negative number.
-        cells = tf.where(entries.labels < 0, -1, entries.texts * outputs + entries.labels)
-        sums = tf.math.unsorted_segment_sum(values * entries.weights, cells, texts * outputs)
-        return tf.reshape(sums, [texts, outputs])
+        return entries.sum(values, self.bias.shape[0])
 
 
 class PairLinearPath(Layer):
@@ -90,21 +85,17 @@ class PairLinearPath(Layer):
     def __init__(self, ngrams: int, outputs: int) -> None:
         super().__init__("linear", seed=0)
         self.table = self._weight("table", np.zeros((ngrams, VIEWS, outputs)))
-        self.known: keras.Variable | None = None
         self.overlap = self._weight("overlap", np.zeros((OVERLAP_FIGURES, outputs)))
         self.bias = self._weight("bias", np.full(outputs, 2 / outputs - 1))
 
     def margins(self, features: Features) -> tf.Tensor:
         """Returns float32 [pairs, outputs]."""
-        words, characters, texts = _bags(features)
+        words, characters, texts = ngram_bags(features)
         of_words, of_runs = (
             tf.unstack(rows_of(self.table.value, bags.ids), VIEWS, axis=1)
             for bags in (words, characters)
         )
         of_spellings = [gather_densely(characters.sum(rows), texts.ids) for rows in of_runs]
-        if self.known is not None:
-            known = rows_of(self.known.value, tf.gather(features["known"], texts.ids))
-            of_spellings = list(map(tf.add, of_spellings, tf.unstack(known, VIEWS, axis=1)))
         by_text = map(Bags.sum, views(words) + views(texts), of_words + of_spellings)
         by_pair = tf.reshape(tf.add_n(list(by_text)), [-1, 2, self.bias.shape[0]])
         figures = tf.matmul(features["overlap"], self.overlap.value)
@@ -119,21 +110,13 @@ def counts_of(log_counts: np.ndarray) -> np.ndarray:
 
 def add_counts(counts: np.ndarray, features: Features, targets: tf.Tensor) -> None:
     """Adds a batch to `counts`. `targets` is float32 [batch, outputs], each text's labels."""
-    words, characters, texts = _bags(features)
+    words, characters, texts = ngram_bags(features)
     by_word = tf.math.unsorted_segment_sum(texts.spread(targets), texts.ids, characters.shape[0])
     counts[words.ids.numpy()] += words.spread(targets).numpy()
     counts[characters.ids.numpy()] += characters.spread(by_word).numpy()
 
 
-def _weighted(
-    features: Features, rows: Callable[[tf.Tensor], tf.Tensor], known: keras.Variable | None = None
-) -> tf.Tensor:
-    words, characters, texts = _bags(features)
+def _weighted(features: Features, rows: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    words, characters, texts = ngram_bags(features)
     by_word = gather_densely(characters.sum(rows(characters.ids)), texts.ids)
-    if known is not None:
-        by_word += rows_of(known.value, tf.gather(features["known"], texts.ids))
     return words.sum(rows(words.ids)) + texts.sum(by_word)
-
-
-def _bags(features: Features) -> tuple[Bags, Bags, Bags]:
-    return features["word_ngrams"], features["character_ngrams"], features["text_words"]

@@ -31,6 +31,12 @@ def as_words(features: tf.Tensor, lengths: tf.Tensor) -> Words:
     return Words(vectors, tf.where(tf.sequence_mask(lengths, time), places, PADDING_PLACE), lengths)
 
 
+def with_each_place(words: Words, more: tf.Tensor, training: bool) -> Words:
+    """Adds float [batch * time, channels], a vector for each place."""
+    shape = [*tf.unstack(tf.shape(words.places)), more.shape[1]]
+    return as_words(in_sequence(words, training) + tf.reshape(more, shape), words.lengths)
+
+
 def in_sequence(words: Words, training: bool) -> tf.Tensor:
     """Returns float [batch, time, channels], zero at padding."""
     return (gather_densely if training else tf.gather)(words.vectors, words.places)

@@ -1,1 +1,1 @@
-"""A file for each kind of target: its loss, metrics and results."""
+"""A file for each kind of target: how a model learns it."""

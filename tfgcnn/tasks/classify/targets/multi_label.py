@@ -6,20 +6,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.layers.core import reduced
-from tfgcnn.engine.task import Tensors, Totals
+from tfgcnn.engine.task import Tensors
+from tfgcnn.inference.targets import SeveralLabels
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.tasks.classify import calibration
 from tfgcnn.tasks.classify.examples import Examples
-from tfgcnn.tasks.classify.metrics import label_metrics
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
-from tfgcnn.tasks.classify.task import (
-    ClassifierTask,
-    Labelled,
-    for_each_row,
-    total,
-)
+from tfgcnn.tasks.classify.task import ClassifierTask, total
 
 
 class MultiLabel(ClassifierTask):
@@ -30,9 +24,10 @@ class MultiLabel(ClassifierTask):
     def set_thresholds(self, thresholds: Sequence[float]) -> None:
         self.model.thresholds.values.assign(np.array(thresholds))
 
-    def thresholds(self, asked: Thresholds) -> list[float]:
-        """Each label's under those, in the fewest digits that give its float32."""
-        return [float(str(least)) for least in self._tensor_least(_asked(asked)).numpy()]
+    @property
+    def target(self) -> SeveralLabels:
+        own = self.model.thresholds.values.numpy().tolist()
+        return SeveralLabels(self.labels, Thresholds(by_label=own))
 
     def prepare_for(self, train: Examples) -> None:
         """Each label starts as common as it is."""
@@ -40,11 +35,6 @@ class MultiLabel(ClassifierTask):
         self.model.head.bias.assign(np.log(shares / (1 - shares)))
         if self.model.linear is not None:
             self.model.linear.bias.assign(2 * shares - 1)
-
-    def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
-        examples = batches.examples
-        least = self.thresholds(Thresholds(examples.threshold or 0)) if "support" in totals else []
-        return label_metrics.of_several(totals, self.labels, examples.unseen_labels, least)
 
     def fit_path_weights(
         self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
@@ -55,19 +45,6 @@ class MultiLabel(ClassifierTask):
         each = np.repeat(weights, targets.shape[1])
         return calibration.fit_path_weights(against, choices, each, self.model.path_weights.first)
 
-    def answers(self, logits: tf.Tensor, thresholds: Thresholds) -> Tensors:
-        """`labels` has the given ones, the likeliest first, and then empty strings."""
-        probabilities, names = tf.sigmoid(logits), tf.constant(self.labels)
-        least = self._tensor_least(_asked(thresholds))
-        chances = tf.where(probabilities >= least, probabilities, -1.0)
-        chances, order = tf.math.top_k(chances, len(self.labels))
-        return {
-            "labels": tf.where(chances < 0, "", tf.gather(names, order)),
-            "probabilities": probabilities,
-            "classes": for_each_row(names, logits),
-            "thresholds": for_each_row(least, logits),
-        }
-
     def _first_path_weights(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 2.0}
 
@@ -77,7 +54,9 @@ class MultiLabel(ClassifierTask):
     def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
         if scores is None:
             return {}
-        given = tf.sigmoid(logits) >= self._tensor_least(tf.expand_dims(batch["threshold"], 1))
+        overall = tf.expand_dims(batch["threshold"], 1)
+        least = tf.where(overall > 0, overall, self.model.thresholds.values.value)
+        given = tf.sigmoid(logits) >= least
         true = batch["targets"] > 0
         sizes = [
             reduced(tf.reduce_sum, tf.cast(x, tf.float32)) for x in (given & true, given, true)
@@ -86,11 +65,3 @@ class MultiLabel(ClassifierTask):
         sums = {"predicted": given, "support": true, "hits": given & true}
         sums["products"] = tf.expand_dims(terms, 1) * tf.expand_dims(terms, 2)
         return {name: total(values) for name, values in sums.items()}
-
-    def _tensor_least(self, threshold: Any) -> tf.Tensor:
-        """A --threshold other than 0 takes the place of every label's own."""
-        return tf.where(threshold > 0, threshold, self.model.thresholds.values.value)
-
-
-def _asked(thresholds: Thresholds) -> tf.Tensor:
-    return tf.constant(thresholds.by_label or thresholds.overall, tf.float32)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.base.formatting import Metrics
-from tfgcnn.engine.task import EACH, Tensors, Totals
-from tfgcnn.inference.thresholds import Thresholds
+from tfgcnn.engine.task import EACH, Tensors
+from tfgcnn.inference.targets import Number as NumberTarget
+from tfgcnn.tasks.classify.answers import numbers
 from tfgcnn.tasks.classify.examples import Examples
-from tfgcnn.tasks.classify.metrics import regression
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
-from tfgcnn.tasks.classify.task import ClassifierTask, Labelled
+from tfgcnn.tasks.classify.task import ClassifierTask
 
 # The first guess of a path's weight counts as this many rows, which steadies a small split.
 _PRIOR_ROWS = 5.0
@@ -27,8 +26,8 @@ class Number(ClassifierTask):
         self.model.scale = Constants("scale", np.array([0.0, 1.0, 0.0, 0.0]), "float64")
 
     @property
-    def spread(self) -> float:
-        return float(self.model.scale.values.numpy()[1])
+    def target(self) -> NumberTarget:
+        return NumberTarget([], spread=float(self.model.scale.values.numpy()[1]))
 
     def prepare_for(self, train: Examples) -> None:
         values = train.targets(train.rows)
@@ -44,12 +43,6 @@ class Number(ClassifierTask):
         scale[2:] = min(scale[2], values.min()), max(scale[3], values.max())
         self.model.scale.values.assign(scale)
 
-    def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
-        """The loss is the mean squared error, as a share of the training targets' variance."""
-        if EACH + "answer" in totals:
-            return regression.metrics(totals[EACH + "answer"], totals[EACH + "target"], self.spread)
-        return {"count": int(totals["count"]), "loss": float(totals["loss"] / totals["count"])}
-
     def fit_path_weights(
         self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
     ) -> dict[str, float]:
@@ -63,14 +56,11 @@ class Number(ClassifierTask):
         )
         return dict(zip(first, fitted.tolist(), strict=True))
 
-    def answers(self, logits: tf.Tensor, thresholds: Thresholds) -> Tensors:
-        return {"value": self._values(logits)}
-
     def _first_path_weights(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 0.5}
 
     def _targets(self, batch: Tensors) -> tf.Tensor:
-        mean, spread, _, _ = self._scale()
+        mean, spread, _, _ = tf.unstack(self.model.scale.values.value)
         return tf.cast((batch["targets"] - mean) / spread, tf.float32)
 
     def _losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
@@ -82,11 +72,5 @@ class Number(ClassifierTask):
     def _totals(self, logits: tf.Tensor, batch: Tensors, scores: Tensors | None) -> Tensors:
         if scores is None:
             return {}
-        return {EACH + "answer": self._values(logits), EACH + "target": batch["targets"][:, 0]}
-
-    def _values(self, logits: tf.Tensor) -> tf.Tensor:
-        mean, spread, least, greatest = self._scale()
-        return tf.clip_by_value(mean + spread * tf.cast(logits[:, 0], tf.float64), least, greatest)
-
-    def _scale(self) -> list[tf.Tensor]:
-        return tf.unstack(self.model.scale.values.value)
+        answers = numbers(logits, self.model.scale.values.value)
+        return {EACH + "answer": answers, EACH + "target": batch["targets"][:, 0]}

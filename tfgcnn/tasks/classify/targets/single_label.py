@@ -5,31 +5,24 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.base.formatting import Metrics
 from tfgcnn.data.labels.known import OUT_OF_SCOPE
 from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.task import EACH, Tensors, Totals
-from tfgcnn.inference.thresholds import LEAST_PROBABILITY, SCOPE_LABELS, Thresholds
-from tfgcnn.tasks.classify import calibration
+from tfgcnn.inference.targets import OneLabel
+from tfgcnn.tasks.classify import calibration, confusion
+from tfgcnn.tasks.classify.answers import confidence, scope_scores
 from tfgcnn.tasks.classify.examples import Examples
-from tfgcnn.tasks.classify.metrics import confidence, confusion, label_metrics
 from tfgcnn.tasks.classify.models.classifier import FIRST_PATH_WEIGHTS, NETWORK
 from tfgcnn.tasks.classify.models.words import gather_densely
-from tfgcnn.tasks.classify.task import (
-    ClassifierTask,
-    Labelled,
-    for_each_row,
-    total,
-)
+from tfgcnn.tasks.classify.task import ClassifierTask, total
 
 _FIRST_PAIR_WEIGHTS = {NETWORK: 0.5, "margins": 1.0}
 
 
 class SingleLabel(ClassifierTask):
-    """A row of probabilities is judged by its likeliest label, in all but the loss.
+    """An out-of-scope row teaches the network that all labels are equally likely.
 
-    An out-of-scope row teaches the network that all labels are equally likely (Hendrycks et al.
-    2019, arXiv 1812.04606), and the linear path that none is right.
+    See Hendrycks et al. 2019 (arXiv 1812.04606). The linear path learns that none is right.
     """
 
     _class_weights: np.ndarray | None = None
@@ -38,17 +31,9 @@ class SingleLabel(ClassifierTask):
         if self.config.target.class_weight == "balanced":
             self._class_weights = balancing_weights(train.target_sums())
 
-    def metrics(self, totals: Totals, batches: Labelled) -> Metrics:
-        metrics = label_metrics.from_totals(totals, self.labels, batches.examples.unseen_labels)
-        if EACH + "true" in totals:
-            true, given, *rest = (totals[EACH + name] for name in confidence.Answers._fields)
-            answers = confidence.Answers(true.astype(int), given.astype(int), *rest)
-            thresholds = self.abstention.under(batches.examples.threshold)
-            metrics.update(confidence.metrics(answers, thresholds))
-        if "correct_alone" in totals and metrics["count"]:
-            shares = (totals["correct_alone"] / metrics["count"]).tolist()
-            metrics["accuracy_alone"] = dict(zip(("network", "linear"), shares, strict=True))
-        return metrics
+    @property
+    def target(self) -> OneLabel:
+        return OneLabel(self.labels, self.abstention)
 
     def summaries(self, totals: Totals) -> Mapping[str, np.ndarray]:
         if "confusion" not in totals:
@@ -71,21 +56,6 @@ class SingleLabel(ClassifierTask):
         return calibration.fit_path_weights(
             scores, targets, row_weights, self.model.path_weights.first
         )
-
-    def answers(self, logits: tf.Tensor, thresholds: Thresholds) -> Tensors:
-        """A text that is below a threshold gets an empty `label`."""
-        probabilities, names = tf.nn.softmax(logits), tf.constant(self.labels)
-        given = tf.argmax(probabilities, axis=1)
-        least = tf.constant(thresholds.by_label or thresholds.overall, tf.float64)
-        least = tf.gather(least, given) if thresholds.by_label else least
-        unsure = _confidence(probabilities) < least
-        if thresholds.scope:
-            unsure |= _scope_scores(probabilities) < tf.constant(thresholds.scope, tf.float64)
-        return {
-            "label": tf.where(unsure, "", tf.gather(names, given)),
-            "probabilities": probabilities,
-            "classes": for_each_row(names, logits),
-        }
 
     def _first_path_weights(self) -> Mapping[str, float]:
         first = _FIRST_PAIR_WEIGHTS if self.config.pairs else FIRST_PATH_WEIGHTS
@@ -134,10 +104,9 @@ class SingleLabel(ClassifierTask):
         if scores is None:
             return totals
         chances, predicted = tf.nn.softmax(logits), tf.argmax(logits, axis=1, output_type=tf.int32)
-        answers = confidence.Answers(
-            labels, predicted, _confidence(chances), _scope_scores(chances)
-        )
-        totals |= {EACH + name: tf.cast(x, tf.float64) for name, x in answers._asdict().items()}
+        by_row = {"inside": ~outside, "right": right, "given": predicted}
+        by_row |= {"chances": confidence(chances), "scopes": scope_scores(chances)}
+        totals |= {EACH + name: tf.cast(values, tf.float64) for name, values in by_row.items()}
         if linear := {name: part for name, part in scores.items() if name != NETWORK}:
             alone = scores[NETWORK], self.model.path_weights(linear)
             totals["correct_alone"] = tf.stack([total(_is_right(part, labels)) for part in alone])
@@ -156,20 +125,6 @@ class SingleLabel(ClassifierTask):
 def balancing_weights(counts: np.ndarray) -> np.ndarray:
     """Gives each label that has rows the same total weight, and the mean row a weight of 1."""
     return (counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
-
-
-def _confidence(probabilities: tf.Tensor) -> tf.Tensor:
-    """The likeliest label's probability, float64 [batch], as `results.widened` gives it."""
-    wide = tf.cast(probabilities, tf.float64)
-    return tf.reduce_max(wide, axis=1) / tf.reduce_sum(wide, axis=1)
-
-
-def _scope_scores(probabilities: tf.Tensor) -> tf.Tensor:
-    """As `thresholds.scope_scores` gives them."""
-    labels = min(probabilities.shape[1], SCOPE_LABELS)
-    highest = tf.cast(tf.math.top_k(probabilities, labels).values, tf.float64)
-    logs = tf.math.log(tf.maximum(highest, LEAST_PROBABILITY))
-    return tf.reduce_max(logs, axis=1) - tf.reduce_sum(logs, axis=1) / labels
 
 
 def _at(values: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:

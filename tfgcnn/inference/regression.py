@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from tfgcnn.base import intervals
-from tfgcnn.base.formatting import Metrics
+from ..base import intervals
+from ..base.formatting import Metrics
 
 _LEAST_SPREAD = 1e-5  # Answers that differ by less may differ only by rounding.
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfgcnn.base import intervals
-from tfgcnn.base.formatting import Metrics
+from ..base import intervals
+from ..base.formatting import Metrics
 
 Totals = Mapping[str, np.ndarray]
 
@@ -32,7 +32,7 @@ def from_totals(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]
 def of_several(
     totals: Totals, labels: Sequence[str], unseen: Mapping[str, int], thresholds: Sequence[float]
 ) -> Metrics:
-    """For multi_label. The loss is the mean over the texts and the labels."""
+    """The loss is the mean over the texts and the labels."""
     loss = float(totals["loss"] / totals["count"] / len(labels))
     metrics: Metrics = {"count": int(totals["count"]), "loss": loss}
     if "support" not in totals:

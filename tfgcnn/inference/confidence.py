@@ -5,25 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfgcnn.base.formatting import Metrics
-from tfgcnn.data.labels.known import OUT_OF_SCOPE
-from tfgcnn.inference.thresholds import Thresholds, shortest_between
+from ..base.formatting import Metrics
+from .thresholds import Thresholds, shortest_between
 
 _BINS = 10
 
 
 class Answers(NamedTuple):
-    """Each text's `true` label, and what `likeliest_answers` gives for it."""
+    """Arrays with a value for each text.
 
-    true: np.ndarray
-    given: np.ndarray
+    Attributes:
+        inside: whether it is in scope.
+        right: whether its likeliest label is its own.
+        kept: whether the thresholds let that label be given.
+        chances, scopes: that label's probability, and the text's scope score.
+    """
+
+    inside: np.ndarray
+    right: np.ndarray
+    kept: np.ndarray
     chances: np.ndarray
     scopes: np.ndarray
 
 
 def metrics(answers: Answers, thresholds: Thresholds) -> Metrics:
-    inside, right = answers.true != OUT_OF_SCOPE, answers.given == answers.true
-    kept = ~thresholds.abstain(answers.given, answers.chances, answers.scopes)
+    inside, right, kept = answers.inside, answers.right, answers.kept
     found = _calibration(answers.chances[inside], right[inside]) if inside.any() else {}
     if found and any(thresholds):
         least = None if thresholds.by_label else thresholds.overall

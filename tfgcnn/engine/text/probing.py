@@ -1,41 +1,49 @@
-"""What the tokenizer does with each character, found by asking TensorFlow.
+"""Asking TensorFlow what the tokenizer does with each character. It takes seconds.
 
 Python's own Unicode tables differ from TensorFlow's on some hundreds of characters.
 """
 
-import functools
-from typing import NamedTuple
-
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.text.tokenizer import ALONE, MARK, SPACE
+from tfgcnn.base.formatting import utf8
+from tfgcnn.engine.text import normalise
+from tfgcnn.engine.text.tokenizer import ALONE, MARK, SPACE, tokenize
+from tfgcnn.inference.unicode import CODES, SMALL_SIGMA, Characters, UnicodeTables
 
-CODES = 0x110000
 # The other planes hold only unassigned and private characters, each of which stands alone.
 _ASKED = np.r_[0:0xD800, 0xE000:0x40000, 0xE0000:0xE1000]
-SIGMA, SMALL_SIGMA, FINAL_SIGMA = map(ord, "Σσς")
+# For roles, one code point stands for each gap after those planes.
+_ASKED_FOR_ROLES = np.r_[0:0x40001, 0xE0000:0xF0001]
 
 
-class Characters(NamedTuple):
-    """Each has a value for every code point.
-
-    Attributes:
-        lower: its lower case.
-        space, alone, mark: whether that matches the tokenizer's pattern of this name.
-        cased, ignorable: whether it decides, or is passed over in deciding, if a sigma is final.
-    """
-
-    lower: np.ndarray
-    space: np.ndarray
-    alone: np.ndarray
-    mark: np.ndarray
-    cased: np.ndarray
-    ignorable: np.ndarray
+def probed_tables() -> UnicodeTables:
+    lower, *flags = _characters()
+    upper = np.flatnonzero(lower != np.arange(CODES))
+    kinds = np.packbits(flags, axis=0, bitorder="little")[0]
+    kind_starts, roles = _run_starts(kinds), _roles(_ASKED_FOR_ROLES)
+    role_starts = _run_starts(roles)
+    columns = [*normalise.tables(), upper, lower[upper], kind_starts, kinds[kind_starts]]
+    columns += [_ASKED_FOR_ROLES[role_starts], roles[role_starts]]
+    return UnicodeTables(*(column.astype(np.int32) for column in columns))
 
 
-@functools.cache
-def characters() -> Characters:
+def _run_starts(values: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+
+
+def _roles(codes: np.ndarray) -> np.ndarray:
+    """Tries each between two letters, and after a symbol. `RoleTable` names the roles."""
+    amid, after = (
+        tokenize(tf.constant(utf8(map(trial.format, map(chr, codes))))).row_lengths().numpy()
+        for trial in ("a{}a", "!{}")
+    )
+    is_apostrophe = np.isin(codes, list(map(ord, "'’")))
+    cases = [(after == 1) & (amid == 2), after == 1, amid == 1, is_apostrophe]
+    return np.select(cases, list(map(ord, " ML'")), ord("A"))
+
+
+def _characters() -> Characters:
     def table(values: np.ndarray, others: bool | np.ndarray = False) -> np.ndarray:
         whole = np.broadcast_to(others, CODES).copy()
         whole[_ASKED] = values

@@ -1,0 +1,83 @@
+"""A trained classifier as data. Every export, and a run's own `predict`, is made from one."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .metadata import Metadata
+from .quantized import Weight, quantized
+from .unicode import UnicodeTables
+
+
+@dataclasses.dataclass(frozen=True)
+class FrozenClassifier:
+    """Its logits are the network's plus the linear path's. The fitted mix is in their weights.
+
+    `weights` has the network's under their names in a checkpoint, and those of these that apply:
+
+        embedding.table     [ids, channels]: each word's own vector, with the sums over its
+                            spelling if it is one of the `summed_ids`. An id past its end has none.
+        embedding.subwords, embedding.pieces, embedding.bigrams     [keys, channels]
+        linear.table        [ngrams, outputs], with naive Bayes folded in. For pairs it is [ngrams,
+                            views, outputs], and with `labels` and `bounds` it is [labels, 1].
+        linear.sums         [summed ids, ...]: for each word, that table's rows over its runs of
+                            characters, each times its rarity.
+        linear.bias         [outputs]
+        linear.totals       [outputs], with `bounds`: taken off for each unit of n-gram weight.
+        linear.overlap      [figures, outputs], for pairs.
+        scale.values        float64 [4], for a number: the mean, spread, least and greatest.
+
+    `lookups` always has all of these, though some may be empty:
+
+        subwords, pieces, bigrams, ngrams     int64, the key of each row of their table.
+        shares              float32 [ngrams], of the texts that held each. One of 0 is passed over.
+        labels, bounds      int32: if an n-gram has weights for only a few labels, each weight's
+                            label or -1, and where each n-gram's start.
+        word_keys           int64, the FarmHash of "", of each of `words` and of each rare word.
+        squares             float32 [summed ids], the sum of the squared rarities of a word's runs.
+
+    Attributes:
+        network: the flags of the model.
+        encoder: those of the language model whose causal blocks lie under the network, if any.
+        words: the vocabulary, from id 2. Id 0 is padding, and 1 is any other word.
+        rare_words: those outside it that are part of an n-gram or a bigram.
+    """
+
+    metadata: Metadata
+    network: Mapping[str, Any]
+    encoder: Mapping[str, Any] | None
+    words: Sequence[str]
+    rare_words: Sequence[str]
+    weights: Mapping[str, Weight]
+    lookups: Mapping[str, np.ndarray]
+    unicode: UnicodeTables
+    is_quantized: bool = False
+
+    @property
+    def outputs(self) -> int:
+        return max(len(self.metadata.labels), 1)
+
+    @property
+    def summed_ids(self) -> int:
+        """The words with a lower id are not spelled out, since their sums are in the tables."""
+        return len(self.lookups["squares"])
+
+    @property
+    def has_linear_path(self) -> bool:
+        return "linear.table" in self.weights
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(weight.nbytes for weight in self.weights.values())
+
+    def floats(self, name: str) -> np.ndarray:
+        """A weight of one axis, which is never quantized."""
+        weight = self.weights[name]
+        assert isinstance(weight, np.ndarray)
+        return weight
+
+    def quantized(self) -> "FrozenClassifier":
+        weights = {name: quantized(weight) for name, weight in self.weights.items()}
+        return dataclasses.replace(self, weights=weights, is_quantized=True)

@@ -1,1 +1,0 @@
-"""A classifier's metrics, from the totals of an evaluation."""
