@@ -47,9 +47,10 @@ def write_job(train_csv: Path, path: Path) -> None:
     for split, prefix in (("train", ""), ("valid", "valid_")):
         examples = prepared.batches[split].examples
         batch = examples.batch(examples.rows, slice(None))
-        longest = max(np.count_nonzero(batch["ids"], axis=1).max(), *peer.FILTER_SIZES)
-        arrays[f"{prefix}ids"] = batch["ids"][:, :longest]
-        arrays[f"{prefix}labels"] = batch["label"]
+        ids = batch["ids"].numpy()
+        longest = max(np.count_nonzero(ids, axis=1).max(), *peer.FILTER_SIZES)
+        arrays[f"{prefix}ids"] = ids[:, :longest]
+        arrays[f"{prefix}labels"] = batch["label"].numpy()
     np.savez(path, **arrays)
 
 

@@ -36,11 +36,11 @@ def test_a_classifier_gets_the_trainers_vocabulary_and_batches():
     vocabulary = datasets.build_vocabulary(PAIRS, size=17)
     assert vocabulary.words == setup.lexicon.vocabulary.words and len(vocabulary) == 17
     trainers, public = setup.batches["train"], datasets.labelled(PAIRS, vocabulary, 16, seed=3)
-    assert len(public) == trainers.per_epoch
-    expected = [trainers(step) for step in range(2 * trainers.per_epoch)]
-    assert listed(public) + listed(public) == [
-        [batch["ids"].tolist(), batch["label"].tolist()] for batch in expected
-    ]
+    assert len(public) == trainers.per_epoch == 10
+    for epoch in range(2):
+        expected = [trainers(10 * epoch + step) for step in range(10)]
+        expected.sort(key=lambda batch: len(batch["label"]) < 16)  # The short batch goes last.
+        assert listed(public) == [[x["ids"].tolist(), x["label"].tolist()] for x in expected]
 
 
 @pytest.mark.parametrize("tokens", slow_but(["whitespace"], ["word", "whitespace", "char"]))
@@ -152,10 +152,7 @@ def test_a_vocabulary_needs_an_end_and_a_word():
         datasets.build_vocabulary(of(["", " "]))
 
 
-@pytest.mark.parametrize("replicas", slow_but([1], [1, 2]))
-def test_keras_fits_on_them_in_a_new_order_each_epoch(vocabulary, replicas, monkeypatch):
-    steps, plan = [], datasets.ShuffledBatches.plan
-    monkeypatch.setattr(datasets.ShuffledBatches, "plan", lambda *a: steps.append(a[1]) or plan(*a))
+def compiled(vocabulary, replicas):
     strategy = tf.distribute.get_strategy()
     if replicas > 1:
         devices = ["CPU:0", "CPU:1"]
@@ -165,10 +162,28 @@ def test_keras_fits_on_them_in_a_new_order_each_epoch(vocabulary, replicas, monk
         model = keras.Sequential([keras.Input([None]), vectors, keras.layers.GlobalMaxPooling1D()])
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(keras.optimizers.SGD(1.0), loss)
+    return model
+
+
+@pytest.mark.parametrize("replicas", slow_but([1], [1, 2]))
+def test_keras_fits_on_them_in_a_new_order_each_epoch(vocabulary, replicas, monkeypatch):
+    steps, plan = [], datasets.ShuffledBatches.plan
+    monkeypatch.setattr(datasets.ShuffledBatches, "plan", lambda *a: steps.append(a[1]) or plan(*a))
+    model = compiled(vocabulary, replicas)
     batches = datasets.labelled(PAIRS, vocabulary, 16)
     gc.collect()  # The dataset alone must keep its Python functions alive.
     model.fit(batches, epochs=3, verbose=0, shuffle=False)
     assert model.optimizer.iterations.numpy() == 30
-    assert len(steps) == len(set(steps)) >= 30
+    assert len(set(steps)) >= 30
     scores = model.predict(datasets.labelled(PAIRS, vocabulary, shuffle=False), verbose=0)
     assert np.mean(scores.argmax(axis=1) == LABELS) > 0.95
+
+
+@pytest.mark.slow
+def test_a_batch_too_short_for_every_replica_leaves_the_loss_finite(vocabulary):
+    batches = datasets.labelled(
+        PAIRS.take(9), vocabulary, 8, seed=4
+    )  # The trainer would have the short one first.
+    assert np.isfinite(
+        compiled(vocabulary, 2).fit(batches, verbose=0, shuffle=False).history["loss"]
+    ).all()

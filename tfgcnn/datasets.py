@@ -255,10 +255,16 @@ def _epochs(batches: Batches, shape: list[int | None]) -> tf.data.Dataset:
     """The plans of one epoch's batches. Each pass over it is the next epoch."""
     epochs = itertools.count()
 
+    def next_epoch() -> np.ndarray:
+        first = next(epochs) * batches.per_epoch
+        # The short batch goes last: on several replicas, Keras fails or logs NaN if it is first.
+        steps = sorted(range(first, first + batches.per_epoch), key=batches.size, reverse=True)
+        return np.array(steps, np.int64)
+
     @_as_written
     def steps(_: tf.Tensor) -> tf.data.Dataset:
-        first = tf.numpy_function(lambda: np.int64(next(epochs) * batches.per_epoch), [], tf.int64)
-        return tf.data.Dataset.range(first, first + batches.per_epoch)
+        found = tf.numpy_function(next_epoch, [], tf.int64)
+        return tf.data.Dataset.from_tensor_slices(tf.ensure_shape(found, [None]))
 
     @_as_written
     def plan(step: tf.Tensor) -> tf.Tensor:

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tests.helpers import ODD_TEXTS, make_rows, scanned, untrained
 from tfgcnn import UserError
+from tfgcnn.engine.text import chunks
 from tfgcnn.engine.text import store as stores
 from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.engine.text.vocabulary import commonest_words
@@ -29,6 +30,10 @@ def test_the_store_holds_every_row_across_chunks_and_counts_the_cut_ones(monkeyp
     assert store.labels.tolist() == [0, 1] * 10
     assert store.cut == 8
     assert store.word_counts(np.arange(5)).tolist() == [1, 2, 3, 3, 3] + [0] * 15
+    monkeypatch.setattr(chunks, "_CHUNKS_BEFORE_TRACING", 2)
+    traced = stores.temporary_store(scanned(rows), TextConfig(max_length=3))
+    assert spelled(traced) == spelled(store)
+    assert traced.word_counts(np.arange(20)).tolist() == [1, 2, 3, 3, 3] * 4
 
 
 def test_content_is_tokenized_once_and_a_damaged_store_is_rebuilt(cache, monkeypatch):

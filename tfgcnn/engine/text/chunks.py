@@ -50,8 +50,11 @@ def _tensors(chunk: Any, signature: Any) -> Any:
     return tf.constant(chunk, signature.dtype)
 
 
-def in_chunks(batches: tf.data.Dataset) -> tf.data.Dataset:
-    """Regroups tuples of string [batch] and other columns into chunks with few enough bytes."""
+def in_chunks(dataset: tf.data.Dataset, columns: Callable[..., Any]) -> tf.data.Dataset:
+    """Regroups a dataset, batched or not, into chunks with few enough rows and bytes.
+
+    `columns` maps an element, or a batch of them, to a tuple of string [batch] and other columns.
+    """
 
     @tf.autograph.experimental.do_not_convert
     def by_size(texts: tf.Tensor, *others: tf.Tensor) -> tf.data.Dataset:
@@ -59,4 +62,8 @@ def in_chunks(batches: tf.data.Dataset) -> tf.data.Dataset:
         sizes = tf.unique_with_counts(ends // _CHUNK_BYTES, tf.int64).count
         return tf.data.Dataset.from_tensors((texts, *others)).rebatch(sizes)
 
+    specs = tf.nest.flatten(dataset.element_spec)
+    if all(isinstance(spec, tf.TensorSpec) and spec.shape.rank == 0 for spec in specs):
+        dataset = dataset.batch(_CHUNK_ROWS)  # Mapping single rows would cost more than tokenizing.
+    batches = dataset.map(tf.autograph.experimental.do_not_convert(columns))
     return batches.rebatch(_CHUNK_ROWS).flat_map(by_size)

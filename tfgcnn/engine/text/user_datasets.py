@@ -13,11 +13,10 @@ def text_chunks(texts: tf.data.Dataset) -> tf.data.Dataset:
     """Gives chunks of string [batch]. Of (text, label) pairs it takes the texts."""
     _check_texts(texts, "texts")
 
-    @tf.autograph.experimental.do_not_convert
     def flat(*element: Any) -> tuple[tf.Tensor]:
         return (tf.reshape(_text_and_label(*element)[0], [-1]),)
 
-    return in_chunks(texts.map(flat))
+    return in_chunks(texts, flat)
 
 
 def labelled_chunks(pairs: tf.data.Dataset) -> tf.data.Dataset:
@@ -41,12 +40,11 @@ def labelled_chunks(pairs: tf.data.Dataset) -> tf.data.Dataset:
             "Give each text one label, of a fixed shape.",
         )
 
-    @tf.autograph.experimental.do_not_convert
     def flat(*element: Any) -> tuple[tf.Tensor, tf.Tensor]:
         texts, labels = _text_and_label(*element)
         return tf.reshape(texts, [-1]), tf.reshape(labels, [tf.size(texts), *one_label])
 
-    return in_chunks(pairs.map(flat))
+    return in_chunks(pairs, flat)
 
 
 def _check_texts(dataset: Any, name: str) -> tuple[tf.TensorSpec, Any]:
