@@ -199,7 +199,7 @@ def _check_labels(splits: Mapping[str, ScannedData], kept: Sequence[str]) -> Non
                 f"data has {listed(labels)}.",
                 "Use the same names in both.",
             )
-    if train.target_type == "multi_label":
+    if train.several:
         if not any(train.label_counts.values()):
             raise UserError(
                 f"{train.name} has no row with a label.", f"Check {arg('label_column')}."

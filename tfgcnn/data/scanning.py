@@ -22,6 +22,7 @@ from tfgcnn.data.labels.names import (
 from tfgcnn.data.labels.spellings import refuse_doubtful_nulls, refuse_doubtful_spellings
 from tfgcnn.data.labels.targets import Label
 from tfgcnn.data.sources import NULL_LABEL, DetectedFormat, Row, Source
+from tfgcnn.inference.targets import SeveralLabels
 
 _ROWS_NAMED = 10
 
@@ -75,6 +76,11 @@ class ScannedData:
     def key_with(self, *others: Iterable[str]) -> LabelKey:
         """For matching its labels with others, such as a model's."""
         return exact_key if self.detected.exact_labels else key_among(*others)
+
+    @property
+    def several(self) -> bool:
+        """Whether a row may have any number of labels."""
+        return self.target_type == SeveralLabels.name
 
     def rows(self) -> Iterator[Row]:
         """Reads the usable rows again, tidied, and raises if they are no longer the same."""

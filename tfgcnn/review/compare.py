@@ -13,6 +13,7 @@ from tfgcnn.base.formatting import Metrics
 from tfgcnn.data.labels.names import LabelKey, label_key
 from tfgcnn.data.sources import Row
 from tfgcnn.data.writing.tables import Column
+from tfgcnn.inference.targets import target_class
 from tfgcnn.review.labels import labels_of
 from tfgcnn.review.tables import answer_column
 
@@ -38,7 +39,7 @@ class Comparison:
     """Takes rows one by one. `changes` has those that the models answer differently."""
 
     def __init__(self, target_type: str, key: LabelKey = label_key) -> None:
-        self._target_type, self._key = target_type, key
+        self._target, self._key = target_class(target_type), key
         self.changes: list[Change] = []
         # For each row and model: its error, and its size as an F1 counts that.
         self._terms: list[list[tuple[float, float]]] = []
@@ -50,7 +51,7 @@ class Comparison:
         if isinstance(row.label, float):
             terms, differ = [(abs(x - row.label), 1.0) for x in answers], answers[0] != answers[1]
         else:
-            several = self._target_type == "multi_label"
+            several = self._target.several
             true = self._keys(labels_of(row, several))
             given = [self._keys(answer if several else [answer]) for answer in answers]
             terms, differ = (
@@ -67,11 +68,11 @@ class Comparison:
     def result(self) -> Metrics:
         errors, sizes = np.array(self._terms, float).T
         kinds = collections.Counter(change.change for change in self.changes)
-        if self._target_type == "number":
+        if not self._target.has_labels:
             metric, values = "rmse", np.sqrt(np.square(errors).mean(axis=1))
             influences = np.square(errors) / np.maximum(2 * values, 1e-300)[:, None]
         else:
-            metric = "micro_f1" if self._target_type == "multi_label" else "accuracy"
+            metric = "micro_f1" if self._target.several else "accuracy"
             totals = np.maximum(sizes.sum(axis=1), 1)
             values = (sizes - errors).sum(axis=1) / totals
             influences = ((1 - values[:, None]) * sizes - errors) * (

@@ -52,7 +52,7 @@ def usable_rows(config: Config) -> Iterator[dict[str, Any]]:
         )
         for row in data.rows():
             pair = {} if row.pair is None else {PAIR_NAME: row.pair}
-            several = config.target_type == "multi_label" and isinstance(row.label, dict)
+            several = data.several and isinstance(row.label, dict)
             label: Any = row.label
             extra = {"weight": row.weight, "group": row.group}
             extra = {name: value for name, value in extra.items() if value is not None}

@@ -24,6 +24,7 @@ from tfgcnn.data.writing.tables import (
     joined_labels,
     open_table,
 )
+from tfgcnn.inference.targets import target_class
 
 
 class Output(NamedTuple):
@@ -88,9 +89,10 @@ def as_json(row: Any, several_files: bool) -> dict[str, Any]:
 def answer_column(
     name: str, value: Callable[[Any], Any], target_type: str, separator: str
 ) -> Column:
-    if target_type == "multi_label":
+    target = target_class(target_type)
+    if target.several:
         return Column(name, value, list, functools.partial(joined_labels, separator))
-    if target_type == "number":
+    if not target.has_labels:
         return Column(name, value, float, "{:.12g}".format)
     return Column(name, value)
 

@@ -20,17 +20,17 @@ from tfgcnn.base.log import counted, logger, progress
 from tfgcnn.settings.teacher_flags import FEW_ROWS
 from tfgcnn.teacher import stopping
 from tfgcnn.teacher.job import Job, Labelled
-from tfgcnn.teacher.targets import Linear, Target
+from tfgcnn.teacher.targets import Linear, MultiLabel, Number, SingleLabel, Target
 
 _BATCH, _BATCH_OF_FEW, _POOL_BATCHES = 32, 16, 20
 _EPOCHS, _FEWEST_STEPS = 3, 60
 _WORK_PER_SAVE = 30  # After a save, training goes on for this many times as long as it took.
 _RATE, _RATE_CHANNELS = 1e-4, 384  # A wider model gets a lower rate.
 _HEAD_RATE, _WARM_UP = 1e-3, 0.1
-_LOSSES = {
-    "label": lambda scores, wanted: functional.cross_entropy(scores, wanted, reduction="none"),
-    "multi_label": lambda scores, wanted: (functional.softplus(scores) - wanted * scores).sum(1),
-    "number": lambda scores, wanted: (scores - wanted).square().sum(1),
+_LOSSES: dict[type[Target], Callable[..., Any]] = {
+    SingleLabel: lambda scores, wanted: functional.cross_entropy(scores, wanted, reduction="none"),
+    MultiLabel: lambda scores, wanted: (functional.softplus(scores) - wanted * scores).sum(1),
+    Number: lambda scores, wanted: (scores - wanted).square().sum(1),
 }
 
 
@@ -71,9 +71,7 @@ def fine_tune(
         tokens = encoder.preprocess([rows.texts[row] for row in batch], prompt=prompt)
         with autocast():
             vectors = encoder(batch_to_device(tokens, device))["sentence_embedding"]
-        losses = _LOSSES[job.target_type](
-            head(functional.normalize(vectors.float())), wanted[batch]
-        )
+        losses = _LOSSES[type(target)](head(functional.normalize(vectors.float())), wanted[batch])
         (row_weights[batch] @ losses / size).backward()
         torch.nn.utils.clip_grad_norm_(moving.values(), 1.0)
         optimizer.step()

@@ -49,7 +49,7 @@ def labelled(data: ScannedData, places: np.ndarray, labels: Sequence[str]) -> La
     ids = {key(label): number for number, label in enumerate(labels)}
     ids = {name: ids.get(key(name), -1) for name in data.label_counts}
     rows = list(data.rows_at(places.tolist()))
-    if data.target_type == "multi_label":
+    if data.several:
         targets = np.zeros((len(rows), len(labels)), bool)
         for marks, row in zip(targets, rows, strict=True):
             assert isinstance(row.label, dict)

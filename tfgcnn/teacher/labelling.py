@@ -23,7 +23,6 @@ from tfgcnn.teacher.zero_shot import zero_shot_scores
 _BLOCK_TEXTS, _BLOCK_SCORES = 50_000, 10_000_000
 _MOST_PROBED = 30_000  # Labelled rows.
 _POOL_BEFORE_TUNING = 10_000  # Texts to cross-validate with, whose vectors are of no later use.
-_KEPT_LABELS = {"label": 8, "multi_label": 32, "number": 1}  # For each text.
 
 
 class _Teacher(NamedTuple):
@@ -168,9 +167,9 @@ def _with_descriptions(job: Job, rows: Labelled) -> Labelled:
 
 def _label_pool(job: Job, teacher: _Teacher, target: Target, blocks: list[np.ndarray]) -> None:
     assert teacher.scores
-    shape = len(job.starts), min(_KEPT_LABELS[job.target_type], target.outputs)
+    shape = len(job.starts), min(target.kept_labels, target.outputs)
     labels = np.zeros(shape, np.int16)
-    amounts = np.zeros(shape, np.float64 if job.target_type == "number" else np.float32)
+    amounts: np.ndarray = np.zeros(shape, target.dtype)
 
     def chunks() -> Iterator[int]:
         assert teacher.scores

@@ -13,6 +13,7 @@ from tfgcnn.data.labels.targets import Label
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.data.sources import Row, Source
 from tfgcnn.data.writing.formulas import escaped, is_at_risk
+from tfgcnn.inference.targets import target_class
 from tfgcnn.teacher.job import TeacherFolder
 
 _LEAST = 1e-3  # A smaller probability teaches nothing.
@@ -57,12 +58,14 @@ def write_table(folder: TeacherFolder, labels: Sequence[str], kind: str, teacher
     with files.whole_file(folder.table) as file:
         # The byte order mark makes Excel read the file as UTF-8.
         table = csv.writer(codecs.getwriter("utf-8-sig")(file, "replace"))
-        middle = {"label": ["label", "probability"], "multi_label": ["labels"]}.get(kind, ["value"])
+        target = target_class(kind)
+        is_one_label = target.has_labels and not target.several
+        middle = [target.answer, "probability"] if is_one_label else [target.answer]
         table.writerow(["text", *(f"predicted_{name}" for name in middle), "model_labelled_by"])
         for text, label in progress(_labelled(folder, labels, kind), "Saving", "label"):
             if not isinstance(label, dict):
                 cells = [f"{label:.12g}"]
-            elif kind == "label":
+            elif is_one_label:
                 cells = next([escaped(name, is_at_risk), f"{x:.4f}"] for name, x in label.items())
             else:
                 cells = [

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.data.splits.stratified import by_rarest, by_size
+from tfgcnn.inference import targets as kinds
 from tfgcnn.teacher.job import Labelled
 
 _C = 20  # For features of length 1.
@@ -31,6 +32,9 @@ class Linear(NamedTuple):
 
 
 class Target(abc.ABC):
+    kept_labels = 1  # How many of a text's likeliest labels are stored.
+    dtype: type = np.float32  # Of their amounts.
+
     def __init__(self, outputs: int, train: Labelled) -> None:
         self.outputs = outputs
 
@@ -61,6 +65,7 @@ class Target(abc.ABC):
 
 
 class SingleLabel(Target):
+    kept_labels = 8
     _SHARPNESS = 2  # So that a sure text counts for more with its neighbours than an unsure one.
 
     def dense(self, targets: np.ndarray) -> np.ndarray:
@@ -92,6 +97,8 @@ class SingleLabel(Target):
 
 
 class MultiLabel(Target):
+    kept_labels = 32
+
     def dense(self, targets: np.ndarray) -> np.ndarray:
         return targets.astype(np.float32)
 
@@ -121,6 +128,8 @@ class MultiLabel(Target):
 
 
 class Number(Target):
+    dtype = np.float64
+
     def __init__(self, outputs: int, train: Labelled) -> None:
         super().__init__(outputs, train)
         self._mean, self._spread = train.targets.mean(), train.targets.std() or 1.0
@@ -156,9 +165,9 @@ class Number(Target):
 
 
 TARGETS: dict[str, type[Target]] = {
-    "label": SingleLabel,
-    "multi_label": MultiLabel,
-    "number": Number,
+    kinds.OneLabel.name: SingleLabel,
+    kinds.SeveralLabels.name: MultiLabel,
+    kinds.Number.name: Number,
 }
 
 

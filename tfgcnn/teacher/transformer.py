@@ -17,6 +17,7 @@ from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels.names import key_among
+from tfgcnn.inference.targets import target_class
 from tfgcnn.teacher.fine_tuning import fine_tune
 from tfgcnn.teacher.job import Job, Labelled, ModelJob
 from tfgcnn.teacher.targets import Linear, Target
@@ -110,7 +111,7 @@ def as_classifier(job: Job) -> Classifier | None:
     theirs = {key(str(name)): int(number) for number, name in names.items()}
     several = config.get("problem_type") == "multi_label_classification"
     ours = list(map(key, job.labels))
-    if ours and set(ours) == theirs.keys() and several == (job.target_type == "multi_label"):
+    if ours and set(ours) == theirs.keys() and several == target_class(job.target_type).several:
         return Classifier(job, [theirs[label] for label in ours])
     logger.warning(
         f"{job.name} is a classifier for other labels or another --target "

@@ -71,7 +71,7 @@ class Columns:
                     f"Name two columns with {arg(one + '_column')} and {arg(other + '_column')}.",
                 )
         self.flags = {role: self._flag(self._chosen[role]) for role in roles}
-        marked = marked_columns(table, label) if options.target_type == "multi_label" else []
+        marked = marked_columns(table, label) if options.several else []
         lone = marked and table.named and folded(table.header[label[0]]) not in self._names["label"]
         self.labels = self._label_names(label) if len(label) > 1 or self._object or lone else []
         self._whole = [] if self.labels else label
@@ -79,7 +79,7 @@ class Columns:
             self.flags["label"] = self._object
             self._whole = find_columns(table.header, table.name, self._object) or []
         self.left_out = []
-        if self.labels and options.target_type == "multi_label" and "label" not in options.typed:
+        if self.labels and options.several and "label" not in options.typed:
             self.left_out = [table.header[n] for n in marked_columns(table, self._free())]
 
     def header(self, first: "Columns") -> list[str]:
@@ -183,7 +183,7 @@ class Columns:
     def _by_target_type(self, role: str) -> list[int] | None:
         """The columns whose values are what the target needs, whatever else is named as a label."""
         target_type, free = self._options.target_type, self._free()
-        if role != "label" or target_type not in ("multi_label", "soft", "number"):
+        if role != "label" or target_type in ("label", "sequence", "none"):
             return None
         table, names = self._table, self._names[role]
         if target_type == "number":

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tfgcnn.data.formats.table import ReadOptions
 from tfgcnn.data.labels.names import label_key
+from tfgcnn.inference.targets import SeveralLabels
 
 # A role's own name is first, and beats the others.
 NAMES = {
@@ -20,7 +21,7 @@ NAMES = {
 }
 _OTHER_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
     "number": {"label": ("label", "score", "value", "rating", "stars", "target")},
-    "multi_label": {
+    SeveralLabels.name: {
         "label": (*NAMES["label"], "tags", "categories", "classes", "topics", "genres", "emotions")
     },
     "sequence": {

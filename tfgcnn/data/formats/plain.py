@@ -85,7 +85,7 @@ def _marked(text: TextInput, prefix: str, options: ReadOptions) -> Table | None:
     marked = [
         mark for mark in found if mark and not re.search(r'[,;|"].', between.sub("", mark[1]))
     ]
-    if options.target_type == "multi_label":
+    if options.several:
         is_table = suffix_of(text.name) in (".csv", ".tsv") and not (found and found[0])
         starts = sum(not mark.start() for mark in marked)
         if is_table or (len(marked) * 2 <= len(found) and starts * 20 <= len(found)):

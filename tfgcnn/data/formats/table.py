@@ -14,6 +14,7 @@ import numpy as np
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.input import limits
+from tfgcnn.inference.targets import SeveralLabels
 
 Cells = tuple[int, list[str]]  # A row's number, from 1, and its cells.
 Item = TypeVar("Item")
@@ -28,9 +29,9 @@ class ReadOptions:
             `group`.
         remembered: the same for the columns that a run trained on. They are tried next.
         roles: the columns that are needed.
-        target_type: what a row's label cells hold: "label", "multi_label", "soft", "number", or
-            "sequence" for a text to write. With "none" there are no labels, and a file is a table
-            only when its name or a typed column says so.
+        target_type: what a row's label cells hold: a classifier's --target, or "sequence" for a
+            text to write. With "none" there are no labels, and a file is a table only when its
+            name or a typed column says so.
         separator: what joins a cell's labels, if that was given.
         delimiter, quote, label_prefix, rows_key: those flags, if they were given. A run's own are
             among the `remembered`, and apply only to a file that they fit.
@@ -49,6 +50,11 @@ class ReadOptions:
     label_prefix: str | None = None
     rows_key: str | None = None
     exact_labels: bool | None = None
+
+    @property
+    def several(self) -> bool:
+        """Whether a row may have any number of labels."""
+        return self.target_type == SeveralLabels.name
 
     @property
     def extra_roles(self) -> tuple[str, ...]:
@@ -161,7 +167,7 @@ def check_width(place: str, columns: int) -> None:
 
 def is_by_label(options: ReadOptions) -> bool:
     """Whether each label may have a column of its own."""
-    return options.target_type in ("multi_label", "soft") and "label" in options.roles
+    return (options.several or options.target_type == "soft") and "label" in options.roles
 
 
 class Nested(str):

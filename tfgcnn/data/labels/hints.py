@@ -74,7 +74,7 @@ def _missing(data: ScannedData) -> str | None:
 
 
 def _still_joined(data: ScannedData) -> str | None:
-    labels = list(data.label_counts) if data.target_type == "multi_label" else []
+    labels = list(data.label_counts) if data.several else []
     known = set(labels)
     for separator in f"{LABEL_SEPARATORS} #/+&":
         for label in labels:

@@ -57,7 +57,7 @@ class Targets:
 
 def targets_of(options: ReadOptions, rows: Callable[[], Iterator[TableRow]]) -> Targets:
     """May read all the `rows` once, since a habit can show late in a file."""
-    if options.target_type == "multi_label":
+    if options.several:
         return _several_labels(options, rows())
     if options.target_type == "number":
         return _numbers(options, rows())

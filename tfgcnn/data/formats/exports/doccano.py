@@ -19,7 +19,7 @@ def read(table: Table, options: ReadOptions) -> Table | None:
     names = set(table.header)
     if "label" not in options.roles or "id" not in names:
         return None
-    if "label" in names and names & {"Comments", "data"} and options.target_type == "multi_label":
+    if "label" in names and names & {"Comments", "data"} and options.several:
         is_joined = table.format == "csv" and not options.separator
         return rewritten(table, table.header, functools.partial(_labels, is_joined), _NOTE)
     if names >= {"text", "annotations"} and "label" not in names and "label" not in options.typed:

@@ -41,7 +41,7 @@ def read(table: Table, options: ReadOptions) -> Table | None:
     if "label" not in names:
         return None  # Only the answers could be labels, and all are the same.
     table = dataclasses.replace(table, given={"label": "label"}, notes=(*table.notes, note))
-    merge = functools.partial(_accepted, shown if options.target_type == "multi_label" else None)
+    merge = functools.partial(_accepted, shown if options.several else None)
     return merged_by_task(table, _input, ["label", "answer"], merge)
 
 
