@@ -21,9 +21,11 @@ BELOW = {
     "api": {"export", "cluster", "server", "review", "teacher"},
     "export": {"classify", "translate"},
     "translate": {"lm", "rows"},
-    "classify": {"rows"},
+    "classify": {"rows", "models"},
     "rows": {"engine"},
-    "lm": {"engine"},
+    "lm": {"models"},
+    "models": {"engine"},
+    "layers": {"engine"},
     "cluster": {"engine"},
     "server": {"runs"},
     "review": {"data"},
@@ -37,8 +39,9 @@ BELOW = {
     "base": set(),
     "tasks": set(),
 }
-WITH_TENSORFLOW = {"engine", "rows", "classify", "lm", "translate", "export", "cluster", "datasets"}
-LOADERS = {"tfgcnn.base.tf_setup", "tfgcnn.data.formats.tfds"}
+WITH_TENSORFLOW = {"engine", "rows", "classify", "lm", "translate", "export", "cluster"}
+WITH_TENSORFLOW |= {"datasets", "layers", "models"}
+LOADERS = {"tfgcnn.base.tf_setup", "tfgcnn.data.formats.tfds", "tfgcnn.settings.own_network"}
 LIBRARIES = {
     "tensorflow": WITH_TENSORFLOW,
     "keras": WITH_TENSORFLOW,

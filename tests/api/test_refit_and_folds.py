@@ -135,11 +135,6 @@ def test_a_typed_monitor_decides_the_length_of_the_second_fit():
     effort = run.metrics["train"]
     assert effort["steps"] == 36 > effort["best_step"]
     assert effort["refit_steps"] == effort["best_step"] // 9 * 13
-    events = (
-        b"".join(map(Path.read_bytes, Path(x).glob("events*")))
-        for x in ("run/tensorboard", "run/tensorboard/refit")
-    )
-    assert [b"run/refit" in one for one in events] == [False, True]  # The ids in HParams.
 
 
 GO_ON = {**MEMORISE, "refit": True}

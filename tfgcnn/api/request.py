@@ -24,6 +24,7 @@ from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import FLAGS, Config, parse_flag, resolve
 from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES
+from tfgcnn.settings.own_network import short_name
 from tfgcnn.teacher.job import TeacherFolder
 
 _TRAINING_DATA = {"train_data", "label_names", *(first for first, _ in TWO_FILES)}
@@ -104,7 +105,7 @@ class Request:
     def new_or_named_folder(self) -> contextlib.AbstractContextManager[RunFolder]:
         if self.folder:
             return self.folder.removed_if_unused()
-        return dated_folder(resolve(self.typed, checked=False).model.model)
+        return dated_folder(short_name(resolve(self.typed, checked=False).model.model))
 
     @contextlib.contextmanager
     def claim(self, folder: RunFolder) -> Iterator[None]:

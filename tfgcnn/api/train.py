@@ -13,6 +13,8 @@ from tfgcnn.base.errors import UserError, arg, called_from
 from tfgcnn.cluster.launch import launch
 from tfgcnn.engine.group import ALONE
 from tfgcnn.runs.folder import RunFolder, resumable_on_interrupt
+from tfgcnn.settings.config import Config
+from tfgcnn.settings.own_network import import_class, is_importable, is_own
 
 
 @called_from("python")
@@ -33,6 +35,7 @@ def train(
         run_dir: a new or empty folder. Default: a new dated folder under `runs/`.
         resume: go on with the run in `run_dir`, or with the newest unfinished one.
         **flags: any flag of the `train` command, by its name. None means "not given".
+            `model` also takes a class of Keras layers; see docs/keras.md.
 
     Raises:
         UserError: for a mistake in the arguments or the data, or a loss that is not finite.
@@ -52,6 +55,8 @@ def fulfil(request: Request) -> Run:
 def _on_this_machine(request: Request, folder: RunFolder) -> Run:
     with request.claim(folder):
         plan = request.plan()
+        if is_own(plan.config.model.model) and not folder.finished:
+            _check_own_network(plan.config)
         if (workers := plan.config.devices.workers or 1) == 1:
             return after_training(folder, finish(folder, plan, ALONE))
         if sys.platform == "win32":
@@ -65,6 +70,17 @@ def _on_this_machine(request: Request, folder: RunFolder) -> Run:
     # The chief takes the folder's lock, so that it is held for as long as it may write.
     launch(workers, folder.path, {**request.typed, "resume": request.resume})
     return load(folder.path, device="cpu")
+
+
+def _check_own_network(config: Config) -> None:
+    """Before the data is read, and a teacher has done its long work."""
+    model = config.model.model
+    if (config.devices.workers or 1) > 1 and not is_importable(model):
+        raise UserError(
+            f"{arg('workers')} cannot import {arg('model')}={model}.",
+            "Define the class at the top level of a module of its own.",
+        )
+    import_class(model)
 
 
 def _as_worker(request: Request) -> Run:

@@ -9,6 +9,7 @@ from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.schedule import Schedule
 from tfgcnn.engine.training.step import TrainStep
+from tfgcnn.engine.training.summaries import Summaries
 from tfgcnn.engine.training.trainer import Trainer
 from tfgcnn.runs.checkpoints import Checkpoints
 from tfgcnn.runs.folder import RunFolder
@@ -46,7 +47,7 @@ class Fit:
                 f"Training already ended at step {trainer.state.step:,}. "
                 f"To train for longer, raise --{limit}."
             )
-        trainer.fit(self._folder.tensorboard, self._folder.name, config.flat())
+        trainer.fit(lambda: self._first_summaries(config))
         if trainer.stopped_early:
             stale = counted(trainer.state.stale_validations, "validation")
             logger.info(
@@ -77,8 +78,7 @@ class Fit:
         if not second.trainer.done:
             how = f"{steps:,} steps from the start" if anew else f"{counted(steps, 'step')} more"
             logger.info(f"Training {how}, with the validation rows too. --norefit skips this.")
-        tensorboard, name = self._folder.tensorboard / "refit", f"{self._folder.name}/refit"
-        second.trainer.fit(tensorboard, name, config.flat())
+        second.trainer.fit(lambda: Summaries(self._folder.tensorboard, self.trainer.state.step))
         return second
 
     def uses_last_weights(self, config: TrainConfig) -> bool:
@@ -99,6 +99,13 @@ class Fit:
             "seconds": state.seconds,
             "examples_per_second": speed,
         }
+
+    def _first_summaries(self, config: Config) -> Summaries:
+        summaries = Summaries(self._folder.tensorboard)
+        summaries.hyperparameters(self._folder.name, config.flat())
+        if not self.trainer.state.step:
+            summaries.model(self.setup.task.model)
+        return summaries
 
     def _step_in_use(self, config: TrainConfig) -> int:
         best = None if self.uses_last_weights(config) else self._checkpoints.best()

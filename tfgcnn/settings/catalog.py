@@ -52,14 +52,14 @@ class Task(NamedTuple):
 
 
 _CLASSIFIERS = {
-    "text_cnn": Model("tfgcnn.tasks.classify.models.text_cnn:TextCNN", stacks=False),
-    "gate_cnn": Model("tfgcnn.tasks.classify.models.gate_cnn:GatedCNN"),
-    "gate_cnn_nopadding": Model("tfgcnn.tasks.classify.models.gate_cnn:UnpaddedGatedCNN"),
-    "lstm": Model("tfgcnn.tasks.classify.models.lstm:BiLSTM", convolutional=False),
+    "text_cnn": Model("tfgcnn.models:TextCNN", stacks=False),
+    "gate_cnn": Model("tfgcnn.models:GatedCNN"),
+    "gate_cnn_nopadding": Model("tfgcnn.models:GatedCNNNoPadding"),
+    "lstm": Model("tfgcnn.models:BiLSTM", convolutional=False),
 }
 _LANGUAGE_MODELS = {
-    "gate_cnn": Model("tfgcnn.engine.layers.causal:CausalStack"),
-    "lstm": Model("tfgcnn.tasks.lm.lstm:RecurrentStack", convolutional=False),
+    "gate_cnn": Model("tfgcnn.models:GatedCNNLanguageModel"),
+    "lstm": Model("tfgcnn.models:LSTMLanguageModel", convolutional=False),
 }
 # A translator's decoder is the language model of the same name.
 _ENCODERS = {

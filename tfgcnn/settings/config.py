@@ -13,6 +13,7 @@ from tfgcnn.settings.command_flags import COMMAND_FLAGS
 from tfgcnn.settings.data_flags import DataConfig
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.settings.options import AS_DEFAULT, Option, Section
+from tfgcnn.settings.own_network import is_own
 from tfgcnn.settings.presets import PRESETS
 from tfgcnn.settings.task_flags import FEWEST_TEXTS, ChoiceConfig, TargetConfig, TextConfig
 from tfgcnn.settings.teacher_flags import TeacherConfig, has_teacher
@@ -54,8 +55,11 @@ class Config:
         target = self.target.target
         monitors = self.task.monitors or catalog.TARGETS[target].monitors
         owner = "task" if self.task.monitors or target == "label" else "target"
+        models = [*self.task.models]
+        if is_own(self.model.model) and self.choice.task == "classify":
+            models.append(self.model.model)
         for flag, value, fitting, choice in (
-            ("model", self.model.model, self.task.models, "task"),
+            ("model", self.model.model, models, "task"),
             ("monitor", self.training.monitor, monitors, owner),
         ):
             if value not in fitting:
@@ -68,15 +72,20 @@ class Config:
                 f"{arg('tokens')}=subword is for {arg('task')}=lm and {arg('task')}=seq2seq.",
                 "Leave it out: a classifier already reads the parts of words.",
             )
-        if self.model.num_layers != 1 and not self.task.models[self.model.model].stacks:
+        if self.model.num_layers != 1 and not self._architecture.stacks:
             raise UserError(
-                f"{arg('num_layers')} does not apply to {self.model.model}, which has one layer.",
+                f"{arg('num_layers')} does not apply to {self.model.model}, whose depth is fixed.",
                 f"Leave it out, or use {arg('model')}=gate_cnn.",
             )
 
     @property
     def task(self) -> catalog.Task:
         return catalog.TASKS[self.choice.task]
+
+    @property
+    def _architecture(self) -> catalog.Model:
+        name = self.model.model
+        return self.task.models.get(name, catalog.Model(name, convolutional=False, stacks=False))
 
     @property
     def target_type(self) -> str:
@@ -108,8 +117,7 @@ class Config:
         """How many of the model's ops are better run side by side than split over the cores."""
         if self.choice.task == "classify":
             # Any has two: an LSTM its directions, and one convolution the work on text beside it.
-            convolutional = self.task.models[self.model.model].convolutional
-            return max(len(self.model.filter_sizes) * convolutional, 2)
+            return max(len(self.model.filter_sizes), 2) if self._architecture.convolutional else 2
         if not training:
             return 1
         if self.choice.task == "seq2seq":
@@ -151,7 +159,8 @@ def from_flat(values: Mapping[str, Any]) -> Config:
         for choice in ("class_weight", "target", "task", "model", "optimizer", "tokens")
     )
     pairs = [] if values.get("pair_column") is None else ["pairs"]
-    choices = *pairs, f"{task} with {model}", f"{task} with {optimizer}", task, target, weighting
+    with_model = "module:Class" if is_own(model) else f"{task} with {model}"
+    choices = *pairs, with_model, f"{task} with {optimizer}", task, target, weighting
     for chosen in (*choices, tokens):  # The earlier one wins.
         for name, declared in OPTIONS.items():
             if chosen in declared.defaults:

@@ -8,6 +8,7 @@ from typing import Any
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings.catalog import MODELS
 from tfgcnn.settings.options import Section, as_typed, option
+from tfgcnn.settings.own_network import is_own
 from tfgcnn.settings.teacher_flags import has_teacher
 
 WIDEST_PRETRAINED = 256
@@ -36,6 +37,12 @@ def _without_vectors(flags: Any) -> str | None:
     return f"a run without {arg('embeddings')}. Give that, or leave it out"
 
 
+def _with_own_sizes(flags: Any) -> str | None:
+    if not is_own(flags.model) or flags.pair_column:  # It also sizes the comparison of a pair.
+        return None
+    return f"{arg('model')}={flags.model}, which sets its own sizes. Leave it out"
+
+
 def with_frozen_vectors(flags: Any) -> str | None:
     if flags.tune_embeddings or _without_vectors(flags):
         return None
@@ -47,8 +54,10 @@ class ModelConfig(Section):
     model: str = option(
         str,
         "gate_cnn",
-        "The architecture; lm and seq2seq take gate_cnn or lstm.",
+        "The architecture; lm and seq2seq take gate_cnn or lstm. A classifier also takes a Keras "
+        "layer of your own, as module:Class.",
         choices=tuple(MODELS),
+        takes_class=True,
         aliases={"TextCNN": "text_cnn"},
         inherited="exact",
     )
@@ -163,6 +172,7 @@ class ModelConfig(Section):
         defaults={"classify with gate_cnn": 192, "pairs": 128},
         defaults_after={"vectors": 128, "lm": 128, "teacher": 192},
         if_missing=128,
+        idle=_with_own_sizes,
         inherited="exact",
     )
     num_layers: int = option(

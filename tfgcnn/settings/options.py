@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tfgcnn.base.errors import UserError, arg
+from tfgcnn.settings.own_network import name_of
 
 _LARGEST_INT = 2**31 - 1
 _LARGEST_FLOAT = 3e38
@@ -25,9 +26,10 @@ class Option:
         default: None means "not given", and `help` then says what happens.
         free_text: any string will do, even an empty one.
         bare: its value if it is typed with none.
+        takes_class: besides its `choices`, it takes a class, or one's name as `module:Class`.
 
-        defaults: other defaults, for "pairs", "TASK with MODEL or OPTIMIZER", a task, a target, a
-            class weight or a kind of token.
+        defaults: other defaults, for "pairs", "module:Class", "TASK with MODEL or OPTIMIZER", a
+            task, a target, a class weight or a kind of token.
         defaults_after: other defaults, after a start from pretrained "vectors" or from an "lm"; and
             for a "teacher", where they differ from those for vectors.
         if_missing: its value in a stored run that does not record it.
@@ -57,6 +59,7 @@ class Option:
     at_most: float | None = None
     free_text: bool = False
     bare: str | None = None
+    takes_class: bool = False
 
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     defaults_after: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -94,7 +97,8 @@ class Option:
 
     def expects(self) -> str:
         if self.choices:
-            return "one of " + ", ".join(self.choices)
+            classes = ", or module:Class" if self.takes_class else ""
+            return f"one of {', '.join(self.choices)}{classes}"
         bounds = {"at least": self.at_least, "above": self.above, "below": self.below}
         bounds["at most"] = self.at_most
         limits = " and ".join(
@@ -112,6 +116,8 @@ class Option:
     def _convert(self, value: Any) -> Any:
         if self.free_text:
             return str(value)
+        if self.takes_class and (name := name_of(value)):
+            return name
         if self.kind is bool:
             if value not in (True, False):
                 raise ValueError

@@ -9,6 +9,7 @@ from tfgcnn.settings.catalog import TARGETS, TASKS, Target, Task
 from tfgcnn.settings.data_flags import without_validation
 from tfgcnn.settings.model_flags import with_frozen_vectors
 from tfgcnn.settings.options import Section, option, recorded
+from tfgcnn.settings.own_network import is_own
 
 LEARNING_RATES = {"adam": 5e-3, "sgd": 0.1, "nesterov": 0.1, "adadelta": 1.0}
 
@@ -248,6 +249,12 @@ class TrainConfig(Section):
         return self.learning_rate or LEARNING_RATES[self.optimizer]
 
 
+def _with_own_precision(flags: Any) -> str | None:
+    if flags.precision == "float32" or not is_own(flags.model):
+        return None
+    return f"{arg('model')}={flags.model}, whose layers choose their own. Leave it out"
+
+
 @dataclasses.dataclass(frozen=True)
 class DeviceConfig(Section):
     device: str = _adjustable(
@@ -265,6 +272,8 @@ class DeviceConfig(Section):
         "auto",
         "The arithmetic of training; auto takes 16 bits where the hardware has them.",
         choices=("auto", "float32", "bfloat16", "float16"),
+        defaults={"module:Class": "float32"},
+        idle=_with_own_precision,
     )
     replicas: int | None = _adjustable(
         int,

@@ -3,7 +3,8 @@ import tensorflow as tf
 
 from tfgcnn import UserError
 from tfgcnn.base import tf_setup
-from tfgcnn.engine.layers.lstm import LSTM
+from tfgcnn.engine.layers import stock
+from tfgcnn.engine.layers.lstm_loop import read_window
 from tfgcnn.engine.training import devices
 from tfgcnn.engine.training.all_reduce import summed
 from tfgcnn.settings.training_flags import DeviceConfig
@@ -87,11 +88,11 @@ def test_gpus_grow_their_memory_or_are_hidden_from_a_command_on_the_cpu(
 def test_each_replica_gives_the_lstms_loop_its_own_copy_of_the_kernel():
     strategy = devices.choose_devices(DeviceConfig(replicas=2)).strategy
     with strategy.scope():
-        layer = LSTM("lstm", 0, 3, 4)
+        [layer] = stock.built([stock.lstm("lstm", 0, 4)], 3)
 
     @tf.autograph.experimental.do_not_convert
     def read():
-        return layer(tf.ones([5, 2, 3]), goes_on=None, state=tf.zeros([2, 2, 4]))[0]
+        return read_window(layer, tf.ones([5, 2, 3]), None, tf.zeros([2, 2, 4]))[0]
 
     graph = tf.function(lambda: strategy.run(read), autograph=False).get_concrete_function().graph
     loops = [op for op in graph.get_operations() if "While" in op.type]

@@ -18,7 +18,7 @@ IN_KERAS = {
 
 
 def ours(name, gradients, weight):
-    optimizer = Optimizer([weight], TrainConfig(optimizer=name, weight_decay=0.2), {})
+    optimizer = Optimizer({"weight": weight}, TrainConfig(optimizer=name, weight_decay=0.2), {})
     apply = tf.function(optimizer.apply, autograph=False)
     for step, gradient in enumerate(gradients):
         apply([gradient], tf.constant(0.1), tf.constant(step))

@@ -12,7 +12,7 @@ from tfgcnn.engine.training.feed import iterate
 from tfgcnn.engine.training.step import TrainStep
 from tfgcnn.tasks.classify.features import bags
 from tfgcnn.tasks.classify.features.sparse import Compressed
-from tfgcnn.tasks.classify.models import classifier
+from tfgcnn.tasks.classify.models.fast import networks
 from tfgcnn.tasks.classify.targets.single_label import SingleLabel
 
 PLAIN_SGD = {"optimizer": "sgd", "momentum": 0, "clip_norm": 0, "linear_path": False}
@@ -100,12 +100,15 @@ def test_max_norm_bounds_each_labels_weights():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("layers", [1, 2])
-@pytest.mark.parametrize(("precision", "scale"), [("bfloat16", 1.0), ("float16", 1024.0)])
-def test_16_bit_steps_are_near_the_float32_one(precision, scale, layers):
+@pytest.mark.parametrize(
+    ("precision", "layers", "tolerance"),
+    [("bfloat16", 1, 0.01), ("bfloat16", 2, 0.05), ("float16", 1, 0.001), ("float16", 2, 0.005)],
+)
+def test_16_bit_steps_are_near_the_float32_one(precision, layers, tolerance):
+    scale = 1024.0 if precision == "float16" else 1.0
     exact, _ = change(set_up(**PLAIN_SGD, num_layers=layers))
     rough, _ = change(set_up(**PLAIN_SGD, num_layers=layers, precision=precision), scale=scale)
-    assert 0 < norm({name: rough[name] - exact[name] for name in exact}) < 0.3 * norm(exact)
+    assert 0 < norm({name: rough[name] - exact[name] for name in exact}) < tolerance * norm(exact)
 
 
 @pytest.mark.slow
@@ -148,7 +151,7 @@ def test_the_step_does_no_work_on_text():
 def test_the_gpus_plain_ops_take_the_same_step(monkeypatch):
     flags = {"optimizer": "sgd", "accumulate_steps": 2}
     expected, _ = change(set_up(**flags))
-    for module in (classifier, bags, all_reduce):
+    for module in (networks, bags, all_reduce):
         monkeypatch.setattr(module, "on_gpu", lambda: True)
     monkeypatch.setattr(Compressed, "times", None)
     for name, moved in change(set_up(**flags))[0].items():

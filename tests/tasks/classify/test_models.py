@@ -9,7 +9,6 @@ from tests.helpers import CLASSIFIERS, assert_same, probabilities, tiny_config
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.text.vocabulary import Vocabulary
-from tfgcnn.settings.catalog import TASKS
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.classifier import Classifier
@@ -98,40 +97,30 @@ def test_scores_match_the_papers_alone_and_under_any_padding(architecture):
     assert_same(model(padded(TEXTS, time=40)), expected)
 
 
-def test_the_published_form_is_the_papers_and_has_a_real_convolution(architecture):
-    model, features = make_model(**architecture), padded(TEXTS, time=12)
-    vectors = tf.gather(model.embedding(features), features["places"])
-    encode = tf.function(model.network.encode, autograph=False)
-    encode = encode.get_concrete_function(vectors, features["lengths"])
-    expected = [by_the_papers(model, text, **architecture) for text in TEXTS]
-    assert_same(model.head(encode(vectors, features["lengths"])), expected)
-    convolves = any(op.type == "Conv2D" for op in encode.graph.get_operations())
-    assert convolves == TASKS["classify"].models[architecture["name"]].convolutional
-
-
-def test_the_shortcuts_give_the_scores_and_gradients_of_the_published_form(architecture):
+def test_the_public_model_has_the_scores_and_gradients_of_the_shortcuts(architecture):
     model, features = make_model(**architecture, dropout=0), padded(TEXTS, time=12)
-    variables = [weight.value for weight in model.trainable_weights]
+    sizes = {"vocab_size": LEXICON.vocabulary.size, "num_classes": 3}
+    public = type(model.network).from_config({**model.network.get_config(), **sizes})
+    paths = weights.variables_of(public)
+    weights.restore(paths, weights.snapshot(weights.variables_of(model)))
     direction = np.random.default_rng(1).normal(size=(len(TEXTS), 3))
 
-    def published():
-        vectors = tf.gather(model.embedding(features), features["places"])
-        return model.head(model.network.encode(vectors, features["lengths"]))
-
-    def scores_and_gradients(score):
+    def scores_and_gradients(owner, score):
+        variables = [weights.variables_of(owner)[path] for path in paths]
         with tf.GradientTape() as tape:
             tape.watch(variables)
             logits = score()
             loss = tf.reduce_sum(logits * direction)
         return [logits, *map(tf.convert_to_tensor, tape.gradient(loss, variables))]
 
-    plain = scores_and_gradients(published)
+    plain = scores_and_gradients(public, lambda: public(keras.utils.pad_sequences(TEXTS)))
     for key in (dropout_key(), None):  # Training and evaluation have a shortcut each.
-        fast = scores_and_gradients(lambda key=key: convolved(model, features, key))
+        fast = scores_and_gradients(model, lambda key=key: convolved(model, features, key))
         for actual, expected in zip(fast, plain, strict=True):
             assert np.abs(expected).max() > 0, "every weight must get a gradient"
             assert_same(actual, expected)
-        assert not np.any(fast[1][0]), "padding must not train its row of the table"
+        table = fast[1 + list(paths).index("embedding.table")]
+        assert not np.any(table[0]), "padding must not train its row of the table"
 
 
 def test_dropout_depends_on_the_step_but_not_on_padding_or_the_replica(architecture):

@@ -51,7 +51,7 @@ def test_a_run_works_and_can_be_built_on_without_the_run_it_started_from(trained
     shutil.rmtree("lm")
     assert train_tiny("first", resume=True).predict(["great"]) == answers
     second, _, _ = untrained(init_from="first")
-    assert second.task.model.encoder is not None
+    assert second.task.model.encoder
 
 
 @pytest.mark.parametrize("name", slow_but(["text_cnn"], ["text_cnn", "embeddings"]))

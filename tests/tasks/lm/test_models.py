@@ -1,15 +1,15 @@
 """What every language model must do, in each of its forms."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests.helpers import LANGUAGE_MODELS, TINY_LM, assert_same
-from tfgcnn.engine.layers import weights
-from tfgcnn.engine.layers.causal import GatedConvolution
+from tfgcnn.engine.layers import stock, weights
 from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
-from tfgcnn.engine.layers.lstm import LSTM
+from tfgcnn.engine.layers.lstm_loop import read_window
+from tfgcnn.engine.layers.shortcuts import Shortcuts
+from tfgcnn.layers import GatedConv1D
 from tfgcnn.settings.config import resolve
 from tfgcnn.tasks.lm import softmax
 from tfgcnn.tasks.lm.model import LanguageModel
@@ -47,7 +47,7 @@ def dropout_key(first_row=0, global_rows=2):
 
 def read(model, ids, dropout_key=None):
     """As training and evaluation do: a convolution is given no state."""
-    state = model.first_state(len(ids)) if model.body.reach is None else {}
+    state = model.first_state(len(ids)) if model.reach is None else {}
     return model(tf.constant(ids), state=state, dropout_key=dropout_key)[0]
 
 
@@ -57,6 +57,21 @@ def predictions(model, ids):
 
 def test_every_name_has_a_form():
     assert {form["model"] for form in FORMS} == set(LANGUAGE_MODELS)
+
+
+@each_form
+def test_the_public_model_has_the_trainers_predictions_and_gradients(form):
+    model = make_model(form)
+    public = type(model.network).from_config(model.network.get_config())
+    weights.restore(weights.variables_of(public), weights.snapshot(weights.variables_of(model)))
+    with tf.GradientTape() as tape:
+        logits = public(IDS, training=True)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(IDS[::-1], logits)
+        loss = tf.reduce_sum(losses * tf.range(13.0))
+    assert_same(logits, predictions(model, IDS))
+    plain = tape.gradient(loss, list(weights.variables_of(public).values()))
+    for actual, expected in zip(gradients(model)[1], map(tf.convert_to_tensor, plain), strict=True):
+        assert np.abs(actual - expected).max() < 1e-5 * np.abs(expected).max()
 
 
 @each_form
@@ -92,7 +107,7 @@ def test_reach_is_just_as_far_as_a_convolution_sees():
     changed = IDS.copy()
     changed[:, 0] += 1
     moved = np.abs(predictions(model, changed) - predictions(model, IDS)).max(axis=(0, 2))
-    assert np.flatnonzero(moved).max() == model.body.reach == 5
+    assert np.flatnonzero(moved).max() == model.reach == 5
 
 
 @each_form
@@ -137,14 +152,15 @@ def test_each_weights_gradient_is_the_slope_of_the_loss(form, by_line):
         lambda: tf.reduce_sum(model.losses(read(model, IDS), targets) * tf.range(13.0)),
         autograph=False,
     )
-    for weight, gradient in zip(model.weights, gradients(model)[1], strict=True):
+    by_path = weights.variables_of(model)
+    for (path, weight), gradient in zip(by_path.items(), gradients(model)[1], strict=True):
         start, size = weight.numpy(), np.linalg.norm(gradient)
-        assert size > 0, weight.name
+        assert size > 0, path
         ends = []
         for distance in (0.01, -0.01, 0):
             weight.assign(start + distance * gradient / size)
             ends.append(float(loss()))
-        assert (ends[0] - ends[1]) / 0.02 == pytest.approx(size, rel=0.02, abs=0.01), weight.name
+        assert (ends[0] - ends[1]) / 0.02 == pytest.approx(size, rel=0.02, abs=0.01), path
 
 
 @pytest.mark.parametrize("form", [FORMS[0], FORMS[-1]], ids=str)
@@ -171,7 +187,7 @@ def test_a_gated_block_is_the_papers():
     form = {"num_layers": 1, "dilations": 2, "normalisation": "weight"}
     model = make_model(form)
     arrays = weights.snapshot(weights.variables_of(model))
-    kernel = arrays["layer0.kernel"]
+    kernel = arrays["layer0.kernel"].reshape(36, 24)
     kernel = (kernel * arrays["layer0.length"] / np.linalg.norm(kernel, axis=0)).reshape(3, 12, 24)
     inputs = arrays["embedding.table"][IDS]
     padded = np.pad(inputs, [(0, 0), (4, 0), (0, 0)])
@@ -180,11 +196,11 @@ def test_a_gated_block_is_the_papers():
 
 
 @pytest.mark.parametrize(
-    ("width", "dilation", "centred"), [(1, 1, False), (3, 2, False), (4, 1, False), (4, 3, True)]
+    ("width", "dilation", "padding"),
+    [(1, 1, "causal"), (3, 2, "causal"), (4, 1, "causal"), (4, 1, "same"), (5, 3, "same")],
 )
-def test_im2col_gives_the_outputs_and_gradients_of_a_real_convolution(width, dilation, centred):
-    config = resolve({**TINY_LM, "gate": "silu", "normalisation": "weight"}).model
-    layer = GatedConvolution("layer", 0, (width, 5, 6), dilation, config, centred)
+def test_im2col_gives_the_outputs_and_gradients_of_a_real_convolution(width, dilation, padding):
+    [layer] = stock.built([GatedConv1D(6, width, padding, dilation, "silu", weight_norm=True)], 5)
     random = np.random.default_rng(0)
     inputs, direction = (tf.constant(random.normal(size=(2, 9, n)), tf.float32) for n in (5, 6))
     sources = [inputs, *(weight.value for weight in layer.weights)]
@@ -196,47 +212,33 @@ def test_im2col_gives_the_outputs_and_gradients_of_a_real_convolution(width, dil
         return [outputs, *tape.gradient(outputs, sources, output_gradients=direction)]
 
     def line_by_line():
-        return tf.concat([layer.convolve(part) for part in tf.split(inputs, [4, 5], axis=1)], 1)
+        return tf.concat([layer(part) for part in tf.split(inputs, [4, 5], axis=1)], 1)
 
-    lines = tf.constant([[0] * 4 + [1] * 5] * 2)
-    fast = outputs_and_gradients(lambda: layer(inputs, lines=lines, state={})[0])
+    run = Shortcuts(None, "float32", line_starts=tf.constant([np.arange(9) == 4] * 2))
+    fast = outputs_and_gradients(lambda: run(layer, inputs))
     for actual, expected in zip(fast, outputs_and_gradients(line_by_line), strict=True):
         assert_same(actual, expected)
 
 
-def test_the_lstm_is_keras_lstm():
-    ours, theirs = LSTM("lstm", 0, 3, 4), keras.layers.LSTM(4, return_sequences=True)
-    random = np.random.default_rng(0)
-    inputs, state = (random.normal(size=s).astype(np.float32) for s in [(2, 6, 3), (2, 2, 4)])
-    theirs.build(inputs.shape)
-    theirs.set_weights([w.numpy() for w in (ours.linear.kernel, ours.recurrent, ours.linear.bias)])
-    outputs, _ = ours(tf.transpose(inputs, [1, 0, 2]), goes_on=None, state=tf.constant(state))
-    expected = theirs(inputs, initial_state=tf.unstack(state, axis=1))
-    assert_same(tf.transpose(outputs, [1, 0, 2]), expected)
-
-
 @pytest.mark.parametrize("cleared", [False, True])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.1)])
-def test_the_lstms_written_gradient_is_that_of_keras(cleared, dtype, tolerance):
-    ours, theirs = LSTM("lstm", 0, 3, 4), keras.layers.LSTM(4, return_sequences=True)
+def test_the_lstms_loop_and_written_gradient_are_those_of_keras(cleared, dtype, tolerance):
+    [layer] = stock.built([stock.lstm("lstm", 0, 4)], 3)
     random = np.random.default_rng(0)
     shapes = (2, 6, 3), (2, 2, 4), (2, 6, 4)
     inputs, state, upstream = (tf.constant(random.normal(size=s), tf.float32) for s in shapes)
-    own = [ours.linear.kernel, ours.recurrent, ours.linear.bias]
-    theirs.build(inputs.shape)
-    theirs.set_weights([weight.numpy() for weight in own])
     goes_on = np.ones((6, 2, 1), np.float32)
     goes_on[4] = 0
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(inputs)
         by_time = tf.cast(tf.transpose(inputs, [1, 0, 2]), dtype)
-        outputs, _ = ours(by_time, goes_on=tf.constant(goes_on) if cleared else None, state=state)
+        outputs, _ = read_window(layer, by_time, tf.constant(goes_on) if cleared else None, state)
         outputs = tf.transpose(outputs, [1, 0, 2])
-        expected = theirs(inputs, initial_state=tf.unstack(state, axis=1))
+        expected = layer(inputs, initial_state=tf.unstack(state, axis=1))
         if cleared:
-            expected = tf.concat([expected[:, :4], theirs(inputs[:, 4:])], axis=1)
-    actual = tape.gradient(outputs, [inputs, *(x.value for x in own)], upstream)
-    wanted = tape.gradient(expected, [inputs, *(x.value for x in theirs.weights)], upstream)
+            expected = tf.concat([expected[:, :4], layer(inputs[:, 4:])], axis=1)
+    sources = [inputs, *(weight.value for weight in layer.weights)]
+    actual, wanted = ([x, *tape.gradient(x, sources, upstream)] for x in (outputs, expected))
     for first, second in zip(actual, wanted, strict=True):
         np.testing.assert_allclose(first, second, atol=tolerance)
 

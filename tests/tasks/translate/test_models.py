@@ -9,6 +9,7 @@ import tensorflow as tf
 from tests.helpers import assert_same
 from tests.jobs import TINY_TRANSLATOR
 from tests.tasks.classify.test_models import dropout_key
+from tfgcnn.engine.layers.weights import weights_of
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import resolve
 from tfgcnn.tasks.translate.model import Translator
@@ -44,7 +45,7 @@ def forced(model, source, targets, step_key=None):
 
 
 def test_every_name_has_a_model_whose_weights_have_names_of_their_own(model):
-    assert len({weight.name for weight in model.weights}) == len(model.weights)
+    assert len(weights_of(model)) == len(model.weights)
 
 
 def test_scores_are_the_same_alone_and_under_any_padding_and_depend_on_the_source(model):

@@ -127,33 +127,33 @@ def _rule(update: RateMultiplier | Adagrad, config: TrainConfig) -> _Rule:
 
 
 class Optimizer:
-    """Make it in the strategy's scope. `slots` is its whole state, by checkpoint name."""
+    """Make it in the strategy's scope. `slots` is its whole state, by path."""
 
     def __init__(
         self,
-        weights: Sequence[keras.Variable],
+        weights: Mapping[str, keras.Variable],
         config: TrainConfig,
         updates: Mapping[str, RateMultiplier | Adagrad],
     ) -> None:
+        """`weights` and `updates` are by path."""
         self._rules = [
-            (w, _rule(updates.get(w.name, RateMultiplier(1.0)), config)) for w in weights
+            (path, weight, _rule(updates.get(path, RateMultiplier(1.0)), config))
+            for path, weight in weights.items()
         ]
         self._config = config
         self.slots = {
-            f"{weight.name}.{slot}": tf.Variable(
-                tf.fill(weight.shape, float(first)), trainable=False
-            )
-            for weight, rule in self._rules
+            f"{path}.{slot}": tf.Variable(tf.fill(weight.shape, float(first)), trainable=False)
+            for path, weight, rule in self._rules
             for slot, first in rule.slots.items()
         }
 
     def apply(self, gradients: Sequence[Gradient], rate: tf.Tensor, step: tf.Tensor) -> None:
         """Takes step number `step`, from 0. A gradient of rows must name each row only once."""
-        for (weight, rule), gradient in zip(self._rules, gradients, strict=True):
+        for (path, weight, rule), gradient in zip(self._rules, gradients, strict=True):
             by_rows = isinstance(gradient, tf.IndexedSlices)
             update = _Update(
                 weight=weight.value.handle,
-                slots=[self.slots[f"{weight.name}.{slot}"].handle for slot in rule.slots],
+                slots=[self.slots[f"{path}.{slot}"].handle for slot in rule.slots],
                 gradient=gradient.values if by_rows else gradient,
                 rows=gradient.indices if by_rows else None,
                 rate=rate * rule.share,

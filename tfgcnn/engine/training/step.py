@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfgcnn.engine.layers.dropout import DropoutKey
+from tfgcnn.engine.layers.own_network import own_network_of
+from tfgcnn.engine.layers.weights import trainable_weights_of
 from tfgcnn.engine.task import Task, Tensors, Totals
 from tfgcnn.engine.training import all_reduce
 from tfgcnn.engine.training.devices import Devices
@@ -36,14 +38,19 @@ class TrainStep:
     """Traced once, on first use, for any batch size and length.
 
     Attributes:
+        learned: the variables that get gradients, by path.
         carried: what the task takes from one step to the next, starting as `state`.
     """
 
     def __init__(self, task: Task, state: Tensors, config: TrainConfig, devices: Devices) -> None:
         self._task, self._config, self._devices = task, config, devices
         self.scales_loss = devices.precision == "float16"
+        trainable = trainable_weights_of(task.model)
+        self.learned = {path: weight.value for path, weight in trainable.items()}
+        own_network = own_network_of(task.model)
+        self._statistics = own_network.statistics if own_network else []
         with devices.strategy.scope():
-            self.optimizer = Optimizer(task.model.trainable_weights, config, task.updates)
+            self.optimizer = Optimizer(trainable, config, task.updates)
         self.carried = {name: tf.Variable(rows, trainable=False) for name, rows in state.items()}
         self._traced = traced_once(self._step)
 
@@ -74,6 +81,8 @@ class TrainStep:
         weight = tf.cast(loss_scale, tf.float64) / tf.cast(feed.share.rows, tf.float64)
         totals, state, gradients = self._accumulated(feed, feeds, state, weight)
         shared = self._devices.replicas > 1
+        if shared and self._statistics:
+            self._average_statistics()
         gradients = list(map(all_reduce.merged, gradients)) if shared else gradients
         small = totals, state, tf.cast(stop, tf.float64)
         if shared and self._devices.settings.compress_gradients:
@@ -102,6 +111,12 @@ class TrainStep:
             apply()
         return state, totals, norm, stop
 
+    def _average_statistics(self) -> None:
+        """Each replica has updated its own copy from its own rows."""
+        sums = all_reduce.summed([tf.identity(variable) for variable in self._statistics])
+        for variable, total in zip(self._statistics, sums, strict=True):
+            variable.assign(total / self._devices.replicas)
+
     def _accumulated(
         self, feed: Feed, more_feeds: tf.data.Iterator, state: Tensors, weight: tf.Tensor
     ) -> _Sums:
@@ -127,11 +142,12 @@ class TrainStep:
         dropout_key = DropoutKey(
             tf.constant(self._config.seed, tf.int64), feed.step, share.first, share.rows
         )
-        variables = [trained.value for trained in self._task.model.trainable_weights]
+        variables = list(self.learned.values())
         with tf.GradientTape() as tape:
             tape.watch(variables)  # A tape misses a variable that is read through its handle.
             totals, state = self._task.step(feed.inputs, share.of(state), dropout_key)
-        gradients = tape.gradient(totals["objective"], variables, output_gradients=weight)
+        # A network of one's own may have a weight that it does not use.
+        gradients = tape.gradient(totals["objective"], variables, weight, "zero")
         gradients = list(map(_shaped, gradients, variables))
         return _Sums(totals, share.in_place(state), gradients)
 

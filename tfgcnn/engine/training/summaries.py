@@ -2,11 +2,13 @@
 
 import contextlib
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from tensorboard.plugins.histogram import metadata as histogram_metadata
@@ -20,16 +22,25 @@ from tfgcnn.settings.options import as_typed
 
 _BUCKETS, _HISTOGRAM_VALUES = 30, 20_000  # A larger table is sampled.
 PROJECTED_WORDS = 5_000
+_SUMMARY_WIDTH = 80
+_SECOND_FIT = ".refit"  # Ends the names of its event files.
 
 
 class Summaries:
     """Each method's summaries are on disk when it returns."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, after_step: int = 0) -> None:
+        """A second fit continues the first's curves, `after_step` that one's last."""
+        self._folder, self._after_step = folder, after_step
+        if not after_step:  # The first fit is training on, over the steps of any second.
+            for path in folder.glob(f"*{_SECOND_FIT}"):
+                files.remove(path)
+        suffix = _SECOND_FIT if after_step else None
         with contextlib.ExitStack() as stack, self._errors_explained():
             plain = stack.enter_context(plain_path(folder))
-            self._writer = tf.summary.create_file_writer(plain, max_queue=100)
+            self._writer = tf.summary.create_file_writer(
+                plain, max_queue=100, filename_suffix=suffix
+            )
             self._cleanup = stack.pop_all()
 
     def close(self) -> None:
@@ -43,6 +54,13 @@ class Summaries:
         }
         with self._writing(0):
             hparams.hparams(plain, trial_id=printable(trial))
+
+    def model(self, model: keras.Model) -> None:
+        """Keras's summary, indented so that Markdown leaves it as it is."""
+        parts: list[str] = []
+        model.summary(_SUMMARY_WIDTH, print_fn=parts.append, expand_nested=True)
+        with self._writing(0):
+            tf.summary.text("model", textwrap.indent("\n".join(parts), "    "))
 
     def scalars(self, step: int, group: str, values: Mapping[str, float]) -> None:
         with self._writing(step):
@@ -74,7 +92,7 @@ class Summaries:
 
     @contextlib.contextmanager
     def _writing(self, step: int) -> Iterator[None]:
-        with self._errors_explained(), self._writer.as_default(step):
+        with self._errors_explained(), self._writer.as_default(self._after_step + step):
             yield
             self._writer.flush()
 

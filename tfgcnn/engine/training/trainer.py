@@ -4,9 +4,7 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -15,6 +13,7 @@ from tfgcnn.base.errors import Interrupted, UserError, arg
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import logger
 from tfgcnn.engine.layers import weights
+from tfgcnn.engine.layers.own_network import own_network_of
 from tfgcnn.engine.task import Batches, Task, Totals
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.evaluation import Evaluator, add_totals
@@ -64,7 +63,6 @@ class Trainer:
         self.step = step or TrainStep(task, task.first_state(train), config, devices)
         self.evaluate = Evaluator(task, devices)
         self._weights = weights.variables_of(task.model)
-        self._learned = {weight.name: weight.value for weight in task.model.trainable_weights}
         carried = {f"carried.{name}": rows for name, rows in self.step.carried.items()}
         self._variables = {**self._weights, **self.step.optimizer.slots, **carried}
         self.state = self._restore()
@@ -85,10 +83,8 @@ class Trainer:
         """Whether `fit` would change nothing."""
         return self.done and self.state.validated_step == self.state.step
 
-    def fit(self, tensorboard: Path, name: str, hyperparameters: Mapping[str, Any]) -> None:
+    def fit(self, open_summaries: Callable[[], Summaries]) -> None:
         """Runs to the end of the schedule or an early stop, leaving the best weights on disk.
-
-        `name` tells this fit from others in TensorBoard.
 
         Raises:
             Interrupted: after saving, on Ctrl-C or SIGTERM.
@@ -101,8 +97,7 @@ class Trainer:
             self._stop = stack.enter_context(StopRequest())
             self._summaries = None
             if self._group.is_chief:
-                self._summaries = stack.enter_context(contextlib.closing(Summaries(tensorboard)))
-                self._summaries.hyperparameters(name, hyperparameters)
+                self._summaries = stack.enter_context(contextlib.closing(open_summaries()))
             self._progress = stack.enter_context(
                 Progress(self.schedule, state.step, self._task.unit)
             )
@@ -201,7 +196,7 @@ class Trainer:
             self._summaries.scalars(step, "valid", scalars(metrics))
             self._summaries.tables_and_pictures(step, "valid", self._task.summaries(totals))
             arrays = weights.snapshot(self._weights)
-            self._summaries.histograms(step, {name: arrays[name] for name in self._learned})
+            self._summaries.histograms(step, {name: arrays[name] for name in self.step.learned})
             # The best goes first: a run killed between the two repeats this validation on resuming.
             if best:
                 self._checkpoints.save_best(step, arrays, time.perf_counter() - self._clock)
@@ -210,7 +205,7 @@ class Trainer:
 
     def _parameter_norm(self) -> float:
         """Also the guard that keeps ruined weights out of a checkpoint."""
-        norm = float(tf.linalg.global_norm(list(self._learned.values())))
+        norm = float(tf.linalg.global_norm(list(self.step.learned.values())))
         if not math.isfinite(norm):
             raise self._diverged("The norm of the weights")
         return norm
@@ -229,6 +224,11 @@ class Trainer:
         try:
             weights.restore(self._variables, checkpoint.arrays)
         except ValueError as error:
+            if own_network_of(self._task.model):
+                raise UserError(
+                    f"{checkpoint.path} does not fit the class that {arg('model')} names: {error}.",
+                    f"Undo the changes to its layers, or train in a new {arg('run_dir')}.",
+                ) from None
             raise files.DamagedFile(
                 checkpoint.path, error, "Delete it, and resume again."
             ) from None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfgcnn.base.errors import UserError, arg
-from tfgcnn.engine.layers.norm import EPSILON
+from tfgcnn.engine.layers.stock import NORM_EPSILON
 from tfgcnn.export.onnx.arrays import join, positions, take
 from tfgcnn.export.onnx.embedding import token_vectors
 from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, op
@@ -104,8 +104,9 @@ def _dense(weights: Weights, name: str, rows: Value) -> Value:
 
 
 def _kernel(weights: Weights, name: str) -> Value:
-    """With weight normalisation, if the layer has that."""
-    kernel = weight(weights[f"{name}.kernel"])
+    """As a matrix, with weight normalisation if the layer has that."""
+    stored = weights[f"{name}.kernel"]
+    kernel = op.Flatten(weight(stored), axis=2) if len(stored.shape) == 3 else weight(stored)
     if f"{name}.length" not in weights:
         return kernel
     return kernel * (weight(weights[f"{name}.length"]) / op.ReduceL2(kernel, [0], keepdims=0))
@@ -239,7 +240,7 @@ def _normalised(weights: Weights, name: str, rows: Value) -> Value:
     if f"{name}.scale" not in weights:
         return rows
     scale, shift = weight(weights[f"{name}.scale"]), weight(weights[f"{name}.shift"])
-    return op.LayerNormalization(rows, scale, shift, epsilon=EPSILON)
+    return op.LayerNormalization(rows, scale, shift, epsilon=NORM_EPSILON)
 
 
 def _matched(weights: Weights, rows: Value, shared: Value | None) -> Value:

@@ -1,6 +1,7 @@
 """From a run's record, lexicon and checkpoint to a `FrozenClassifier`, with no TensorFlow."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,6 +15,7 @@ from tfgcnn.inference.metadata import Metadata
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.inference.word_sums import SortedKeys, pieces_of, runs_of
 from tfgcnn.runs.record import RunRecord
+from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 
 Arrays = Mapping[str, np.ndarray]
@@ -30,6 +32,8 @@ def freeze(record: RunRecord, lexicon: ClassifierLexicon, arrays: Arrays) -> Fro
     """`arrays` are the model's weights, under their names in a checkpoint. None is changed."""
     mix = record.mix or dict(zip(_PATHS, arrays["mix.factors"].tolist(), strict=False))
     weights = {name: array for name, array in arrays.items() if not name.startswith(_FOLDED)}
+    if record.encoder:
+        weights |= _causal_kernels(arrays, record.encoder)
     for name in ("output.kernel", "output.bias"):
         weights[name] = mix["convolutions"] * arrays[name]
     if "linear.table" in arrays:
@@ -58,6 +62,18 @@ def metadata_of(record: RunRecord, lexicon: ClassifierLexicon, arrays: Arrays) -
         spread=float(arrays["scale.values"][1]) if "scale.values" in arrays else None,
         channels=record.config.model.embedding_dim,
     )
+
+
+def _causal_kernels(arrays: Arrays, encoder: ModelConfig) -> Arrays:
+    """As [width, inputs, outputs]. Formats 1 and 2 laid the taps end to end."""
+    widths = {"shortcut": 1}
+    for depth, width in zip(range(encoder.num_layers), itertools.cycle(encoder.filter_sizes)):
+        widths |= {f"layer{depth}": width, f"layer{depth}_narrow": 1, f"layer{depth}_widen": 1}
+    return {
+        f"{name}.kernel": kernel.reshape(width, -1, kernel.shape[-1])
+        for name, width in widths.items()
+        if (kernel := arrays.get(f"{name}.kernel")) is not None
+    }
 
 
 def _linear_path(arrays: Arrays, mix: Mapping[str, float], is_sparse: bool) -> Arrays:

@@ -11,6 +11,7 @@ from tfgcnn.base.formatting import Metrics
 from tfgcnn.engine.batches import RowBatches
 from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.layers.dropout import DropoutKey
+from tfgcnn.engine.layers.weights import weights_of
 from tfgcnn.engine.task import EACH, Adagrad, RateMultiplier, Tensors, Totals
 from tfgcnn.engine.training.feed import traced_once
 from tfgcnn.inference.targets import Target
@@ -47,6 +48,7 @@ class ClassifierTask(abc.ABC):
         labels: Sequence[str],
         training_dtype: str = "float32",
         encoder: ModelConfig | None = None,
+        network_graph: str | None = None,
     ) -> None:
         """With no `labels` there is one output."""
         self.config, self.labels = config, list(labels)
@@ -57,7 +59,7 @@ class ClassifierTask(abc.ABC):
         self.read_with(lexicon)
         self.model = Classifier(
             config.model, lexicon, max(len(labels), 1), config.training.seed, training_dtype,
-            encoder, config.pairs, self._first_path_weights(),
+            encoder, config.pairs, self._first_path_weights(), network_graph,
         )  # fmt: skip
 
     def read_with(self, lexicon: ClassifierLexicon) -> None:
@@ -67,19 +69,17 @@ class ClassifierTask(abc.ABC):
 
     @property
     def updates(self) -> Mapping[str, RateMultiplier | Adagrad]:
-        updates: dict[str, RateMultiplier | Adagrad] = {}
-        embedding = self.model.embedding
-        if embedding.table is not None:
-            updates[embedding.table.name] = RateMultiplier(self.config.training.embedding_rate)
-        for table in (embedding.subwords, embedding.bigrams):
-            if table is not None:
-                updates[table.name] = _SUBWORDS
-        if self.model.encoder is not None:
-            updates.update({weight.name: _ENCODER_RATE for weight in self.model.encoder.weights})
+        training = self.config.training
+        updates: dict[str, RateMultiplier | Adagrad] = {
+            "embedding.table": RateMultiplier(training.embedding_rate),
+            "embedding.subwords": _SUBWORDS,
+            "embedding.bigrams": _SUBWORDS,
+        }
+        for layer in self.model.encoder:
+            updates |= dict.fromkeys(weights_of(layer), _ENCODER_RATE)
         if self.model.linear is not None:
-            training = self.config.training
             rule = Adagrad(training.linear_rate, _MARGINS_FIRST_SQUARE / training.batch_size**2)
-            updates.update({weight.name: rule for weight in self.model.linear.trainable_weights})
+            updates |= dict.fromkeys(weights_of(self.model.linear), rule)
         return updates
 
     def first_state(self, batches: Labelled) -> Tensors:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tfgcnn.base.errors import arg
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels.names import key_among
-from tfgcnn.engine.layers.weights import variables_of
+from tfgcnn.engine.layers.stored_network import PATH
+from tfgcnn.engine.layers.weights import variables_of, with_taps
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
@@ -149,7 +150,15 @@ class WarmStart:
         return _shared(*(np.array(list(map(key, own))) for own in (labels, self.labels)))
 
     def _over(self, value: np.ndarray, name: str, task: ClassifierTask) -> np.ndarray:
-        old = self.arrays[name]
+        old = np.asarray(with_taps(self.arrays[name], value.shape))
+        if name.startswith(f"{PATH}."):
+            if old.shape != value.shape:
+                raise UserError(
+                    f"{self.path} does not fit the class that {arg('model')} names: it has no "
+                    f"{name} of shape {value.shape}.",
+                    f"Undo the changes to its layers, or leave {arg('init_from')} out.",
+                )
+            return old
         # Words, subwords and bigrams keep their places, and the new ones come after them.
         ours, theirs = ([np.arange(size) for size in old.shape] for _ in range(2))
         by_ngram = name in ("linear.table", "linear.log_counts")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.layers.causal import State
+from tfgcnn.engine.layers.shortcuts import State
 from tfgcnn.engine.text.vocabulary import END_ID, UNKNOWN_ID
 from tfgcnn.tasks.lm.model import LanguageModel
 from tfgcnn.tasks.lm.text import RunningText, ends_in_space

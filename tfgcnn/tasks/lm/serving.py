@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.grouping import by_length
-from tfgcnn.engine.layers.causal import State
+from tfgcnn.engine.layers.shortcuts import State
 from tfgcnn.engine.layers.weights import variables_of
 from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.vocabulary import END_ID
@@ -42,7 +42,7 @@ class LanguageServing(tf.Module):
         self.text = running = RunningText(task.vocabulary, task.tokens)
         self._weights = list(variables_of(task.model).values())
         generator = Generator(task.model, running)
-        recurrent = task.model.body.reach is None
+        recurrent = task.model.reach is None
         log_probability = _side_by_side if recurrent else _end_to_end
 
         def totals_of_some(rows: tf.Tensor) -> Tensors:

@@ -72,7 +72,7 @@ class LanguageTask:
 
     def training_batches(self, ids: np.ndarray) -> Windows:
         training, length = self._config.training, self._config.text.seq_len
-        if self.model.body.reach is None:
+        if self.model.reach is None:
             return Streams(ids, training.batch_size, length)
         return ShuffledWindows(ids, training.batch_size, length, training.seed)
 
@@ -81,9 +81,9 @@ class LanguageTask:
     ) -> Windows:
         """Whatever the sizes, each token is predicted from all that the model can see before it."""
         batch_size, length = batch_size or _EVALUATION_BATCH, length or _EVALUATION_LENGTH
-        if self.model.body.reach is None:
+        if self.model.reach is None:
             return Streams(ids, 1, batch_size * length)
-        return OverlappingWindows(ids, batch_size, length, self.model.body.reach)
+        return OverlappingWindows(ids, batch_size, length, self.model.reach)
 
     def batches_of(
         self, text: Encoded, batch_size: int | None = None, length: int | None = None

@@ -35,7 +35,7 @@ class TrainedLanguageModel(TrainedModel[LanguageTask, Lexicon]):
         return LanguageTask(self.record.config, self.lexicon.vocabulary)
 
     def word_vectors(self, most: int) -> np.ndarray:
-        return self.task.model.embedding.table.numpy()[FIRST_WORD_ID:][:most]
+        return self.task.model.network.embedding.embeddings.numpy()[FIRST_WORD_ID:][:most]
 
     @functools.cached_property
     def _serving(self) -> LanguageServing:

@@ -3,24 +3,27 @@
 With gated convolutions it follows Gehring et al. 2017 (arXiv 1705.03122).
 """
 
+import functools
 from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.layers.causal import ENCODER, CausalStack, State
+from tfgcnn.engine.layers import stock
 from tfgcnn.engine.layers.core import Layer, rows_of
 from tfgcnn.engine.layers.dropout import DropoutKey, window_dropout
-from tfgcnn.engine.layers.linear import Linear
-from tfgcnn.engine.layers.lstm import TwoWayLSTM
-from tfgcnn.engine.layers.norm import LayerNorm
+from tfgcnn.engine.layers.lstm_loop import read_both_ways
+from tfgcnn.engine.layers.shortcuts import Shortcuts, State
 from tfgcnn.engine.text.vocabulary import PADDING_ID
+from tfgcnn.models.adaptive_softmax import VECTOR_SPREAD
+from tfgcnn.models.gated_lm import gated_stack
+from tfgcnn.models.language_model import token_vectors
 from tfgcnn.settings.catalog import TASKS, class_of
 from tfgcnn.settings.model_flags import ModelConfig
-from tfgcnn.tasks.lm.model import LanguageModel, TokenVectors
-from tfgcnn.tasks.lm.softmax import VECTOR_SPREAD
+from tfgcnn.tasks.lm.model import LanguageModel
 
+_ENCODER = "encoder_"  # Starts the names of the encoder's layers.
 _LONGEST_WAVE = 1000.0
 
 
@@ -37,56 +40,55 @@ class Memory(NamedTuple):
 
 
 class Attention(Layer):
-    def __init__(self, name: str, seed: int, channels: int) -> None:
+    def __init__(self, name: str, seed: int, channels: int, dropout: float) -> None:
         super().__init__(name, seed)
-        self.norm = LayerNorm(f"{name}_norm", channels)
-        self.query = Linear(f"{name}_query", seed, channels, channels)
-        self.result = Linear(f"{name}_result", seed, channels, channels, gain=0.3)
+        [self.norm] = stock.built([stock.layer_norm(f"{name}_norm")], channels)
+        self.query = stock.dense(f"{name}_query", seed, channels, channels)
+        self.result = stock.dense(f"{name}_result", seed, channels, channels, gain=0.3)
+        self.dropout = stock.dropout(name, dropout)
 
-    def call(self, features: tf.Tensor, memory: Memory, beams: tf.Tensor, dtype: str) -> tf.Tensor:
-        """Maps float32 [batch * beams, time, channels] to the same. Beams share their memory."""
+    def call(
+        self, features: tf.Tensor, memory: Memory, beams: tf.Tensor, run: Shortcuts
+    ) -> tf.Tensor:
+        """Adds what it finds to float32 [batch * beams, time, channels]. Beams share a memory."""
         batch, channels = tf.shape(memory.features)[0], features.shape[-1]
-        queries = tf.cast(self.query(tf.cast(self.norm(features), dtype)), tf.float32)
+        queries = run(self.query, run(self.norm, features))
         queries = tf.reshape(queries, [batch, beams * tf.shape(features)[1], channels])
         scores = tf.matmul(queries, memory.features, transpose_b=True) * channels**-0.5
         found = tf.matmul(tf.nn.softmax(scores + memory.hidden), memory.features)
         found = tf.reshape(found, [tf.shape(features)[0], tf.shape(features)[1], channels])
-        return tf.cast(self.result(tf.cast(found, dtype)), tf.float32)
+        return features + run(self.dropout, run(self.result, found))
 
 
 class GatedEncoder(Layer):
-    def __init__(self, config: ModelConfig, seed: int) -> None:
-        super().__init__(f"{ENCODER}body", seed)
-        self.stack = CausalStack(config, seed, encodes=True)
+    """The decoder's blocks, but with centred windows."""
 
-    def call(
-        self, vectors: tf.Tensor, lengths: tf.Tensor, dropout_key: DropoutKey | None, dtype: str
-    ) -> tf.Tensor:
-        # The padding is a line of its own, which no tap of the text reads.
-        starts = tf.equal(tf.range(tf.shape(vectors)[1]), tf.expand_dims(lengths, 1))
-        return self.stack(
-            vectors, line_starts=starts, state={}, dropout_key=dropout_key, dtype=dtype
-        )[0]
+    def __init__(self, config: ModelConfig, seed: int) -> None:
+        super().__init__(f"{_ENCODER}body", seed)
+        stack = gated_stack(config, seed, padding="same", prefix=_ENCODER)
+        self.stack = stock.built(stack, config.embedding_dim)
+
+    def call(self, features: tf.Tensor, lengths: tf.Tensor, run: Shortcuts) -> tf.Tensor:
+        for layer in self.stack:
+            features = run(layer, features)
+        return features
 
 
 class RecurrentEncoder(Layer):
     def __init__(self, config: ModelConfig, seed: int) -> None:
-        super().__init__(f"{ENCODER}body", seed)
-        self._dropout, units = config.dropout, config.num_filters
-        self.stacked = [
-            TwoWayLSTM(f"{ENCODER}layer{n}", seed, 2 * units if n else config.embedding_dim, units)
-            for n in range(config.num_layers)
-        ]
-        self.narrow = Linear(f"{ENCODER}narrow", seed, 2 * units, units)
-        self.norm = LayerNorm(f"{ENCODER}last_norm", units)
+        super().__init__(f"{_ENCODER}body", seed)
+        units = config.num_filters
+        names = [f"{_ENCODER}layer{depth}" for depth in range(config.num_layers)]
+        lstms = [stock.two_way_lstm(name, seed, units) for name in names]
+        self.lstms = stock.built(lstms, config.embedding_dim)
+        self.dropouts = [stock.dropout(name, config.dropout) for name in names]
+        self.narrow = stock.dense(f"{_ENCODER}narrow", seed, 2 * units, units)
+        [self.norm] = stock.built([stock.layer_norm(f"{_ENCODER}last_norm")], units)
 
-    def call(
-        self, vectors: tf.Tensor, lengths: tf.Tensor, dropout_key: DropoutKey | None, dtype: str
-    ) -> tf.Tensor:
-        for layer in self.stacked:
-            vectors = layer(tf.cast(vectors, dtype), lengths)
-            vectors = window_dropout(vectors, self._dropout, dropout_key, layer.name)
-        return self.norm(tf.cast(self.narrow(tf.cast(vectors, dtype)), tf.float32))
+    def call(self, features: tf.Tensor, lengths: tf.Tensor, run: Shortcuts) -> tf.Tensor:
+        for lstm, dropout in zip(self.lstms, self.dropouts, strict=True):
+            features = run(dropout, read_both_ways(lstm, tf.cast(features, run.dtype), lengths))
+        return run(self.norm, run(self.narrow, features))
 
 
 class Translator(keras.Model):
@@ -105,15 +107,15 @@ class Translator(keras.Model):
         super().__init__(name="translator", dtype="float32", autocast=False)
         self._config, self._training_dtype = config, training_dtype
         if source_ids:
-            name = f"{ENCODER}embedding"
-            self.embedding = TokenVectors(seed, source_ids, config.embedding_dim, name)
+            name = f"{_ENCODER}embedding"
+            self.embedding = token_vectors(name, seed, source_ids, config.embedding_dim)
         self.encoder = class_of(TASKS["seq2seq"].models[config.model])(config, seed)
         self.decoder = LanguageModel(config, counts, False, seed, training_dtype)
         self._shares_vectors = not source_ids
         if self._shares_vectors:
-            self.embedding = self.decoder.embedding
+            self.embedding = self.decoder.network.embedding
         self.attentions = [
-            Attention(f"attention{number}", seed, config.num_filters)
+            Attention(f"attention{number}", seed, config.num_filters, config.dropout)
             for number in range(config.num_layers)
         ]
         self.built = True
@@ -127,12 +129,13 @@ class Translator(keras.Model):
         if self._shares_vectors:
             vectors = self.decoder.vectors(ids)
         else:
-            vectors = rows_of(self.embedding.table.value, ids)
+            vectors = rows_of(self.embedding.embeddings.value, ids)
         vectors = window_dropout(vectors, config.token_dropout, dropout_key, "source_tokens", True)
         vectors = window_dropout(_placed(vectors, 0), config.dropout, dropout_key, "source")
-        features = self.encoder(
-            vectors, lengths, dropout_key=dropout_key, dtype=self._dtype_under(dropout_key)
-        )
+        # The padding is a line of its own, which no tap of the text reads.
+        padding_starts = tf.equal(tf.range(tf.shape(ids)[1]), tf.expand_dims(lengths, 1))
+        run = Shortcuts(dropout_key, self._training_dtype, padding_starts)
+        features = self.encoder(vectors, lengths, run=run)
         real = tf.expand_dims(tf.sequence_mask(lengths, tf.shape(ids)[1]), 1)
         return Memory(features, tf.where(real, 0.0, -np.inf))
 
@@ -146,23 +149,15 @@ class Translator(keras.Model):
         beams: int | tf.Tensor = 1,
     ) -> tuple[tf.Tensor, State]:
         """As `LanguageModel.call`, for `beams` rows a source, from position `start` of each."""
-        dtype, beams = self._dtype_under(dropout_key), tf.convert_to_tensor(beams)
-
-        def attention_hook(depth: int, features: tf.Tensor) -> tf.Tensor:
-            if not depth:
-                return _placed(features, start)
-            attention = self.attentions[depth - 1]
-            found = attention(features, memory=memory, beams=beams, dtype=dtype)
-            return features + window_dropout(
-                found, self._config.dropout, dropout_key, attention.name
-            )
-
-        return self.decoder(
-            ids, state=state, dropout_key=dropout_key, attention_hook=attention_hook
-        )
-
-    def _dtype_under(self, dropout_key: DropoutKey | None) -> str:
-        return "float32" if dropout_key is None else self._training_dtype
+        run, beams = Shortcuts(dropout_key, self._training_dtype), tf.convert_to_tensor(beams)
+        network = self.decoder.network
+        hooks = {
+            name: functools.partial(attention, memory=memory, beams=beams, run=run)
+            for name, attention in zip(network.block_ends, self.attentions, strict=True)
+        }
+        token_dropout = network.body[0]
+        hooks[token_dropout.name] = functools.partial(_placed, start=start)
+        return self.decoder(ids, state=state, dropout_key=dropout_key, hooks=hooks)
 
 
 def _placed(vectors: tf.Tensor, start: int | tf.Tensor) -> tf.Tensor:

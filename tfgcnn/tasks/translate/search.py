@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.layers.causal import State
+from tfgcnn.engine.layers.shortcuts import State
 from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.tasks.translate.model import Translator
 
@@ -46,7 +46,7 @@ def search(model: Translator, source: tf.Tensor, beams: Any, limit: Any) -> Foun
     leaves the search when its beams have all ended, whatever the others still need.
     """
     memory, batch = model.encode(source), tf.shape(source)[0]
-    size = model.decoder.embedding.table.shape[0]
+    size = model.decoder.network.vocab_size
     only_the_end = tf.one_hot(END_ID, size, 0.0, -np.inf)
 
     def advance(step: tf.Tensor, every: _Beams, going: _Open) -> tuple[tf.Tensor, _Beams, _Open]:

@@ -124,7 +124,7 @@ class TranslatorTask:
         """Teacher forcing: each target token is predicted from the true ones before it."""
         targets, decoder = batch["targets"], self.model.decoder
         inputs = tf.pad(tf.maximum(targets[:, :-1], END_ID), [[0, 0], [1, 0]], "CONSTANT", END_ID)
-        start = {} if decoder.body.reach is not None else decoder.first_state(tf.shape(inputs)[0])
+        start = {} if decoder.reach is not None else decoder.first_state(tf.shape(inputs)[0])
         memory = self.model.encode(batch["source"], dropout_key)
         features, _ = self.model.decode(inputs, memory, start, dropout_key)
         losses = decoder.losses(features, targets, training=dropout_key is not None)

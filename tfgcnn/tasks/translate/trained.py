@@ -34,7 +34,7 @@ class TrainedTranslator(TrainedModel[TranslatorTask, TranslatorLexicon]):
         return TranslatorTask(self.record.config, self.lexicon)
 
     def word_vectors(self, most: int) -> np.ndarray:
-        return self.task.model.embedding.table.numpy()[FIRST_WORD_ID:][:most]
+        return self.task.model.embedding.embeddings.numpy()[FIRST_WORD_ID:][:most]
 
     @functools.cached_property
     def _serving(self) -> TranslatorServing:

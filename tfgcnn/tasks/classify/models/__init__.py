@@ -1,1 +1,1 @@
-"""The classifier, and a file for each network that it can have."""
+"""What the trainer puts round a network from `tfgcnn.models` to make a classifier of it."""

@@ -1,4 +1,4 @@
-"""The classifier: convolutions or LSTMs over word vectors, and beside them a linear path."""
+"""The classifier: a network over word vectors, and beside them a linear path."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,16 +8,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.layers.causal import CausalStack
-from tfgcnn.engine.layers.core import Layer, Output, on_gpu
+from tfgcnn.engine.layers import stock
+from tfgcnn.engine.layers.core import Layer
 from tfgcnn.engine.layers.dropout import DropoutKey, dropout
+from tfgcnn.engine.layers.own_network import OwnNetwork
+from tfgcnn.engine.layers.shortcuts import Shortcuts
+from tfgcnn.engine.layers.stored_network import StoredNetwork
+from tfgcnn.models.gated_lm import gated_stack
 from tfgcnn.settings.catalog import TASKS, class_of
 from tfgcnn.settings.model_flags import ModelConfig
+from tfgcnn.settings.own_network import is_own
 from tfgcnn.tasks.classify.features.word_features import Features
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.embedding import Embedding
+from tfgcnn.tasks.classify.models.fast.networks import pooled_features
 from tfgcnn.tasks.classify.models.linear_path import LinearPath, PairLinearPath, SparseLinearPath
-from tfgcnn.tasks.classify.models.network import Network
 from tfgcnn.tasks.classify.models.pairs import Comparison, Matching
 from tfgcnn.tasks.classify.models.words import Words, as_words, in_sequence
 
@@ -71,16 +76,22 @@ class NetworkPath(keras.Model):
         training_dtype: str = "float32",
         encoder: ModelConfig | None = None,
         pairs: bool = False,
+        network_graph: str | None = None,
     ) -> None:
-        """`encoder` describes a language model's causal blocks, to go under the network."""
-        super().__init__(name=config.model, dtype="float32", autocast=False)
+        """
+        Args:
+            encoder: describes a language model's causal blocks, to go under the network.
+            network_graph: stands in for the class of a user's network, which then cannot train.
+        """
+        super().__init__(name="classifier", dtype="float32", autocast=False)
         self._config = config
         self._training_dtype = training_dtype
-        self.encoder = None
+        self.encoder = []
         if encoder:
-            self.encoder = CausalStack(dataclasses.replace(encoder, dropout=_ENCODER_DROPOUT), seed)
+            stack = gated_stack(dataclasses.replace(encoder, dropout=_ENCODER_DROPOUT), seed)
+            self.encoder = stock.built(stack, encoder.embedding_dim)
             config = dataclasses.replace(config, embedding_dim=encoder.num_filters)
-        self.network: Network = class_of(TASKS["classify"].models[config.model])(config, seed)
+        self.network = _network(config, seed, network_graph)
         pooled = self.network.features
         self.matching = self.comparison = None
         if pairs:
@@ -89,20 +100,19 @@ class NetworkPath(keras.Model):
             pooled = config.num_filters
         self.bottleneck = None
         if len(lexicon.bounds) and pooled > _OUTPUT_RANK:
-            self.bottleneck = Output("bottleneck", seed, pooled, _OUTPUT_RANK, max_norm=0)
+            self.bottleneck = stock.output_layer("bottleneck", seed, pooled, _OUTPUT_RANK)
             pooled = _OUTPUT_RANK
-        self.head = Output("output", seed, pooled, outputs, config.max_norm)
+        self.head = stock.output_layer(
+            "output", seed, pooled, outputs, config.max_norm, config.l2_reg_lambda
+        )
         self.built = True
 
     def network_scores(
         self, words: Words, features: Features, dropout_key: DropoutKey | None = None
     ) -> tf.Tensor:
         """Returns float32 [batch, outputs]. Only pairs need their `features`."""
-        words, training = self._encoded(words, features, dropout_key), dropout_key is not None
-        if training and on_gpu():  # The shortcuts save arithmetic, of which a GPU has plenty.
-            pooled = self.network.encode(in_sequence(words, training), words.lengths)
-        else:
-            pooled = self.network(words, training=training)
+        words = self._encoded(words, features, dropout_key)
+        pooled = pooled_features(self.network, words, training=dropout_key is not None)
         if self.comparison is not None:
             pooled = self.comparison(pooled, features["overlap"])
         pooled = dropout(pooled, self._config.dropout, dropout_key, "pooled")
@@ -111,23 +121,19 @@ class NetworkPath(keras.Model):
         return self.head(pooled)
 
     def _encoded(self, words: Words, features: Features, dropout_key: DropoutKey | None) -> Words:
-        dtype = "float32" if dropout_key is None else self._training_dtype
         if dropout_key is not None and self.matching is not None:
             dropout_key = dropout_key._replace(
                 first_row=2 * dropout_key.first_row, global_rows=2 * dropout_key.global_rows
             )
-        if self.encoder is not None:
-            encoded, _ = self.encoder(
-                in_sequence(words, dropout_key is not None),
-                line_starts=None,
-                state={},
-                dropout_key=dropout_key,
-                dtype=dtype,
-            )
+        run = Shortcuts(dropout_key, self._training_dtype)
+        if self.encoder:
+            encoded = in_sequence(words, training=dropout_key is not None)
+            for layer in self.encoder:
+                encoded = run(layer, encoded)
             words = as_words(encoded, words.lengths)
         if self.matching is not None:
             words = self.matching(words, features["shared"])
-        return words._replace(vectors=tf.cast(words.vectors, dtype))
+        return words._replace(vectors=tf.cast(words.vectors, run.dtype))
 
 
 class Classifier(NetworkPath):
@@ -143,8 +149,11 @@ class Classifier(NetworkPath):
         encoder: ModelConfig | None = None,
         pairs: bool = False,
         first_weights: Mapping[str, float] = FIRST_PATH_WEIGHTS,
+        network_graph: str | None = None,
     ) -> None:
-        super().__init__(config, lexicon, outputs, seed, training_dtype, encoder, pairs)
+        super().__init__(
+            config, lexicon, outputs, seed, training_dtype, encoder, pairs, network_graph
+        )
         self.embedding = Embedding(seed, lexicon, config)
         self.linear: Any = None
         counted = "naive_bayes" in first_weights
@@ -178,5 +187,14 @@ class Classifier(NetworkPath):
 
     def penalty(self) -> tf.Tensor | float:
         """What regularisation adds to the mean loss."""
-        strength = self._config.l2_reg_lambda
-        return strength * tf.nn.l2_loss(self.head.kernel.value) if strength else 0.0
+        return sum([*self.head.losses, *self.network.losses], 0.0)
+
+
+def _network(config: ModelConfig, seed: int, graph: str | None) -> keras.Layer:
+    """It maps vectors and their mask to `features` numbers."""
+    if graph is not None:
+        return StoredNetwork(graph)
+    if is_own(config.model):
+        return OwnNetwork(config.model, config.embedding_dim, seed)
+    public = class_of(TASKS["classify"].models[config.model])
+    return public.from_flags(config, vocab_size=None, num_classes=None, seed=seed)

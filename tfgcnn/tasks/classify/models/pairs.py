@@ -3,7 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from tfgcnn.engine.layers.core import Layer, Output
+from tfgcnn.engine.layers.core import Layer
+from tfgcnn.engine.layers.stock import output_layer
 from tfgcnn.engine.text.featurizer import PADDING_PLACE
 from tfgcnn.tasks.classify.features.overlap import OVERLAP_FIGURES
 from tfgcnn.tasks.classify.models.words import Words
@@ -34,8 +35,8 @@ class Matching(Layer):
 class Comparison(Layer):
     def __init__(self, seed: int, inputs: int, outputs: int) -> None:
         super().__init__("comparison", seed)
-        self.encoded = Output("comparison_encoded", seed, 4 * inputs, outputs, max_norm=0)
-        self.overlap = Output("comparison_overlap", seed, OVERLAP_FIGURES, outputs, max_norm=0)
+        self.encoded = output_layer("comparison_encoded", seed, 4 * inputs, outputs)
+        self.overlap = output_layer("comparison_overlap", seed, OVERLAP_FIGURES, outputs)
 
     def call(self, pooled: tf.Tensor, overlap: tf.Tensor) -> tf.Tensor:
         """Maps float [texts, inputs] and the pairs' figures to float32 [pairs, outputs]."""

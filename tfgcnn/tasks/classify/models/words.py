@@ -42,6 +42,11 @@ def in_sequence(words: Words, training: bool) -> tf.Tensor:
     return (gather_densely if training else tf.gather)(words.vectors, words.places)
 
 
+def mask_of(words: Words) -> tf.Tensor:
+    """Returns bool [batch, time], true at real tokens."""
+    return tf.sequence_mask(words.lengths, tf.shape(words.places)[1])
+
+
 def gather_densely(rows: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
     """tf.gather's own gradient is sparse, and TensorFlow warns when it has to make that dense."""
 

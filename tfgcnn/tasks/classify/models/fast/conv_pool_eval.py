@@ -8,20 +8,19 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfgcnn.engine.layers.core import Convolution
+from tfgcnn.engine.layers.convolution import MaskedConv1D
 from tfgcnn.engine.text.featurizer import PADDING_PLACE
 from tfgcnn.tasks.classify.models.words import Words
 
 
 def pooled_responses(
-    convolution: Convolution, words: Words, activate: Callable[..., tf.Tensor], parts: int = 1
+    convolution: MaskedConv1D, words: Words, activate: Callable[..., tf.Tensor], parts: int = 1
 ) -> tf.Tensor:
     """Returns float32 [batch, outputs / parts]: the maximum over time of `activate`.
 
     That is given the responses with their bias, split by channel into so many `parts`.
     """
-    width = convolution.kernel.shape[0]
-    before = (width - 1) // 2 if convolution.padded else 0
+    width, before = convolution.width, convolution.before
     places = tf.pad(words.places, [[0, 0], [before, width]], constant_values=PADDING_PLACE)
     counts = convolution.windows(words.lengths)
     windows = tf.cast(tf.where(tf.sequence_mask(counts, tf.shape(places)[1])), tf.int32)

@@ -1,6 +1,6 @@
 """A faster way to train a convolution that reads word vectors and is max-pooled straight away.
 
-It gives the values and gradients of `Convolution` and `max_over_time` with less arithmetic. Only
+It gives the values and gradients of the convolution and the pooling with less arithmetic. Only
 the window that wins the pooling has a gradient. So the winners are found first, with no gradient,
 and on the way back the products are sparse.
 """
@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfgcnn.engine.layers.core import Convolution, hide_padding
+from tfgcnn.engine.layers.convolution import MaskedConv1D
 from tfgcnn.engine.layers.gradients import custom_gradient
+from tfgcnn.engine.layers.masks import hide_padding
 from tfgcnn.engine.text.featurizer import PADDING_PLACE
 from tfgcnn.tasks.classify.features.sparse import Compressed
 from tfgcnn.tasks.classify.models.words import Words
@@ -19,7 +20,7 @@ _NARROW = 64  # Up to so many channels, a window's vectors are cheaper to copy t
 
 
 def winning_responses(
-    convolution: Convolution, words: Words, activate: Callable[..., tf.Tensor], parts: int = 1
+    convolution: MaskedConv1D, words: Words, activate: Callable[..., tf.Tensor], parts: int = 1
 ) -> tf.Tensor:
     """Returns float [batch, outputs / parts]: the maximum over time of `activate`.
 
@@ -81,10 +82,9 @@ def _responses(
     return list(map(tf.nn.bias_add, sums, tf.split(bias, parts)))
 
 
-def _words_under_taps(convolution: Convolution, words: Words) -> tf.Tensor:
+def _words_under_taps(convolution: MaskedConv1D, words: Words) -> tf.Tensor:
     """Returns int32 [batch, windows, width]: the place of the word that each tap reads."""
-    width = convolution.kernel.shape[0]
-    before = (width - 1) // 2 if convolution.padded else 0
+    width, before = convolution.width, convolution.before
     places = tf.pad(words.places, [[0, 0], [before, width]], constant_values=PADDING_PLACE)
     windows = convolution.windows(tf.shape(words.places)[1])
     return tf.stack([places[:, tap : tap + windows] for tap in range(width)], axis=2)
@@ -93,7 +93,7 @@ def _words_under_taps(convolution: Convolution, words: Words) -> tf.Tensor:
 def _winners(scores: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Returns int32 [batch, filters]: each filter's best window, counted through the batch."""
     batch, windows = tf.shape(scores)[0], tf.shape(scores)[1]
-    scores = hide_padding(scores, lengths)
+    scores = hide_padding(scores, tf.sequence_mask(lengths, windows))
     # Three times as fast as tf.argmax, which has no vector kernel for a middle axis.
     is_best = tf.cast(tf.equal(scores, tf.reduce_max(scores, axis=1, keepdims=True)), tf.float32)
     best = tf.reduce_max(is_best * tf.expand_dims(tf.range(windows, dtype=tf.float32), 1), axis=1)
