@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -12,9 +13,13 @@ from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import END_ID, PADDING_ID
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.translate.names import MadeUpNames
-from tfgcnn.tasks.translate.task import Decoding
 
 _SAMPLES = 20
+
+
+class Decoding(NamedTuple):
+    beam_size: int
+    max_new_tokens: int
 
 
 @dataclasses.dataclass(frozen=True)

@@ -114,7 +114,7 @@ class Translator(keras.Model):
         self._shares_vectors = not source_ids
         if self._shares_vectors:
             self.embedding = self.decoder.network.embedding
-        self.attentions = [
+        self.attentions: list[keras.Layer] = [
             Attention(f"attention{number}", seed, config.num_filters, config.dropout)
             for number in range(config.num_layers)
         ]

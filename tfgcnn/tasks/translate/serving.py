@@ -14,8 +14,9 @@ from tfgcnn.engine.text.tokenizer import split
 from tfgcnn.engine.text.vocabulary import PADDING_ID
 from tfgcnn.settings.task_flags import MOST_BEAMS
 from tfgcnn.tasks.lm.subwords import Subwords
+from tfgcnn.tasks.translate.examples import Decoding
 from tfgcnn.tasks.translate.search import search
-from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
+from tfgcnn.tasks.translate.task import TranslatorTask
 from tfgcnn.tasks.translate.text import written_texts
 
 OUTPUTS = {

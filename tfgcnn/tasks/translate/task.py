@@ -1,86 +1,29 @@
 """Sequence to sequence: writing a target text for each source text."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.engine.batches import RowBatches, bucket_length
+from tfgcnn.engine.batches import RowBatches
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.task import RateMultiplier, Tensors, Totals
-from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.store import TokenStore
-from tfgcnn.engine.text.vocabulary import END_ID, PADDING_ID
+from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import Config
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.lm.task import perplexity
+from tfgcnn.tasks.translate.examples import Decoding, Translations
+from tfgcnn.tasks.translate.lexicon import TranslatorLexicon
 from tfgcnn.tasks.translate.metrics import compared
 from tfgcnn.tasks.translate.model import Translator
-from tfgcnn.tasks.translate.names import MadeUpNames
 from tfgcnn.tasks.translate.search import Found, search
 from tfgcnn.tasks.translate.text import JOINERS, judged_tokens, output_spellings
 
-_SAMPLES = 20
 _MOST_BEAM_ROWS, _MOST_BEAM_SCORES = 1024, 1 << 24
-
-
-class Decoding(NamedTuple):
-    beam_size: int
-    max_new_tokens: int
-
-
-@dataclasses.dataclass(frozen=True)
-class Translations:
-    """Some rows of a store, as one translator sees them.
-
-    Attributes:
-        source_ids, target_ids: each vocabulary's id for each of the store's words.
-        decoding: how to find the outputs to judge, or None to judge only by the loss.
-        names: what puts made-up names in training batches.
-    """
-
-    store: TokenStore
-    rows: np.ndarray
-    source_ids: np.ndarray
-    target_ids: np.ndarray
-    max_length: int
-    decoding: Decoding | None
-    names: MadeUpNames | None = None
-
-    @property
-    def spec(self) -> dict[str, tf.TensorSpec]:
-        return dict.fromkeys(("source", "targets"), tf.TensorSpec([None, None], tf.int32))
-
-    @property
-    def samples(self) -> np.ndarray:
-        """A few evenly spaced rows, to show."""
-        return self.rows[:: max(len(self.rows) // _SAMPLES, 1)][:_SAMPLES]
-
-    def batch(self, rows: np.ndarray, shard: slice) -> dict[str, np.ndarray]:
-        sources, targets = self.store.sides
-        if self.names and (renamed := self.names.put_in(self.store.sides, rows)):
-            (sources, targets), rows = renamed, np.arange(len(rows))
-        source = sources.padded(rows[shard], bucket_length(int(sources.lengths(rows).max())))
-        longest = min(int(targets.lengths(rows).max()), self.max_length)
-        target = targets.padded(rows[shard], bucket_length(longest + 1))
-        lengths = targets.lengths(rows[shard])
-        places = np.arange(target.shape[1])
-        ids = np.where((target >= 0) & (places < self.max_length), self._of(target, 1), NO_TARGET)
-        # A target that is cut gets no end mark, or the model would learn to stop there.
-        ids[(places == lengths[:, None]) & (places <= self.max_length)] = END_ID
-        return {"source": self._of(source, 0), "targets": ids}
-
-    def tokens(self, row: int, side: int) -> list[str]:
-        return [self.store.words[word] for word in self.store.sides[side].take(np.array([row]))]
-
-    def _of(self, words: np.ndarray, side: int) -> np.ndarray:
-        return np.append((self.source_ids, self.target_ids)[side], np.int32(PADDING_ID))[words]
 
 
 class TranslatorTask:
@@ -94,7 +37,7 @@ class TranslatorTask:
     def __init__(
         self,
         config: Config,
-        lexicon: Lexicon,
+        lexicon: TranslatorLexicon,
         counts: np.ndarray | None = None,
         training_dtype: str = "float32",
     ) -> None:
