@@ -22,6 +22,7 @@ from tests.helpers import (
     last_checkpoint,
     make_rows,
     probabilities,
+    scanned,
     signal_during_step,
     slow_but,
     train_tiny,
@@ -174,9 +175,10 @@ def test_5_evaluation_counts_each_example_once_at_any_batch_size(trained, name):
     assert reference["count"] == 37
     assert reference["accuracy"] == right / 37 < 1
 
-    replicated = tfgcnn.load(run.run_dir, replicas=3)
-    for evaluator, batch_size in [(run, 1), (run, 5), (replicated, 2), (replicated, 36)]:
-        metrics = evaluator.evaluate(rows, batch_size=batch_size)
+    replicated = tfgcnn.load(run.run_dir, replicas=3)._model
+    found = [run.evaluate(rows, batch_size=size) for size in (1, 5)]
+    found += [replicated.measure(replicated.batches_of(scanned(rows), size)) for size in (2, 36)]
+    for metrics in found:  # The last two are as training validates.
         for figure in ("loss", "calibration_error"):
             assert_same(metrics[figure], reference[figure])
         curves = ([list(p.values()) for p in one["coverage_curve"]] for one in (metrics, reference))

@@ -134,6 +134,7 @@ def test_3_a_resumed_run_ends_with_the_same_bits(tmp_path, monkeypatch, job):
 SERVE_WITH_TENSORFLOW_ALONE = """
 import json, sys
 sys.modules.update(keras=None, tfgcnn=None)  # Importing either now fails.
+from tfgcnn.settings.data_flags import DataConfig
 import tensorflow as tf
 answers = []
 for folder, inputs in json.load(sys.stdin):
@@ -206,8 +207,9 @@ def test_5_evaluation_counts_each_row_once_at_any_batch_size(trained_job, job):
     rows[:4] = [(*row[:-1], rows[-1][-1]) for row in rows[:4]]  # So that some answers are wrong.
     reference, replicated = run.evaluate(rows), tfgcnn.load(run.run_dir, replicas=3)
     assert reference["count"] == 37
-    for evaluator, batch_size in [(run, 1), (replicated, 2), (replicated, 36)]:
-        metrics = evaluator.evaluate(rows, batch_size=batch_size)
+    model, data = replicated._model, replicated._read(rows, "test", DataConfig())
+    as_in_training = [model.measure(model.batches_of(data, size)) for size in (2, 36)]
+    for metrics in (run.evaluate(rows, batch_size=1), *as_in_training):
         for one in (metrics, reference):  # Near ties may fall either side of a bin's edge.
             one.pop("coverage_curve", None)
         assert_same_results(metrics, reference)

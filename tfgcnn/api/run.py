@@ -44,6 +44,7 @@ from tfgcnn.settings.training_flags import DeviceConfig
 if TYPE_CHECKING:
     from tfgcnn.engine.trained import TrainedModel
     from tfgcnn.review.compare import Change
+    from tfgcnn.tasks.classify.trained import TrainedClassifier
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -359,6 +360,22 @@ class Run:
             target_precision=target_precision, per_label=per_label or None,
             reject_label=reject_label,
         )[0]  # fmt: skip
+
+    @_public
+    def keras_model(self) -> Any:
+        """Returns a classifier as a `keras.Model`, which can be a fixed part of a larger one.
+
+        It maps string [batch], or a list of two for pairs, to float32 [batch, labels]: the
+        probabilities, in the order of `labels`. With no labels it gives [batch, 1], the number.
+        """
+        if (task := self._model.record.config.choice.task) != "classify":
+            raise UserError(
+                f"keras_model needs a run trained with {arg('task')}=classify, and this one has "
+                f"{arg('task')}={task}.",
+                "Load its SavedModel with tf.saved_model.load instead.",
+            )
+        model = cast("TrainedClassifier", self._trained("become a Keras model"))
+        return model.keras_model()
 
     def _record_for(self, command: str) -> RunRecord:
         """Refuses a command that is for another task."""

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfgcnn.base.errors import UserError, arg
+from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.quantization import Quantization
 from tfgcnn.settings.catalog import TASKS
 
 # Takes a model of one of its tasks, --output, the settings to build in, and for int8 weights their
 # report. Returns what it wrote.
-Writer = Callable[[Any, Path, Mapping[str, Any], Quantization | None], Path]
+Writer = Callable[[TrainedModel, Path, Mapping[str, Any], Quantization | None], Path]
 
 
 class Format(NamedTuple):

@@ -1,6 +1,8 @@
 """A trained classifier as data. Every export, and a run's own `predict`, is made from one."""
 
 import dataclasses
+import io
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +11,8 @@ import numpy as np
 from .metadata import Metadata
 from .quantized import Weight, quantized
 from .unicode import UnicodeTables
+
+_GROUPS = "weights", "lookups"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,3 +85,29 @@ class FrozenClassifier:
     def quantized(self) -> "FrozenClassifier":
         weights = {name: quantized(weight) for name, weight in self.weights.items()}
         return dataclasses.replace(self, weights=weights, is_quantized=True)
+
+    def to_bytes(self) -> bytes:
+        """A NumPy archive with no pickle, of one that is not quantized."""
+        fields = {
+            name: getattr(self, name) for name in ("network", "encoder", "words", "rare_words")
+        }
+        parts = {"metadata": self.metadata.to_json().encode(), "unicode": self.unicode.to_bytes()}
+        parts["fields"] = json.dumps(fields).encode()
+        arrays: dict[str, Any] = {name: np.frombuffer(x, np.uint8) for name, x in parts.items()}
+        for group in _GROUPS:
+            arrays |= {f"{group}/{name}": array for name, array in getattr(self, group).items()}
+        stored = io.BytesIO()
+        np.savez(stored, allow_pickle=False, **arrays)
+        return stored.getvalue()
+
+    @classmethod
+    def from_bytes(cls, stored: bytes, source: object) -> "FrozenClassifier":
+        """`source` names it in an error."""
+        with np.load(io.BytesIO(stored), allow_pickle=False) as archive:
+            metadata = Metadata.from_json(archive["metadata"].tobytes(), source)
+            unicode = UnicodeTables.from_bytes(archive["unicode"].tobytes())
+            fields = json.loads(archive["fields"].tobytes())
+            for group in _GROUPS:
+                names = (name for name in archive if name.startswith(f"{group}/"))
+                fields[group] = {name.partition("/")[2]: archive[name] for name in names}
+        return cls(metadata, unicode=unicode, **fields)

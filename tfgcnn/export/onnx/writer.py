@@ -3,13 +3,14 @@
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnx
 
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.version import VERSION
+from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.onnx.check import check
 from tfgcnn.export.onnx.classifier import classifier_graph
 from tfgcnn.export.quantization import Quantization
@@ -23,12 +24,13 @@ _MOST_WEIGHT_BYTES = 1_500_000_000  # A protocol buffer holds 2 GB, keys and all
 
 
 def write_onnx(
-    model: TrainedClassifier,
+    model: TrainedModel,
     path: Path,
     settings: Mapping[str, Any],
     quantization: Quantization | None,
 ) -> Path:
     """The file appears whole, and takes the place of any other: a server may be watching."""
+    model = cast(TrainedClassifier, model)  # `format_of` has refused the other tasks.
     if stored_rare_words(model.lexicon, model.record) is None:
         start = model.record.config.model.init_from
         raise UserError(

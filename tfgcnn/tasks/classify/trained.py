@@ -5,6 +5,7 @@ import functools
 import itertools
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -28,6 +29,7 @@ from tfgcnn.tasks.classify.evaluation import evaluate, metrics_on
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.findings import Tally
 from tfgcnn.tasks.classify.freezing import freeze
+from tfgcnn.tasks.classify.keras_model import keras_model
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.classifier import NETWORK
 from tfgcnn.tasks.classify.serving import Serving
@@ -75,6 +77,9 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
         """As an export has it, with those settings built in."""
         frozen = dataclasses.replace(self._frozen, metadata=self.metadata(**settings))
         return frozen.quantized() if quantized else frozen
+
+    def keras_model(self) -> keras.Model:
+        return keras_model(self._frozen)
 
     @functools.cached_property
     def _serving(self) -> Serving:
