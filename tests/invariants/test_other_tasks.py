@@ -43,6 +43,7 @@ from tfgcnn.api.driver import preparing, reading
 from tfgcnn.api.request import Request
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.training.step import TrainStep
+from tfgcnn.settings.data_flags import DataConfig
 
 slow = pytest.mark.slow
 TEXTS = [*ODD_TEXTS, "a b c", "é d d a b", "the noun3", "noun3"]
@@ -134,7 +135,6 @@ def test_3_a_resumed_run_ends_with_the_same_bits(tmp_path, monkeypatch, job):
 SERVE_WITH_TENSORFLOW_ALONE = """
 import json, sys
 sys.modules.update(keras=None, tfgcnn=None)  # Importing either now fails.
-from tfgcnn.settings.data_flags import DataConfig
 import tensorflow as tf
 answers = []
 for folder, inputs in json.load(sys.stdin):

@@ -87,12 +87,12 @@ def test_the_scope_threshold_parts_the_rows_or_else_keeps_95_percent():
 
 @pytest.mark.parametrize("labels", [2, 10, 40])
 def test_the_scope_score_is_the_lead_over_the_ten_highest_logits(labels):
-    from tfgcnn.tasks.classify.targets.single_label import _scope_scores
+    from tfgcnn.tasks.classify import answers
 
     logits = np.random.RandomState(0).normal(0, 3, (5, labels))
     expected = logits.max(axis=1) - np.sort(logits)[:, -10:].mean(axis=1)
     chances = special.softmax(logits, axis=1).astype(np.float32)
-    for scores in (scope_scores, _scope_scores):
+    for scores in (scope_scores, answers.scope_scores):
         np.testing.assert_allclose(scores(chances), expected, atol=1e-5)
 
 

@@ -231,11 +231,15 @@ class SeveralLabels(Target):
     def totals(self, scores: Scores, truth: Truth) -> tuple[Totals, Arrays]:
         values, true = scores.values, truth.targets > 0
         given = self.given(values)
-        chances = np.where(true, np.maximum(values, _LEAST), 1 - np.minimum(values, _MOST))
         terms = np.stack([2 * (given & true).sum(axis=1), given.sum(axis=1) + true.sum(axis=1)])
         counted = {"predicted": given, "support": true, "hits": given & true}
         sums = {name: cells.sum(axis=0) for name, cells in counted.items()}
-        loss = -np.log(chances, dtype=np.float64).sum()
+        if scores.paths:  # Logits still tell sure mistakes apart where float32 has rounded to 1.
+            logits = np.sum(scores.paths, axis=0, dtype=np.float64)
+            loss = np.logaddexp(0, np.where(true, -logits, logits)).sum()
+        else:
+            chances = np.where(true, np.maximum(values, _LEAST), 1 - np.minimum(values, _MOST))
+            loss = -np.log(chances, dtype=np.float64).sum()
         return {**sums, "loss": loss, "products": terms @ terms.T}, {}
 
     def metrics(self, totals: Totals, unseen: Mapping[str, int]) -> Metrics:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import assert_same, train_tiny, untrained
 from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.inference.keys import pair_keys, span_keys
 from tfgcnn.tasks.classify.features import keys, ngram_counts
 from tfgcnn.tasks.classify.features.pieces import cut_into_pieces
 from tfgcnn.tasks.classify.models.linear_path import counts_of
@@ -31,9 +32,9 @@ def runs(word, shortest=2, longest=5):
 
 def key_of(ngram):
     if isinstance(ngram, str):
-        return int(keys.span_keys([ngram])[0])
+        return int(span_keys([ngram])[0])
     own = keys.word_keys(tf.constant(ngram)).numpy()
-    return int(own[0] if len(own) == 1 else keys.pair_keys(own[:1], own[1:])[0])
+    return int(own[0] if len(own) == 1 else pair_keys(own[:1], own[1:])[0])
 
 
 def word_ngrams(tokens):
@@ -53,7 +54,7 @@ def test_spans_are_every_run_of_each_word(words):
     found = keys.spans(tf.constant(words, tf.string), 2, 5)
     expected = [(number, run) for number, word in enumerate(words) for run in runs(word)]
     assert found.words.numpy().tolist() == [number for number, _ in expected]
-    assert found.keys.numpy().tolist() == keys.span_keys([run for _, run in expected]).tolist()
+    assert found.keys.numpy().tolist() == span_keys([run for _, run in expected]).tolist()
 
 
 @given(words, st.lists(st.text("abé\x02\x03", min_size=1, max_size=3), unique=True, max_size=30))
@@ -64,7 +65,7 @@ def test_words_are_cut_by_greedy_longest_match(words, pieces):
             piece = max((p for p in pieces if rest.startswith(p)), key=len, default="")
             expected += [(number, pieces.index(piece))] if piece else []
             rest = rest[len(piece) or 1 :]
-    found = cut_into_pieces(tf.constant(words, tf.string), keys.KeyTable(keys.span_keys(pieces)))
+    found = cut_into_pieces(tf.constant(words, tf.string), keys.KeyTable(span_keys(pieces)))
     assert list(zip(*(part.numpy() for part in found), strict=True)) == expected
 
 

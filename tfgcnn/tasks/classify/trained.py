@@ -159,7 +159,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
         words = self.lexicon.vocabulary.words[:most]
         tokens = {"ids": FIRST_WORD_ID + tf.range(len(words))[None]}
         if self.lexicon.reads_spellings:
-            tokens["spellings"] = tf.constant([utf8(words)])
+            tokens["spellings"] = tf.constant([utf8(words)], tf.string)
         features = self.task.features(tokens)
         return self.task.model.embedding(features).numpy()[features["places"][0]]
 
