@@ -88,9 +88,8 @@ class FrozenClassifier:
 
     def to_bytes(self) -> bytes:
         """A NumPy archive with no pickle, of one that is not quantized."""
-        fields = {
-            name: getattr(self, name) for name in ("network", "encoder", "words", "rare_words")
-        }
+        stored_apart = "metadata", "unicode", *_GROUPS
+        fields = {name: value for name, value in vars(self).items() if name not in stored_apart}
         parts = {"metadata": self.metadata.to_json().encode(), "unicode": self.unicode.to_bytes()}
         parts["fields"] = json.dumps(fields).encode()
         arrays: dict[str, Any] = {name: np.frombuffer(x, np.uint8) for name, x in parts.items()}
