@@ -25,7 +25,7 @@ BELOW = {
     "rows": {"engine"},
     "lm": {"models"},
     "models": {"engine"},
-    "layers": {"engine"},
+    "layers": {"classify"},
     "cluster": {"engine"},
     "server": {"runs"},
     "review": {"data"},

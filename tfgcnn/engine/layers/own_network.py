@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import keras
 import numpy as np
@@ -76,21 +76,24 @@ class OwnNetwork(Layer):
         function = tf.function(answer, specs, autograph=False)
         with self._failure_explained(), _without_cudnn(self.network):
             graph = function.get_concrete_function().graph
-            ignores_padding = self._ignores_padding(function)
+            alone, in_batch = self._tried(function)
         if not _stands_alone(graph):
             raise UserError(
                 f"{self._flag} uses a Python function, a table or a variable that is not one of "
                 "its Keras weights, so the run cannot store it.",
                 "Make it of Keras layers, weights from add_weight, and ops.",
             )
-        if not ignores_padding:
+        if (len(alone), len(in_batch)) != (1, 2):
+            raise UserError(f"{self._flag} does not return a row for each text.", CONTRACT)
+        if not np.allclose(in_batch[:1], alone, rtol=1e-3, atol=1e-4):
             logger.warning(
                 f"{self._flag} gives a text other features in a padded batch than alone. "
                 "Make it ignore the positions where its mask is false."
             )
         return stored(function)
 
-    def _ignores_padding(self, answer: tf.types.experimental.PolymorphicFunction) -> bool:
+    def _tried(self, answer: Callable[..., tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        """Its features for a made-up text alone, and for that and a longer one."""
         longest = 3 * LEAST_TIME
         mask = np.arange(longest) < [[LEAST_TIME], [longest]]
         vectors = self._random.normal(size=(2, longest, self._channels)).astype(np.float32)
@@ -100,7 +103,7 @@ class OwnNetwork(Layer):
             if value.dtype.kind == "f" and not value.any():  # A bias of zero would hide a leak.
                 values[path] = np.full_like(value, 0.1)
         alone = answer(vectors[:1, :LEAST_TIME], mask[:1, :LEAST_TIME], values)
-        return np.allclose(answer(vectors, mask, values)[:1], alone, rtol=1e-3, atol=1e-4)
+        return alone, answer(vectors, mask, values)
 
     @contextlib.contextmanager
     def _failure_explained(self) -> Iterator[None]:
