@@ -87,6 +87,13 @@ def test_its_answers_are_the_same_alone_in_a_batch_and_from_the_export(own):
     assert_same(probabilities(tfgcnn.load(own.run_dir / "export"), ODD_TEXTS), together)
 
 
+def test_it_can_sit_in_a_keras_model_and_its_file(own):
+    own.keras_model().save("model.keras")
+    texts = ["great", "the plot was dull", ""]
+    answers = keras.saving.load_model("model.keras")(tf.constant(texts))
+    assert_same(answers, probabilities(own, texts))
+
+
 def test_onnx_refuses_it_by_name(own):
     with pytest.raises(tfgcnn.UserError, match=r"onnx.*:Stock"):
         own.export("model.onnx", format="onnx")
@@ -204,6 +211,7 @@ class NeedsSize(keras.layers.Layer):
         (NeedsSize, {}, "needs arguments.*size"),
         (keras.layers.Flatten, {}, "takes no mask"),
         (layer_of(lambda x, mask: x), {}, r"returns the shape \(None, None, 12\)"),
+        (layer_of(lambda x, mask: x[0]), {}, "a row for each text"),
         (layer_of(lambda x, mask: x.nothing), {}, "failed. AttributeError"),
         (layer_of(through_python), {}, "uses a Python function"),
         (layer_of(lambda x, mask: x[:, 0]), {"workers": 2}, "workers cannot import"),

@@ -88,6 +88,7 @@ def prepare(data: Read, devices: Devices) -> Prepared:
         devices=devices.for_record(),
         fold=plan.fold,
         encoder=setup.encoder,
+        network_graph=setup.network_graph,
         start=setup.start,
         output_limit=setup.output_limit,
         typed=plan.typed,

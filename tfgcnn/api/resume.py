@@ -128,6 +128,7 @@ def resumed_record(
     if not trains_on:
         kept.update(mix=earlier.mix, thresholds=earlier.thresholds, refitted=earlier.refitted)
         kept.update(cascade=earlier.cascade, abstention=earlier.abstention)
+        kept.update(network_graph=earlier.network_graph)
     if finished and not trains_on:
         now = record.config
         trained_with = dataclasses.replace(earlier.config, data=now.data, report=now.report)

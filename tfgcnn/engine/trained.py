@@ -44,7 +44,7 @@ class Setup:
 
     Attributes:
         batches: always "train"; "valid" and "test" if there are any.
-        encoder, start, output_limit: for the run's record.
+        encoder, start, output_limit, network_graph: for the run's record.
         facts: for metrics.json.
         refit: makes the setup that also trains on the validation rows, if the run ends with one.
             It may have this very task, which then goes on from its weights.
@@ -59,6 +59,7 @@ class Setup:
     facts: Metrics = dataclasses.field(default_factory=dict)
     refit: "Callable[[], Setup] | None" = None
     output_limit: int | None = None
+    network_graph: str | None = None
 
     @property
     def parameters(self) -> int:

@@ -47,6 +47,7 @@ class FrozenClassifier:
         encoder: those of the language model whose causal blocks lie under the network, if any.
         words: the vocabulary, from id 2. Id 0 is padding, and 1 is any other word.
         rare_words: those outside it that are part of an n-gram or a bigram.
+        network_graph: a user's network, as `engine/layers/stored_network.py` stores it.
     """
 
     metadata: Metadata
@@ -58,6 +59,7 @@ class FrozenClassifier:
     lookups: Mapping[str, np.ndarray]
     unicode: UnicodeTables
     is_quantized: bool = False
+    network_graph: str | None = None
 
     @property
     def outputs(self) -> int:

@@ -38,6 +38,7 @@ class RunRecord:
         abstention: for one label, the `Thresholds` that --target_precision or --reject_label chose.
         output_limit: the most tokens that a translator writes, unless it is told otherwise.
         typed: the names of the flags that the user gave, at the start or on a resume.
+        network_graph: a user's network, traced, so that using the run needs none of their code.
     """
 
     config: Config
@@ -56,6 +57,7 @@ class RunRecord:
     typed: list[str] | None = None
     cascade: dict[str, Any] | None = None
     abstention: dict[str, Any] | None = None
+    network_graph: str | None = None
 
     def metadata(self, unicode: UnicodeTables) -> Metadata:
         """What an export of any task says about itself."""

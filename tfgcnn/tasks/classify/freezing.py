@@ -48,6 +48,7 @@ def freeze(record: RunRecord, lexicon: ClassifierLexicon, arrays: Arrays) -> Fro
         weights={**weights, **sums},
         lookups={**lexicon.lookups(), "word_keys": lexicon.keys_of_words(), "squares": squares},
         unicode=lexicon.unicode,
+        network_graph=record.network_graph,
     )
 
 

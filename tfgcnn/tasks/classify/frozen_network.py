@@ -33,7 +33,12 @@ def network_of(frozen: FrozenClassifier) -> FrozenNetwork:
     encoder = ModelConfig(**frozen.encoder) if frozen.encoder else None
     with fixed_variables(int8=frozen.is_quantized):
         path = NetworkPath(
-            config, lexicon, frozen.outputs, encoder=encoder, pairs=frozen.metadata.pairs
+            config,
+            lexicon,
+            frozen.outputs,
+            encoder=encoder,
+            pairs=frozen.metadata.pairs,
+            network_graph=frozen.network_graph,
         )
     restore(variables := variables_of(path), frozen.weights)
     return FrozenNetwork(path.network_scores, list(variables.values()))

@@ -10,6 +10,7 @@ from tfgcnn.base.log import logger
 from tfgcnn.data.loading import POOL, TAUGHT
 from tfgcnn.data.scanning import ScannedData
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches, ShuffledBatches
+from tfgcnn.engine.layers.own_network import own_network_of
 from tfgcnn.engine.task import Batches
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID
 from tfgcnn.engine.trained import Setup
@@ -128,6 +129,8 @@ def _setup(
     facts = {"embeddings": pretrained.facts} if pretrained else {}
     start = pretrained.checksum if pretrained else earlier.checksum
     setup = Setup(task, task.lexicon, labels, batches, earlier.encoder, start, facts)
+    if own_network := own_network_of(task.model):
+        setup = dataclasses.replace(setup, network_graph=own_network.graph())
     go_on = functools.partial(_going_on, setup, task, *stages) if uncut else None
     return dataclasses.replace(setup, refit=go_on)
 

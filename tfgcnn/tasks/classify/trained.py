@@ -54,7 +54,13 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
     def _new_task(self) -> ClassifierTask:
         record = self.record
         task = class_of(TARGETS[record.config.target.target])
-        return task(record.config, self.lexicon, record.labels, encoder=record.encoder)
+        return task(
+            record.config,
+            self.lexicon,
+            record.labels,
+            encoder=record.encoder,
+            network_graph=record.network_graph,
+        )
 
     def _copy(self, arrays: dict[str, np.ndarray]) -> ClassifierTask:
         return self._as_fitted(super()._copy(arrays))
