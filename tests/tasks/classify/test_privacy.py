@@ -70,6 +70,12 @@ def test_nothing_that_one_text_holds_is_stored_and_no_rare_long_number(guarded):
     assert not stores(lexicon, "zebu") and stored_runs(lexicon, "zebu")  # Two texts share runs.
 
 
+def test_the_first_fit_has_no_n_gram_that_takes_a_validation_row_to_be_common():
+    rows = [(text, "ab"[len(text) % 2]) for text in questions(200)]
+    first, alone = (untrained(rows, refit=refit)[0].lexicon for refit in (True, False))
+    assert set(first.ngrams[first.shares > 0]) == set(alone.ngrams) != set(first.ngrams)
+
+
 def test_min_count_governs_every_table():
     everything = untrained(rows_with_secrets(), min_count=1, valid_fraction=0)[0].lexicon
     assert all(stores(everything, word) for word in ("quixby", CARD, "7362"))
@@ -87,8 +93,8 @@ def test_both_texts_of_pairs_and_character_bigrams_count_once():
 
 
 def test_a_rare_long_number_scores_like_any_other_everywhere(guarded):
-    others = [CARD, "4000911827364551", "123456", "ref20260102", "٤٥٣٩١٤٨٨"]
-    texts = [f"pay {number} and {number[::-1]}" for number in others] + [f"pay {PHONE} and 12345"]
+    others = [CARD, "4000911827364551", "7362", "ref20260102", "٤٥٣٩١٤٨٨"]
+    texts = [f"pay {number} and {number[::-1]}" for number in others] + [f"pay {PHONE} and w12345"]
     expected = guarded.predict_proba(texts)
     assert_same(expected[:5], expected[[0] * 5])
     assert abs(expected[5] - expected[0]).max() > 0.01

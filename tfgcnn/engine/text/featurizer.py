@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfgcnn.engine.text.lexicon import Lexicon
-from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, digits
+from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, FEWEST_IN_A_GROUP, digits
 from tfgcnn.engine.text.lookup import hash_table
 from tfgcnn.engine.text.tokenizer import split_distinct
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID
@@ -52,7 +52,7 @@ class Featurizer(tf.Module):
         cut, numbered = numbered.row_lengths() > self._max_length, numbered[:, : self._max_length]
         words = self._table.lookup(spellings)
         if self._number_id:
-            is_number = tf.equal(words, UNKNOWN_ID) & _is_long_number(spellings)
+            is_number = tf.equal(words, UNKNOWN_ID) & _could_be_long_numbers(spellings)
             words = tf.where(is_number, self._number_id, words)
         # Words that lay past the cut go. Unless spellings count, all unknown words become one.
         kept, places = tf.unique(
@@ -65,9 +65,11 @@ class Featurizer(tf.Module):
         return Tokens(amid_padding(tf.gather(words, kept), PADDING_ID), spelled, places), cut
 
 
-def _is_long_number(words: tf.Tensor) -> tf.Tensor:
-    """Maps strings to bools of the same shape."""
-    return tf.strings.regex_full_match(words, f"(?s)(?:.*[{digits()}]){{{FEWEST_DIGITS}}}.*")
+def _could_be_long_numbers(words: tf.Tensor) -> tf.Tensor:
+    """As `could_be_long_numbers`, for strings of any shape."""
+    digit = f"[{digits()}]"
+    pattern = f"(?s)(?:.*{digit}){{{FEWEST_DIGITS}}}.*|{digit}{{{FEWEST_IN_A_GROUP},}}"
+    return tf.strings.regex_full_match(words, pattern)
 
 
 def word_table(words: tf.Tensor, first_id: int) -> tf.lookup.StaticHashTable:

@@ -10,7 +10,7 @@ import numpy as np
 from tfgcnn.base import files
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.text import unicode_tables
-from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, LONG_NUMBER, digit_counts
+from tfgcnn.engine.text.long_numbers import LONG_NUMBER, could_be_long_numbers
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
 from tfgcnn.inference.unicode import UnicodeTables
 from tfgcnn.runs.checkpoints import Checkpoint, Checkpoints
@@ -80,7 +80,7 @@ class Lexicon:
         """Those that `Featurizer` gives these tokens."""
         ids = self.vocabulary.ids(words)
         if self.number_id:
-            ids[(ids == UNKNOWN_ID) & (digit_counts(words) >= FEWEST_DIGITS)] = self.number_id
+            ids[(ids == UNKNOWN_ID) & could_be_long_numbers(words)] = self.number_id
         return ids
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 # The word that stands for every long number outside the vocabulary. No token has a space in it.
 LONG_NUMBER = "<long number>"
 FEWEST_DIGITS = 6
+FEWEST_IN_A_GROUP = 3  # A word of only so many digits may be part of a long number.
 FEWEST_HOLDERS = 20  # The different texts that must hold a long number before a model stores it.
 
 
@@ -22,3 +23,9 @@ def digit_counts(words: Sequence[str]) -> np.ndarray:
     without_digits = dict.fromkeys(map(ord, digits()))
     counts = (0 if w.isalpha() else len(w) - len(w.translate(without_digits)) for w in words)
     return np.fromiter(counts, np.int64, len(words))
+
+
+def could_be_long_numbers(words: Sequence[str]) -> np.ndarray:
+    """Marks those that are read as LONG_NUMBER, if they are outside a vocabulary that has it."""
+    counts, lengths = digit_counts(words), np.fromiter(map(len, words), np.int64, len(words))
+    return (counts >= FEWEST_DIGITS) | ((counts >= FEWEST_IN_A_GROUP) & (counts == lengths))

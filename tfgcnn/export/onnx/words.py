@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, digits
+from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, FEWEST_IN_A_GROUP, digits
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID, UNKNOWN_ID
 from tfgcnn.export.onnx.arrays import (
     bounds_of,
@@ -84,7 +84,8 @@ class Words:
         is_digit[[ord(digit) + 1 for digit in digits()]] = 1
         before = bounds_of(by_code(is_digit, op.Min(tokens.symbols, _LAST_DIGIT_SYMBOL)))
         counts = take(before, tokens.starts + tokens.sizes) - take(before, tokens.starts)
-        return op.Where(op.Equal(numbers, 0) & (counts >= FEWEST_DIGITS), self._number_id, numbers)
+        fewest = op.Where(op.Equal(counts, tokens.sizes), FEWEST_IN_A_GROUP, FEWEST_DIGITS)
+        return op.Where(op.Equal(numbers, 0) & (counts >= fewest), self._number_id, numbers)
 
     def keys_with_next(self, numbers: Value) -> Value:
         """So a text's first and last words also pair with the padding."""

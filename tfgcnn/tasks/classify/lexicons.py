@@ -1,12 +1,13 @@
 """Choosing the words, subwords, bigrams and n-grams that a classifier has weights for."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfgcnn.base.errors import UserError, arg
-from tfgcnn.engine.text.long_numbers import LONG_NUMBER
+from tfgcnn.engine.text.long_numbers import LONG_NUMBER, could_be_long_numbers
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary, commonest_words
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.model_flags import LABELS_PER_NGRAM, MOST_DENSE_LABELS
@@ -52,11 +53,7 @@ def build_lexicon(
     else:
         new = train.vocabulary(config.text)
     vocabulary = Vocabulary(list(dict.fromkeys([*old.vocabulary.words, *new.words])))
-    hidden = np.zeros(len(store.words), bool)
-    if holders:
-        hidden = (holders.is_private | holders.is_long) & (
-            vocabulary.ids(store.words) == UNKNOWN_ID
-        )
+    hidden = _hidden(store.words, vocabulary, holders)
     tables = _tables(train, holders, hidden, config, outputs, earlier)
     texts = np.union1d(old.texts, texts_of(train))
     lexicon = ClassifierLexicon(vocabulary, pieces=old.pieces, texts=texts, **tables)
@@ -67,13 +64,23 @@ def build_lexicon(
             f"Add rows, or give {arg('min_count')}=1, which stores every word in the model.",
         )
     if hidden.any() and is_spelled and not lexicon.number_id:
-        lexicon = dataclasses.replace(
-            lexicon, vocabulary=Vocabulary([*vocabulary.words, LONG_NUMBER])
-        )
+        vocabulary = Vocabulary([*vocabulary.words, LONG_NUMBER])
+        lexicon = dataclasses.replace(lexicon, vocabulary=vocabulary)
     if old.rare_words is not None:
         rare_words = find_rare_words(lexicon, train, old.rare_words)
         lexicon = dataclasses.replace(lexicon, rare_words=rare_words)
     return Chosen(lexicon, hidden)
+
+
+def _hidden(words: Sequence[str], vocabulary: Vocabulary, holders: Holders | None) -> np.ndarray:
+    """If there are long numbers to hide, it also marks the words that could be taken for one."""
+    if holders is None:
+        return np.zeros(len(words), bool)
+    is_unlisted = vocabulary.ids(words) == UNKNOWN_ID
+    hidden = (holders.is_private | holders.is_long) & is_unlisted
+    if hidden.any() or LONG_NUMBER in vocabulary.words:
+        hidden |= could_be_long_numbers(words) & is_unlisted
+    return hidden
 
 
 def _tables(
@@ -106,21 +113,29 @@ def _tables(
     ngrams = found.pop("ngrams", None)
     tables = {name: _extended(getattr(old, name), own.keys) for name, own in found.items()}
     if ngrams is not None:
-        gone = (
-            earlier.share_missing_from(texts_of(train)) * len(old.texts) if len(old.ngrams) else 0
-        )
+        missing = earlier.share_missing_from(texts_of(train)) if len(old.ngrams) else 0
+        gone = missing * len(old.texts)
         keys, counts = added([ngrams, Counts(inherited.keys, inherited.counts * gone)], most_ngrams)
         shares = np.minimum((1 + counts) / (1 + len(store.sides) * len(rows) + gone), 1)
         tables.update(ngrams=keys, shares=shares.astype(np.float32))
     return tables
 
 
-def narrowed(lexicon: ClassifierLexicon, train: Part, earlier: WarmStart) -> ClassifierLexicon:
-    """For a fit on only these of its rows. To it, the others' n-grams are as new as a test's."""
+def narrowed(
+    lexicon: ClassifierLexicon,
+    hidden: np.ndarray,
+    train: Part,
+    holders: Holders | None,
+    earlier: WarmStart,
+) -> ClassifierLexicon:
+    """For a fit on only these of its rows. It has just the n-grams that they alone would give."""
     old, shares = earlier.lexicon, lexicon.shares
     if len(shares):
-        held = count_ngrams(train.store, train.rows, 2 * max(len(shares), _MOST_NGRAMS)).keys
-        shares = shares * np.isin(lexicon.ngrams, np.r_[held, old.ngrams])
+        if holders:
+            held = holders.common_keys(lexicon.ngrams, hidden)
+        else:
+            held = count_ngrams(train.store, train.rows, 2 * max(len(shares), _MOST_NGRAMS)).keys
+        shares = shares * np.isin(lexicon.ngrams, np.r_[held, old.ngrams[old.shares > 0]])
     return dataclasses.replace(lexicon, shares=shares, texts=np.union1d(old.texts, texts_of(train)))
 
 

@@ -99,9 +99,11 @@ def _setup(
         split: Examples.of(part, lexicon, labels, threshold) for split, part in parts.items()
     }
     train = examples.pop("train").hiding(hidden, lexicon.number_id)
-    stages = [_Stage(train, narrowed(lexicon, parts["train"], earlier) if uncut else lexicon)]
+    stages = [_Stage(train, lexicon)]
     if uncut:
-        stages.append(_Stage(examples["valid"].hiding(hidden, lexicon.number_id), lexicon))
+        first = narrowed(lexicon, hidden, parts["train"], holders_of(parts["train"]), earlier)
+        valid = examples["valid"].hiding(hidden, lexicon.number_id)
+        stages = [_Stage(train, first), _Stage(valid, lexicon)]
     without_rows = np.isin(np.arange(outputs), train.label_ids, invert=True)
     # How much of each label's earlier counts to keep.
     kept = np.where(without_rows, 1, earlier.share_missing_from(texts_of(parts["train"])))
