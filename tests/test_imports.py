@@ -22,7 +22,8 @@ BELOW = {
     "export": {"classify", "translate"},
     "translate": {"lm", "rows"},
     "classify": {"rows", "models"},
-    "rows": {"engine"},
+    "rows": {"token_store"},
+    "token_store": {"engine"},
     "lm": {"models"},
     "models": {"engine"},
     "layers": {"classify"},
@@ -40,7 +41,7 @@ BELOW = {
     "tasks": set(),
 }
 WITH_TENSORFLOW = {"engine", "rows", "classify", "lm", "translate", "export", "cluster"}
-WITH_TENSORFLOW |= {"datasets", "layers", "models"}
+WITH_TENSORFLOW |= {"datasets", "layers", "models", "token_store"}
 LOADERS = {"tfgcnn.base.tf_setup", "tfgcnn.data.formats.tfds", "tfgcnn.settings.own_network"}
 LIBRARIES = {
     "tensorflow": WITH_TENSORFLOW,

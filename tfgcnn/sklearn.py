@@ -24,6 +24,7 @@ from tfgcnn.data.formats.table import as_cell
 from tfgcnn.data.labels.names import label_key
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import FLAGS, OPTIONS, unknown_flag
+from tfgcnn.settings.own_network import name_of
 from tfgcnn.settings.training_flags import DeviceConfig
 
 __all__ = ["TextClassifier"]
@@ -111,7 +112,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return Run(RunFolder(Path(os.devnull)), unpacked(self._files, device))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_run"}
+        state = {name: value for name, value in super().__getstate__().items() if name != "_run"}
+        if "_files" in state and isinstance(state.get("model"), type):
+            state["model"] = str(name_of(state["model"]))  # So that unpickling imports no network.
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

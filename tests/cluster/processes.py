@@ -49,8 +49,8 @@ def _obey(order):
     tf_setup.load_tensorflow()
     from tfgcnn.api import pipeline
     from tfgcnn.base import files
-    from tfgcnn.engine.text import store
     from tfgcnn.engine.training import feed, schedule
+    from tfgcnn.tasks import token_store as store
     from tfgcnn.tasks.lm import corpus_store
 
     seen = {"characters": 0, "tables": 0, "rows": 0, "writes": 0}

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from tfgcnn.engine.batches import ShuffledBatches, bucket_length, group_by_length
 from tfgcnn.engine.text.ragged import Ragged
-from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.tasks.classify.examples import Examples
+from tfgcnn.tasks.token_store import TokenStore
 
 
 def examples(count):

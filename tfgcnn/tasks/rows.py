@@ -23,11 +23,11 @@ from tfgcnn.data.splits.stratified import (
     stratified_split,
 )
 from tfgcnn.engine.group import ALONE, WorkerGroup
-from tfgcnn.engine.text.store import TokenStore, cached_store, temporary_store
 from tfgcnn.engine.text.vocabulary import Vocabulary, commonest_words
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.data_flags import IN_MEMORY, MOST_VALID_TRANSLATIONS, VALID_FRACTION
 from tfgcnn.settings.task_flags import TextConfig
+from tfgcnn.tasks.token_store import TokenStore, cached_store, temporary_store
 
 _MOST_SKEW = 0.5
 _NO_VALIDATION = "Training without validation, so the last weights are kept."

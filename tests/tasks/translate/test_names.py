@@ -6,7 +6,7 @@ import pytest
 import tfgcnn
 from tests.helpers import write_csv
 from tfgcnn.engine.text.ragged import Ragged
-from tfgcnn.engine.text.store import TokenStore
+from tfgcnn.tasks.token_store import TokenStore
 from tfgcnn.tasks.translate.examples import Translations
 from tfgcnn.tasks.translate.names import MadeUpNames
 

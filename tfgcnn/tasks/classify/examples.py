@@ -12,9 +12,9 @@ from tfgcnn.data.labels.known import OUT_OF_SCOPE, match_labels
 from tfgcnn.engine.batches import UNPADDED, Unpadded, read_rows
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.text.ragged import Ragged
-from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import PADDING_ID, UNKNOWN_ID
 from tfgcnn.tasks.rows import Part
+from tfgcnn.tasks.token_store import TokenStore
 
 
 @dataclasses.dataclass(frozen=True)

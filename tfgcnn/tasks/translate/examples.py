@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tfgcnn.engine.batches import UNPADDED, Unpadded, read_rows
 from tfgcnn.engine.text.ragged import Ragged
-from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import END_ID, PADDING_ID
 from tfgcnn.tasks.lm.softmax import NO_TARGET
+from tfgcnn.tasks.token_store import TokenStore
 from tfgcnn.tasks.translate.names import MadeUpNames
 
 _SAMPLES = 20

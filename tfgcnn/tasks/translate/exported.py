@@ -13,9 +13,9 @@ from tfgcnn.engine.opened import OpenedModel, Signatures, in_batches
 from tfgcnn.engine.text.tokenizer import split
 from tfgcnn.runs.exports import record_of
 from tfgcnn.tasks.lm.running import UNKNOWN_WORD
+from tfgcnn.tasks.translate.examples import Decoding
 from tfgcnn.tasks.translate.metrics import compared
 from tfgcnn.tasks.translate.serving import results_of
-from tfgcnn.tasks.translate.task import Decoding
 from tfgcnn.tasks.translate.text import JOINERS, spaced_words
 
 

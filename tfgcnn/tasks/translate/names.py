@@ -11,9 +11,9 @@ import scipy.sparse
 
 from tfgcnn.base.formatting import utf8
 from tfgcnn.engine.text.ragged import Ragged
-from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, Vocabulary
 from tfgcnn.tasks.lm.subwords import Subwords
+from tfgcnn.tasks.token_store import TokenStore
 
 _NAMES = 20_000
 _MOST_PAIRS = 1 << 25  # Of a source's and a target's tokens, counted to align the words.

@@ -8,11 +8,11 @@ from tfgcnn.base.formatting import utf8
 from tfgcnn.base.log import cut_note, logger
 from tfgcnn.engine.text.counting import commonest
 from tfgcnn.engine.text.ragged import Ragged
-from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, Vocabulary
 from tfgcnn.settings.task_flags import TextConfig
 from tfgcnn.tasks.lm.subwords import MOST_WORDS, Subwords, learn_pieces
 from tfgcnn.tasks.rows import Part
+from tfgcnn.tasks.token_store import TokenStore
 
 
 def shared_pieces(train: Part, config: TextConfig) -> Vocabulary:

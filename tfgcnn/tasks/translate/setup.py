@@ -14,11 +14,11 @@ from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.settings.config import Config
 from tfgcnn.tasks.rows import Part, prepare
-from tfgcnn.tasks.translate.examples import Translations
+from tfgcnn.tasks.translate.examples import Decoding, Translations
 from tfgcnn.tasks.translate.lexicon import TranslatorLexicon
 from tfgcnn.tasks.translate.names import MadeUpNames
 from tfgcnn.tasks.translate.pieces import in_pieces, shared_pieces
-from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
+from tfgcnn.tasks.translate.task import TranslatorTask
 
 
 def set_up(

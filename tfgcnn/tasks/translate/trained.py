@@ -19,11 +19,12 @@ from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.report.findings import Case, Findings
 from tfgcnn.tasks.rows import Part, prepare, tokenized, warn_of_trained_rows
+from tfgcnn.tasks.translate.examples import Decoding
 from tfgcnn.tasks.translate.lexicon import TranslatorLexicon
 from tfgcnn.tasks.translate.pieces import in_pieces
 from tfgcnn.tasks.translate.serving import TranslatorServing, results_of
 from tfgcnn.tasks.translate.setup import set_up, translations_of
-from tfgcnn.tasks.translate.task import Decoding, TranslatorTask
+from tfgcnn.tasks.translate.task import TranslatorTask
 
 
 class TrainedTranslator(TrainedModel[TranslatorTask, TranslatorLexicon]):

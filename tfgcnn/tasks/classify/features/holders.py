@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, FEWEST_HOLDERS, digit_counts
-from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.inference.keys import CHARACTER_NGRAMS, pair_keys
 from tfgcnn.tasks.classify.features.keys import spans, word_keys
 from tfgcnn.tasks.classify.features.ngram_counts import CHUNK_WORDS, edged, token_chunks
+from tfgcnn.tasks.token_store import TokenStore
 
 _HOLDER_BITS = 32  # An item and one of its holders are packed into an int64.
 

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from tfgcnn.base.liveness import report_progress
 from tfgcnn.base.log import progress
-from tfgcnn.engine.text.store import TokenStore
 from tfgcnn.inference.keys import CHARACTER_NGRAMS, pair_keys
 from tfgcnn.tasks.classify.features.keys import spans, word_keys
+from tfgcnn.tasks.token_store import TokenStore
 
 _SUBWORDS = 3, 5
 _FEWEST_LETTERS = 0.1  # Of the tokens. Bigrams slow a model down, which a few would not pay for.

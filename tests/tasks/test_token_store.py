@@ -5,10 +5,10 @@ import tensorflow as tf
 from tests.helpers import ODD_TEXTS, make_rows, scanned, untrained
 from tfgcnn import UserError
 from tfgcnn.engine.text import chunks
-from tfgcnn.engine.text import store as stores
 from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.engine.text.vocabulary import commonest_words
 from tfgcnn.settings.task_flags import TextConfig
+from tfgcnn.tasks import token_store as stores
 
 
 def spelled(store):
