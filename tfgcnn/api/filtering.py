@@ -1,7 +1,7 @@
 """Ranking lines by how like a language model's training text they are."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +9,12 @@ from tfgcnn.api.arguments import wrong_command
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
 
+if TYPE_CHECKING:
+    from tfgcnn.api.run import Run
 
-def costs(run: Any, baseline: Any, texts: Sequence[str]) -> np.ndarray:
-    """Each text's bits per byte under a `Run`, less those under another (Moore and Lewis 2010).
+
+def costs(run: "Run", baseline: "Run | None", texts: Sequence[str]) -> np.ndarray:
+    """Each text's bits per byte under `run`, less those under `baseline` (Moore and Lewis 2010).
 
     A blank text is like no other, and gets NaN.
     """
@@ -32,7 +35,7 @@ def lowest(values: np.ndarray, share: float) -> np.ndarray:
     return kept
 
 
-def _bits_per_byte(run: Any, texts: Sequence[str]) -> np.ndarray:
+def _bits_per_byte(run: "Run", texts: Sequence[str]) -> np.ndarray:
     record = run._model.record
     if "filter" not in record.config.task.commands:
         raise wrong_command(record, "filter")

@@ -5,9 +5,12 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
-from tfgcnn.base.log import counted, listed, progress
+from tfgcnn.base.log import counted, listed, logger, progress
 from tfgcnn.data.columns.label_columns import SLACK
 from tfgcnn.data.formats.table import LeftOut
 from tfgcnn.data.input import limits
@@ -206,6 +209,15 @@ def row_key(row: Row) -> int:
 
 def texts_key(texts: Iterable[str]) -> int:
     return text_key(" \0 ".join(texts))
+
+
+def warn_of_trained_rows(data: ScannedData, keys: ArrayLike, trained_keys: ArrayLike) -> None:
+    """`keys` has the `row_key` of each of the data's rows."""
+    if seen := int(np.isin(keys, trained_keys).sum()):
+        logger.warning(
+            f"{data.name}: {seen:,} of {counted(data.size, 'row')} have a text from the "
+            "training data, so they will score better than new ones."
+        )
 
 
 def group_key(row: Row) -> int:

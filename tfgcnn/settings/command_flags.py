@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tfgcnn.settings.data_flags import CLASS_TARGETS
 from tfgcnn.settings.options import Option
 
 _USE_A_RUN = ("evaluate", "predict", "score", "filter", "generate", "export")
@@ -104,7 +105,7 @@ COMMAND_FLAGS = {
         at_least=1,
         commands=("predict",),
         tasks=("classify",),
-        target_types=("label", "soft", "multi_label"),
+        target_types=CLASS_TARGETS,
     ),
     "explain": Option(
         bool,

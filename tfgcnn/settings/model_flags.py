@@ -7,6 +7,7 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings.catalog import MODELS
+from tfgcnn.settings.data_flags import CLASS_TARGETS
 from tfgcnn.settings.options import Section, as_typed, option
 from tfgcnn.settings.own_network import is_own
 from tfgcnn.settings.teacher_flags import has_teacher
@@ -113,7 +114,7 @@ class ModelConfig(Section):
         f"{MOST_DENSE_LABELS} labels, and {LABELS_PER_NGRAM} of more.",
         at_least=0,
         if_missing=0,
-        target_types=("label", "soft", "multi_label"),
+        target_types=CLASS_TARGETS,
         idle=_without_sparse_form,
         inherited="exact",
     )

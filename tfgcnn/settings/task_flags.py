@@ -5,7 +5,7 @@ from typing import Any
 
 from tfgcnn.base.errors import arg
 from tfgcnn.settings.catalog import TARGETS, TASKS
-from tfgcnn.settings.data_flags import without_validation
+from tfgcnn.settings.data_flags import CLASS_TARGETS, without_validation
 from tfgcnn.settings.options import Section, option, recorded
 from tfgcnn.settings.presets import PRESETS
 from tfgcnn.settings.teacher_flags import has_teacher
@@ -23,7 +23,6 @@ _BEAM_SIZE = "The width of the beam search; 1 is greedy."
 _MAX_NEW_TOKENS = "Stop an output after this many tokens."
 _AS_TRAINED = "Default: the run's own."
 _CHOOSE_THRESHOLDS = ("train", "evaluate", "export")
-_WITH_LABELS = ("label", "soft", "multi_label")
 
 
 def with_threshold() -> str:
@@ -104,7 +103,7 @@ class TargetConfig(Section):
         at_most=1,
         variants={_USE_A_RUN: {"default": None, "help": f"{_THRESHOLD} {_AS_TRAINED}"}},
         tasks=("classify",),
-        target_types=_WITH_LABELS,
+        target_types=CLASS_TARGETS,
         estimator=False,
         inherited="default",
     )
@@ -117,7 +116,7 @@ class TargetConfig(Section):
         if_missing=None,
         commands=_CHOOSE_THRESHOLDS,
         tasks=("classify",),
-        target_types=_WITH_LABELS,
+        target_types=CLASS_TARGETS,
         idle=lambda flags: with_threshold() if flags.threshold else without_validation(flags),
         estimator=False,
     )
@@ -128,7 +127,7 @@ class TargetConfig(Section):
         if_missing=False,
         commands=_CHOOSE_THRESHOLDS,
         tasks=("classify",),
-        target_types=_WITH_LABELS,
+        target_types=CLASS_TARGETS,
         idle=lambda flags: flags.per_label and not flags.target_precision and without_precision(),
         estimator=False,
     )

@@ -11,7 +11,7 @@ from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, cut_note, listed, logger, progress
 from tfgcnn.data.labels.known import OUT_OF_SCOPE, match_labels, warn_of_other_labels
 from tfgcnn.data.loading import SPLIT_FLAGS, TAUGHT
-from tfgcnn.data.scanning import ScannedData
+from tfgcnn.data.scanning import ScannedData, warn_of_trained_rows
 from tfgcnn.data.splits.grouped import grouped_folds, grouped_split
 from tfgcnn.data.splits.near_copies import row_groups, side_groups
 from tfgcnn.data.splits.stratified import (
@@ -82,7 +82,7 @@ def prepare(
         if split in splits
     }
     uncut, store = parts["train"], parts["train"].store
-    strata = _strata(store, config.target_type)
+    strata = _strata(uncut)
     copies = copies_in(uncut.data) if config.text.near_copies else None
     unit = "text" if store.groups is None else "group"
     # The rows that stay together: those of a group or a text, and their near copies.
@@ -142,7 +142,7 @@ def prepare(
         sizes += f", {len(more):,} model-labelled"
     if "test" in splits:
         trained = np.r_[np.asarray(known_texts, np.int64), uncut.store.keys]
-        warn_of_trained_rows(parts["test"], trained)
+        warn_of_trained_rows(splits["test"], parts["test"].store.keys, trained)
     named = f" Labels: {listed([repr(label) for label in labels])}." if labels else ""
     logger.info(f"{'Texts' if len(store.sides) == 1 else 'Rows'}: {sizes}.{named}")
     return Prepared(labels, {name: parts[name] for name in names}, uncut, copies)
@@ -171,20 +171,13 @@ def _with_model_labels(data: ScannedData, real: Part, config: Config, group: Wor
     return whole
 
 
-def warn_of_trained_rows(part: Part, trained_texts: np.ndarray) -> None:
-    if seen := int(np.isin(part.store.keys, trained_texts).sum()):
-        logger.warning(
-            f"{part.data.name}: {seen:,} of {counted(part.data.size, 'row')} have a text from the "
-            "training data, so they will score better than new ones."
-        )
-
-
-def _strata(store: TokenStore, target_type: str) -> np.ndarray:
+def _strata(whole: Part) -> np.ndarray:
     """The groups that a split keeps in proportion: int [rows]."""
-    rows, amounts, labels = np.arange(len(store.keys)), store.amounts, store.amount_labels
-    if target_type == "number" and amounts:
+    data, store, rows = whole
+    amounts, labels = store.amounts, store.amount_labels
+    if data.target_type == "number" and amounts:
         return by_size(amounts.values)
-    if target_type == "multi_label" and labels:
+    if data.several and labels:
         return by_rarest(labels.values, labels.lengths(rows))
     return store.labels
 
@@ -203,7 +196,7 @@ def _without(known_texts: ArrayLike, valid: Part, labels: Sequence[str]) -> Part
             f"{counted(len(valid.rows), 'row')}, which the earlier run trained on."
         )
         label_ids = match_labels(valid.data, labels)[0][valid.store.labels[fresh]]
-        label_ids = fresh if valid.data.target_type == "multi_label" else label_ids
+        label_ids = fresh if valid.data.several else label_ids
         if np.count_nonzero(label_ids >= 0) < FEWEST_VALID_ROWS:
             logger.warning(
                 f"Under {FEWEST_VALID_ROWS} rows with known labels remain. {_NO_VALIDATION}"

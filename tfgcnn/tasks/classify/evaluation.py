@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.base.formatting import Metrics
-from tfgcnn.base.log import counted, cut_note, logger, progress
+from tfgcnn.base.log import cut_note, logger, progress
 from tfgcnn.data.labels.known import OUT_OF_SCOPE, match_labels, warn_of_other_labels
-from tfgcnn.data.scanning import ScannedData, likeliest, row_key
+from tfgcnn.data.scanning import ScannedData, likeliest, row_key, warn_of_trained_rows
 from tfgcnn.data.sources import Row
 from tfgcnn.engine.opened import OpenedModel, in_batches
 from tfgcnn.inference.predictor import Predictor
@@ -27,11 +27,7 @@ def evaluate(model: OpenedModel, data: ScannedData, **settings: Any) -> Metrics:
             yield row
 
     metrics = metrics_on(model.predictor, data, rows(), **settings)
-    if seen := int(np.isin(keys, model.trained_texts).sum()):
-        logger.warning(
-            f"{data.name}: {seen:,} of {counted(data.size, 'row')} have a text from the "
-            "training data, so they will score better than new ones."
-        )
+    warn_of_trained_rows(data, keys, model.trained_texts)
     return metrics
 
 

@@ -10,13 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.text.long_numbers import FEWEST_DIGITS, FEWEST_HOLDERS, digit_counts
-from tfgcnn.engine.text.vocabulary import Vocabulary
+from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, Vocabulary
 from tfgcnn.tasks.classify.features.keys import word_keys
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 
 
 def without_rare(lexicon: ClassifierLexicon, least: int) -> ClassifierLexicon:
-    """Drops words, and gives n-grams a share of 0, unless `least` of the run's texts held them.
+    """Drops what fewer than `least` of the run's texts held. Such an n-gram gets a share of 0.
 
     Only a linear path records how many did. Without one, only the long numbers go.
     """
@@ -34,6 +34,22 @@ def without_rare(lexicon: ClassifierLexicon, least: int) -> ClassifierLexicon:
     listed = len(lexicon.vocabulary.words)
     vocabulary = Vocabulary(list(itertools.compress(words[:listed], kept)))
     rare_words = lexicon.rare_words and list(itertools.compress(words[listed:], kept[listed:]))
+    rare_keys = lexicon.ngrams[shares == 0]
     return dataclasses.replace(
-        lexicon, vocabulary=vocabulary, shares=shares, rare_words=rare_words, word_keys=None
+        lexicon,
+        vocabulary=vocabulary,
+        subwords=lexicon.subwords[~np.isin(lexicon.subwords, rare_keys)],
+        bigrams=lexicon.bigrams[~np.isin(lexicon.bigrams, rare_keys)],
+        shares=shares,
+        rare_words=rare_words,
+        word_keys=None,
     )
+
+
+def rows_kept(whole: ClassifierLexicon, part: ClassifierLexicon) -> dict[str, np.ndarray]:
+    """The rows that `part` keeps of each table of vectors, by the name of its weight."""
+    return {
+        "embedding.table": np.r_[:FIRST_WORD_ID, whole.vocabulary.ids(part.vocabulary.words)],
+        "embedding.subwords": np.flatnonzero(np.isin(whole.subwords, part.subwords)),
+        "embedding.bigrams": np.flatnonzero(np.isin(whole.bigrams, part.bigrams)),
+    }

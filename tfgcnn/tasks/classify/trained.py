@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfgcnn.base import tf_setup
 from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.base.log import logger
-from tfgcnn.data.scanning import ScannedData
+from tfgcnn.data.scanning import ScannedData, warn_of_trained_rows
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, TrainedModel
@@ -38,7 +38,7 @@ from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
 from tfgcnn.tasks.classify.task import ClassifierTask, Labelled
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
 from tfgcnn.tasks.classify.warm_start import WarmStart
-from tfgcnn.tasks.rows import Part, prepare, tokenized, warn_of_trained_rows
+from tfgcnn.tasks.rows import Part, prepare, tokenized
 
 # The most rows, and scores of one path, to fit the mix on.
 _CALIBRATION_ROWS, _CALIBRATION_SCORES = 20_000, 4_000_000
@@ -173,7 +173,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
         self, data: ScannedData, batch_size: int | None = None, **settings: Any
     ) -> Labelled:
         part = tokenized(data, self.record.config.text, self.record.labels, cache=False)
-        warn_of_trained_rows(part, self.lexicon.texts)
+        warn_of_trained_rows(data, part.store.keys, self.lexicon.texts)
         return self._batches(part, batch_size, **settings)
 
     def held_out(self, train: ScannedData, **settings: Any) -> Labelled | None:

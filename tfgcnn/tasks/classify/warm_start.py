@@ -11,13 +11,13 @@ from tfgcnn.base.log import listed, logger
 from tfgcnn.data.labels.names import key_among
 from tfgcnn.engine.layers.stored_network import PATH
 from tfgcnn.engine.layers.weights import variables_of, with_taps
-from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
+from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.runs.vocabulary import checksum_of_arrays
 from tfgcnn.settings.model_flags import ModelConfig
 from tfgcnn.tasks.classify.features.ngram_counts import Counts
-from tfgcnn.tasks.classify.inherited import without_rare
+from tfgcnn.tasks.classify.inherited import rows_kept, without_rare
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.rare_words import stored_rare_words
@@ -59,10 +59,10 @@ class WarmStart:
         encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
         arrays = dict(checkpoint.arrays)
         if least_holders > record.config.least_holders:
-            everything, lexicon = lexicon.vocabulary, without_rare(lexicon, least_holders)
-            if "embedding.table" in arrays:
-                rows = np.r_[:FIRST_WORD_ID, everything.ids(lexicon.vocabulary.words)]
-                arrays["embedding.table"] = arrays["embedding.table"][rows]
+            whole, lexicon = lexicon, without_rare(lexicon, least_holders)
+            for name, rows in rows_kept(whole, lexicon).items():
+                if name in arrays:
+                    arrays[name] = arrays[name][rows]
         fitted = record.mix, record.thresholds
         return cls(
             path,

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfgcnn.base.formatting import Metrics
 from tfgcnn.base.log import limit_note, logger
-from tfgcnn.data.scanning import ScannedData
+from tfgcnn.data.scanning import ScannedData, warn_of_trained_rows
 from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
 from tfgcnn.engine.task import Batches
@@ -18,7 +18,7 @@ from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.report.findings import Case, Findings
-from tfgcnn.tasks.rows import Part, prepare, tokenized, warn_of_trained_rows
+from tfgcnn.tasks.rows import Part, prepare, tokenized
 from tfgcnn.tasks.translate.examples import Decoding
 from tfgcnn.tasks.translate.lexicon import TranslatorLexicon
 from tfgcnn.tasks.translate.pieces import in_pieces
@@ -56,7 +56,7 @@ class TrainedTranslator(TrainedModel[TranslatorTask, TranslatorLexicon]):
         self, data: ScannedData, batch_size: int | None = None, **settings: Any
     ) -> Batches:
         part = tokenized(data, self.record.config.text, [], cache=False)
-        warn_of_trained_rows(part, self.lexicon.texts)
+        warn_of_trained_rows(data, part.store.keys, self.lexicon.texts)
         return self._batches(part, batch_size, self.decoding(**settings))
 
     def held_out(self, train: ScannedData, **settings: Any) -> Batches | None:
