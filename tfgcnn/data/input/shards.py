@@ -1,6 +1,7 @@
 """From a path, a folder or a glob to the files that it stands for."""
 
 import contextlib
+import functools
 import glob
 import os
 import re
@@ -35,7 +36,10 @@ def shard_names(path: str) -> list[str]:
     if not names:
         raise UserError(f"{path} holds or matches no file.", "Check the path.")
     backups = {name for name in names if _BACKUP.fullmatch(Path(name).name)}
-    return leave_out(path, names, backups, "backups") if len(backups) < len(names) else names
+    if len(backups) < len(names):
+        names = leave_out(path, names, backups, "backups")
+    of_runs = _inside_runs(names)
+    return leave_out(path, names, of_runs, "a run's own") if len(of_runs) < len(names) else names
 
 
 def leave_out(path: str, names: list[str], left_out: set[str], reason: str) -> list[str]:
@@ -80,6 +84,18 @@ def suffix_of(path: str) -> str:
 def _is_shard(file: Path, folder: str) -> bool:
     is_hugging_faces = file.name == "state.json" and file.with_name("dataset_info.json").exists()
     return is_data(file.relative_to(folder)) and not is_hugging_faces
+
+
+def _inside_runs(names: list[str]) -> set[str]:
+    """A run may lie among its data, and its out_of_fold.csv repeats every row."""
+
+    @functools.cache
+    def is_inside(folder: Path) -> bool:
+        if _exists(f"{folder}/run.json") and _exists(f"{folder}/vocabulary.json"):
+            return True
+        return folder != folder.parent and is_inside(folder.parent)
+
+    return {name for name in names if is_inside(Path(name).parent)}
 
 
 def _exists(path: str) -> bool:

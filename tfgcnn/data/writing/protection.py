@@ -50,7 +50,7 @@ def refuse_harm(output: str | None, protected: Iterable[Protected]) -> None:
 
 def refuse_existing(output: str | None) -> None:
     """For a table that people type labels into."""
-    if output and os.path.isfile(output):  # noqa: PTH113
+    if output and _regular_file(output, sys.stdout):
         raise UserError(
             f"{output} already exists, and may have labels that were typed into it.",
             f"Give {arg('output')} another name, or add {arg('overwrite', True)} to replace it.",
@@ -69,8 +69,9 @@ def access_to(paths: Iterable[str]) -> Access:
 
 
 def _regular_file(path: str, stream: TextIO) -> os.stat_result | None:
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        status = os.fstat(stream.fileno()) if path == STREAM else Path(path).stat()
+    """Writing makes any missing folder, so `new/../a.csv` is `a.csv` even before that."""
+    with contextlib.suppress(OSError, ValueError, AttributeError, RuntimeError):
+        status = os.fstat(stream.fileno()) if path == STREAM else Path(path).resolve().stat()
         if stat.S_ISREG(status.st_mode):
             return status
     return None
