@@ -7,8 +7,8 @@ MASK = "•"
 # What may stand between the groups of a number: spaces, dashes, dots, slashes and brackets, also
 # in their full-width forms, and invisible characters.
 _SEPARATOR = r"[\s\-\u2010-\u2015\u2212－ー.．·・/／()（）_\xad\u200b-\u200f\u2060\ufeff]"
-# Six digits or more, of any script. Letters join them only within a word, as in an account's id.
-_LONG_NUMBER = re.compile(rf"\d(?:(?:{_SEPARATOR}++|[A-Za-z]++|[,'’\u066c])?\d){{5,}}")
+# Six digits or more, of any script. Letters, or one other symbol, join them only with no space.
+_LONG_NUMBER = re.compile(rf"\d(?:(?:{_SEPARATOR}++|[A-Za-z]++|[^\w\s])?\d){{5,}}")
 
 _IN_ADDRESS = r"""[^\s@＠<>()\[\],;:"，。、：；（）]"""
 _ADDRESS = re.compile(
