@@ -249,3 +249,25 @@ def test_a_label_before_the_first_space(form):
     found = read_pairs("a.label", **{flag: value})
     assert [text for text, _ in found] == TEXTS
     assert found == (ROWS if flag == "label_prefix" else rows)
+
+
+def test_prodigys_negative_option_id_goes_by_its_text():
+    options = [{"id": -1, "text": "Poor"}, {"id": 1, "text": "Fine"}]
+    task = {"text": "a b", "options": options, "accept": [-1], "answer": "accept"}
+    assert read_pairs("a.jsonl", lines([task])) == [("a b", "Poor")]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+def test_a_chat_may_be_a_bare_list_of_messages(name):
+    rows = [(f"text number {n}", "ab"[n % 2]) for n in range(20)]
+    chats = [
+        [{"role": "user", "content": text}, {"role": "assistant", "content": label}]
+        for text, label in rows
+    ]
+    assert read_pairs(name, lines(chats) if name == "a.jsonl" else json.dumps(chats)) == rows
+
+
+def test_amazon_lexs_sample_utterances():
+    intents = [{"name": x, "sampleUtterances": [f"{x} now", f"{x} it"]} for x in ("buy", "sell")]
+    found = scanned("a.json", json.dumps({"resource": {"intents": intents}}), label_column="name")
+    assert found.label_counts == {"buy": 2, "sell": 2}

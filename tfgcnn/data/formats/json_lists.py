@@ -8,7 +8,7 @@ from tfgcnn.data.formats.table import ReadOptions
 # What chatbot tools call an intent's list of texts.
 _EXAMPLES = (
     *("examples", "utterances", "patterns", "samples", "phrases"),
-    *("trainingphrases", "training phrases", "usersays"),
+    *("trainingphrases", "training phrases", "usersays", "sampleutterances"),
 )
 _MOST_ITEMS = 100
 

@@ -14,6 +14,8 @@ import ijson
 from tfgcnn.base.errors import UserError
 from tfgcnn.data.columns.profile import folded, usual_names
 from tfgcnn.data.formats import json_shapes
+from tfgcnn.data.formats.exports.chat import is_conversation
+from tfgcnn.data.formats.exports.columns import parsed
 from tfgcnn.data.formats.records import Record, record_table, too_deep
 from tfgcnn.data.formats.table import ReadOptions, Table, is_by_label
 from tfgcnn.data.input import limits
@@ -45,7 +47,9 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
     records: Callable[[], Numbered]
     is_arrays = more.lstrip().startswith("[") and line.rstrip().endswith("]")
     is_open = re.fullmatch(r'\{\s*("[^"]*"\s*:.*[\[{,]\s*)?', line)
-    if is_array and (not is_arrays or re.match(r"\[\s*\{", start)):
+    if is_arrays and is_conversation(parsed(line)):
+        kind, records = "jsonl", lambda: _lines(text.lines(), text.name)
+    elif is_array and (not is_arrays or re.match(r"\[\s*\{", start)):
         kind, records = "json", functools.partial(_elements, text)
     elif is_open and (by_name or re.match(r'\{\s*"[^"]*"\s*:', start) or not text.is_file):
         kind, records = "json", functools.partial(iter, _objects(text))
@@ -97,12 +101,14 @@ def _inside(values: Callable[[], Numbered], key: str, name: str, options: ReadOp
 
 
 def _under_header(records: Callable[[], Numbered], options: ReadOptions) -> Numbered:
-    """Rows that are lists may start with one of names, as a spreadsheet's do."""
+    """Rows that are lists may start with one of names, as a spreadsheet's do, or be chats."""
     header = None
     for place, record in enumerate(records()):
         value = record.value
         if place == 0 and isinstance(value, list) and _is_header(value, options):
             header = value
+        elif is_conversation(value):
+            yield Record(record.number, {"messages": value})
         elif not (header and isinstance(value, list)):
             yield record
         elif value != header:

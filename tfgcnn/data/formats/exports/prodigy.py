@@ -5,6 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Hashable
 
+from tfgcnn.data.columns.profile import NUMBER
 from tfgcnn.data.formats.exports.columns import (
     TIED,
     Fields,
@@ -88,10 +89,8 @@ def _chosen(fields: Fields) -> Fields:
     texts = {
         as_cell(x.get("id")): x.get("text") for x in objects(parsed(fields.get("options", "")))
     }
-    ids = list(map(as_cell, chosen))
-    return {
-        "label": as_cell(sorted(as_cell(texts.get(x) or x) if x.isdecimal() else x for x in ids))
-    }
+    names = {key: as_cell(text) for key, text in texts.items() if text and NUMBER.fullmatch(key)}
+    return {"label": as_cell(sorted(names.get(key, key) for key in map(as_cell, chosen)))}
 
 
 def _accepted(every_label: set[str] | None, rows: list[Fields]) -> Fields:
