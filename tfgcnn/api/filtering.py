@@ -1,19 +1,27 @@
 """Ranking lines by how like a language model's training text they are."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
 from tfgcnn.api.arguments import wrong_command
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.formatting import utf8
-
-if TYPE_CHECKING:
-    from tfgcnn.api.run import Run
+from tfgcnn.engine.opened import OpenedModel
 
 
-def costs(run: "Run", baseline: "Run | None", texts: Sequence[str]) -> np.ndarray:
+class Scorer(Protocol):
+    """What filtering needs of a `Run`."""
+
+    run_dir: Path
+    _model: OpenedModel
+
+    def score(self, texts: Sequence[str]) -> list[dict[str, Any]]: ...
+
+
+def costs(run: Scorer, baseline: Scorer | None, texts: Sequence[str]) -> np.ndarray:
     """Each text's bits per byte under `run`, less those under `baseline` (Moore and Lewis 2010).
 
     A blank text is like no other, and gets NaN.
@@ -35,7 +43,7 @@ def lowest(values: np.ndarray, share: float) -> np.ndarray:
     return kept
 
 
-def _bits_per_byte(run: "Run", texts: Sequence[str]) -> np.ndarray:
+def _bits_per_byte(run: Scorer, texts: Sequence[str]) -> np.ndarray:
     record = run._model.record
     if "filter" not in record.config.task.commands:
         raise wrong_command(record, "filter")
