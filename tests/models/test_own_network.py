@@ -25,7 +25,10 @@ from tests.helpers import (
     signal_during_step,
 )
 from tests.jobs import make_pairs
+from tfgcnn.engine.layers.own_network import OwnNetwork
 from tfgcnn.layers import MaskedGlobalMaxPooling1D
+from tfgcnn.settings.own_network import name_of
+from tfgcnn.sklearn import TextClassifier
 
 FLAGS = {name: x for name, x in TINY.items() if name not in ("filter_sizes", "num_filters")}
 pytestmark = pytest.mark.filterwarnings("error:.*Network.*does not support masking")
@@ -92,6 +95,34 @@ def test_it_can_sit_in_a_keras_model_and_its_file(own):
     texts = ["great", "the plot was dull", ""]
     answers = keras.saving.load_model("model.keras")(tf.constant(texts))
     assert_same(answers, probabilities(own, texts))
+
+
+def test_a_fitted_estimator_is_pickled_without_the_class():
+    network = layer_of(lambda x, mask, pool: pool(x, mask=mask), pool=MaskedGlobalMaxPooling1D)
+    texts, labels = zip(*make_rows(), strict=True)
+    fitted = TextClassifier(model=network, **FLAGS, max_steps=2).fit(texts, labels)
+    unpickled = pickle.loads(pickle.dumps(fitted))
+    assert_same(unpickled.predict_proba(texts[::30]), fitted.predict_proba(texts[::30]))
+    assert fitted.model is network and unpickled.model.endswith("<locals>.Local")
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+def test_a_recurrent_layer_is_stored_without_cudnn_even_from_a_private_attribute():
+    settings = []
+
+    class Private(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self._gru = keras.layers.GRU(2)
+
+        def call(self, vectors, mask=None):
+            settings.append(self._gru.use_cudnn)
+            return self._gru(vectors, mask=mask)
+
+    own = OwnNetwork(name_of(Private), channels=3, seed=0)
+    settings.clear()
+    own.graph()  # Saving traces it a second time.
+    assert set(settings) == {False} and own.network._gru.use_cudnn == "auto"
 
 
 def test_onnx_refuses_it_by_name(own):
@@ -209,6 +240,7 @@ class NeedsSize(keras.layers.Layer):
         ("json:JSONDecoder", {}, "not a class of Keras layers"),
         ("net.py", {}, "one of text_cnn.*module:Class"),
         (NeedsSize, {}, "needs arguments.*size"),
+        (tfgcnn.models.GatedCNN, {}, "is a built-in model. Give its name"),
         (keras.layers.Flatten, {}, "takes no mask"),
         (layer_of(lambda x, mask: x), {}, r"returns the shape \(None, None, 12\)"),
         (layer_of(lambda x, mask: x[0]), {}, "a row for each text"),

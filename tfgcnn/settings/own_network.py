@@ -61,6 +61,9 @@ def import_class(model: str) -> type:
     flag = f"{arg('model')}={model}"
     if not (isinstance(found, type) and issubclass(found, keras.Layer)):
         raise UserError(f"{flag} is not a class of Keras layers.", CONTRACT)
+    if found.__module__.startswith("tfgcnn.models."):
+        advice = f"Give its name, as in {arg('model')}=text_cnn, and its sizes as flags."
+        raise UserError(f"{flag} is a built-in model.", advice)
     layer: Any = found
     try:
         inspect.signature(layer.__init__).bind(None)

@@ -64,7 +64,8 @@ class OwnNetwork(Layer):
         variables = self.by_path()
 
         def answer(vectors: tf.Tensor, mask: tf.Tensor, values: dict[str, tf.Tensor]) -> tf.Tensor:
-            with keras.StatelessScope([(variables[path], x) for path, x in values.items()]):
+            given = [(variables[path], x) for path, x in values.items()]
+            with keras.StatelessScope(given), _without_cudnn(self.network):
                 features = self.network(vectors, mask=mask, training=False)
             return tf.ensure_shape(tf.cast(features, tf.float32), [None, self.features])
 
@@ -74,7 +75,7 @@ class OwnNetwork(Layer):
             {path: tf.TensorSpec(x.shape, x.dtype) for path, x in variables.items()},
         ]
         function = tf.function(answer, specs, autograph=False)
-        with self._failure_explained(), _without_cudnn(self.network):
+        with self._failure_explained():
             graph = function.get_concrete_function().graph
             alone, in_batch = self._tried(function)
         if not _stands_alone(graph):
@@ -126,14 +127,13 @@ def _stands_alone(graph: tf.Graph) -> bool:
 
 
 @contextlib.contextmanager
-def _without_cudnn(layer: keras.Layer) -> Iterator[None]:
+def _without_cudnn(network: keras.Layer) -> Iterator[None]:
     """On a GPU, Keras's LSTM and GRU would leave an op in the graph that no CPU can run."""
     with contextlib.ExitStack() as stack:
-        if use_cudnn := getattr(layer, "use_cudnn", False):
-            stack.callback(setattr, layer, "use_cudnn", use_cudnn)
-            layer.use_cudnn = False
-        for part in sublayers(layer).values():
-            stack.enter_context(_without_cudnn(part))
+        for layer in network._flatten_layers():  # `sublayers` would miss a private attribute.
+            if use_cudnn := getattr(layer, "use_cudnn", False):
+                stack.callback(setattr, layer, "use_cudnn", use_cudnn)
+                layer.use_cudnn = False
         yield
 
 
