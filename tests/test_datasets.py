@@ -2,13 +2,15 @@
 
 import collections
 import gc
+import pickle
+import runpy
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.helpers import ODD_TEXTS, make_lines, make_rows, slow_but, untrained
+from tests.helpers import ODD_TEXTS, ROOT, make_lines, make_rows, slow_but, untrained
 from tfgcnn import UserError, datasets
 from tfgcnn.data.corpus import from_memory
 from tfgcnn.engine.text import chunks
@@ -124,6 +126,19 @@ def test_a_saved_vocabulary_encodes_and_decodes(tmp_path):
     (tmp_path / "words.json").write_text('["a"]')
     with pytest.raises(UserError, match=r"words\.json is not a saved vocabulary"):
         datasets.Vocabulary.load(tmp_path / "words.json")
+
+
+def test_a_vocabulary_that_has_been_used_can_be_pickled():
+    vocabulary = datasets.Vocabulary(["a", "b"], "char")
+    assert vocabulary.encode(["ba?"]).numpy().tolist() == [[3, 2, 1]]
+    assert pickle.loads(pickle.dumps(vocabulary)).encode(["ba?"]).numpy().tolist() == [[3, 2, 1]]
+
+
+@pytest.mark.parametrize("path", ["datasets.py", "layers.py", "models/__init__.py"])
+def test_whichever_public_module_is_imported_first_sets_up_tensorflow(path, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    with pytest.raises(UserError, match="set to use jax"):
+        runpy.run_path(str(ROOT / "tfgcnn" / path))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,11 @@ strings, (text, label) pairs, or dicts with "text" and "label". The ids are kept
 and memory-mapped, so the text may be larger than memory.
 """
 
+# ruff: noqa: E402
+from tfgcnn.base.tf_setup import load_tensorflow
+
+load_tensorflow()
+
 import contextlib
 import dataclasses
 import functools
@@ -52,6 +57,10 @@ class Vocabulary(vocabulary.Vocabulary):
 
     def __repr__(self) -> str:
         return f"<Vocabulary of {self.size:,} ids, tokens={self.tokens!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leaves out the lookup table, which cannot be pickled."""
+        return type(self), (self.words, self.tokens)
 
     def encode(self, texts: Sequence[str] | tf.Tensor) -> tf.Tensor:
         """Maps strings to int32 [batch, time], padded with 0. It works in `Dataset.map` too."""
