@@ -36,6 +36,12 @@ def test_two_copies_are_grouped_without_their_original():
     assert np.mean(groups[:300] == groups[300:]) > 0.97
 
 
+def test_copies_that_each_have_their_own_signature_are_grouped():
+    texts = questions(300) * 2
+    groups = near_copy_groups(f"{text} Thanks, name{n}" for n, text in enumerate(texts))
+    assert np.mean(groups[:300] == groups[300:]) > 0.9 and len(set(groups[:300])) == 300
+
+
 @pytest.mark.parametrize("sharing", [40, 300])
 def test_shared_boilerplate_does_not_make_copies(sharing):
     texts = questions(300)

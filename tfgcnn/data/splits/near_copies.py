@@ -2,7 +2,8 @@
 
 A text is the set of its words and pairs of neighbouring words (its shingles). Each weighs its
 squared inverse document frequency, so a greeting or a signature that many texts share counts for
-little. A text is a near copy of a lighter one if it contains most of that one's weight.
+little. A text is a near copy of a lighter one if it contains most of that one's weight, or
+if half of its own is in a passage that hardly any other text has.
 
 Time and memory are linear in the words. Each text is filed under its few rarest shingles, and is
 compared with a bounded number of the texts that are filed under any of its own.
@@ -29,6 +30,9 @@ _CONTAINED = 0.85  # The share of the shorter text's weight that the longer one 
 # A short phrase may turn up in other texts by chance. So the shared part must be this much of the
 # longer text too, or else weigh as much as this many shingles that only one text has.
 _SHARE_OF_LONGER, _RARE_SHINGLES = 0.5, 2
+# Copies may each have a name or a ticket's number of their own. They must then share this many
+# shingles that at most so many texts have.
+_PASSAGE_SHINGLES, _PASSAGE_HOLDERS = 5, 4
 _FEWEST_TEXTS = 1000  # Among fewer, having a shingle alone says little.
 
 _ANCHORS, _TEXTS_PER_ANCHOR, _CANDIDATES = 3, 4, 8
@@ -141,10 +145,15 @@ def _originals(shingles: sparse.csr_array) -> np.ndarray:
         longer, shorter = _candidates(rows, columns, index)
         is_lighter = ranks[shorter] < ranks[start + longer]
         longer, shorter = longer[is_lighter], shorter[is_lighter]
-        shared = weight_of(rows[longer].multiply(shingles[shorter]))
+        both = rows[longer].multiply(shingles[shorter])
+        shared = weight_of(both)
+        is_rare = holders[both.indices] <= _PASSAGE_HOLDERS
+        rare = np.bincount(_row_numbers(both), is_rare, len(shared))
         longer += start
         enough = np.minimum(_SHARE_OF_LONGER * weights[longer], distinctive)
-        found = np.flatnonzero(shared >= np.maximum(_CONTAINED * weights[shorter], enough))
+        contains = shared >= np.maximum(_CONTAINED * weights[shorter], enough)
+        has_passage = (rare >= _PASSAGE_SHINGLES) & (shared >= _SHARE_OF_LONGER * weights[longer])
+        found = np.flatnonzero(contains | has_passage)
         best = found[_best_of_each(longer[found], -shared[found], 1)]
         originals[longer[best]] = shorter[best]
     return originals
