@@ -111,3 +111,13 @@ def assert_same_results(actual, expected, scale=1.0):
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5 * scale)
     else:
         assert actual == expected
+
+
+def assert_same_metrics(found, expected):
+    """Rounding may break a tie between two rows, and the coverage curve then has other points."""
+    assert list(found) == list(expected)
+    found, expected = (
+        {**metrics, "coverage_curve": len(metrics.get("coverage_curve", ()))}
+        for metrics in (found, expected)
+    )
+    assert_same_results(found, expected, scale=10)

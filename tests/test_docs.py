@@ -37,6 +37,7 @@ NOT_RUN = re.compile(r"(make|source|pip|tensorboard|docker|export|python -m benc
 # These need a download, a cluster or a preset's name, so only their flags are checked.
 ONLY_PARSED = re.compile(r"tfds:|hf:|--unlabelled_data|--tune_teacher|/shared/|--preset=NAME")
 WALK_THROUGHS = ("docs/ticket-router.md", "docs/few-labels.md", "docs/filtering.md")
+RUN_ELSEWHERE = (*WALK_THROUGHS, "docs/keras.md")
 # The run that a page's reader already has.
 BEFORE = {
     "docs/using.md": ["--train_data=reviews.csv", "export --output=models/reviews"],
@@ -142,7 +143,7 @@ def lines_of(block):
 
 
 @pytest.mark.parametrize(
-    "page", slow_but(["README.md"], [x for x in PAGES if blocks(x) and x not in WALK_THROUGHS])
+    "page", slow_but(["README.md"], [x for x in PAGES if blocks(x) and x not in RUN_ELSEWHERE])
 )
 def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
     import tensorflow as tf
@@ -151,9 +152,11 @@ def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
     write_data()
     if page == "docs/translation.md":
         shutil.copy("words.csv", "held_out.csv")
+    if page == "docs/review.md":  # A precision of 0.95 takes 90 validation rows.
+        write_csv(Path("tickets.csv"), make_rows(1500))
     if page == "docs/benchmarks.md":
         write_benchmark_folders()
-    names = {"tfgcnn": tfgcnn, "tf": tf}
+    names = {"tfgcnn": tfgcnn, "tf": tf, "subject": "Lost card", "body": ""}
     with contextlib.ExitStack() as stack:
         reader = Reader(cli, stack)
         for arguments in BEFORE.get(page, ()):
@@ -164,7 +167,7 @@ def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
             for line in lines_of(block) if language == "sh" else ():
                 reader.type(line)
             if language == "python":
-                exec(block, {**names, "subject": "Lost card", "body": ""})
+                exec(block, names)
 
 
 def follow(cli, page, after_each=lambda line: None):

@@ -163,6 +163,12 @@ def test_every_row_of_the_catalog_names_a_class():
         assert isinstance(catalog.class_of(row), type), row
 
 
+def test_the_command_line_starts_without_the_libraries_that_a_server_lacks():
+    check = "import sys, flags.cli, tfgcnn.api.serve; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", check], cwd=ROOT, text=True).split()
+    assert not {"scipy", "pyarrow", "chardet", "pandas"} & set(imported)
+
+
 def test_no_entry_point_imports_tensorflow():
     check = "import sys, tfgcnn, tfgcnn.sklearn, flags.cli; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0

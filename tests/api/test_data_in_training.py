@@ -30,7 +30,7 @@ def test_a_rare_label_stays_in_training_and_the_run_says_so(capsys):
 
 @pytest.mark.slow
 def test_two_rows_train_without_a_split_and_the_run_says_so(capsys):
-    run = train_tiny("run", [("great", "good"), ("awful", "bad")], epochs=None)
+    run = train_tiny("run", [("great", "good"), ("awful", "bad")], epochs=None, min_count=1)
     assert run.metrics["valid"] is None
     assert "too small for a validation split" in capsys.readouterr().err
     assert [result["label"] for result in run.predict(["great", "awful"])] == ["good", "bad"]

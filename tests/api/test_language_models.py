@@ -54,7 +54,7 @@ def test_cached_generation_equals_full_recomputation(trained_lm, lm_name):
 
     @tf.function(input_signature=[tf.TensorSpec([1, None], tf.int32)], autograph=False)
     def recomputed(ids):
-        state = {} if model.body.reach else model.first_state(1)
+        state = {} if model.reach else model.first_state(1)
         return model.log_probabilities(model(ids, state=state)[0][0])[-1]
 
     for number in range(25):

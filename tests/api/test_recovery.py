@@ -52,9 +52,9 @@ def test_a_finished_model_stays_in_use_while_its_run_trains_on(cli, run, copy, m
 
 
 @slow
-@pytest.mark.parametrize("step", [20, 30])  # Only the second fit gets as far as the later one.
+@pytest.mark.parametrize("step", [20, 30])  # Only a second fit from scratch reaches the later.
 def test_a_refitted_model_is_replaced_only_by_a_whole_one(monkeypatch, train_csv, step):
-    first = train_tiny("run", train_csv, refit=True)
+    first = train_tiny("run", train_csv, refit=True, refit_from_scratch=step == 30)
     shutil.copytree("run", "undisturbed")
     expected = tfgcnn.train(run_dir="undisturbed", resume=True, epochs=3).predict(TEXTS)
     signal_during_step(monkeypatch, step)

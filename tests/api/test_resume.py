@@ -15,6 +15,7 @@ from tests.helpers import (
     train_tiny,
     write_csv,
 )
+from tests.jobs import assert_same_metrics
 from tfgcnn.runs.folder import RunFolder
 
 
@@ -84,7 +85,7 @@ def test_raising_epochs_is_announced_and_adds_an_export(train_csv, capsys):
     train_tiny("whole", train_csv, epochs=2, **flags)
     train_tiny("run", train_csv, epochs=1, **flags)
     longer = tfgcnn.train(run_dir="run", resume=True, epochs=2)
-    assert "Changing --epochs from 1 to 2." in capsys.readouterr().err
+    assert "Changing epochs from 1 to 2." in capsys.readouterr().err
     assert longer.metrics["train"]["steps"] == 20
     assert sorted(path.name for path in Path("run/export").iterdir()) == ["1", "2"]
     assert_identical_arrays(last_checkpoint("run").arrays, last_checkpoint("whole").arrays)
@@ -136,7 +137,7 @@ def test_lost_best_weights_are_chosen_anew_with_their_own_metrics(capsys):
     again = train_tiny("run", resume=True, **flags)
     assert "best.npz is lost" in capsys.readouterr().err
     assert again.metrics["train"]["best_step"] > 10
-    assert again.metrics["valid"] == again.evaluate(misleading)
+    assert_same_metrics(again.metrics["valid"], again.evaluate(misleading))
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import pytest
 
 import tfgcnn
 from tests.helpers import make_rows, train_tiny, write_csv
+from tests.jobs import assert_same_metrics
 from tfgcnn.settings.presets import PRESETS
 
 
@@ -51,7 +52,8 @@ def test_a_run_remembers_its_columns_and_scores_its_test_data():
     data = write_csv(Path("a.csv"), make_rows(), header=("review", "stars"))
     run = train_tiny("run", data, test_data=data, text_column="review", label_column="stars")
     assert run.metrics["test"]["count"] == 150
-    assert run.evaluate(data) == run.evaluate(make_rows()) == run.metrics["test"]
+    assert run.evaluate(data) == run.evaluate(make_rows())
+    assert_same_metrics(run.evaluate(data), run.metrics["test"])
 
 
 def test_export_adds_the_next_version(run):

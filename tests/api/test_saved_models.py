@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tfgcnn
+from tests import jobs
 from tests.helpers import ODD_TEXTS, make_lines, make_rows
 from tests.jobs import JOBS, assert_same_results, inputs_for, train_job
 from tests.stored_runs.test_stored_runs import STORED, assert_answers
@@ -26,11 +27,7 @@ def assert_same_metrics(export, run, rows, lacking=(), **flags):
     found, expected = export.evaluate(rows, **flags), run.evaluate(rows, **flags)
     missing = ONLY_OF_A_TRANSLATORS_RUN if "bleu" in expected else {*ONLY_OF_A_RUN, *lacking}
     expected = {name: value for name, value in expected.items() if name not in missing}
-    assert list(found) == list(expected)
-    # Rounding may break a tie between two rows, and the curve then has other points.
-    for metrics in (found, expected):
-        metrics["coverage_curve"] = len(metrics.get("coverage_curve", ()))
-    assert_same_results(found, expected, scale=10)
+    jobs.assert_same_metrics(found, expected)
 
 
 @pytest.fixture(scope="module")

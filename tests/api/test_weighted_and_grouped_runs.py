@@ -55,7 +55,7 @@ def test_a_rows_weight_multiplies_its_whole_loss(target):
 @pytest.mark.slow
 def test_the_estimator_follows_the_heavier_of_two_rows_that_disagree():
     texts, labels = ["red sky", "red sky", "blue sea", "blue sea"] * 10, [0, 1, 0, 1] * 10
-    estimator = TextClassifier(**tiny(max_steps=40))
+    estimator = TextClassifier(**tiny(max_steps=40, min_count=1))
     estimator.fit(texts, labels, sample_weight=np.array([9, 1, 1, 9] * 10))
     assert (estimator.predict_proba(["red sky", "blue sea"]).diagonal() > 0.8).all()
     for wrong in ([1, 2], [-1] * 40, ["heavy"] * 40):

@@ -10,6 +10,7 @@ import tensorflow_datasets as tfds
 
 import tfgcnn
 from tests.helpers import CUES, MAIN, TINY, as_flags, make_rows, read_pairs, train_tiny_lm
+from tests.jobs import assert_same_metrics
 from tfgcnn.data.formats.tfds import with_split
 from tfgcnn.data.loading import scan_rows, scan_splits
 from tfgcnn.settings.config import resolve
@@ -158,7 +159,7 @@ def test_training_takes_the_standard_splits_and_the_run_remembers_the_folder(cli
     assert status == 0, err
     metrics = json.loads(out)
     assert (metrics["valid"]["count"], metrics["test"]["count"]) == (21, 12)
-    assert tfgcnn.load("run").evaluate("tfds:tiny_reviews") == metrics["test"]
+    assert_same_metrics(tfgcnn.load("run").evaluate("tfds:tiny_reviews"), metrics["test"])
     assert (
         len(cli("predict", "--run_dir=run", "--input=tfds:tiny_reviews/blind").out.splitlines())
         == 12

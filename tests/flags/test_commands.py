@@ -83,7 +83,7 @@ def test_csv_output_keeps_the_columns_and_runs_no_formula(predict):
 
 @pytest.mark.slow
 def test_a_label_cannot_break_the_lines_or_drive_the_terminal(cli):
-    train_tiny("run", [("one", "a\nb\t\x1b[0m"), ("two", "c\nd")], epochs=1)
+    train_tiny("run", [("one", "a\nb\t\x1b[0m"), ("two", "c\nd")], epochs=1, min_count=1)
     out = cli("predict", "--run_dir=run", "--top_k=2", stdin=b"one").out
     assert (out.count("\n"), out.count("\t"), out.count("\x1b")) == (1, 3, 0)
 

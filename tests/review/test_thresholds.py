@@ -195,7 +195,7 @@ def test_mistakes_are_named(cli, run, arguments, message):
 @pytest.mark.slow
 def test_a_cascade_chooses_again_and_a_resume_keeps_them(careful):
     rows = mixed_rows(300, 1)
-    with pytest.raises(tfgcnn.UserError, match=r"cascade changes .*rows in memory"):
+    with pytest.raises(tfgcnn.UserError, match=r"cascade=True changes .*rows in memory"):
         careful.export("model.onnx", format="onnx", cascade=True)
     path = careful.export("model.onnx", format="onnx", cascade=True, valid_data=mixed_rows(600, 2))
     assert precision(labels(tfgcnn.load(path), rows), rows) >= 0.9

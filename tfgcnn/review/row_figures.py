@@ -8,7 +8,6 @@ import numpy as np
 from tfgcnn.data.labels.names import exact_key, label_key
 from tfgcnn.data.scanning import ScannedData, row_key
 from tfgcnn.data.sources import Row
-from tfgcnn.data.splits.near_copies import row_groups, side_groups
 
 
 class RowFigures:
@@ -56,6 +55,8 @@ def near_copies_of(train: ScannedData, test: ScannedData) -> int:
 
 
 def _copy_groups(*data: ScannedData) -> np.ndarray:
+    from tfgcnn.data.splits.near_copies import row_groups, side_groups  # It needs SciPy.
+
     return row_groups(side_groups(row.texts for own in data for row in own.rows()))
 
 

@@ -9,7 +9,6 @@ from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.labels.descriptions import in_words
 from tfgcnn.data.scanning import ScannedData, group_key, text_key
-from tfgcnn.data.splits.near_copies import row_groups, side_groups
 from tfgcnn.teacher.job import Labelled
 
 MOST_LABELS = 1000
@@ -45,6 +44,8 @@ def descriptions(names: ScannedData | None, labels: Sequence[str]) -> list[str]:
 
 
 def labelled(data: ScannedData, places: np.ndarray, labels: Sequence[str]) -> Labelled:
+    from tfgcnn.data.splits.near_copies import row_groups, side_groups  # It needs SciPy.
+
     key = data.key_with(labels)
     ids = {key(label): number for number, label in enumerate(labels)}
     ids = {name: ids.get(key(name), -1) for name in data.label_counts}

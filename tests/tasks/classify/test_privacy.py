@@ -84,6 +84,15 @@ def test_min_count_governs_every_table():
     assert not stored_runs(fewer, "zebu") and stores(fewer, "great")
 
 
+def test_a_few_texts_repeated_are_told_why_they_teach_little(capsys):
+    untrained(rows_with_secrets())
+    assert "too few different texts" not in capsys.readouterr().err
+    untrained([("good film", "good"), ("bad film", "bad")] * 20)
+    assert "50% of the words are in too few different texts" in capsys.readouterr().err
+    with pytest.raises(tfgcnn.UserError, match="no word is in enough different"):
+        untrained([("great", "good"), ("awful", "bad")])
+
+
 def test_both_texts_of_pairs_and_character_bigrams_count_once():
     rows = [("机密文件", f"这部电影很好 {text}", label) for text, label in make_rows(30)]
     lexicon = untrained(rows, pair_column="text_pair")[0].lexicon

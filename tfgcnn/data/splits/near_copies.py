@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from tfgcnn.base.log import logger
 from tfgcnn.data.labels.names import plain_form
@@ -77,8 +78,6 @@ def row_groups(sides: np.ndarray, groups: np.ndarray | None = None) -> np.ndarra
         copies = np.unique(sides @ [sides.size, 1], return_inverse=True)[1]
     if groups is None:
         return copies
-    from scipy.sparse.csgraph import connected_components
-
     first_group = copies.max() + 1
     nodes = first_group + np.unique(groups, return_inverse=True)[1]
     links = sparse.coo_array((np.ones(len(copies), bool), (copies, nodes)), (nodes.max() + 1,) * 2)

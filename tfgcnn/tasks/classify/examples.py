@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import numpy as np
 import tensorflow as tf
@@ -49,9 +49,10 @@ class Examples:
         outputs = max(len(labels), 1)
         return cls(store, rows, word_ids, spellings, label_ids, unseen, outputs, threshold)
 
-    def hiding(self, hidden: np.ndarray, number_id: int | None) -> "Examples":
-        """For training: the words that bool [words] marks are read as long numbers."""
-        word_ids = np.where(np.append(hidden, False), number_id or UNKNOWN_ID, self.word_ids)
+    def hiding(self, words: Set[str], number_id: int | None) -> "Examples":
+        """For training: those words are read as long numbers."""
+        is_hidden = [word in words for word in self.store.words]
+        word_ids = np.where([*is_hidden, False], number_id or UNKNOWN_ID, self.word_ids)
         return dataclasses.replace(self, word_ids=word_ids)
 
     @property

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfgcnn.base.errors import UserError, arg
+from tfgcnn.base.log import logger
 from tfgcnn.engine.text.long_numbers import LONG_NUMBER, could_be_long_numbers
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary, commonest_words
 from tfgcnn.settings.config import Config
@@ -30,6 +31,7 @@ _SUBWORD_CELLS = 4_000_000
 _NGRAM_CELLS, _MOST_NGRAMS = 4_000_000, 1_000_000
 # Hundreds of labels would leave too few n-grams, so those may take more room.
 _FEWEST_NGRAMS, _MOST_NGRAM_CELLS = 30_000, 30_000_000
+_MOST_LEFT_OUT = 0.5  # Of the tokens, before a warning.
 
 
 class Chosen(NamedTuple):
@@ -63,6 +65,8 @@ def build_lexicon(
             f"{train.data.name}: no word is in enough different training texts to learn from.",
             f"Add rows, or give {arg('min_count')}=1, which stores every word in the model.",
         )
+    if holders and not config.model.embeddings:
+        _warn_of_few_words(train, vocabulary, holders)
     if hidden.any() and is_spelled and not lexicon.number_id:
         vocabulary = Vocabulary([*vocabulary.words, LONG_NUMBER])
         lexicon = dataclasses.replace(lexicon, vocabulary=vocabulary)
@@ -70,6 +74,17 @@ def build_lexicon(
         rare_words = find_rare_words(lexicon, train, old.rare_words)
         lexicon = dataclasses.replace(lexicon, rare_words=rare_words)
     return Chosen(lexicon, hidden)
+
+
+def _warn_of_few_words(train: Part, vocabulary: Vocabulary, holders: Holders) -> None:
+    """As when a few texts are repeated many times."""
+    counts = train.store.word_counts(train.rows)
+    is_left_out = ~holders.is_common & (vocabulary.ids(train.store.words) == UNKNOWN_ID)
+    if (share := counts[is_left_out].sum() / counts.sum()) >= _MOST_LEFT_OUT:
+        logger.warning(
+            f"{train.data.name}: {share:.0%} of the words are in too few different texts to be "
+            f"stored, so the model may learn little. {arg('min_count')}=1 stores them all."
+        )
 
 
 def _hidden(words: Sequence[str], vocabulary: Vocabulary, holders: Holders | None) -> np.ndarray:

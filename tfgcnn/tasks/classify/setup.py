@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -98,11 +99,13 @@ def _setup(
     examples = {
         split: Examples.of(part, lexicon, labels, threshold) for split, part in parts.items()
     }
-    train = examples.pop("train").hiding(hidden, lexicon.number_id)
+    # With a teacher, the validation rows are in another store, which numbers its words otherwise.
+    hidden_words = set(itertools.compress(whole.store.words, hidden))
+    train = examples.pop("train").hiding(hidden_words, lexicon.number_id)
     stages = [_Stage(train, lexicon)]
     if uncut:
         first = narrowed(lexicon, hidden, parts["train"], holders_of(parts["train"]), earlier)
-        valid = examples["valid"].hiding(hidden, lexicon.number_id)
+        valid = examples["valid"].hiding(hidden_words, lexicon.number_id)
         stages = [_Stage(train, first), _Stage(valid, lexicon)]
     without_rows = np.isin(np.arange(outputs), train.label_ids, invert=True)
     # How much of each label's earlier counts to keep.
