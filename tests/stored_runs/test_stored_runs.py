@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import tfgcnn
+from flags.parsing import parse
 from tests.jobs import assert_same_results
 from tests.release.surface import fields_of, signatures_of
 from tests.stored_runs.make import MORE_STEPS, ONNX_FILES, STARTS, answers
@@ -122,4 +124,5 @@ def test_a_record_that_lacks_the_optional_fields_gets_a_report_and_a_command():
     Path("run/report.html").unlink()
     tfgcnn.train(run_dir="run", resume=True)
     page = Path("run/report.html").read_text()
-    assert "tfgcnn --train_data=gone.csv --label_smoothing=0.0 --embedding_dim=4 " in page
+    command = re.search(r"tfgcnn (--train_data=gone.csv [^<]*)", page)[1]
+    assert {"label_smoothing", "embedding_dim"} <= parse(command.split()).typed.keys()

@@ -105,7 +105,7 @@ def test_pairs_several_labels_and_numbers_are_explained(trained_job):
     number, rest = trained_job("number").predict(["the great film", "the film"], explain=True)
     lost = pytest.approx(number["value"] - rest["value"], rel=1e-4)
     assert number["explanation"][1]["weight"] == lost
-    with pytest.raises(UserError, match="explain=True does not apply to task=seq2seq"):
+    with pytest.raises(UserError, match="explain does not apply to task=seq2seq"):
         trained_job("gated_translator").predict(["a"], explain=True)
 
 

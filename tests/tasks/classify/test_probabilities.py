@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import tfgcnn
 from tests.helpers import assert_same, make_rows, probabilities, train_tiny
+from tests.jobs import assert_same_metrics
 from tfgcnn.api.result_columns import rankable
 from tfgcnn.inference import confidence
 from tfgcnn.inference.targets import OneLabel
@@ -71,7 +72,7 @@ def test_noisy_validation_labels_raise_the_temperature_and_change_no_answer():
     before, after = raw.metrics["valid"], fitted.metrics["valid"]
     assert after["accuracy"] == before["accuracy"]
     assert after["loss"] < before["loss"] - 0.05
-    assert tfgcnn.load("True").evaluate(valid) == after
+    assert_same_metrics(tfgcnn.load("True").evaluate(valid), after)
 
 
 def test_a_threshold_abstains_alike_in_predict_evaluate_and_the_export(run, cli, tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfgcnn.base.log import printable
 from tfgcnn.runs.record import RunRecord
-from tfgcnn.settings.config import from_flat
+from tfgcnn.settings.config import flags_of, from_flat
 from tfgcnn.settings.data_flags import IN_MEMORY
 from tfgcnn.settings.options import as_typed
 from tfgcnn.settings.own_network import is_importable, short_name
@@ -30,7 +30,8 @@ def _changed(settings: dict[str, Any]) -> list[str]:
     """The nearest that a record gives which does not say what was typed."""
     choices = {name: settings[name] for name in ("task", "model", "target")}
     usual = from_flat(choices).flat() | {name: from_flat({}).flat()[name] for name in choices}
-    return [name for name, value in settings.items() if value != usual[name]]
+    flags = flags_of("train")
+    return [name for name, value in settings.items() if name in flags and value != usual[name]]
 
 
 def _argument(item: tuple[str, Any]) -> str:
