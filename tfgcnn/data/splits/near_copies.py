@@ -39,7 +39,7 @@ _FEWEST_TEXTS = 1000  # Among fewer, having a shingle alone says little.
 _ANCHORS, _TEXTS_PER_ANCHOR, _CANDIDATES = 3, 4, 8
 _LARGEST_CHAIN = 0.1  # Of the rows.
 _MOST_COLUMN_BITS = 25
-_CHUNK_SHINGLES = 1 << 20
+_CHUNK_SHINGLES = 1 << 18
 _ODD = np.uint32(0x9E3779B1)
 
 
@@ -140,6 +140,8 @@ def _originals(shingles: sparse.csr_array) -> np.ndarray:
     ranks = np.argsort(np.argsort(weights, kind="stable"))
     columns, index = _anchor_index(shingles, holders, ranks)
     originals = np.arange(texts)
+    if not len(columns):
+        return originals
     for start, rows in _chunks(shingles):
         longer, shorter = _candidates(rows, columns, index)
         is_lighter = ranks[shorter] < ranks[start + longer]
@@ -184,7 +186,11 @@ def _candidates(
     rows: sparse.csr_array, columns: np.ndarray, index: sparse.csr_array
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pairs each row with the few texts of whose anchors it has the most and rarest."""
-    matches = rows[:, columns] @ index
+    # This is rows[:, columns], without SciPy's scratch array of every possible shingle.
+    places = columns.searchsorted(rows.indices)
+    is_anchor = columns.take(places, mode="clip") == rows.indices
+    entries = rows.data[is_anchor], (_row_numbers(rows)[is_anchor], places[is_anchor])
+    matches = sparse.csr_array(entries, (rows.shape[0], len(columns))) @ index
     owners = _row_numbers(matches)
     best = _best_of_each(owners, -matches.data, _CANDIDATES)
     return owners[best], matches.indices[best]
