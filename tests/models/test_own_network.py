@@ -40,7 +40,7 @@ class Stock(keras.layers.Layer):
     def __init__(self):
         super().__init__()
         self.dense = [keras.layers.Dense(8, activation="relu") for _ in range(2)]
-        self.norms = [keras.layers.BatchNormalization(momentum=0.5) for _ in range(2)]
+        self.norms = [keras.layers.BatchNormalization(momentum=0.9) for _ in range(2)]
         self.dropouts = [keras.layers.Dropout(0.1) for _ in range(2)]
         self.unused = self.add_weight(shape=(), initializer="ones")
 
@@ -73,7 +73,7 @@ def layer_of(call, **parts):
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("own"), epochs=6, refit=True)
+    return train(tmp_path_factory.mktemp("own"), epochs=15, refit=True)
 
 
 def test_it_learns_and_gets_the_linear_path_and_the_report(own):
