@@ -39,8 +39,8 @@ class Stock(keras.layers.Layer):
 
     def __init__(self):
         super().__init__()
-        self.dense = [keras.layers.Dense(8, activation="relu") for _ in range(2)]
-        self.norms = [keras.layers.BatchNormalization(momentum=0.9) for _ in range(2)]
+        self.dense = [keras.layers.Dense(32, activation="relu") for _ in range(2)]
+        self.norms = [keras.layers.BatchNormalization(momentum=0.5) for _ in range(2)]
         self.dropouts = [keras.layers.Dropout(0.1) for _ in range(2)]
         self.unused = self.add_weight(shape=(), initializer="ones")
 
