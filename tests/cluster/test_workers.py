@@ -258,7 +258,7 @@ def size(): return shutil.disk_usage("disk").used
 tfgcnn.train(run_dir="disk/whole", **flags)
 needed = size()
 shutil.move("disk/whole", "whole")
-for number, share in enumerate((0.01, 0.1, 0.25, 0.5, 0.8, 0.97)):
+for number, share in enumerate((0.01, 0.1, 0.18, 0.22, 0.5, 0.97)):
     ballast.write_bytes(bytes(shutil.disk_usage("disk").free - int(needed * share)))
     try:
         tfgcnn.train(run_dir="disk/run", **flags)
