@@ -27,6 +27,7 @@ from tfgcnn.settings.config import GENERATION, resolve
 from tfgcnn.settings.data_flags import DataConfig
 
 from .answering import stream_results
+from .embedding import embed_rows
 from .explanations import with_explanations
 from .filtering import filter_rows
 from .predictions import Results
@@ -46,19 +47,13 @@ def train(json: bool = False, **flags: Any) -> None:
     folder = RunFolder(run.run_dir)
     record = read_record(folder)
     exported, task = record.exported, record.config.choice.task
-    is_lm = task == "lm"
-    sample = r"printf 'some text\tanother\n'" if record.config.pairs else "echo 'some text'"
     assert exported is not None
-    program = this_program()
-    run_flag = f"--run_dir={shlex.quote(str(run.run_dir))}"
     where = [
         f"Run:        {run.run_dir}",
         f"Report:     {folder.report}",
         f"SavedModel: {folder.export / str(exported['version'])}",
         "Next:",
-        *([f"  {program} generate {run_flag} --prompt='some text'"] if is_lm else []),
-        f"  {sample} | {program} {'score' if is_lm else 'predict'} {run_flag}",
-        f"  {program} evaluate {run_flag} --test_data=FILE.{'txt' if is_lm else 'csv'}",
+        *(f"  {command}" for command in _next_commands(record, shlex.quote(str(run.run_dir)))),
         f"  {installed('tensorboard')} --logdir {shlex.quote(str(folder.tensorboard))}",
     ]
     if json:
@@ -66,8 +61,32 @@ def train(json: bool = False, **flags: Any) -> None:
             logger.info(line)
         _print_json(run.metrics)
     else:
-        unit = "text" if task == "classify" else "token"
+        unit = "text" if task in ("classify", "encoder") else "token"
         show("\n".join([*summary(run.metrics, unit), *map(printable, where)]))
+
+
+def _next_commands(record: RunRecord, run_dir: str) -> list[str]:
+    program, task, run_flag = this_program(), record.config.choice.task, f"--run_dir={run_dir}"
+    sample = r"printf 'some text\tanother\n'" if record.config.pairs else "echo 'some text'"
+    if task == "encoder":
+        return [
+            f"{program} --train_data=FILE.csv --init_from={run_dir}",
+            f"{sample} | {program} embed {run_flag}",
+        ]
+    if task == "lm":
+        return [
+            f"{program} generate {run_flag} --prompt='some text'",
+            f"{sample} | {program} score {run_flag}",
+            f"{program} evaluate {run_flag} --test_data=FILE.txt",
+        ]
+    return [
+        f"{sample} | {program} predict {run_flag}",
+        f"{program} evaluate {run_flag} --test_data=FILE.csv",
+    ]
+
+
+def pretrain(**flags: Any) -> None:
+    train(task="encoder", **flags)
 
 
 def inspect(rows: bool = False, json: bool = False, **flags: Any) -> None:
@@ -141,6 +160,11 @@ def predict(
     if seen["hit_limit"]:
         limit = settings.get("max_new_tokens") or record.output_limit or 0
         logger.warning(limit_note(seen["hit_limit"], seen["all"], limit))
+
+
+def embed(run_dir: str | None = None, device: str = "auto", **flags: Any) -> None:
+    record, load = _open(_find_for_stream(run_dir, flags), "embed", device)
+    embed_rows(load, record, **flags)
 
 
 def audit(json: bool = False, **flags: Any) -> None:
@@ -284,9 +308,11 @@ def _print_json(value: Any) -> None:
 
 RUNNERS: dict[str, Callable[..., None]] = {
     "train": train,
+    "pretrain": pretrain,
     "inspect": inspect,
     "evaluate": evaluate,
     "predict": predict,
+    "embed": embed,
     "audit": audit,
     "suggest": suggest,
     "compare": compare,

@@ -30,6 +30,12 @@ _COMMANDS = [
         ),
     ),
     Command(
+        "pretrain",
+        "Teach an encoder a sentence transformer's vectors, for classifiers to start from.",
+        "pretrain --train_data=corpus.txt --teacher=hf:NAME",
+        ("train_data", "teacher", "text_column", "vocab_size", "epochs", "run_dir", "resume"),
+    ),
+    Command(
         "inspect",
         "Show how data is read, without training.",
         "inspect --train_data=reviews.csv",
@@ -54,6 +60,12 @@ _COMMANDS = [
         "Label or translate texts.",
         "predict --input=texts.txt",
         ("input", "output", "run_dir", "text_column", "top_k", "threshold", "explain", "json"),
+    ),
+    Command(
+        "embed",
+        "Give a vector for each text, from an encoder or a classifier.",
+        "embed --input=texts.txt --output=vectors.npy",
+        ("input", "output", "run_dir", "text_column"),
     ),
     Command(
         "audit",

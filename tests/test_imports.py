@@ -19,7 +19,8 @@ BELOW = {
     "tfgcnn": {"api"},
     "datasets": {"lm"},
     "api": {"export", "cluster", "server", "review", "teacher"},
-    "export": {"classify", "translate"},
+    "export": {"classify", "translate", "encoder"},
+    "encoder": {"classify"},
     "translate": {"lm", "rows"},
     "classify": {"rows", "models"},
     "rows": {"token_store"},
@@ -41,7 +42,7 @@ BELOW = {
     "tasks": set(),
 }
 WITH_TENSORFLOW = {"engine", "rows", "classify", "lm", "translate", "export", "cluster"}
-WITH_TENSORFLOW |= {"datasets", "layers", "models", "token_store"}
+WITH_TENSORFLOW |= {"datasets", "layers", "models", "token_store", "encoder"}
 LOADERS = {"tfgcnn.base.tf_setup", "tfgcnn.data.formats.tfds", "tfgcnn.settings.own_network"}
 LIBRARIES = {
     "tensorflow": WITH_TENSORFLOW,

@@ -9,11 +9,11 @@ from types import ModuleType
 
 from tfgcnn.api.audit import audit
 from tfgcnn.api.run import Run, load
-from tfgcnn.api.train import train
+from tfgcnn.api.train import pretrain, train
 from tfgcnn.base.errors import Interrupted, UserError
 from tfgcnn.base.version import VERSION as __version__
 
-__all__ = ["Interrupted", "Run", "UserError", "__version__", "audit", "load", "train"]
+__all__ = ["Interrupted", "Run", "UserError", "__version__", "audit", "load", "pretrain", "train"]
 
 
 def __getattr__(name: str) -> ModuleType:

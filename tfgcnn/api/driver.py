@@ -162,6 +162,7 @@ def _write_missing_outputs(folder: RunFolder, model: TrainedModel) -> None:
     from tfgcnn.export.current import ensure_export
 
     ensure_export(model, folder)
+    model.hand_on(folder)
     if not has_report(folder):
         logger.warning("Without its data, the new report shows no rows.")
         findings = model.findings(None, None, model.record.config.report.report_texts)

@@ -44,7 +44,9 @@ def export(
         raise UserError(
             f"{arg('cascade', True)} applies only to {arg('format')}=onnx.", "Add that."
         )
-    refuse_misfits({"cascade": True} if cascade else {}, config)
+    refuse_misfits(
+        [name for name, on in (("cascade", cascade), ("quantize", quantize)) if on], config
+    )
     if not settings.keys() & {"threshold", "target_precision"}:
         thresholds.require_precision(config, folder.in_use)
     output = output or folder.path / kind.output

@@ -7,6 +7,7 @@ from typing import Any
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.data.sources import exact_labels_in
 from tfgcnn.data.vectors import open_vectors
+from tfgcnn.runs.encoder_file import LAYER_FLAGS, VECTOR_FLAGS, EncoderFile, encoder_at
 from tfgcnn.runs.exports import refuse_export
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
@@ -23,8 +24,8 @@ _RATE_AFTER_LANGUAGE_MODEL = 0.4  # Of the optimizer's usual learning rate.
 def new_config(typed: Mapping[str, Any]) -> Config:
     # What a flag fits may depend on what is inherited, so that is checked last.
     config = resolve(typed, checked=False)
-    if config.model.init_from and config.choice.task == "classify":
-        return resolve(typed, _inherited(config.model.init_from, typed, config))
+    if config.model.earlier_run and config.choice.task == "classify":
+        return resolve(typed, _inherited(config.model.earlier_run, typed, config))
     config = resolve(typed)
     if config.model.embeddings:
         channels = open_vectors(config.model.embeddings).channels
@@ -53,9 +54,9 @@ def student_config(config: Config, typed: Iterable[str]) -> Config:
 
 def kept_labels(config: Config) -> list[str]:
     """Those of the run that --init_from names."""
-    if not config.model.init_from or config.model.drop_labels:
+    if not config.model.earlier_run or config.model.drop_labels:
         return []
-    return read_record(RunFolder(Path(config.model.init_from)).in_use).labels
+    return read_record(RunFolder(Path(config.model.earlier_run)).in_use).labels
 
 
 def _defaults_after(start: str) -> dict[str, Any]:
@@ -68,15 +69,21 @@ def _defaults_after(start: str) -> dict[str, Any]:
 
 def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str, Any]:
     record = _earlier_run(path, config)
-    from_lm = record.config.choice.task == "lm"
-    inherited = {
-        name: value
-        for name, value in record.config.flat().items()
-        if (OPTIONS[name].inherited_from_lm if from_lm else OPTIONS[name].inherited)
-    }
-    if not from_lm:  # As it read its labels. A run from before that flag made no choice.
-        inherited["exact_labels"] = exact_labels_in(record.columns)
+    earlier = record.config.flat()
     asked = {**PRESETS.get(config.choice.preset or "", {}), **typed}
+    if record.config.choice.task == "encoder":
+        inherited = {name: encoder_at(path).flags[name] for name in VECTOR_FLAGS}
+        implied = after_encoder(encoder_at(path), config, asked)
+    elif record.config.choice.task == "lm":
+        inherited = {n: x for n, x in earlier.items() if OPTIONS[n].inherited_from_lm}
+        implied = _after_language_model(config)
+    else:
+        inherited = {n: x for n, x in earlier.items() if OPTIONS[n].inherited}
+        # As it read its labels. A run from before that flag made no choice.
+        inherited["exact_labels"] = exact_labels_in(record.columns)
+        implied = _after_language_model(config) if record.encoder else {}
+        if record.config.model.pretrained:
+            implied = _fine_tuning(config)
     for name, value in inherited.items():
         if name in asked and not _fits(name, parse_flag(name, asked[name]), value):
             source = "" if name in typed else f", of {arg('preset')}={config.choice.preset},"
@@ -85,10 +92,27 @@ def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str,
                 f"{arg(name)}={as_typed(value)}.",
                 "Leave it out, and it is inherited.",
             )
-    if from_lm or record.encoder:
-        rate = LEARNING_RATES[config.training.optimizer] * _RATE_AFTER_LANGUAGE_MODEL
-        inherited = {**_defaults_after("lm"), "learning_rate": rate, **inherited}
-    return {name: value for name, value in inherited.items() if name not in asked}
+    return {name: value for name, value in {**implied, **inherited}.items() if name not in asked}
+
+
+def after_encoder(encoder: EncoderFile, config: Config, asked: Iterable[str]) -> dict[str, Any]:
+    """The flags that follow from that start. Another --model keeps the sizes of its own layers."""
+    names = (*VECTOR_FLAGS, *(LAYER_FLAGS if config.model.model == encoder.flags["model"] else ()))
+    implied = {**_fine_tuning(config), **{name: encoder.flags[name] for name in names}}
+    return {name: value for name, value in implied.items() if name not in asked}
+
+
+def _fine_tuning(config: Config) -> dict[str, Any]:
+    rate = LEARNING_RATES[config.training.optimizer]
+    implied = {**_defaults_after("encoder"), "pretrained": True, "learning_rate": rate}
+    if config.target.target != "label":
+        del implied["label_smoothing"]
+    return implied
+
+
+def _after_language_model(config: Config) -> dict[str, Any]:
+    rate = LEARNING_RATES[config.training.optimizer] * _RATE_AFTER_LANGUAGE_MODEL
+    return {**_defaults_after("lm"), "learning_rate": rate}
 
 
 def _fits(name: str, asked: Any, earlier: Any) -> bool:
@@ -114,7 +138,8 @@ def _earlier_run(path: str, config: Config) -> RunRecord:
     earlier, task = record.config, record.config.choice.task
     if task == "seq2seq":
         raise UserError(
-            f"{path} is a translator.", f"Give {arg('init_from')} a language model or classifier."
+            f"{path} is a translator.",
+            f"Give {arg('init_from')} an encoder, a language model or a classifier.",
         )
     if task == "classify" and earlier.pairs != config.pairs:
         kind, fix = ("pairs", "Give") if earlier.pairs else ("single texts", "Leave out")

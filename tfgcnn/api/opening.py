@@ -22,6 +22,7 @@ _EXPORTED = {
     "classify": "tfgcnn.tasks.classify.exported:ExportedClassifier",
     "lm": "tfgcnn.tasks.lm.exported:ExportedLanguageModel",
     "seq2seq": "tfgcnn.tasks.translate.exported:ExportedTranslator",
+    "encoder": "tfgcnn.tasks.encoder.trained:ExportedEncoder",
 }
 
 

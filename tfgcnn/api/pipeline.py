@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from tfgcnn.api import teaching, thresholds
+from tfgcnn.api import auto_start, pretraining, teaching, thresholds
 from tfgcnn.api.inherit import kept_labels
 from tfgcnn.api.request import Plan
 from tfgcnn.base.errors import UserError
@@ -62,10 +62,18 @@ def read(folder: RunFolder, plan: Plan) -> Read:
 
 
 def teach(data: Read, group: WorkerGroup) -> Read:
-    """Has a teacher, if the run has one, label more texts."""
-    if not data.plan.config.has_teacher:
+    """Has a teacher, if the run has one, label more texts, or embed an encoder's."""
+    config = data.plan.config
+    if not config.has_teacher:
         return data
-    return Read(data.folder, *teaching.teach(data.folder, data.plan, data.splits, group))
+    stage = pretraining.teach if config.choice.task == "encoder" else teaching.teach
+    return Read(data.folder, *stage(data.folder, data.plan, cast(Any, data.splits), group))
+
+
+def choose_start(data: Read) -> Read:
+    """Settles --init_from=auto."""
+    plan = auto_start.with_start(data.plan, cast(Any, data.splits["train"]))
+    return dataclasses.replace(data, plan=plan)
 
 
 class Prepared(NamedTuple):
@@ -156,6 +164,7 @@ def export(folder: RunFolder, calibrated: Calibrated) -> None:
     model = calibrated.model
     if not thresholds.misses_precision(model.record.config, calibrated.threshold_metrics):
         ensure_export(model, folder)
+    model.hand_on(folder)
 
 
 def report(
@@ -178,7 +187,7 @@ def _metrics(data: Read, fits: Fits, calibrated: Calibrated, more: Metrics) -> M
         effort["refit_steps"] = fits.second.trainer.state.step
         effort["seconds"] += fits.second.trainer.state.seconds
     valid, test = fits.first.setup.batches.get("valid"), setup.batches.get("test")
-    if data.plan.config.has_teacher:
+    if data.plan.config.has_teacher and data.plan.config.choice.task == "classify":
         more = {**more, "teacher": teaching.side_by_side(data.folder, data.splits, model)}
     return {
         "train": {**effort, "parameters": setup.parameters},

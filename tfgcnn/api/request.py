@@ -24,6 +24,7 @@ from tfgcnn.runs.folder import RunFolder, dated_folder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import FLAGS, Config, parse_flag, resolve
 from tfgcnn.settings.data_flags import IN_MEMORY, TWO_FILES
+from tfgcnn.settings.model_flags import AUTO, NO_START
 from tfgcnn.settings.own_network import short_name
 from tfgcnn.teacher.job import TeacherFolder
 
@@ -131,7 +132,8 @@ class Request:
         earlier = read_record(folder).config.flat() if folder.started else {}
         flags = {**earlier, **self.typed}
         paths = [own.path for own in data_files(flags)]
-        return access_to([*paths, flags["init_from"]] if flags.get("init_from") else paths)
+        start = flags.get("init_from", AUTO)
+        return access_to(paths if start in (AUTO, NO_START) else [*paths, start])
 
     def _check(self, folder: RunFolder) -> None:
         if not (self.resume and folder.started):

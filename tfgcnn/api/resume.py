@@ -32,7 +32,7 @@ def resumed_config(stored: Config, typed: Mapping[str, Any]) -> Config:
     changes = {
         name: f"{arg(name)} from {as_typed(before[name])} to {as_typed(value)}"
         for name, value in wanted.items()
-        if value != before[name] and not _only_moved(name, before[name])
+        if value != before[name] and not _only_moved(name, before[name], value)
     }
     if refused := [x for name, x in changes.items() if OPTIONS[name].on_resume != "adjustable"]:
         raise UserError(
@@ -55,10 +55,10 @@ def overlaid(earlier: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, 
     return {**{name: x for name, x in earlier.items() if name not in dropped}, **typed}
 
 
-def _only_moved(name: str, before: Any) -> bool:
+def _only_moved(name: str, before: Any, now: Any) -> bool:
     """Whether a new value only says where something now lies. Its content is compared later."""
-    rule = OPTIONS[name].on_resume
-    return rule == "rows" or (rule == "weights" and before is not None)
+    rule, nowhere = OPTIONS[name].on_resume, (None, *OPTIONS[name].keywords)
+    return rule == "rows" or (rule == "weights" and before not in nowhere and now not in nowhere)
 
 
 def check_same_start(record: RunRecord, config: Config, checksum: int | None) -> None:
@@ -102,6 +102,7 @@ def needs_no_data(
     trains_alike = (
         dataclasses.replace(config, devices=before.devices, report=before.report) == before
     )
+    settings["init_from"] = config.model.earlier_run
     sources = (settings[flag] for flag in (*START_FLAGS, *(() if in_memory else PATH_FLAGS)))
     return folder.finished and trains_alike and any(map(_is_gone, sources))
 
@@ -128,7 +129,7 @@ def resumed_record(
     if not trains_on:
         kept.update(mix=earlier.mix, thresholds=earlier.thresholds, refitted=earlier.refitted)
         kept.update(cascade=earlier.cascade, abstention=earlier.abstention)
-        kept.update(network_graph=earlier.network_graph)
+        kept.update(network_graph=earlier.network_graph, length_factors=earlier.length_factors)
     if finished and not trains_on:
         now = record.config
         trained_with = dataclasses.replace(earlier.config, data=now.data, report=now.report)

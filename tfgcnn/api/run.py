@@ -24,13 +24,13 @@ from tfgcnn.api.protected import data_access, data_files, model_files
 from tfgcnn.api.result_columns import result_columns
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError, arg, called_from
-from tfgcnn.base.log import logger
+from tfgcnn.base.log import cut_note, logger
 from tfgcnn.data.formats.table import is_path
 from tfgcnn.data.labels.names import exact_key, label_key
 from tfgcnn.data.loading import announce, no_such_label, reader
-from tfgcnn.data.sources import exact_labels_in
+from tfgcnn.data.sources import Texts, exact_labels_in
 from tfgcnn.data.writing.protection import Protected, refuse_harm
-from tfgcnn.engine.opened import OpenedModel, unpickled_device
+from tfgcnn.engine.opened import Embedded, OpenedModel, in_batches, unpickled_device
 from tfgcnn.inference.texts import as_texts
 from tfgcnn.review.tables import checked_output
 from tfgcnn.runs.exports import find_export
@@ -166,6 +166,27 @@ class Run:
         columns = {"text_column": text_column, "pair_column": pair_column}
         rows = frames.rows_of(texts, self._model.record, "predict_proba", **columns)
         return self._model.predictor.probabilities(rows)
+
+    @_public
+    def embed(
+        self,
+        texts: Iterable[str] | Iterable[Sequence[str]],
+        *,
+        text_column: str | None = None,
+        pair_column: str | None = None,
+    ) -> np.ndarray:
+        """Takes what `predict` does. Returns float32 [texts, channels], each row of length 1.
+
+        An encoder gives its teacher's vectors, as nearly as it can. A classifier gives the features
+        that its network ends in, in which texts of one label lie close together.
+        """
+        columns = {"text_column": text_column, "pair_column": pair_column}
+        rows = frames.rows_of(texts, self._record_for("embed"), "embed", **columns)
+        vectors, truncated = embedded(self, rows)
+        if cut := int(truncated.sum()):
+            limit = self._model.record.config.text.max_length
+            logger.warning(cut_note("texts", cut, len(rows), limit))
+        return vectors
 
     @_public
     def suggest(
@@ -438,6 +459,15 @@ def _as_labels_or_soft(read: Callable[..., Any], data: Any) -> Any:
         with contextlib.suppress(UserError):
             return read(data, target_type="soft")
         raise
+
+
+@_public
+def embedded(run: Run, rows: Sequence[Texts]) -> Embedded:
+    """`Run.embed`, with which texts were cut."""
+    if run._record_for("embed").config.choice.task == "classify":
+        run._trained("give vectors")
+    parts = [run._model.embed(batch) for batch in in_batches(rows, None)] or [run._model.embed([])]
+    return Embedded(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @_public

@@ -13,7 +13,7 @@ from tfgcnn.base.errors import UserError, arg, called_from
 from tfgcnn.cluster.launch import launch
 from tfgcnn.engine.group import ALONE
 from tfgcnn.runs.folder import RunFolder, resumable_on_interrupt
-from tfgcnn.settings.config import Config
+from tfgcnn.settings.config import Config, flags_of, unknown_flag
 from tfgcnn.settings.own_network import import_class, is_importable, is_own
 
 
@@ -42,6 +42,18 @@ def train(
         Interrupted: on Ctrl-C or SIGTERM, after saving.
     """
     return fulfil(Request.of(run_dir, resume, train_data=train_data, **flags))
+
+
+@called_from("python")
+def pretrain(train_data: Any = None, **flags: Any) -> Run:
+    """Teaches an encoder to give a sentence transformer's vectors, for classifiers to start from.
+
+    `train_data` is a path or a list of texts. `flags` are those of the `pretrain` command, such as
+    `teacher`, `run_dir` and `resume`.
+    """
+    if unknown := sorted(flags.keys() - flags_of("pretrain").keys()):
+        raise unknown_flag(unknown[0], list(flags_of("pretrain")))
+    return train(train_data, task="encoder", **flags)
 
 
 def fulfil(request: Request) -> Run:

@@ -145,7 +145,8 @@ def _can_change(name: str, config: Config) -> bool:
         refuse_idle_flags({name: None}, config)
     except UserError:
         return False
-    return not (config.model.init_from and OPTIONS[name].inherited == "exact")
+    has_start = config.model.earlier_run or config.model.pretrained
+    return not (has_start and OPTIONS[name].inherited == "exact")
 
 
 def _rounded(name: str, value: Any) -> Any:

@@ -16,6 +16,7 @@ METRIC_NAMES = {
     "exact_match": "exact match",
     "token_error_rate": "token error rate",
     "bleu": "BLEU",
+    "cosine": "cosine to the teacher",
 }
 EXPLANATIONS = ("explanation", "explanation_pair")  # The fields of a result, for each text.
 SHADES = 3

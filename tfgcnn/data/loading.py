@@ -15,7 +15,7 @@ from tfgcnn.data.formats import tfds
 from tfgcnn.data.formats.table import is_path
 from tfgcnn.data.labels.descriptions import scan_label_names
 from tfgcnn.data.labels.hints import doubts, one_label, other_target
-from tfgcnn.data.pool import scan_pool
+from tfgcnn.data.pool import scan_pool, scan_unlabelled
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, read_options
 from tfgcnn.data.vectors import HUB_PREFIX
@@ -84,7 +84,7 @@ def scan_splits(
         logger.warning(no_such_label(splits["train"], config.target.reject_label))
     for split, data in splits.items():
         if data is not splits.get(NAMES):
-            announce(data, doubting=split != POOL)
+            announce(data, doubting=split != POOL and config.target_type != "vector")
     return splits
 
 
@@ -96,7 +96,9 @@ def no_such_label(data: ScannedData, reject_label: str) -> str:
 
 
 def reader(config: Config) -> Callable[..., Any]:
-    """`scan_corpus`, or `scan_rows` for the run's target."""
+    """`scan_corpus`, `scan_texts`, or `scan_rows` for the run's target."""
+    if config.target_type == "vector":
+        return scan_texts
     if config.target_type == "none":
         return scan_corpus
     reject_label = config.target.reject_label
@@ -157,6 +159,17 @@ def scan_corpus(
         options = read_options(config, remembered, "none")
         return corpus.from_path(_with_split(data, split, config), options)
     return corpus.sample() if data is None else corpus.from_memory(data, SPLIT_FLAGS[split])
+
+
+def scan_texts(
+    data: Any, split: str, config: DataConfig, remembered: Mapping[str, str] | None = None
+) -> ScannedData:
+    """Reads a path or texts in memory, which have no labels."""
+    if data is None:
+        raise UserError("pretrain has no sample.", f"Give {arg('train_data')} one text per line.")
+    data = _with_split(data, split, config) if is_path(data) else data
+    options = read_options(config, remembered, labelled=False)
+    return scan_unlabelled(data, SPLIT_FLAGS[split], options)
 
 
 def announce(data: ScannedData | Corpus, doubting: bool = True) -> None:
@@ -236,7 +249,8 @@ def with_absolute_paths(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Makes flags that can be resumed from any working folder."""
     settings = dict(flags)
     for flag, path in flags.items():
-        is_place = OPTIONS[flag].kind is Path and path not in (None, IN_MEMORY)
+        declared = OPTIONS[flag]
+        is_place = declared.kind is Path and path not in (None, IN_MEMORY, *declared.keywords)
         if is_place and not (is_name(path) or "://" in path):
             settings[flag] = str(Path(path).absolute())
     return settings

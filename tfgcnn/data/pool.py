@@ -1,4 +1,4 @@
-"""The pool of unlabelled texts that a teacher labels (--unlabelled_data)."""
+"""Unlabelled texts for a teacher: the pool of --unlabelled_data, or the corpus of `pretrain`."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.data.formats.layouts import tables_at
-from tfgcnn.data.formats.table import LeftOut, is_path
+from tfgcnn.data.formats.table import LeftOut, ReadOptions, is_path
 from tfgcnn.data.scanning import NoUsableRows, ScannedData, scan
 from tfgcnn.data.sources import Row, Source, choose_columns, read_options
 from tfgcnn.data.unlabelled import table_in_memory
@@ -16,18 +16,27 @@ _FLAG = "unlabelled_data"
 
 
 def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> ScannedData:
-    """Reads a path, or texts in memory. Every row's label is 0.
+    """The training data's column and syntax flags are only tried here.
 
-    The training data's column and syntax flags are only tried here: a file of plain lines often
-    goes with a table of labelled rows.
+    A file of plain lines often goes with a table of labelled rows.
     """
     typed = read_options(config, remembered, labelled=False)
     plain = DataConfig(encoding=config.encoding, data_dir=config.data_dir)
     options = read_options(plain, {**remembered, **typed.syntax, **typed.typed}, labelled=False)
-    name = str(data) if is_path(data) else _FLAG
-    tables = tables_at(name, options) if is_path(data) else [table_in_memory(data, _FLAG)]
-    if config.text_column and not remembered and len(tables[0].header) > 1:
-        options = dataclasses.replace(options, typed={"text": config.text_column})
+    return scan_unlabelled(data, _FLAG, options, None if remembered else config.text_column)
+
+
+def scan_unlabelled(
+    data: Any, flag: str, options: ReadOptions, text_column: str | None = None
+) -> ScannedData:
+    """Reads a path, or texts in memory. Every row's label is 0.
+
+    `text_column` holds only for a table of several columns.
+    """
+    name = str(data) if is_path(data) else flag
+    tables = tables_at(name, options) if is_path(data) else [table_in_memory(data, flag)]
+    if text_column and len(tables[0].header) > 1:
+        options = dataclasses.replace(options, typed={"text": text_column})
     chosen, detected = choose_columns(name, tables, options)
 
     def rows() -> Iterator[Row]:
@@ -44,10 +53,4 @@ def scan_pool(data: Any, config: DataConfig, remembered: Mapping[str, str]) -> S
     try:
         return scan(Source(name, rows, detected, "number"))
     except NoUsableRows:
-        raise _empty(name) from None
-
-
-def _empty(name: str) -> UserError:
-    return UserError(
-        f"{name} has no texts.", f"Give {arg(_FLAG)} one text per line, or leave it out."
-    )
+        raise UserError(f"{name} has no texts.", f"Give {arg(flag)} one text per line.") from None

@@ -86,7 +86,8 @@ def read_rows(
         return [np.asarray(array, spec.dtype.as_numpy_dtype) for array, spec in found]
 
     own = tf.range(tf.size(rows))[shard]
-    tensors = tf.numpy_function(arrays, [rows, own], [spec.dtype for spec in flat])
+    # Outside a graph, a single result comes without its list.
+    tensors = tf.nest.flatten(tf.numpy_function(arrays, [rows, own], [x.dtype for x in flat]))
     for tensor, spec in zip(tensors, flat, strict=True):
         tensor.set_shape(spec.shape)
     return tf.nest.pack_sequence_as(specs, tensors)

@@ -7,7 +7,7 @@ import abc
 import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,13 @@ from tfgcnn.settings.training_flags import DeviceConfig
 
 Item = TypeVar("Item")
 PREDICTION_BATCH = 4096  # The graph groups them by length.
+
+
+class Embedded(NamedTuple):
+    """Float32 [texts, channels], and bool [texts]: whether each was cut at --max_length."""
+
+    vectors: np.ndarray
+    truncated: np.ndarray
 
 
 class Signatures(Protocol):
@@ -68,6 +75,9 @@ class OpenedModel(abc.ABC):
 
     def predict(self, rows: Sequence[Texts], **settings: Any) -> Results:
         return self.predictor.predict(rows, **settings)
+
+    def embed(self, rows: Sequence[Texts]) -> Embedded:
+        raise NotImplementedError
 
     def score(self, rows: Sequence[Texts], batch_size: int | None = None) -> Results:
         raise NotImplementedError

@@ -157,6 +157,9 @@ class TrainedModel(OpenedModel, Generic[TaskType, LexiconType]):
     def calibrate(self, valid: Any) -> None:
         """Fits what is left to fit on the validation batches, and notes it in `record`."""
 
+    def hand_on(self, folder: RunFolder) -> None:
+        """Writes any file that later runs start from."""
+
     def measure(self, batches: Batches) -> Metrics:
         return self.task.metrics(self._evaluator(batches), batches)
 

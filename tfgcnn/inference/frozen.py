@@ -31,6 +31,8 @@ class FrozenClassifier:
         linear.bias         [outputs]
         linear.totals       [outputs], with `bounds`: taken off for each unit of n-gram weight.
         linear.overlap      [figures, outputs], for pairs.
+        length_factors      [lengths, 2]: in a text of so many tokens, the network's logits and the
+                            linear path's are times these. The last row serves any longer text.
         scale.values        float64 [4], for a number: the mean, spread, least and greatest.
 
     `lookups` always has all of these, though some may be empty:
@@ -63,7 +65,7 @@ class FrozenClassifier:
 
     @property
     def outputs(self) -> int:
-        return max(len(self.metadata.labels), 1)
+        return self.weights["output.bias"].shape[0]
 
     @property
     def summed_ids(self) -> int:
@@ -79,7 +81,7 @@ class FrozenClassifier:
         return sum(weight.nbytes for weight in self.weights.values())
 
     def floats(self, name: str) -> np.ndarray:
-        """A weight of one axis, which is never quantized."""
+        """A weight that is too small to be quantized, or has one axis."""
         weight = self.weights[name]
         assert isinstance(weight, np.ndarray)
         return weight

@@ -35,6 +35,9 @@ class Quantized:
         divisors = np.where(scales > 0, scales, 1)[np.arange(len(array)) // group]
         return cls(np.rint(array / divisors).astype(np.int8), scales.astype(np.float32), group)
 
+    def floats(self) -> np.ndarray:
+        return self.steps * self.scales[np.arange(len(self.steps)) // self.group]
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.steps.shape

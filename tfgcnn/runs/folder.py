@@ -58,6 +58,10 @@ class RunFolder:
         return self.path / "features.npz"
 
     @property
+    def encoder(self) -> Path:
+        return self.path / "encoder.npz"
+
+    @property
     def refit(self) -> "RunFolder":
         """Has only the vocabulary, features and checkpoints of the model trained on all rows."""
         return RunFolder(self.path / "refit")
@@ -109,7 +113,7 @@ class RunFolder:
         return [
             *(self.record, self.pending_flags, self.metrics, self.report, self.out_of_fold),
             *(self.vocabulary, self.target_vocabulary, self.features, self.checkpoints),
-            *(self.refit.path, self.previous.path, self.teacher, self.tensorboard),
+            *(self.refit.path, self.previous.path, self.teacher, self.tensorboard, self.encoder),
             *filter(Path.is_dir, self.path.glob("fold-*")),
         ]
 

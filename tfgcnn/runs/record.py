@@ -32,6 +32,8 @@ class RunRecord:
         encoder: the flags of the language model whose causal blocks a classifier has.
         start: a checksum of the weights that --embeddings or --init_from brought.
         mix: the weight of each of a classifier's paths in its logits, once that is fitted.
+        length_factors: for each length up to the training texts' shortest, the factors on the
+            network's and the linear path's weights.
         cascade: the margin and temperatures for `export --cascade`, and what they change.
         refitted: whether the weights to use are those under refit/.
         thresholds: the tuned one of each label, for --target=multi_label.
@@ -58,6 +60,7 @@ class RunRecord:
     cascade: dict[str, Any] | None = None
     abstention: dict[str, Any] | None = None
     network_graph: str | None = None
+    length_factors: list[list[float]] | None = None
 
     def metadata(self, unicode: UnicodeTables) -> Metadata:
         """What an export of any task says about itself."""

@@ -71,7 +71,7 @@ TASKS = {
     "classify": Task(
         "tfgcnn.tasks.classify.trained:TrainedClassifier",
         _CLASSIFIERS,
-        ("predict", "suggest", "compare"),
+        ("predict", "suggest", "compare", "embed"),
         epochs=3,
         fewest_steps=100,
     ),
@@ -92,6 +92,15 @@ TASKS = {
         fewest_steps=1000,
         target_type="sequence",
         monitors=("token_error_rate", "exact_match", "bleu", "loss", "perplexity"),
+    ),
+    "encoder": Task(
+        "tfgcnn.tasks.encoder.trained:TrainedEncoder",
+        {"gate_cnn": _CLASSIFIERS["gate_cnn"]},
+        ("embed",),
+        epochs=8,
+        fewest_steps=300,
+        target_type="vector",
+        monitors=("loss",),
     ),
 }
 

@@ -19,7 +19,7 @@ COMMAND_FLAGS = {
         "newest unfinished one, and other commands take the newest finished one.",
         commands=("train", "export"),
         variants={
-            ("evaluate", *_ANSWER, "filter", "generate", "serve", "suggest", "compare"): {
+            ("evaluate", *_ANSWER, "filter", "generate", "serve", "suggest", "compare", "embed"): {
                 "help": "A run's folder, an export's folder or an .onnx file. Default: the newest "
                 "finished run under runs/."
             }
@@ -34,7 +34,7 @@ COMMAND_FLAGS = {
         Path,
         "-",
         "The texts: one per line, or any format that --train_data takes; - for stdin.",
-        commands=(*_ANSWER, "filter", "suggest"),
+        commands=(*_ANSWER, "filter", "suggest", "embed"),
     ),
     "output": Option(
         Path,
@@ -47,6 +47,10 @@ COMMAND_FLAGS = {
                 "default": None,
                 "help": "The folder of versions, or the .onnx file. Default: export/ or model.onnx "
                 "in the run's folder.",
+            },
+            ("embed",): {
+                "help": "A .npy file for an array, a .parquet file that keeps the input's columns, "
+                "or a .jsonl file; - for JSON Lines on stdout."
             },
             _REVIEW: {
                 "default": None,
@@ -167,6 +171,7 @@ COMMAND_FLAGS = {
         False,
         "Store the weights as int8, and report the change in accuracy.",
         commands=("export",),
+        tasks=("classify", "lm", "seq2seq"),
     ),
     "host": Option(
         str,

@@ -11,7 +11,7 @@ from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings import catalog
 from tfgcnn.settings.command_flags import COMMAND_FLAGS
 from tfgcnn.settings.data_flags import DataConfig
-from tfgcnn.settings.model_flags import ModelConfig
+from tfgcnn.settings.model_flags import NO_START, ModelConfig
 from tfgcnn.settings.options import AS_DEFAULT, Option, Section
 from tfgcnn.settings.own_network import is_own
 from tfgcnn.settings.presets import PRESETS
@@ -67,7 +67,7 @@ class Config:
                     f"{arg(flag)}={value} does not apply to {arg(choice)}={self.flat()[choice]}.",
                     f"Give one of {', '.join(fitting)}, or another {arg(choice)}.",
                 )
-        if self.text.tokens == "subword" and self.choice.task == "classify":
+        if self.text.tokens == "subword" and self.choice.task in ("classify", "encoder"):
             raise UserError(
                 f"{arg('tokens')}=subword is for {arg('task')}=lm and {arg('task')}=seq2seq.",
                 "Leave it out: a classifier already reads the parts of words.",
@@ -98,7 +98,7 @@ class Config:
 
     @property
     def has_teacher(self) -> bool:
-        return has_teacher(self.teacher)
+        return has_teacher(self.teacher) or self.choice.task == "encoder"
 
     @property
     def has_labelled_rows(self) -> bool:
@@ -115,7 +115,7 @@ class Config:
 
     def parallel_branches(self, training: bool) -> int:
         """How many of the model's ops are better run side by side than split over the cores."""
-        if self.choice.task == "classify":
+        if self.choice.task in ("classify", "encoder"):
             # Any has two: an LSTM its directions, and one convolution the work on text beside it.
             return max(len(self.model.filter_sizes), 2) if self._architecture.convolutional else 2
         if not training:
@@ -135,6 +135,13 @@ class Config:
 @functools.cache
 def flags_of(command: str) -> Mapping[str, Option]:
     taken = {name: declared.for_command(command) for name, declared in FLAGS.items()}
+    if command == "pretrain":  # It is train with --task=encoder.
+        taken = {
+            name: taken[name] or declared
+            for name, declared in flags_of("train").items()
+            if name not in ("task", "preset", "model")
+            and "encoder" in (declared.tasks or catalog.TASKS)
+        }
     return {name: declared for name, declared in taken.items() if declared}
 
 
@@ -176,6 +183,7 @@ def from_stored(values: Mapping[str, Any]) -> Config:
     """For a run's record, which lacks the flags that were added after it was written."""
     missing = {name: declared.if_missing for name, declared in OPTIONS.items()}
     values = {**{name: x for name, x in missing.items() if x is not AS_DEFAULT}, **values}
+    values["init_from"] = values.get("init_from") or NO_START
     if values["linear_rate"] is None:  # Formats 1 and 2 took it from the length of training.
         values["linear_rate"] = 0.45 if values["base_epochs"] > 3 else 0.65
     return from_flat(values)

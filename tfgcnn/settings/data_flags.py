@@ -11,14 +11,14 @@ from tfgcnn.settings.options import Section, option
 IN_MEMORY = "<rows in memory>"  # What a run records as the path of such data.
 VALID_FRACTION = 0.1
 MOST_VALID_TOKENS = 200_000
-MOST_VALID_TRANSLATIONS = 2000
+MOST_VALID_ROWS = 2000
 CLASS_TARGETS = ("label", "soft", "multi_label")  # The target types whose labels are names.
 # The flags that, two together, take the place of --train_data.
 TWO_FILES = (("positive_data_file", "negative_data_file"), ("source_file", "target_file"))
 
 _READ_TRAINING_DATA = ("train", "inspect", "audit")
 _READ_LABELS = (*_READ_TRAINING_DATA, "evaluate", "compare")
-_READ_TEXTS = (*_READ_LABELS, "predict", "score", "filter", "suggest")
+_READ_TEXTS = (*_READ_LABELS, "predict", "score", "filter", "suggest", "embed")
 _READ_ANY_JOB = ("train", "inspect", "evaluate")
 # The estimator is given its rows as X and y.
 _rows_option = functools.partial(option, commands=_READ_LABELS, on_resume="rows", estimator=False)
@@ -120,7 +120,7 @@ class DataConfig(Section):
         None,
         "The share of the training data to hold out for validation. "
         f"Default: {VALID_FRACTION}, but at most {MOST_VALID_TOKENS:,} tokens of a corpus, or "
-        f"{MOST_VALID_TRANSLATIONS:,} rows for seq2seq.",
+        f"{MOST_VALID_ROWS:,} rows for seq2seq or an encoder.",
         at_least=0,
         below=1,
         idle=lambda flags: (
@@ -138,7 +138,7 @@ class DataConfig(Section):
         str,
         None,
         "The column of second texts, if each row is a pair.",
-        commands=(*_READ_ANY_JOB, "predict", "compare", "suggest"),
+        commands=(*_READ_ANY_JOB, "predict", "compare", "suggest", "embed"),
         tasks=("classify",),
     )
     label_column: str | None = _rows_option(

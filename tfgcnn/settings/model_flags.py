@@ -8,16 +8,22 @@ from typing import Any
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings.catalog import MODELS
 from tfgcnn.settings.data_flags import CLASS_TARGETS
-from tfgcnn.settings.options import Section, as_typed, option
+from tfgcnn.settings.options import Section, as_typed, option, recorded
 from tfgcnn.settings.own_network import is_own
 from tfgcnn.settings.teacher_flags import has_teacher
 
 WIDEST_PRETRAINED = 256
 MOST_DENSE_LABELS, LABELS_PER_NGRAM = 256, 32
+AUTO, NO_START = "auto", "none"
 
 _classify_option = functools.partial(option, tasks=("classify",))
 _writer_option = functools.partial(option, tasks=("lm", "seq2seq"))
 _gated_option = functools.partial(_writer_option, models=("gate_cnn",))
+
+
+def earlier_run(flags: Any) -> str | None:
+    """The folder that --init_from names, if it names one."""
+    return None if flags.init_from in (AUTO, NO_START) else flags.init_from
 
 
 def _without_linear_path(flags: Any) -> str | None:
@@ -67,7 +73,7 @@ class ModelConfig(Section):
         32,
         f"The size of a token's vector. --embeddings brings its own, up to {WIDEST_PRETRAINED}.",
         at_least=1,
-        defaults={"pairs": 128, "lm": 128, "seq2seq": 128},
+        defaults={"pairs": 128, "lm": 128, "seq2seq": 128, "encoder": 128},
         defaults_after={"teacher": 128},
         if_missing=128,
         inherited="exact",
@@ -78,7 +84,7 @@ class ModelConfig(Section):
         True,
         "Add vectors of character 3- to 5-grams to each word's vector.",
         # Fresh ones would drown out vectors that already know something.
-        defaults_after={"vectors": False, "lm": False},
+        defaults_after={"vectors": False, "lm": False, "encoder": False},
         if_missing=False,
         idle=lambda flags: flags.subwords and with_frozen_vectors(flags),
         inherited="part",
@@ -87,7 +93,7 @@ class ModelConfig(Section):
         bool,
         True,
         "Add vectors of character bigrams in text without spaces, such as Chinese.",
-        defaults_after={"vectors": False, "lm": False},
+        defaults_after={"vectors": False, "lm": False, "encoder": False},
         if_missing=False,
         idle=lambda flags: flags.character_bigrams and with_frozen_vectors(flags),
         inherited="part",
@@ -98,6 +104,12 @@ class ModelConfig(Section):
         "Combine the network with a linear model on word and character n-grams.",
         if_missing=False,
         inherited="part",
+    )
+    counts_repeats: bool = recorded(
+        True,
+        "The linear model weighs a word by 1 + the log of its count in the text, and not by 1.",
+        if_missing=False,
+        inherited="exact",
     )
     max_ngrams: int | None = _classify_option(
         int,
@@ -129,6 +141,7 @@ class ModelConfig(Section):
         bool,
         True,
         "Learn a correction to add to the pretrained vectors.",
+        defaults={"encoder": False},
         idle=_without_vectors,
         inherited="part",
     )
@@ -139,11 +152,19 @@ class ModelConfig(Section):
         at_least=0,
         idle=_without_vectors,
     )
-    init_from: str | None = _classify_option(
+    init_from: str = _classify_option(
         Path,
-        None,
-        "A run to start from: a gate_cnn language model, or an earlier classifier.",
+        AUTO,
+        "A run to start from: an encoder, a gate_cnn language model or an earlier classifier. "
+        "auto takes the English encoder if it suits the texts and flags; none starts from nothing.",
+        keywords=(AUTO, NO_START),
         on_resume="weights",
+    )
+    pretrained: bool = recorded(
+        False,
+        "It is an encoder, or started from one. It then also pools the mean of the word vectors.",
+        defaults={"encoder": True},
+        inherited="exact",
     )
     drop_labels: bool = _classify_option(
         bool,
@@ -151,7 +172,7 @@ class ModelConfig(Section):
         "Drop the labels of the --init_from run that the training data lacks.",
         if_missing=True,
         idle=lambda flags: (
-            None if flags.init_from else f"a run without {arg('init_from')}. Leave it out"
+            None if earlier_run(flags) else f"a run without {arg('init_from')}=RUN. Leave it out"
         ),
     )
     filter_sizes: tuple[int, ...] = option(
@@ -159,7 +180,11 @@ class ModelConfig(Section):
         (1, 2, 3),
         "The widths of the parallel convolutions; for lm and seq2seq, of the layers in turn.",
         at_least=1,
-        defaults={"classify with gate_cnn": (3,), "pairs": (1, 2, 3), "lm": (3,), "seq2seq": (3,)},
+        defaults={
+            "classify with gate_cnn": (3,),
+            "pairs": (1, 2, 3),
+            **dict.fromkeys(("lm", "seq2seq", "encoder"), (3,)),
+        },
         defaults_after={"vectors": (1, 2, 3), "lm": (1, 2, 3), "teacher": (3,)},
         if_missing=(1, 2, 3),
         models=tuple(name for name, model in MODELS.items() if model.convolutional),
@@ -190,8 +215,8 @@ class ModelConfig(Section):
         "The dropout rate.",
         at_least=0,
         below=1,
-        defaults={"pairs": 0.5, "seq2seq": 0.1},
-        defaults_after={"vectors": 0.5, "lm": 0.5, "teacher": 0.2},
+        defaults={"pairs": 0.5, "seq2seq": 0.1, "encoder": 0.0},
+        defaults_after={"vectors": 0.5, "lm": 0.5, "teacher": 0.2, "encoder": 0.2},
         if_missing=0.5,
         inherited="default",
     )
@@ -239,9 +264,13 @@ class ModelConfig(Section):
         choices=("layer", "weight", "none"),
     )
 
+    @property
+    def earlier_run(self) -> str | None:
+        return earlier_run(self)
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.embeddings and self.init_from:
+        if self.embeddings and self.earlier_run:
             raise UserError(
                 f"{arg('embeddings')} and {arg('init_from')} both bring word vectors.", "Give one."
             )

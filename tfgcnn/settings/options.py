@@ -24,14 +24,15 @@ class Option:
         kind: bool, int, float, str, Path, or tuple for a list of whole numbers. A Path is kept as
             a string, with `~` expanded: a shell leaves that alone in `--flag=~/file`.
         default: None means "not given", and `help` then says what happens.
+        keywords: the values of a Path that name no place.
         free_text: any string will do, even an empty one.
         bare: its value if it is typed with none.
         takes_class: besides its `choices`, it takes a class, or one's name as `module:Class`.
 
         defaults: other defaults, for "pairs", "module:Class", "TASK with MODEL or OPTIMIZER", a
             task, a target, a class weight or a kind of token.
-        defaults_after: other defaults, after a start from pretrained "vectors" or from an "lm"; and
-            for a "teacher", where they differ from those for vectors.
+        defaults_after: other defaults, after a start from pretrained "vectors", an "lm" or an
+            "encoder"; and for a "teacher", where they differ from those for vectors.
         if_missing: its value in a stored run that does not record it.
 
         commands: those that take it.
@@ -57,6 +58,7 @@ class Option:
     above: float | None = None
     below: float | None = None
     at_most: float | None = None
+    keywords: tuple[str, ...] = ()
     free_text: bool = False
     bare: str | None = None
     takes_class: bool = False
@@ -127,6 +129,8 @@ class Option:
             text = str(value) if is_position else os.fspath(value)
             if not isinstance(text, str) or not text or "\0" in text:
                 raise ValueError
+            if isinstance(value, os.PathLike) and text in self.keywords:
+                return f"./{text}"
             text = self.aliases.get(text, text)
             if self.choices and text not in self.choices:
                 raise ValueError

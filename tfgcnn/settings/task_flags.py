@@ -42,9 +42,9 @@ class ChoiceConfig(Section):
     task: str = option(
         str,
         "classify",
-        "What to train: a classifier, a language model or a translator.",
+        "What to train: a classifier, a language model or a translator. encoder is pretrain.",
         choices=tuple(TASKS),
-        commands=("train", "inspect"),
+        variants={("inspect",): {"choices": tuple(name for name in TASKS if name != "encoder")}},
         estimator=False,
     )
     preset: str | None = option(
@@ -80,7 +80,7 @@ class TargetConfig(Section):
         at_least=0,
         below=1,
         defaults=dict.fromkeys(("soft", "multi_label", "number"), 0.0),
-        defaults_after={"vectors": 0.0, "lm": 0.0},
+        defaults_after={"vectors": 0.0, "lm": 0.0, "encoder": 0.1},
         if_missing=0.0,
         tasks=("classify",),
         target_types=("label", "soft"),
@@ -192,15 +192,15 @@ class TextConfig(Section):
         200_000,
         "Keep this many of the commonest words or subwords.",
         at_least=1,
-        defaults={"subword": 8000},
+        defaults={"subword": 8000, "encoder": 50_000},
         inherited="default",
     )
     min_count: int | None = option(
         int,
         None,
-        "A classifier stores no word, pair of words or run of characters that fewer different "
-        f"texts hold. Default: {FEWEST_TEXTS}; 1 keeps everything. For lm and seq2seq, words seen "
-        "fewer times count as unknown. Default: 1; "
+        "A classifier or encoder stores no word, pair of words or run of characters that fewer "
+        f"different texts hold. Default: {FEWEST_TEXTS}; 1 keeps everything. For lm and seq2seq, "
+        "words seen fewer times count as unknown. Default: 1; "
         f"{FEWEST_PIECE_USES} for subwords; 2 for an lm of words on over "
         f"{SMALL_CORPUS_TOKENS:,} tokens.",
         at_least=1,
@@ -217,7 +217,7 @@ class TextConfig(Section):
         "Cut each text after this many tokens.",
         at_least=1,
         defaults={"seq2seq": 256},
-        tasks=("classify", "seq2seq"),
+        tasks=("classify", "seq2seq", "encoder"),
         inherited="default",
     )
     copy_rate: float = option(

@@ -11,11 +11,12 @@ from tfgcnn.settings.options import Section, option
 ENGLISH_TEACHER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_TEACHER = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FEW_ROWS = 2000
+_TARGET_TYPES = "label", "multi_label", "number"
 
 _teacher_option = functools.partial(
     option,
     tasks=("classify",),
-    target_types=("label", "multi_label", "number"),
+    target_types=_TARGET_TYPES,
     estimator=False,
 )
 
@@ -29,7 +30,7 @@ def _with_other_job(flags: Any) -> str | None:
         return None
     if flags.pair_column:
         return f"pairs: a teacher labels single texts. Leave it or {arg('pair_column')} out"
-    if flags.init_from:
+    if flags.init_from not in ("auto", "none"):
         return (
             f"a run with {arg('init_from')}: a student starts from its teacher's vectors. Leave "
             "one out"
@@ -74,11 +75,17 @@ class TeacherConfig(Section):
         "A transformer that labels texts for the model to learn from, as hf:NAME, "
         "hf:NAME@REVISION or a folder. Default: MiniLM, if another flag needs a teacher.",
         if_missing=None,
+        tasks=("classify", "encoder"),
+        target_types=(*_TARGET_TYPES, "vector"),
         variants={
+            ("pretrain",): {
+                "help": "The sentence transformer whose vectors to learn, as hf:NAME, "
+                "hf:NAME@REVISION or a folder. Default: MiniLM."
+            },
             ("audit",): {
                 "help": "A transformer that helps to judge the rows, as hf:NAME, "
                 "hf:NAME@REVISION or a folder."
-            }
+            },
         },
         idle=_with_other_job,
         on_resume="weights",

@@ -59,7 +59,7 @@ class TrainConfig(Section):
         64,
         "The global batch size, in texts or windows.",
         at_least=1,
-        defaults={"lm": 16, "seq2seq": 128},
+        defaults={"lm": 16, "seq2seq": 128, "encoder": 128},
         variants={
             ("evaluate", "predict", "score"): {
                 "default": None,
@@ -84,7 +84,7 @@ class TrainConfig(Section):
         "The default for --epochs. Small data gets a multiple of it.",
         at_least=1,
         defaults={"pairs": 4},
-        defaults_after={"vectors": 4, "lm": 4},
+        defaults_after={"vectors": 4, "lm": 4, "encoder": 3},
         if_missing=4,
         tasks=("classify",),
     )
@@ -112,11 +112,11 @@ class TrainConfig(Section):
         "The word vectors' learning rate, as a multiple of the other weights'. "
         "--embeddings and --init_from lower it.",
         above=0,
-        defaults={"multi_label": 1.0},
+        defaults={"multi_label": 1.0, "encoder": 1.0},
         # Vectors that already know something must move slowly.
-        defaults_after={"vectors": 0.1, "lm": 0.5},
+        defaults_after={"vectors": 0.1, "lm": 0.5, "encoder": 0.5},
         if_missing=1.0,
-        tasks=("classify",),
+        tasks=("classify", "encoder"),
         idle=with_frozen_vectors,
         inherited="default",
     )
@@ -264,7 +264,7 @@ class DeviceConfig(Section):
         choices=("auto", "cpu", "gpu"),
         commands=(
             *("train", "evaluate", "predict", "score", "generate", "serve"),
-            *("audit", "suggest", "compare", "filter"),
+            *("audit", "suggest", "compare", "filter", "embed"),
         ),
     )
     precision: str = _adjustable(

@@ -25,7 +25,7 @@ from tfgcnn.data.splits.stratified import (
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.text.vocabulary import Vocabulary, commonest_words
 from tfgcnn.settings.config import Config
-from tfgcnn.settings.data_flags import IN_MEMORY, MOST_VALID_TRANSLATIONS, VALID_FRACTION
+from tfgcnn.settings.data_flags import IN_MEMORY, MOST_VALID_ROWS, VALID_FRACTION
 from tfgcnn.settings.task_flags import TextConfig
 from tfgcnn.tasks.token_store import TokenStore, cached_store, temporary_store
 
@@ -110,7 +110,7 @@ def prepare(
         asked, rows = config.data.valid_fraction, uncut.rows
         fraction = VALID_FRACTION if asked is None else asked
         if asked is None and config.target_type == "sequence":
-            fraction = min(fraction, MOST_VALID_TRANSLATIONS / len(rows))
+            fraction = min(fraction, MOST_VALID_ROWS / len(rows))
         if store.groups is None:
             is_barred = is_known[rows] | have_conflicts(strata[rows], store.keys[rows])
             split = stratified_split(strata[rows], units[rows], fraction, seed, is_barred)

@@ -57,6 +57,11 @@ class TeacherFolder:
         return self.path / "targets.npz"
 
     @property
+    def vectors(self) -> Path:
+        """For an encoder: float16, a row for each of its words and then for each text."""
+        return self.path / "vectors.npy"
+
+    @property
     def table(self) -> Path:
         return self.path / "model_labelled.csv"
 

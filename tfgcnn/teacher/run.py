@@ -79,7 +79,7 @@ def run_teacher(
             seed=config.training.seed,
             device=config.devices.device,
             precision=config.devices.precision,
-            cache=_cache(folder.work, config),
+            cache=cache_for(folder.work, config),
         )
         facts = process.run(job)
     except UserError:
@@ -98,7 +98,7 @@ def sentence_vectors(texts: list[str], config: Config) -> np.ndarray:
     hub.require_extra()
     model, devices = hub.folder_of(name := str(config.teacher.teacher)), config.devices
     with files.scratch() as scratch:
-        output, cache = Path(scratch, "vectors.npy"), _cache(Path(scratch), config)
+        output, cache = Path(scratch, "vectors.npy"), cache_for(Path(scratch), config)
         about = name, model, digest_of(model), devices.device, devices.precision, cache
         process.run(EmbeddingJob(*about, texts, output))
         return np.load(output)
@@ -145,7 +145,7 @@ def _inputs(config: Config, splits: Scanned) -> dict[str, Any]:
     return {**{name: flags[name] for name in names}, **describe(splits)}
 
 
-def _cache(scratch: Path, config: Config) -> Path:
+def cache_for(scratch: Path, config: Config) -> Path:
     """Rows in memory leave nothing in the user's cache."""
     if IN_MEMORY not in config.flat().values():
         with contextlib.suppress(RuntimeError):

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
+import numpy as np
 import pyarrow
 import pyarrow.parquet
 
@@ -19,6 +20,7 @@ _TYPES = {
     int: pyarrow.int64(),
     bool: pyarrow.bool_(),
     list: pyarrow.list_(pyarrow.string()),
+    np.ndarray: pyarrow.list_(pyarrow.float32()),
 }
 _MISFIT = (pyarrow.ArrowException, OverflowError, TypeError, ValueError)
 Key = tuple[str, int]  # A column's name, and how many before it have that name.

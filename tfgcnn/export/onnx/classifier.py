@@ -28,6 +28,8 @@ from tfgcnn.inference.frozen import FrozenClassifier
 from tfgcnn.inference.targets import Number, OneLabel, SeveralLabels, Target, target_class
 from tfgcnn.tasks.classify.cascade import Cascade
 
+_NETWORK, _LINEAR = 0, 1  # The columns of `length_factors`.
+
 
 def classifier_graph(frozen: FrozenClassifier, cascade: Cascade | None = None) -> ModelProto:
     """A quantized one also gets short keys, and no derived tables."""
@@ -62,6 +64,7 @@ class _Paths:
             return self._every_network()
         path = LinearPath(self._frozen, self._words)
         linear = path.logits(self._tokens, self._numbers, self._figures)
+        linear = self._for_length(linear, self._tokens, _LINEAR)
         if cascade is None:
             return linear + self._every_network()
         best, _ = op.TopK(linear, [2], outputs=2)
@@ -101,7 +104,14 @@ class _Paths:
     def _network(
         self, tokens: Tokens, numbers: Value, shared: Value | None, figures: Value | None
     ) -> Value:
-        return network_logits(self._frozen, self._words, tokens, numbers, shared, figures)
+        logits = network_logits(self._frozen, self._words, tokens, numbers, shared, figures)
+        return self._for_length(logits, tokens, _NETWORK)
+
+    def _for_length(self, logits: Value, tokens: Tokens, path: int) -> Value:
+        if "length_factors" not in self._frozen.weights:
+            return logits
+        factors = self._frozen.floats("length_factors")[:, [path]]
+        return logits * op.Gather(factors, op.Min(tokens.lengths, len(factors) - 1))
 
 
 def _number(frozen: FrozenClassifier, logits: Value) -> Value:

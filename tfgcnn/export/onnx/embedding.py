@@ -4,12 +4,12 @@ import numpy as np
 
 from tfgcnn.export.onnx.arrays import count, diff, join, sums_between, take, where
 from tfgcnn.export.onnx.graph import FLOAT, Value, cond, op
-from tfgcnn.export.onnx.tables import KeyTable, precomputed, weight
+from tfgcnn.export.onnx.tables import KeyTable, weight
 from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.export.onnx.words import Rows, Spellings, Words
 from tfgcnn.inference.frozen import FrozenClassifier
 from tfgcnn.inference.keys import CHARACTER_NGRAMS
-from tfgcnn.inference.quantized import Weight
+from tfgcnn.inference.quantized import Quantized, Weight
 
 
 def token_vectors(frozen: FrozenClassifier, words: Words, tokens: Tokens, numbers: Value) -> Value:
@@ -20,7 +20,7 @@ def token_vectors(frozen: FrozenClassifier, words: Words, tokens: Tokens, number
     vectors = op.Gather(weight(table), take(ids, numbers))
     if len(lexicon.bigrams):
         rows = KeyTable(lexicon.bigrams)(words.keys_with_previous(numbers))
-        vectors += op.Gather(_after_zeros(weights["embedding.bigrams"]), rows)
+        vectors += _rows_of(weights["embedding.bigrams"], rows)
     if not (len(lexicon.subwords) or len(lexicon.pieces)):
         return vectors
     places = where(take(words.is_spelled, numbers))
@@ -39,12 +39,17 @@ def token_vectors(frozen: FrozenClassifier, words: Words, tokens: Tokens, number
     return cond(count(places) > 0, with_spellings, lambda: [vectors])[0]
 
 
-def _after_zeros(table: Weight) -> Value:
-    return precomputed(join(np.zeros((1, table.shape[1]), np.float32), weight(table)))
+def _rows_of(table: Weight, rows: Value) -> Value:
+    """They are counted from 1, and row 0 is zero. An int8 table stays int8 in memory."""
+    zero_row = [(1, 0), (0, 0)]
+    if not isinstance(table, Quantized):
+        return op.Gather(np.pad(table, zero_row), rows)
+    steps = op.Gather(np.pad(table.steps, zero_row), rows).cast(FLOAT)
+    return steps * op.Gather(table.scales, op.Max(rows - 1, 0) / table.group)
 
 
 def _scaled_sums(table: Weight, bags: Rows) -> Value:
     """Each bag's sum, over the root of its size."""
     rows, bounds = bags.found()
-    sums = sums_between(op.Gather(_after_zeros(table), join([0], rows)), bounds)
+    sums = sums_between(_rows_of(table, join([0], rows)), bounds)
     return sums / op.Unsqueeze(op.Sqrt(op.Max(diff(bounds), 1).cast(FLOAT)), [1])

@@ -83,20 +83,37 @@ def _pooled_features(
         distinct = tokens.at(firsts, tokens.bounds)
         vectors = token_vectors(frozen, words, distinct, take(numbers, firsts))
         rows = after_zeros(_matched(weights, vectors, shared and take(shared, firsts)))
-        convolve = _on_distinct_words(frozen, rows, join([0], places + 1))
-        return by_length(lambda own: encode(frozen, own, convolve), rows, tokens, most_places)
+        places = join([0], places + 1)
+        convolve = _on_distinct_words(frozen, rows, places)
+
+        def step_on_distinct(group: Group) -> Value:
+            return _with_mean(frozen, encode(frozen, group, convolve), group, places)
+
+        return by_length(step_on_distinct, rows, tokens, most_places)
 
     def step(given: Group) -> Value:
         group = given
         if frozen.encoder:
             own = shared and take(join([False], shared), op.Reshape(given.sources([0]), [-1]))
             group = given.of(_matched(weights, _causal(frozen, given), own))
-        return encode(frozen, group, _convolve)
+        return _with_mean(frozen, encode(frozen, group, _convolve), group)
 
     vectors = token_vectors(frozen, words, tokens, numbers)
     if not frozen.encoder:
         vectors = _matched(weights, vectors, shared)
     return by_length(step, after_zeros(vectors), tokens, most_places)
+
+
+def _with_mean(
+    frozen: FrozenClassifier, pooled: Value, group: Group, places: Value | None = None
+) -> Value:
+    """Adds a pretrained model's mean word vector. `places` has each token's among the rows."""
+    if not frozen.network["pretrained"]:
+        return pooled
+    sources = op.Reshape(group.sources([0], group.time), [-1])
+    vectors = op.Gather(group.rows, take(places, sources) if places else sources)
+    sums = op.ReduceSum(group.by_text(vectors), [1], keepdims=0)
+    return op.Concat(pooled, sums / op.Max(group.lengths, 1).cast(FLOAT), axis=1)
 
 
 def _dense(weights: Weights, name: str, rows: Value) -> Value:

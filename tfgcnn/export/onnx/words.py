@@ -16,6 +16,7 @@ from tfgcnn.export.onnx.arrays import (
     owners,
     positions,
     previous,
+    ranges,
     take,
 )
 from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
@@ -23,6 +24,7 @@ from tfgcnn.export.onnx.tables import KeyTable, by_code, integers, precomputed
 from tfgcnn.export.onnx.tokenizer import Tokens, hashes_of
 from tfgcnn.inference.frozen import FrozenClassifier
 from tfgcnn.inference.keys import (
+    INVERSE_POWERS,
     LONGEST_SPAN,
     LONGEST_WORD,
     POWERS,
@@ -129,12 +131,20 @@ class Spellings:
 
     def pieces(self, table: KeyTable) -> Rows:
         """Takes the longest piece at each word's start, and so on, as `cut_into_pieces` does."""
-        rows, places = table(self._keys(1, LONGEST_SPAN)), positions(self._symbols)
-        lengths = op.Sign(op.Reshape(rows, [-1, LONGEST_SPAN])) * np.arange(1, LONGEST_SPAN + 1)
-        steps = op.Max(op.ReduceMax(lengths, [1], keepdims=0), 1)
-        longest = take(rows, places * LONGEST_SPAN + steps - 1)
+        places, words = positions(self._symbols), owners(self._bounds)
+        offsets = op.Min(places - take(self._bounds, words), LONGEST_SPAN - 1)
+        # Every run inside a word, by its start and end. Its key is a difference of running sums.
+        ends, bounds = ranges(places + 1, take(self._bounds[1:], words) - 1 - places)
+        starts, sums = owners(bounds), bounds_of(self._symbols * take(POWERS, offsets))
+        shifts = take(take(INVERSE_POWERS, offsets), starts)
+        rows = table((take(sums, ends) - take(sums, starts)) * shifts)
+        # The runs from one start come shortest first, so the last that is found is the longest.
+        found, bounds = kept(rows > 0, bounds)
+        lasts = take(join([0], found + 1), bounds[1:]) * op.Sign(diff(bounds))
+        longest = take(join([0], rows), lasts)
+        next_places = op.Max(take(join([0], ends), lasts), places + 1)
         # Every word's end leads to the next word's start. Each round doubles the length of a leap.
-        leap, reached = join(places + steps, count(places)), self._bounds
+        leap, reached = join(next_places, count(places)), self._bounds
         for _ in range((LONGEST_SPAN - 1).bit_length()):
             reached, leap = join(reached, take(leap, reached)), take(leap, leap)
         taken = op.ScatterElements(full(count(leap), 0), reached, full(count(reached), 1))

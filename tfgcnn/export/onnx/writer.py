@@ -32,7 +32,7 @@ def write_onnx(
     """The file appears whole, and takes the place of any other: a server may be watching."""
     model = cast(TrainedClassifier, model)  # `format_of` has refused the other tasks.
     if stored_rare_words(model.lexicon, model.record) is None:
-        start = model.record.config.model.init_from
+        start = model.record.config.model.earlier_run
         raise UserError(
             f"{arg('format')}=onnx needs the words that {arg('min_count')} or {arg('vocab_size')} "
             "kept out of the vocabulary, and this run did not store them.",

@@ -1,6 +1,7 @@
 """Fitting the weights of a classifier's paths, and its temperature, on validation data."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,14 @@ from tfgcnn.tasks.classify.models.classifier import NETWORK
 # The first guess of a weight counts as this many observations, which steadies a small split.
 _PRIOR = 1.0
 _NEWTON_STEPS = 50
+
+
+class Scored(NamedTuple):
+    """Held-out rows: each path's float [rows, outputs], the targets, and the rows' weights."""
+
+    scores: dict[str, np.ndarray]
+    targets: np.ndarray
+    weights: np.ndarray
 
 
 def fit_path_weights(

@@ -81,7 +81,13 @@ class Examples:
     def tokens(self, rows: tf.Tensor, shard: slice) -> dict[str, tf.Tensor]:
         """The batch without its targets."""
         specs = [UNPADDED] * len(self.sides)
-        return self._looked_up(read_rows(self._read_texts, specs, rows, shard))
+        return self._looked_up(self._padded(read_rows(self._read_texts, specs, rows, shard)))
+
+    def crops(self, rows: np.ndarray, starts: np.ndarray, length: int) -> dict[str, tf.Tensor]:
+        """As `tokens`, for so many tokens from a place in each row's text."""
+        [texts] = self.sides
+        places = (texts.offsets[rows] + starts)[:, None] + np.arange(length)
+        return self._looked_up(tf.constant(texts.values[places]))
 
     def batch(self, rows: tf.Tensor, shard: slice) -> dict[str, tf.Tensor]:
         def read(rows: np.ndarray, own: np.ndarray) -> tuple[list[Unpadded], dict[str, np.ndarray]]:
@@ -89,7 +95,7 @@ class Examples:
 
         specs = [UNPADDED] * len(self.sides), self._target_spec
         texts, targets = read_rows(read, specs, rows, shard)
-        return {**self._looked_up(texts), **targets}
+        return {**self._looked_up(self._padded(texts)), **targets}
 
     def _read_texts(self, rows: np.ndarray, own: np.ndarray) -> list[Unpadded]:
         width = self.store.lengths(rows).max()
@@ -104,9 +110,11 @@ class Examples:
             targets["threshold"] = np.full(len(rows), self.threshold or 0)
         return targets
 
-    def _looked_up(self, texts: Sequence[Unpadded]) -> dict[str, tf.Tensor]:
+    def _padded(self, texts: Sequence[Unpadded]) -> tf.Tensor:
         sides = [side.padded(len(self.store.words)) for side in texts]
-        words = sides[0] if len(sides) == 1 else tf.stack(sides, axis=1)
+        return sides[0] if len(sides) == 1 else tf.stack(sides, axis=1)
+
+    def _looked_up(self, words: tf.Tensor) -> dict[str, tf.Tensor]:
         tokens = {"ids": tf.gather(self._word_ids, words)}
         if self.spellings is not None:
             tokens["spellings"] = tf.gather(self.spellings, words)

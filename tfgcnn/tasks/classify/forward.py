@@ -14,21 +14,28 @@ from tfgcnn.tasks.classify.features.overlap import VIEWS, views
 from tfgcnn.tasks.classify.features.word_features import Features, WordFeatures, ngram_bags
 from tfgcnn.tasks.classify.frozen_network import network_of
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
+from tfgcnn.tasks.classify.models.classifier import factors_at
 from tfgcnn.tasks.classify.models.words import Words, with_each_place
 
 
 class Logits(NamedTuple):
-    """Each of the `paths`' float32 [batch, outputs], the network's first, and bool [batch]."""
+    """
+    Attributes:
+        paths: each one's float32 [batch, outputs], the network's first.
+        truncated: bool [batch].
+        features: float32 [batch, features], which the network's output layer reads.
+    """
 
     paths: list[tf.Tensor]
     truncated: tf.Tensor
+    features: tf.Tensor
 
 
 class _SummedFeatures(WordFeatures):
     """Spells out only the words whose sums the tables lack."""
 
     def __init__(self, lexicon: ClassifierLexicon, frozen: FrozenClassifier) -> None:
-        super().__init__(lexicon)
+        super().__init__(lexicon, frozen.network["counts_repeats"])
         self._summed_squares = tf.constant(frozen.lookups["squares"])
 
     def summed(self, words: tf.Tensor) -> tf.Tensor:
@@ -60,16 +67,23 @@ class Forward(tf.Module):
             for name, weight in frozen.weights.items()
             if name.startswith(("embedding.", "linear."))
         }
-        self._network, self._resources = network_of(frozen)
+        self._encode, self._output, self._resources = network_of(frozen)
+        factors = frozen.weights.get("length_factors")
+        self._length_factors = None if factors is None else tf.constant(factors)
 
     def __call__(self, rows: tf.Tensor) -> Logits:
         """Takes string [batch, sides]."""
         tokens, cut = self._featurizer(tf.reshape(rows, [-1]))
         features = self._features.of(tokens, self._pairs)
-        paths = [self._network(self._words(features), features)]
+        encoded = self._encode(self._words(features), features)
+        paths = [self._output(encoded)]
         if "linear.table" in self._tables:
             paths.append(self._linear(features) + self._tables["linear.bias"])
-        return Logits(paths, tf.reduce_any(tf.reshape(cut, [-1, 1 + self._pairs]), axis=1))
+        if self._length_factors is not None:
+            factors = factors_at(self._length_factors, features["lengths"])
+            paths = [path * factor for path, factor in zip(paths, factors, strict=False)]
+        truncated = tf.reduce_any(tf.reshape(cut, [-1, 1 + self._pairs]), axis=1)
+        return Logits(paths, truncated, encoded)
 
     def _words(self, features: Features) -> Words:
         ids, table = features["words"], self._tables["embedding.table"]

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID, PADDING_ID
 from tfgcnn.inference.frozen import FrozenClassifier
 from tfgcnn.inference.keys import rarities
 from tfgcnn.inference.metadata import Metadata
+from tfgcnn.inference.quantized import quantized
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.inference.word_sums import SortedKeys, pieces_of, runs_of
 from tfgcnn.runs.record import RunRecord
@@ -31,14 +33,19 @@ _MOST_WORDS, _MOST_CELLS = 1 << 16, 1 << 20
 def freeze(record: RunRecord, lexicon: ClassifierLexicon, arrays: Arrays) -> FrozenClassifier:
     """`arrays` are the model's weights, under their names in a checkpoint. None is changed."""
     mix = record.mix or dict(zip(_PATHS, arrays["mix.factors"].tolist(), strict=False))
-    weights = {name: array for name, array in arrays.items() if not name.startswith(_FOLDED)}
+    weights: dict[str, Any] = {n: array for n, array in arrays.items() if not n.startswith(_FOLDED)}
     if record.encoder:
         weights |= _causal_kernels(arrays, record.encoder)
     for name in ("output.kernel", "output.bias"):
         weights[name] = mix["convolutions"] * arrays[name]
     if "linear.table" in arrays:
         weights |= _linear_path(arrays, mix, is_sparse=len(lexicon.bounds) > 0)
+    if record.length_factors:
+        weights["length_factors"] = np.array(record.length_factors, np.float32)
     sums, squares = _word_sums(lexicon, weights, record.config.model.embedding_dim)
+    if record.config.model.pretrained and record.config.choice.task == "classify":
+        # They came as int8 and have not moved, so this loses nothing.
+        weights["embedding.pieces"] = quantized(weights["embedding.pieces"])
     return FrozenClassifier(
         metadata_of(record, lexicon, arrays),
         network=dataclasses.asdict(record.config.model),

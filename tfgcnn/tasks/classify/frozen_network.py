@@ -19,12 +19,14 @@ class FrozenNetwork(NamedTuple):
     """It holds no Keras object that a SavedModel would store.
 
     Attributes:
-        logits: maps the words' vectors, and for pairs their `shared` and `overlap` features, to
-            the network's share of the logits, float32 [batch, outputs].
-        resources: all that `logits` reads, for a SavedModel to track.
+        encode: maps the words' vectors, and for pairs their `shared` and `overlap` features, to
+            float32 [batch, features].
+        output: maps those to the network's share of the logits, float32 [batch, outputs].
+        resources: all that the two read, for a SavedModel to track.
     """
 
-    logits: Callable[[Words, Features], tf.Tensor]
+    encode: Callable[[Words, Features], tf.Tensor]
+    output: Callable[[tf.Tensor], tf.Tensor]
     resources: list[tf.Variable | tf.Module]
 
 
@@ -41,4 +43,4 @@ def network_of(frozen: FrozenClassifier) -> FrozenNetwork:
             network_graph=frozen.network_graph,
         )
     restore(variables := variables_of(path), frozen.weights)
-    return FrozenNetwork(path.network_scores, list(variables.values()))
+    return FrozenNetwork(path.encode, path.head.__call__, list(variables.values()))

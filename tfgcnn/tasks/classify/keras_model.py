@@ -60,7 +60,7 @@ class FrozenLayer(keras.layers.Layer):
 
 def keras_model(frozen: FrozenClassifier) -> keras.Model:
     # A saved model is made to be handed on, so it holds no path.
-    network = {**frozen.network, "embeddings": None, "init_from": None}
+    network = {**frozen.network, "embeddings": None, "init_from": "none"}
     layer = FrozenLayer(frozen.outputs)
     layer.hold(dataclasses.replace(frozen, network=network))
     sides = [keras.Input((), dtype="string", name=name) for name in frozen.metadata.inputs]

@@ -65,7 +65,7 @@ def build_lexicon(
             f"{train.data.name}: no word is in enough different training texts to learn from.",
             f"Add rows, or give {arg('min_count')}=1, which stores every word in the model.",
         )
-    if holders and not config.model.embeddings:
+    if holders and not (config.model.embeddings or len(old.pieces)):
         _warn_of_few_words(train, vocabulary, holders)
     if hidden.any() and is_spelled and not lexicon.number_id:
         vocabulary = Vocabulary([*vocabulary.words, LONG_NUMBER])

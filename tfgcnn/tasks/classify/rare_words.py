@@ -32,7 +32,7 @@ def stored_rare_words(lexicon: ClassifierLexicon, record: RunRecord) -> Sequence
 
 def _left_words_out(record: RunRecord, words: int) -> bool:
     """A warm start that is gone is taken to have had the same flags, which it hands on."""
-    text, start = record.config.text, record.config.model.init_from
+    text, start = record.config.text, record.config.model.earlier_run
     if (text.min_count or 1) > 1 or words >= text.vocab_size:
         return True
     if not (start and (folder := RunFolder(Path(start)).in_use).started):

@@ -49,7 +49,7 @@ def set_up(
     splits: Mapping[str, ScannedData], config: Config, devices: Devices, fold: int | None
 ) -> Setup:
     least = config.least_holders
-    earlier = WarmStart.of(config.model.init_from, least)
+    earlier = WarmStart.of(config.model, least)
     given, drops = splits["train"].classes, config.model.drop_labels
     kept = [] if drops else earlier.labels_missing_from(given)
     key = splits["train"].key_with(earlier.labels)
@@ -112,7 +112,9 @@ def _setup(
     kept = np.where(without_rows, 1, earlier.share_missing_from(texts_of(parts["train"])))
     if most := labels_per_ngram(config, outputs, earlier.lexicon):
         keys, counts = earlier.sparse_counts(lexicon.ngrams, labels)
-        stages = _with_sparse_weights(stages, Counts(keys, counts * kept[keys % outputs]), most)
+        inherited = Counts(keys, counts * kept[keys % outputs])
+        features = WordFeatures(lexicon, config.model.counts_repeats)
+        stages = _with_sparse_weights(stages, features, inherited, most)
     with devices.strategy.scope():
         task = class_of(TARGETS[config.target.target])(
             config, stages[0].lexicon, labels, devices.precision, earlier.encoder
@@ -168,10 +170,12 @@ def _blank_unseen_words(task: ClassifierTask, train: Examples) -> None:
         table.assign(vectors)
 
 
-def _with_sparse_weights(stages: Sequence[_Stage], total: Counts, most: int) -> list[_Stage]:
+def _with_sparse_weights(
+    stages: Sequence[_Stage], features: WordFeatures, total: Counts, most: int
+) -> list[_Stage]:
     """All stages get the same table of weights. Each uses those that its rows so far call for."""
     whole, outputs = stages[-1].lexicon, stages[0].examples.outputs
-    features, chosen = WordFeatures(whole), []
+    chosen = []
     for stage in stages:
         total = count_sparsely(total, features, stage.examples, most)
         chosen.append(truncated(total, outputs, most))

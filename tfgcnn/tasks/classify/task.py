@@ -19,6 +19,7 @@ from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.model_flags import ModelConfig
+from tfgcnn.tasks.classify.calibration import Scored
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.features.word_features import Features, WordFeatures
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
@@ -33,6 +34,7 @@ _MARGINS_FIRST_SQUARE = 10.0
 _SUBWORDS = Adagrad(rate=0.3, first_square=1e-5)
 _NEVER = -30.0  # A score that adds nothing to any loss.
 _ENCODER_RATE = RateMultiplier(0.3)
+_PRETRAINED_RATE = RateMultiplier(0.3)
 
 
 class ClassifierTask(abc.ABC):
@@ -64,7 +66,8 @@ class ClassifierTask(abc.ABC):
 
     def read_with(self, lexicon: ClassifierLexicon) -> None:
         """A later lexicon must have the sizes of the first."""
-        self.lexicon, self.features = lexicon, WordFeatures(lexicon)
+        self.lexicon = lexicon
+        self.features = WordFeatures(lexicon, self.config.model.counts_repeats)
         self._traced_features = traced_once(self.features.__call__)
 
     @property
@@ -77,6 +80,8 @@ class ClassifierTask(abc.ABC):
         }
         for layer in self.model.encoder:
             updates |= dict.fromkeys(weights_of(layer), _ENCODER_RATE)
+        if self.config.model.pretrained:
+            updates |= dict.fromkeys(weights_of(self.model.network), _PRETRAINED_RATE)
         if self.model.linear is not None:
             rule = Adagrad(training.linear_rate, _MARGINS_FIRST_SQUARE / training.batch_size**2)
             updates |= dict.fromkeys(weights_of(self.model.linear), rule)
@@ -142,10 +147,8 @@ class ClassifierTask(abc.ABC):
         """The same for the rows that a second fit adds. The weights must keep their meaning."""
 
     @abc.abstractmethod
-    def fit_path_weights(
-        self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
-    ) -> dict[str, float]:
-        """Weighs the paths, by their float [rows, outputs] on validation rows of those weights."""
+    def fit_path_weights(self, scored: Scored, first: Mapping[str, float]) -> dict[str, float]:
+        """Weighs the paths on validation rows. The `first` weights steady a small split."""
 
     @abc.abstractmethod
     def _first_path_weights(self) -> Mapping[str, float]: ...

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -13,7 +14,9 @@ from tfgcnn.base import tf_setup
 from tfgcnn.base.formatting import Metrics, utf8
 from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData, warn_of_trained_rows
+from tfgcnn.data.sources import Texts
 from tfgcnn.engine.batches import EVALUATION_BATCH, OrderedBatches
+from tfgcnn.engine.opened import Embedded
 from tfgcnn.engine.text.vocabulary import FIRST_WORD_ID
 from tfgcnn.engine.trained import Servable, TrainedModel
 from tfgcnn.inference.frozen import FrozenClassifier
@@ -24,6 +27,7 @@ from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.runs.report.findings import Findings
 from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.tasks.classify.answers import values_of
+from tfgcnn.tasks.classify.calibration import Scored
 from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade, linear_and_full
 from tfgcnn.tasks.classify.evaluation import evaluate, metrics_on
 from tfgcnn.tasks.classify.examples import Examples
@@ -34,8 +38,10 @@ from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.classifier import NETWORK
 from tfgcnn.tasks.classify.serving import Serving
 from tfgcnn.tasks.classify.setup import set_up
+from tfgcnn.tasks.classify.short_texts import fit_length_factors
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
 from tfgcnn.tasks.classify.task import ClassifierTask, Labelled
+from tfgcnn.tasks.classify.text_vectors import TextVectors
 from tfgcnn.tasks.classify.thresholds import tuned_thresholds
 from tfgcnn.tasks.classify.warm_start import WarmStart
 from tfgcnn.tasks.rows import Part, prepare, tokenized
@@ -68,6 +74,8 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
     def _as_fitted(self, task: ClassifierTask) -> ClassifierTask:
         if self.record.mix:
             task.model.path_weights.set(self.record.mix)
+        if self.record.length_factors:
+            task.model.length_factors = np.array(self.record.length_factors, np.float32)
         if self.record.thresholds and isinstance(task, MultiLabel):
             task.set_thresholds(self.record.thresholds)
         if self.record.abstention:
@@ -96,44 +104,61 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
         return Serving(self._frozen.quantized(), self._devices.names[0])
 
     @functools.cached_property
+    def _vectors(self) -> TextVectors:
+        return TextVectors(self._frozen, self._devices.names[0])
+
+    def embed(self, rows: Sequence[Texts]) -> Embedded:
+        return self._vectors.embed(rows)
+
+    @functools.cached_property
     def predictor(self) -> Predictor:
         return Predictor(self._serving)
 
     def calibrate(self, valid: Labelled) -> None:
-        record, mix = self.record, self.task.model.path_weights
-        mixes = record.config.target.calibrate and not record.mix
-        tunes = self.task.target.several and not record.thresholds
-        if not (mixes or tunes):
-            return
-        scores, targets, weights = self.path_scores(valid.examples.in_scope())
+        mixes = self.record.config.target.calibrate and not self.record.mix
+        tunes = self.task.target.several and not self.record.thresholds
+        examples = valid.examples.in_scope()
         if mixes:
-            fitted = self.task.fit_path_weights(scores, targets, weights)
-            self.record = dataclasses.replace(record, mix=fitted)
-            mix.set(fitted)
-            names = {NETWORK: record.config.model.model, **_LINEAR_NAMES}
-            shown = ", ".join(f"{names[name]} {weight:.2f}" for name, weight in fitted.items())
-            logger.info(f"Weights fitted on the validation data: {shown}.")
-            if can_cascade(self.task):
-                cascade = fit_cascade(self.task, scores, targets, weights)
-                self.record = dataclasses.replace(self.record, cascade=cascade._asdict())
+            self._fit_mix(examples)
+        if mixes and can_cascade(self.task):
+            cascade = fit_cascade(self.task, *self.path_scores(examples))
+            self._note(cascade=cascade._asdict())
         if tunes:
-            tuned = tuned_thresholds(mix(scores).numpy(), targets, weights)
-            if record.config.model.init_from and not record.config.model.drop_labels:
-                # A label that the data lacks keeps the earlier run's threshold.
-                earlier = self.task.model.thresholds.values.numpy().astype(float).round(3)
-                in_data = np.isin(np.arange(len(tuned)), valid.examples.label_ids)
-                tuned = np.where(in_data, tuned, earlier).tolist()
-            self.record = dataclasses.replace(self.record, thresholds=tuned)
-            logger.info(f"Thresholds tuned on the validation data: {min(tuned)} to {max(tuned)}.")
+            self._tune_thresholds(examples)
+
+    def _fit_mix(self, valid: Examples) -> None:
+        first = self.task.model.path_weights.first
+        fitted = self.task.fit_path_weights(self.path_scores(valid), first)
+        self._note(mix=fitted)
+        names = {NETWORK: self.record.config.model.model, **_LINEAR_NAMES}
+        shown = ", ".join(f"{names[name]} {weight:.2f}" for name, weight in fitted.items())
+        logger.info(f"Weights fitted on the validation data: {shown}.")
+        with tf.device(self._devices.names[0]):
+            self._note(length_factors=fit_length_factors(self.task, valid))
+
+    def _tune_thresholds(self, valid: Examples) -> None:
+        scores, targets, weights = self.path_scores(valid)
+        tuned = tuned_thresholds(self.task.model.path_weights(scores).numpy(), targets, weights)
+        flags = self.record.config.model
+        if flags.earlier_run and not flags.drop_labels:
+            # A label that the data lacks keeps the earlier run's threshold.
+            earlier = self.task.model.thresholds.values.numpy().astype(float).round(3)
+            in_data = np.isin(np.arange(len(tuned)), valid.label_ids)
+            tuned = np.where(in_data, tuned, earlier).tolist()
+        self._note(thresholds=tuned)
+        logger.info(f"Thresholds tuned on the validation data: {min(tuned)} to {max(tuned)}.")
+
+    def _note(self, **fitted: Any) -> None:
+        """Puts what has been fitted in the record, and in the model."""
+        self.record = dataclasses.replace(self.record, **fitted)
         self._as_fitted(self.task)
 
     def keep_thresholds(self, chosen: Thresholds) -> None:
         """Makes them the run's own."""
         if (target := dataclasses.replace(self.task.target, thresholds=chosen)).several:
-            self.record = dataclasses.replace(self.record, thresholds=target.built_in.by_label)
+            self._note(thresholds=target.built_in.by_label)
         else:
-            self.record = dataclasses.replace(self.record, abstention=chosen._asdict())
-        self._as_fitted(self.task)
+            self._note(abstention=chosen._asdict())
 
     def held_out_answers(
         self, valid: Labelled, cascade: Cascade | None = None
@@ -144,10 +169,8 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
         logits = cascade.logits(linear, logits)[0] if cascade else logits
         return values_of(self.task.target, tf.constant(logits, tf.float32)).numpy(), targets
 
-    def path_scores(
-        self, examples: Examples
-    ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
-        """Each path's scores, the targets and the weights, for as many rows as memory allows."""
+    def path_scores(self, examples: Examples) -> Scored:
+        """For as many of the rows as memory allows."""
         most = min(_CALIBRATION_ROWS, _CALIBRATION_SCORES // examples.outputs)
         rows = np.random.RandomState(0).permutation(examples.rows)[:most]
         batches = OrderedBatches(dataclasses.replace(examples, rows=rows), EVALUATION_BATCH)
@@ -159,7 +182,8 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
                 order.append(batches.rows(number))
         scores = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         rows = np.concatenate(order)
-        return scores, examples.targets(rows), batches.examples.weights(rows).astype(np.float64)
+        weights = batches.examples.weights(rows).astype(np.float64)
+        return Scored(scores, examples.targets(rows), weights)
 
     def word_vectors(self, most: int) -> np.ndarray:
         words = self.lexicon.vocabulary.words[:most]
@@ -178,7 +202,7 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
 
     def held_out(self, train: ScannedData, **settings: Any) -> Labelled | None:
         config = self.record.config
-        known = WarmStart.of(config.model.init_from).lexicon.texts
+        known = WarmStart.of(config.model).lexicon.texts
         part = prepare({"train": train}, config, self.record.fold, known).parts.get("valid")
         return self._batches(part, None, **settings) if part else None
 

@@ -1,4 +1,4 @@
-"""The run that a classifier starts from (--init_from), and what it hands on."""
+"""The run or encoder that a classifier starts from (--init_from), and what it hands on."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from tfgcnn.data.labels.names import key_among
 from tfgcnn.engine.layers.stored_network import PATH
 from tfgcnn.engine.layers.weights import variables_of, with_taps
 from tfgcnn.engine.text.vocabulary import UNKNOWN_ID, Vocabulary
+from tfgcnn.runs.encoder_file import PIECES, encoder_at, piece_keys
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.runs.vocabulary import checksum_of_arrays
@@ -36,9 +37,9 @@ _COUNTED_OR_FITTED = (
 
 @dataclasses.dataclass(frozen=True)
 class WarmStart:
-    """With no path it is empty, and hands nothing on."""
+    """With no `name` it is empty, and hands nothing on."""
 
-    path: str | None
+    name: str | None
     lexicon: ClassifierLexicon
     labels: Sequence[str]
     arrays: Mapping[str, np.ndarray]
@@ -48,12 +49,17 @@ class WarmStart:
     checksum: int | None = None
 
     @classmethod
-    def of(cls, path: str | None, least_holders: int = 1) -> "WarmStart":
+    def of(cls, model: ModelConfig, least_holders: int = 1) -> "WarmStart":
         """It hands on no word or n-gram that is known to have had under `least_holders` texts."""
-        if path is None:
+        if (path := model.earlier_run) is None:
+            if model.pretrained:
+                return cls._of_encoder(model, "the English encoder")
             return cls(None, ClassifierLexicon(Vocabulary([]), rare_words=[]), [], {}, None)
         folder = RunFolder(Path(path)).in_use
         record = read_record(folder)
+        if record.config.choice.task == "encoder":
+            return cls._of_encoder(model, f"the encoder in {path}")
+        kind = "language model" if record.config.choice.task == "lm" else "classifier"
         lexicon, checkpoint = ClassifierLexicon.with_best_weights(folder, record)
         lexicon = dataclasses.replace(lexicon, rare_words=stored_rare_words(lexicon, record))
         encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
@@ -65,7 +71,7 @@ class WarmStart:
                     arrays[name] = arrays[name][rows]
         fitted = record.mix, record.thresholds
         return cls(
-            path,
+            f"the {kind} in {path}",
             lexicon,
             record.labels,
             arrays,
@@ -73,6 +79,14 @@ class WarmStart:
             *fitted,
             checksum_of_arrays(checkpoint.arrays),
         )
+
+    @classmethod
+    def _of_encoder(cls, model: ModelConfig, name: str) -> "WarmStart":
+        stored = encoder_at(model.earlier_run)
+        pieces = piece_keys(stored.words, stored.endings)
+        lexicon = ClassifierLexicon(Vocabulary([]), pieces=pieces, rare_words=[])
+        checksum = checksum_of_arrays({"pieces": pieces, "steps": stored.steps, **stored.layers})
+        return cls(name, lexicon, [], stored.weights_for(model), None, checksum=checksum)
 
     def labels_missing_from(self, labels: Sequence[str]) -> list[str]:
         return _without(self.labels, labels)
@@ -82,10 +96,9 @@ class WarmStart:
 
     def announce(self, labels: Sequence[str], drops_labels: bool) -> None:
         """`labels` are those of the new data."""
-        if not self.path:
+        if not self.name:
             return
-        kind = "classifier" if len(self.lexicon.texts) else "language model"
-        notes = [f"Starting from the {kind} in {self.path}."]
+        notes = [f"Starting from {self.name}."]
         if new := self.added_among(labels):
             notes.append(f"New labels: {listed(list(map(repr, new)))}.")
         if missing := listed(list(map(repr, self.labels_missing_from(labels)))):
@@ -109,6 +122,9 @@ class WarmStart:
                     # A new word starts as what the earlier model took it for.
                     value[:] = self.arrays[name][UNKNOWN_ID]
                 variable.assign(self._over(value, name, task))
+        if task.config.model.pretrained and "output.kernel" not in self.arrays:
+            # Random outputs would first teach the pretrained layers noise.
+            task.model.head.kernel.assign(np.zeros(task.model.head.kernel.shape, np.float32))
         if self.thresholds and isinstance(task, MultiLabel) and task.without_rows.any():
             key = key_among(self.labels, task.labels)
             earlier = dict(zip(map(key, self.labels), self.thresholds, strict=True))
@@ -154,10 +170,12 @@ class WarmStart:
         if name.startswith(f"{PATH}."):
             if old.shape != value.shape:
                 raise UserError(
-                    f"{self.path} does not fit the class that {arg('model')} names: it has no "
+                    f"The class that {arg('model')} names does not fit {self.name}, which has no "
                     f"{name} of shape {value.shape}.",
                     f"Undo the changes to its layers, or leave {arg('init_from')} out.",
                 )
+            return old
+        if name == PIECES:
             return old
         # Words, subwords and bigrams keep their places, and the new ones come after them.
         ours, theirs = ([np.arange(size) for size in old.shape] for _ in range(2))

@@ -93,10 +93,10 @@ def count_ngrams(
 
     def parts() -> Iterator[Counts]:
         for *_, lengths, tokens, texts in token_chunks(store, rows):
-            np.add.at(word_counts, _once_a_text(texts, tokens), 1)
+            np.add.at(word_counts, once_a_text(texts, tokens), 1)
             starts, words = edged(tokens, lengths, edge)
             texts = np.insert(texts, starts, texts[starts])
-            pairs = _once_a_text(texts, pair_keys(keys[words[:-1]], keys[words[1:]]))
+            pairs = once_a_text(texts, pair_keys(keys[words[:-1]], keys[words[1:]]))
             yield Counts(pairs, np.ones(len(pairs)))
         if hidden is not None:
             word_counts[hidden] = 0
@@ -138,7 +138,8 @@ def token_chunks(store: TokenStore, rows: np.ndarray) -> Iterator[TokenChunk]:
         yield TokenChunk(side, chunk, lengths, tokens, np.repeat(np.arange(len(chunk)), lengths))
 
 
-def _once_a_text(texts: np.ndarray, values: np.ndarray) -> np.ndarray:
+def once_a_text(texts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Gives each value once for each text that holds it."""
     order = np.argsort(values, kind="stable")  # `texts` rise, and still do for each value.
     texts, values = texts[order], values[order]
     first = np.ones(len(values), bool)

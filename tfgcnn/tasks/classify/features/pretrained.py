@@ -71,7 +71,7 @@ def load_pretrained(config: Config, words: Sequence[str], counts: np.ndarray) ->
         )
     logger.info(note)
     vectors = source.read(rows[kept])
-    fitted = _fitted(vectors, config.model.embedding_dim)
+    fitted = principal_components(vectors, config.model.embedding_dim)
     return Pretrained(keys[kept], fitted, facts, zlib.crc32(vectors.tobytes()))
 
 
@@ -130,7 +130,7 @@ def _cuts(words: Sequence[str], table: KeyTable) -> list[np.ndarray]:
     return cuts
 
 
-def _fitted(vectors: np.ndarray, channels: int) -> np.ndarray:
+def principal_components(vectors: np.ndarray, channels: int) -> np.ndarray:
     """Centres and scales. If there are too many channels, keeps the principal components."""
     centred = vectors.astype(np.float64)
     if len(centred) > 1:

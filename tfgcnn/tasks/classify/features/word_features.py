@@ -44,8 +44,9 @@ class LabelWeights(NamedTuple):
 
 
 class WordFeatures(tf.Module):
-    def __init__(self, lexicon: ClassifierLexicon) -> None:
+    def __init__(self, lexicon: ClassifierLexicon, counts_repeats: bool = True) -> None:
         super().__init__()
+        self._counts_repeats = counts_repeats
         self._subwords, self._pieces, self._bigrams = (
             KeyTable(keys) if len(keys) else None
             for keys in (lexicon.subwords, lexicon.pieces, lexicon.bigrams)
@@ -84,7 +85,7 @@ class WordFeatures(tf.Module):
             lengths: int32 [texts].
             subwords, pieces: a bag for each of `words`.
             bigrams: a bag for each of `places`, text after text.
-            word_ngrams: a bag for each text, of unit length.
+            word_ngrams: a bag for each text, of unit length. A repeat counts 1 + log(count).
             character_ngrams: a bag for each of `words`.
             text_words: for each text a bag of places in `words`, to sum those bags to unit length.
             label_weights: if an n-gram has weights for only a few labels, `LabelWeights`.
@@ -102,14 +103,14 @@ class WordFeatures(tf.Module):
         count, spelled = tf.size(spellings), self._spelled(tokens)
         runs = spans(spelled, *CHARACTER_NGRAMS)
         if self._subwords:
-            features["subwords"] = _unit_bags(*_found(runs.words, self._subwords(runs.keys)), count)
+            features["subwords"] = _unit_bags(runs.words, self._subwords(runs.keys), count)
         if self._pieces:
             features["pieces"] = _unit_bags(*cut_into_pieces(spelled, self._pieces), count)
         if self._bigrams:
             keys = tf.gather(word_keys(spellings), places)
             before = tf.pad(keys, [[0, 0], [1, 0]])[:, :-1]
             rows = tf.reshape(self._bigrams(pair_keys(before, keys)), [-1])
-            features["bigrams"] = _unit_bags(*_found(tf.range(tf.size(rows)), rows), tf.size(rows))
+            features["bigrams"] = _unit_bags(tf.range(tf.size(rows)), rows, tf.size(rows))
         if self._ngrams:
             features.update(self._linear_features(tokens, runs, features))
         if self._bounds is not None:
@@ -143,7 +144,7 @@ class WordFeatures(tf.Module):
         squares = self._squares(tokens, owners, rarity)
         found = tf.where(tf.not_equal(tokens.places, PADDING_PLACE))
         token_texts, places = tf.cast(found[:, 0], tf.int32), tf.gather_nd(tokens.places, found)
-        texts, distinct = _once_a_text(token_texts, places)
+        texts, distinct, frequencies = self._term_frequencies(token_texts, places)
         keys = word_keys(tokens.spellings)
         # A text's first and last words also pair with the padding.
         lasts = tf.reshape(tf.cast(tf.where(lengths > 0), tf.int32), [-1])
@@ -154,21 +155,32 @@ class WordFeatures(tf.Module):
             tf.gather(keys, tf.concat([firsts, ends], 0)),
             tf.gather(keys, tf.pad(places, [[0, tf.size(ends)]], constant_values=PADDING_PLACE)),
         )
-        pairs = _once_a_text(*_found(tf.concat([token_texts, lasts], 0), self._ngrams(neighbours)))
-        singles = _found(texts, tf.gather(self._ngrams(keys), distinct))
-        holders, ngrams = (tf.concat(parts, 0) for parts in zip(singles, pairs, strict=True))
-        weights = tf.gather(self._rarities, ngrams)
+        pairs = self._term_frequencies(
+            *_found(tf.concat([token_texts, lasts], 0), self._ngrams(neighbours))
+        )
+        singles = _found(texts, tf.gather(self._ngrams(keys), distinct), frequencies)
+        holders, ngrams, weights = (
+            tf.concat(parts, 0) for parts in zip(singles, pairs, strict=True)
+        )
+        weights *= tf.gather(self._rarities, ngrams)
         weights *= _inverse_norms(tf.square(weights), holders, batch)
         # A run that two of a text's words share counts as two, so no text needs a bag of runs.
-        texts, distinct = _found(
-            texts, tf.where(tf.gather(squares, distinct) > 0, distinct, MISSING)
-        )
-        shares = _inverse_norms(tf.gather(squares, distinct), texts, batch)
+        has_runs = tf.gather(squares, distinct) > 0
+        texts, distinct, shares = _found(texts, tf.where(has_runs, distinct, MISSING), frequencies)
+        shares *= _inverse_norms(tf.gather(squares, distinct) * tf.square(shares), texts, batch)
         return {
             "word_ngrams": Bags.of(holders, ngrams, weights, batch),
             "character_ngrams": Bags.of(owners, rows, rarity, count),
             "text_words": Bags.of(texts, distinct, shares, batch),
         }
+
+    def _term_frequencies(self, texts: tf.Tensor, terms: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """Takes int32 [entries] twice. Gives each text's terms once, with 1 + log of the count."""
+        keys = tf.cast(texts, tf.int64) * 2**32 + tf.cast(terms, tf.int64)
+        keys, _, counts = tf.unique_with_counts(keys)
+        counts = tf.cast(counts, tf.float32)
+        frequencies = 1 + tf.math.log(counts) if self._counts_repeats else tf.ones_like(counts)
+        return tf.cast(keys // 2**32, tf.int32), tf.cast(keys % 2**32, tf.int32), frequencies
 
 
 def ngram_bags(features: Features) -> tuple[Bags, Bags, Bags]:
@@ -194,15 +206,10 @@ def _distinct(tokens: tf.Tensor, padding: int | str) -> tuple[tf.Tensor, tf.Tens
     return amid_padding(distinct[1:], padding), tf.reshape(places[1:], tf.shape(tokens))
 
 
-def _found(owners: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _found(owners: tf.Tensor, rows: tf.Tensor, *others: tf.Tensor) -> list[tf.Tensor]:
+    """Drops from each the entries whose row is missing."""
     found = tf.where(tf.not_equal(rows, MISSING))
-    return tf.gather_nd(owners, found), tf.gather_nd(rows, found)
-
-
-def _once_a_text(texts: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Keeps the first of the int32 [entries] that have one text and value."""
-    pairs, _ = tf.unique(tf.cast(texts, tf.int64) * 2**32 + tf.cast(values, tf.int64))
-    return tf.cast(pairs // 2**32, tf.int32), tf.cast(pairs % 2**32, tf.int32)
+    return [tf.gather_nd(entries, found) for entries in (owners, rows, *others)]
 
 
 def _inverse_norms(squares: tf.Tensor, bags: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
@@ -211,4 +218,5 @@ def _inverse_norms(squares: tf.Tensor, bags: tf.Tensor, count: tf.Tensor) -> tf.
 
 
 def _unit_bags(bags: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> Bags:
+    bags, rows = _found(bags, rows)
     return Bags.of(bags, rows, _inverse_norms(tf.ones_like(rows, tf.float32), bags, count), count)

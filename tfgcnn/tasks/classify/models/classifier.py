@@ -24,7 +24,7 @@ from tfgcnn.tasks.classify.models.embedding import Embedding
 from tfgcnn.tasks.classify.models.fast.networks import pooled_features
 from tfgcnn.tasks.classify.models.linear_path import LinearPath, PairLinearPath, SparseLinearPath
 from tfgcnn.tasks.classify.models.pairs import Comparison, Matching
-from tfgcnn.tasks.classify.models.words import Words, as_words, in_sequence
+from tfgcnn.tasks.classify.models.words import Words, as_words, in_sequence, mean_vectors
 
 NETWORK = "convolutions"  # The path's name in stored runs, whatever its layers.
 # The weight of each of the paths' scores in the logits, until they are fitted on validation data.
@@ -93,6 +93,8 @@ class NetworkPath(keras.Model):
             config = dataclasses.replace(config, embedding_dim=encoder.num_filters)
         self.network = _network(config, seed, network_graph)
         pooled = self.network.features
+        if config.pretrained:
+            pooled += config.embedding_dim
         self.matching = self.comparison = None
         if pairs:
             self.matching = Matching(seed, config.embedding_dim)
@@ -107,18 +109,19 @@ class NetworkPath(keras.Model):
         )
         self.built = True
 
-    def network_scores(
+    def encode(
         self, words: Words, features: Features, dropout_key: DropoutKey | None = None
     ) -> tf.Tensor:
-        """Returns float32 [batch, outputs]. Only pairs need their `features`."""
+        """Returns float [batch, features] for the output layer. Only pairs need `features`."""
         words = self._encoded(words, features, dropout_key)
         pooled = pooled_features(self.network, words, training=dropout_key is not None)
+        if self._config.pretrained:
+            mean = mean_vectors(words, training=dropout_key is not None)
+            pooled = tf.concat([pooled, tf.cast(mean, pooled.dtype)], axis=1)
         if self.comparison is not None:
             pooled = self.comparison(pooled, features["overlap"])
         pooled = dropout(pooled, self._config.dropout, dropout_key, "pooled")
-        if self.bottleneck is not None:
-            pooled = self.bottleneck(pooled)
-        return self.head(pooled)
+        return pooled if self.bottleneck is None else self.bottleneck(pooled)
 
     def _encoded(self, words: Words, features: Features, dropout_key: DropoutKey | None) -> Words:
         if dropout_key is not None and self.matching is not None:
@@ -150,11 +153,12 @@ class Classifier(NetworkPath):
         pairs: bool = False,
         first_weights: Mapping[str, float] = FIRST_PATH_WEIGHTS,
         network_graph: str | None = None,
+        pretraining: bool = False,
     ) -> None:
         super().__init__(
             config, lexicon, outputs, seed, training_dtype, encoder, pairs, network_graph
         )
-        self.embedding = Embedding(seed, lexicon, config)
+        self.embedding = Embedding(seed, lexicon, config, pretraining)
         self.linear: Any = None
         counted = "naive_bayes" in first_weights
         if (ngrams := len(lexicon.ngrams)) and pairs:
@@ -164,6 +168,7 @@ class Classifier(NetworkPath):
         elif ngrams:
             self.linear = LinearPath(ngrams, outputs, counted)
         self.path_weights = PathWeights({NETWORK: 1.0} if self.linear is None else first_weights)
+        self.length_factors: np.ndarray | None = None  # See `short_texts.py`.
 
     def call(self, features: Features) -> tf.Tensor:
         """Maps what `WordFeatures` gives to logits, float32 [batch, outputs]."""
@@ -178,16 +183,28 @@ class Classifier(NetworkPath):
         """
         training = dropout_key is not None
         words = self.embedding.words(features, training)
-        scores = {NETWORK: self.network_scores(words, features, dropout_key)}
+        scores = {NETWORK: self.head(self.encode(words, features, dropout_key))}
         if self.linear is not None:
             scores["margins"] = self.linear.margins(features)
             if not training and "naive_bayes" in self.path_weights.first:
                 scores["naive_bayes"] = self.linear.naive_bayes(features)
+        if self.length_factors is not None:
+            network, linear = factors_at(tf.constant(self.length_factors), features["lengths"])
+            return {
+                name: part * (network if name == NETWORK else linear)
+                for name, part in scores.items()
+            }
         return scores
 
     def penalty(self) -> tf.Tensor | float:
         """What regularisation adds to the mean loss."""
         return sum([*self.head.losses, *self.network.losses], 0.0)
+
+
+def factors_at(length_factors: tf.Tensor, lengths: tf.Tensor) -> list[tf.Tensor]:
+    """Returns float32 [batch, 1] for the network, and for the linear path."""
+    rows = tf.gather(length_factors, tf.minimum(lengths, length_factors.shape[0] - 1))
+    return tf.split(rows, 2, axis=1)
 
 
 def _network(config: ModelConfig, seed: int, graph: str | None) -> keras.Layer:

@@ -17,13 +17,16 @@ _SPREAD = 0.05
 class Embedding(Layer):
     """Pretrained rows never move, so that words outside the training data stay in their space."""
 
-    def __init__(self, seed: int, lexicon: ClassifierLexicon, config: ModelConfig) -> None:
+    def __init__(
+        self, seed: int, lexicon: ClassifierLexicon, config: ModelConfig, pretraining: bool = False
+    ) -> None:
+        """In `pretraining`, the pieces' rows are the ones that learn."""
         super().__init__("embedding", seed)
         channels = config.embedding_dim
         self.table = self.subwords = self.pieces = self.bigrams = None
         if len(lexicon.pieces):
             zeros = np.zeros((len(lexicon.pieces), channels))
-            self.pieces = self._weight("pieces", zeros, trainable=False)
+            self.pieces = self._weight("pieces", zeros, trainable=pretraining)
         if config.tune_embeddings:
             table = self._random.uniform(-_SPREAD, _SPREAD, (lexicon.vocabulary.size, channels))
             # Training may never meet an unknown word, whose vector should then say nothing.

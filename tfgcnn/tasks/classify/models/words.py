@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfgcnn.engine.layers.core import reduced
 from tfgcnn.engine.layers.gradients import custom_gradient
 from tfgcnn.engine.text.featurizer import PADDING_PLACE
 
@@ -40,6 +41,12 @@ def with_each_place(words: Words, more: tf.Tensor, training: bool) -> Words:
 def in_sequence(words: Words, training: bool) -> tf.Tensor:
     """Returns float [batch, time, channels], zero at padding."""
     return (gather_densely if training else tf.gather)(words.vectors, words.places)
+
+
+def mean_vectors(words: Words, training: bool) -> tf.Tensor:
+    """Returns float32 [batch, channels], zero for a text with no tokens."""
+    sums = reduced(tf.reduce_sum, tf.cast(in_sequence(words, training), tf.float32))
+    return sums / tf.expand_dims(tf.cast(tf.maximum(words.lengths, 1), tf.float32), 1)
 
 
 def mask_of(words: Words) -> tf.Tensor:

@@ -11,6 +11,7 @@ from tfgcnn.engine.task import Tensors
 from tfgcnn.inference.targets import SeveralLabels
 from tfgcnn.inference.thresholds import Thresholds
 from tfgcnn.tasks.classify import calibration
+from tfgcnn.tasks.classify.calibration import Scored
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
 from tfgcnn.tasks.classify.task import ClassifierTask, total
@@ -36,14 +37,13 @@ class MultiLabel(ClassifierTask):
         if self.model.linear is not None:
             self.model.linear.bias.assign(2 * shares - 1)
 
-    def fit_path_weights(
-        self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
-    ) -> dict[str, float]:
+    def fit_path_weights(self, scored: Scored, first: Mapping[str, float]) -> dict[str, float]:
         """Each label of each row is a choice between two classes."""
+        scores, targets, weights = scored
         against = {name: np.outer(part.ravel(), [0, 1]) for name, part in scores.items()}
         choices = np.stack([1 - targets.ravel(), targets.ravel()], axis=1)
         each = np.repeat(weights, targets.shape[1])
-        return calibration.fit_path_weights(against, choices, each, self.model.path_weights.first)
+        return calibration.fit_path_weights(against, choices, each, first)
 
     def _first_path_weights(self) -> Mapping[str, float]:
         return {NETWORK: 0.5, "margins": 2.0}

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfgcnn.engine.task import EACH, Tensors
 from tfgcnn.inference.targets import Number as NumberTarget
 from tfgcnn.tasks.classify.answers import numbers
+from tfgcnn.tasks.classify.calibration import Scored
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.models.classifier import NETWORK, Constants
 from tfgcnn.tasks.classify.task import ClassifierTask
@@ -43,11 +44,9 @@ class Number(ClassifierTask):
         scale[2:] = min(scale[2], values.min()), max(scale[3], values.max())
         self.model.scale.values.assign(scale)
 
-    def fit_path_weights(
-        self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
-    ) -> dict[str, float]:
+    def fit_path_weights(self, scored: Scored, first: Mapping[str, float]) -> dict[str, float]:
         """Least squares, drawn towards the first weights."""
-        first = self.model.path_weights.first
+        scores, targets, weights = scored
         parts = np.concatenate([scores[name] for name in first], axis=1).astype(np.float64)
         wanted = self._targets({"targets": targets}).numpy()[:, 0]
         fitted = np.linalg.solve(

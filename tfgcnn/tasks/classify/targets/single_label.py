@@ -11,6 +11,7 @@ from tfgcnn.engine.task import EACH, Tensors, Totals
 from tfgcnn.inference.targets import OneLabel
 from tfgcnn.tasks.classify import calibration, confusion
 from tfgcnn.tasks.classify.answers import confidence, scope_scores
+from tfgcnn.tasks.classify.calibration import Scored
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.models.classifier import FIRST_PATH_WEIGHTS, NETWORK
 from tfgcnn.tasks.classify.models.words import gather_densely
@@ -44,18 +45,15 @@ class SingleLabel(ClassifierTask):
             "confusion_matrix_picture": confusion.picture(matrix),
         }
 
-    def fit_path_weights(
-        self, scores: Mapping[str, np.ndarray], targets: np.ndarray, weights: np.ndarray
-    ) -> dict[str, float]:
+    def fit_path_weights(self, scored: Scored, first: Mapping[str, float]) -> dict[str, float]:
+        scores, targets, weights = scored
         seen = targets.any(axis=1)
         targets = targets[seen] / targets[seen].sum(axis=1, keepdims=True)
         row_weights = weights[seen]
         if self.config.target.class_weight == "balanced":
             row_weights *= targets @ balancing_weights(row_weights @ targets)
         scores = {name: part[seen] for name, part in scores.items()}
-        return calibration.fit_path_weights(
-            scores, targets, row_weights, self.model.path_weights.first
-        )
+        return calibration.fit_path_weights(scores, targets, row_weights, first)
 
     def _first_path_weights(self) -> Mapping[str, float]:
         first = _FIRST_PAIR_WEIGHTS if self.config.pairs else FIRST_PATH_WEIGHTS

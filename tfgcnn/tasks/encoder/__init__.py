@@ -1,0 +1,1 @@
+"""Pretraining an encoder: gated convolutions that give a sentence transformer's vectors."""
