@@ -26,7 +26,7 @@ from tfgcnn.engine.training.devices import Devices
 from tfgcnn.engine.training.evaluation import Evaluator
 from tfgcnn.inference.metadata import Metadata
 from tfgcnn.inference.quantized import quantized as as_int8
-from tfgcnn.runs.checkpoints import Checkpoints
+from tfgcnn.runs.checkpoints import Checkpoint, Checkpoints
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.runs.report.findings import Findings
@@ -80,12 +80,20 @@ class TrainedModel(OpenedModel, Generic[TaskType, LexiconType]):
     lexicon_class: type[LexiconType]
 
     def __init__(
-        self, folder: RunFolder, record: RunRecord, devices: Devices, last: bool = False
+        self,
+        folder: RunFolder,
+        record: RunRecord,
+        devices: Devices,
+        last: bool = False,
+        stored: tuple[LexiconType, Checkpoint] | None = None,
     ) -> None:
-        """With `last`, takes the weights that training ended with, and not the best."""
+        """With `last`, takes the weights that training ended with, and not the best.
+
+        `stored` is what `with_best_weights` gives, if that has been read.
+        """
         self.record = record
         self._devices = devices if devices.group is ALONE else devices.first()
-        self.lexicon, checkpoint = self.lexicon_class.with_best_weights(folder, record)
+        self.lexicon, checkpoint = stored or self.lexicon_class.with_best_weights(folder, record)
         warn_of_other_tables(
             self.lexicon.unicode.checksum(), record.config.text.tokens, folder.path
         )
