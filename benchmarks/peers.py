@@ -32,6 +32,7 @@ def fasttext(
     scratch: Path,
     autotune_seconds: int | str = 90,
     tokenize: Callable[[str], str] = spaced,
+    keep_at: Path | None = None,
     **fixed: Any,
 ) -> Trained:
     """Autotune's best must beat the usual setting on a fifth of the rows. Then it gets them all."""
@@ -53,6 +54,8 @@ def fasttext(
             settings |= {name: getattr(tuned, name) for name in _FASTTEXT_TUNES}
         del tuned
     model = fit(str(whole), **settings)
+    if keep_at:
+        model.save_model(str(keep_at))
 
     def predict(texts: list[str]) -> list[str]:
         answers, _ = model.predict(list(map(tokenize, texts)))

@@ -35,7 +35,8 @@ BELOW = {
     "engine": {"runs", "data"},
     "runs": {"settings", "inference"},
     "data": {"settings", "inference"},
-    "lite": {"inference"},
+    "lite": {"fasttext"},
+    "fasttext": {"inference"},
     "inference": {"base"},
     "settings": {"base"},
     "base": set(),
@@ -52,7 +53,7 @@ LIBRARIES = {
     **{name: {"teacher"} for name in ("torch", "transformers", "sentence_transformers")},
     **dict.fromkeys(("unittest", "tests", "benchmarks"), frozenset()),
 }
-# What tfgcnn-lite ships under another name, besides the parts `lite` and `inference`.
+# What tfgcnn-lite ships under another name, besides the parts that `is_lite` names.
 LITE_BASE = {
     "tfgcnn.base",
     *(f"tfgcnn.base.{name}" for name in ("errors", "formatting", "intervals", "version")),
@@ -76,7 +77,7 @@ def reach(part):
 
 
 def is_lite(module):
-    return module in LITE_BASE or part_of(module) in ("lite", "inference")
+    return module in LITE_BASE or part_of(module) in ("lite", "fasttext", "inference")
 
 
 def imports(module):
@@ -145,7 +146,7 @@ class StopBeforeLoading:
             sys.exit(f"saw {os.environ.get('ORT_DISABLE_TELEMETRY')}")
 
 sys.meta_path.insert(0, StopBeforeLoading)
-import tfgcnn.lite
+import tfgcnn.inference.onnx_model
 """
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     if given is not None:

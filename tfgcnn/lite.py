@@ -1,4 +1,4 @@
-"""Runs a classifier that tfgcnn exported as an .onnx file, with NumPy and onnxruntime alone.
+"""Runs a classifier that tfgcnn exported as an .onnx file, without TensorFlow.
 
 This file is also the `tfgcnn_lite` package's own, so its imports are relative.
 """
@@ -6,17 +6,23 @@ This file is also the `tfgcnn_lite` package's own, so its imports are relative.
 import numbers
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import fasttext
 from .base.errors import UserError
 from .base.version import VERSION as __version__
-from .inference.onnx_model import OnnxModel
+from .inference.loading import NativeFile, open_onnx
 from .inference.predictor import Predictor
-from .inference.texts import Texts, as_pairs, as_texts, encoded
+from .inference.probabilities import Probabilities
+from .inference.targets import OneLabel
+from .inference.texts import Texts, as_pairs, as_texts
 
-__all__ = ["Classifier", "UserError", "__version__", "load"]
+if TYPE_CHECKING:
+    from .inference.onnx_model import OnnxModel
+
+__all__ = ["Classifier", "UserError", "__version__", "fasttext", "load"]
 
 
 class Classifier:
@@ -24,12 +30,21 @@ class Classifier:
 
     Attributes:
         labels: the label names, sorted. A model that gives a number has none.
+        backend: what runs the file: "native" for the native core, or "onnxruntime".
     """
 
-    def __init__(self, model: OnnxModel) -> None:
-        self._model = model
-        self._predictor = Predictor(model)
-        self.labels: list[str] = list(model.metadata.labels)
+    def __init__(self, model: "NativeFile | OnnxModel") -> None:
+        self._model, self._predictor, self._probabilities = (
+            model,
+            Predictor(model),
+            Probabilities(model),
+        )
+        self._names, target = tuple(model.metadata.labels), self._predictor.target
+        self.labels: list[str] = list(self._names)
+        self.backend: str = model.name
+        # For the usual model the core makes whole results, which takes a fraction of the time.
+        is_usual = isinstance(target, OneLabel) and not any(target.thresholds)
+        self._results = model.core.results if isinstance(model, NativeFile) and is_usual else None
 
     def __repr__(self) -> str:
         return f"<{__name__}.Classifier {self._model.file.path}>"
@@ -53,6 +68,11 @@ class Classifier:
         Other models give `labels` or a `value` instead. `explain` adds an `explanation`: each
         `word` of the text, its `start` and `end`, and its `weight`.
         """
+        is_plain = top_k is None or (type(top_k) is int and 0 < top_k < 2**31)
+        if self._results and is_plain and threshold is None and not explain:
+            results = self._results(texts, self._names, top_k or 0)
+            if results is not None:
+                return results
         if top_k is not None:
             wanted = "a whole number, at least 1 and below 2^31"
             top_k = int(self._checked("top_k", top_k, numbers.Integral, 1, 2**31 - 1, wanted))
@@ -69,8 +89,7 @@ class Classifier:
             raise UserError(
                 "This model gives a number, so it has no probabilities.", "Use predict."
             )
-        sides = encoded(texts, self._model.metadata.pairs, "predict_proba")
-        return self._model.scores(*sides).values
+        return self._probabilities(texts, "predict_proba")
 
     def _rows(self, texts: Any) -> list[Texts]:
         return as_pairs(texts) if self._model.metadata.pairs else as_texts(texts, "predict")
@@ -97,4 +116,4 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Classif
     """
     if not isinstance(path, str | os.PathLike):
         raise UserError(f"load takes the path of an .onnx file, not a {type(path).__name__}.")
-    return Classifier(OnnxModel(os.path.expanduser(path), threads))  # noqa: PTH111
+    return Classifier(open_onnx(os.path.expanduser(path), threads))  # noqa: PTH111

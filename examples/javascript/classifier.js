@@ -1,6 +1,6 @@
 // Runs a tfgcnn classifier's ONNX file, with onnxruntime-node or onnxruntime-web as `ort`.
 
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 const CHECKSUM_BYTES = 26; // The metadata entry that ends the file, and covers all before it.
 
 /** Takes the file's bytes. `predict` takes texts, or [text, text_pair] rows if `pairs` is true. */

@@ -5,14 +5,16 @@
 #
 # It serves models/model.onnx, and picks up a file that takes its place.
 
-FROM python:3.11-slim AS build
+# The full image has the compiler for the native core.
+FROM python:3.11 AS build
 WORKDIR /source
 COPY requirements.txt ./
 RUN python -m venv /opt/venv
 # Only what `serve` imports for an .onnx file, in the versions that the tests run against.
 RUN /opt/venv/bin/pip install --no-cache-dir --constraint requirements.txt \
     absl-py filelock httptools ijson jinja2 numpy onnxruntime prometheus_client tqdm uvicorn uvloop
-COPY pyproject.toml README.md ./
+COPY pyproject.toml setup.py README.md ./
+COPY core core
 COPY flags flags
 COPY tfgcnn tfgcnn
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps .

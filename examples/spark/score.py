@@ -2,8 +2,8 @@
 
     spark-submit score.py model.onnx reviews.parquet scored.parquet --columns text
 
-A row whose text is null is kept, and its prediction is null. Importing tfgcnn_lite sets
-ORT_DISABLE_TELEMETRY=1, on the driver and in each executor's Python.
+A row whose text is null is kept, and its prediction is null. If a model needs onnxruntime,
+tfgcnn_lite sets ORT_DISABLE_TELEMETRY=1 first, on the driver and in each executor's Python.
 """
 
 import argparse

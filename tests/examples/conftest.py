@@ -47,7 +47,7 @@ def damaged(case, tmp_path_factory):
             weights = (own.raw_data for own in model.graph.initializer if own.data_type == 1)
             content[content.index(max(weights, key=len))] ^= 1
         elif damage == "newer":
-            content = content.replace(b'"format_version": 1', b'"format_version": 9')
+            content = content.replace(b'"format_version": 2', b'"format_version": 9')
         else:
             model.ClearField("metadata_props")
             content = model.SerializeToString()

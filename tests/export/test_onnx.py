@@ -2,10 +2,7 @@
 
 import json
 import random
-import re
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import onnx
@@ -37,7 +34,7 @@ from tfgcnn.engine.layers import weights
 from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.export.onnx import check, writer
 from tfgcnn.export.onnx.classifier import classifier_graph
-from tfgcnn.export.onnx.tokenizer import hashes_of
+from tfgcnn.inference.keys import hashes_of
 from tfgcnn.inference.runtime import onnxruntime
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.tasks.classify.answers import values_of
@@ -92,7 +89,7 @@ def test_the_file_has_standard_operators_and_the_promised_names(gated):
         ("truncated", "tensor(bool)"),
     ]
     metadata = json.loads(session.get_modelmeta().custom_metadata_map["tfgcnn"])
-    assert (metadata["format_version"], metadata["labels"]) == (1, sorted(CUES))
+    assert (metadata["format_version"], metadata["labels"]) == (2, sorted(CUES))
 
 
 @given(st.lists(st.one_of(TEXTS, st.sampled_from(utf8([*SEEN, *ODD_TEXTS]))), max_size=8))
@@ -306,18 +303,3 @@ def test_what_it_cannot_do_is_refused_by_name(cli, tmp_path, name, flags, messag
     status, _, err = cli("export", "--run_dir=run", *flags.split())
     assert status == 1 and message in err
     assert sorted(tmp_path.rglob("*")) == before
-
-
-@pytest.mark.slow
-def test_the_benchmark_times_each_contender(run, tmp_path):
-    data = tmp_path / "reviews"
-    shutil.copytree(run.run_dir, tmp_path / "runs/reviews")
-    data.mkdir()
-    for seed, split in enumerate(("train", "test")):
-        write_csv(data / f"{split}.csv", make_rows(300, seed))
-    flags = f"--runs={tmp_path / 'runs'}", f"--output={tmp_path}", "--rounds=1"
-    command = [sys.executable, "-m", "benchmarks.onnx_speed", data, *flags]
-    shown = subprocess.check_output(command, cwd=ROOT, text=True)
-    assert float(re.search(r"within (\S+) of", shown)[1]) < 1e-5
-    results = map(json.loads, (tmp_path / "onnx_reviews_1.jsonl").read_text().splitlines())
-    assert [result["accuracy"] > 0.8 for result in results] == [True] * 6

@@ -13,7 +13,8 @@ from tfgcnn.engine.text.tokenizer import split
 from tfgcnn.engine.text.unicode_tables import released_tables
 from tfgcnn.export.onnx.graph import BOOL, INT64, UINT8, traced
 from tfgcnn.export.onnx.tables import KeyTable
-from tfgcnn.export.onnx.tokenizer import hashes_of, tokenize
+from tfgcnn.export.onnx.tokenizer import tokenize
+from tfgcnn.inference.keys import hashes_of
 from tfgcnn.inference.runtime import onnxruntime
 
 KINDS = ("word", "char", "whitespace")
@@ -95,13 +96,12 @@ def test_the_tokens_are_tensorflows_on_random_bytes_and_every_code_point(kind, t
 
 
 @pytest.mark.parametrize("size", [0, 1, 3000])
-@pytest.mark.parametrize("short", [False, True])
-def test_a_key_table_finds_its_own_keys_and_no_others(size, short):
+def test_a_key_table_finds_its_own_keys_and_no_others(size):
     generator = np.random.default_rng(size)
     keys, strangers = generator.integers(-(2**63), 2**63, (2, size))
     keys[: size // 2] = np.arange(size // 2)
     findable, asked = np.arange(size) % 5 != 4, np.r_[keys, strangers, -(2**63), 2**63 - 1]
     spec = (INT64, ["keys"])
-    model = traced(lambda some: [KeyTable(keys, findable)(some)], {"x": spec}, {"y": spec}, short)
+    model = traced(lambda some: [KeyTable(keys, findable)(some)], {"x": spec}, {"y": spec})
     [rows] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": asked})
     assert rows.tolist() == [*((np.arange(size) + 1) * findable), *[0] * (size + 2)]

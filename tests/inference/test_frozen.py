@@ -100,7 +100,7 @@ def test_an_unchecked_tensorflow_is_asked_once_and_the_same_tables_pass(
 ):
     asked = newer_tensorflow(unicode_tables.released_tables())
     for _ in range(2):
-        tfgcnn.load(run.run_dir)
+        tfgcnn.load(run.run_dir).embed(["a film"])
     assert len(asked) == 1 and WARNING not in capsys.readouterr().err
 
 
@@ -109,10 +109,11 @@ def test_changed_tables_are_noticed_in_a_run_an_older_run_and_a_saved_model(
 ):
     newer_tensorflow(without_lower_case_of("G"))
     older = ROOT / "tests/stored_runs/format-2/classify/run"
-    for path in (older, run.run_dir / "export/1", run.run_dir):
-        opened = tfgcnn.load(path)
+    for path in (older, run.run_dir / "export/1"):
+        tfgcnn.load(path)
         assert f"{path} {WARNING}" in capsys.readouterr().err
-    exported = tfgcnn.load(opened.export("model.onnx", format="onnx"))
+    exported = tfgcnn.load(tfgcnn.load(run.run_dir).export("model.onnx", format="onnx"))
+    assert f"{run.run_dir} {WARNING}" in capsys.readouterr().err
     assert_same(probabilities(exported, ["Great"]), probabilities(run, ["great"]))
 
 

@@ -1,4 +1,4 @@
-"""Loading an .onnx file, and running it in chunks."""
+"""Loading an .onnx file, and running it in onnxruntime, in chunks."""
 
 import dataclasses
 import os
@@ -18,10 +18,17 @@ from tests.helpers import ROOT, assert_same, make_rows, probabilities
 from tfgcnn import UserError
 from tfgcnn.base.formatting import utf8
 from tfgcnn.inference import onnx_model
+from tfgcnn.inference.loading import open_onnx
 from tfgcnn.inference.onnx_file import checksum_entry
 from tfgcnn.inference.onnx_model import OnnxModel
 
 TEXTS = utf8(text for text, _ in make_rows(90, seed=7))
+
+
+@pytest.fixture(autouse=True)
+def without_the_core(request, monkeypatch):
+    if "bad_file" not in request.node.name:
+        monkeypatch.setenv("TFGCNN_CORE", "off")
 
 
 def watched(model, monkeypatch):
@@ -121,7 +128,7 @@ sys.exit(os.wait()[1] != 0)
 FORK_DURING_A_CALL = """
 import os, signal, sys, threading
 from tfgcnn import lite
-from tfgcnn.inference.runtime import onnxruntime
+from tfgcnn.inference.onnx_model import onnxruntime
 
 path, method = sys.argv[1:]
 really = getattr(onnxruntime.InferenceSession, method)
@@ -206,8 +213,8 @@ def of_a_later_opset(content):
         (foreign, "is not a model that tfgcnn exported"),
         (lambda content: b"text,label\nfine,good\n", "is not a model that tfgcnn exported"),
         (
-            lambda content: content.replace(b'"format_version": 1', b'"format_version": 7'),
-            "has format version 7, but this release reads up to 1. Upgrade",
+            lambda content: content.replace(b'"format_version": 2', b'"format_version": 7'),
+            "has format version 7, but this release reads up to 2. Upgrade",
         ),
         (of_a_later_opset, "Upgrade onnxruntime"),
         (None, "No such file"),
@@ -216,6 +223,7 @@ def of_a_later_opset(content):
 def test_a_bad_file_gets_one_message(onnx_path, capfd, change, message):
     if change:
         Path("bad.onnx").write_bytes(change(onnx_path.read_bytes()))
-    with pytest.raises(UserError, match=rf"bad\.onnx.*{message}"):
-        OnnxModel("bad.onnx")
+    for load in (OnnxModel, open_onnx)[: 1 if change is of_a_later_opset else 2]:
+        with pytest.raises(UserError, match=rf"bad\.onnx.*{message}"):
+            load("bad.onnx")
     assert capfd.readouterr() == ("", "")

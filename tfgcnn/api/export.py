@@ -57,7 +57,9 @@ def export(
         fitted = cascade_of(classifier, folder.in_use, valid) if cascade else None
         built_in, report = _with_thresholds(classifier, folder.in_use, valid, settings, fitted)
     measured = {name: x for name, x in built_in.items() if name not in _CHOSEN}
-    quantization = quantized(model, folder.in_use, valid, measured) if quantize else None
+    quantization = (
+        quantized(model, folder.in_use, valid, measured, kind.in_core) if quantize else None
+    )
     built_in |= {"cascade": fitted} if fitted else {}
     written = kind.write(model, output, built_in, quantization)
     if quantization:

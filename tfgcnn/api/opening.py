@@ -2,13 +2,14 @@
 
 import pkgutil
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.opened import OpenedModel, Signatures
 from tfgcnn.inference.backend import Backend
+from tfgcnn.inference.loading import open_onnx
 from tfgcnn.runs.exports import Export
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
@@ -26,13 +27,31 @@ _EXPORTED = {
 }
 
 
+def open_run(folder: RunFolder, record: RunRecord, settings: DeviceConfig) -> OpenedModel:
+    """With no TensorFlow, if the native core covers it and no GPU or replica is asked for."""
+    from tfgcnn.tasks.classify.opened import OpenedClassifier, open_in_core
+
+    is_plain = settings.device != "gpu" and (settings.replicas or 1) == 1
+    if is_plain and (opened := open_in_core(folder, record)):
+        return OpenedClassifier(
+            record, *opened, lambda stored: open_model(folder, record, settings, stored=stored)
+        )
+    return open_model(folder, record, settings)
+
+
 def open_model(
-    folder: RunFolder, record: RunRecord, settings: DeviceConfig, group: WorkerGroup = ALONE
+    folder: RunFolder,
+    record: RunRecord,
+    settings: DeviceConfig,
+    group: WorkerGroup = ALONE,
+    stored: Any = None,
 ) -> "TrainedModel":
+    """`stored` is the run's lexicon and checkpoint, if they have been read."""
     tf_setup.load_tensorflow()
     from tfgcnn.engine.training.devices import choose_devices
 
-    return class_of(record.config.task)(folder, record, choose_devices(settings, group))
+    devices = choose_devices(settings, group)
+    return class_of(record.config.task)(folder, record, devices, stored=stored)
 
 
 def open_export(export: Export, settings: DeviceConfig) -> OpenedModel:
@@ -45,9 +64,7 @@ def open_export(export: Export, settings: DeviceConfig) -> OpenedModel:
             raise UserError(
                 f"{arg('device')}=gpu does not apply to an .onnx file.", "Leave it out."
             )
-        from tfgcnn.inference.onnx_model import OnnxModel
-
-        return model_of(OnnxModel(export.path))
+        return model_of(open_onnx(export.path))
     tf_setup.load_tensorflow()
     from tfgcnn.export.opened import OpenedSavedModel
 
@@ -68,6 +85,6 @@ def packed(model: "TrainedModel") -> dict[str, bytes]:
         return files.packed(Path(folder))
 
 
-def unpacked(contents: dict[str, bytes], settings: DeviceConfig) -> "TrainedModel":
+def unpacked(contents: dict[str, bytes], settings: DeviceConfig) -> OpenedModel:
     with files.unpacked(contents) as path:
-        return open_model(folder := RunFolder(path), read_record(folder), settings)
+        return open_run(folder := RunFolder(path), read_record(folder), settings)

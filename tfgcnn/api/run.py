@@ -19,7 +19,7 @@ from tfgcnn.api.arguments import (
     wrong_command,
 )
 from tfgcnn.api.export import export
-from tfgcnn.api.opening import model_of, open_export, open_model, packed, unpacked
+from tfgcnn.api.opening import model_of, open_export, open_run, packed, unpacked
 from tfgcnn.api.protected import data_access, data_files, model_files
 from tfgcnn.api.result_columns import result_columns
 from tfgcnn.base import files, tf_setup
@@ -101,7 +101,7 @@ class Run:
         state = {**vars(self), "_folder": str(self._folder.path), "run_dir": str(self.run_dir)}
         if self._model.is_export:
             return {**state, "_model": {"source": self._model.source}}
-        model = cast("TrainedModel", self._model)
+        model = self._trained("be pickled")
         with model.device_scope():
             return {**state, "_model": {"files": packed(model), "device": model.device}}
 
@@ -396,7 +396,8 @@ class Run:
                 "Load its SavedModel with tf.saved_model.load instead.",
             )
         model = cast("TrainedClassifier", self._trained("become a Keras model"))
-        return model.keras_model()
+        with model.device_scope():
+            return model.keras_model()
 
     def _record_for(self, command: str) -> RunRecord:
         """Refuses a command that is for another task."""
@@ -411,7 +412,7 @@ class Run:
                 f"{self.run_dir} is an export, which cannot {doing}.",
                 f"Give {arg('run_dir')} a run's folder.",
             )
-        return cast("TrainedModel", self._model)
+        return self._model.trained()
 
     def _review_settings(self, command: str, flags: dict[str, Any]) -> DataConfig:
         record = self._record_for(command)
@@ -526,10 +527,11 @@ def export_with_report(
         raise UserError(
             f"{arg('reject_label')} needs rows that have it.", f"Give them as {arg('valid_data')}."
         )
-    return export(
-        model, run._folder, Path(path) if path else None, settings,
-        format=format, quantize=quantize, cascade=cascade, valid=valid,
-    )  # fmt: skip
+    with model.device_scope():
+        return export(
+            model, run._folder, Path(path) if path else None, settings,
+            format=format, quantize=quantize, cascade=cascade, valid=valid,
+        )  # fmt: skip
 
 
 @called_from("python")
@@ -542,14 +544,14 @@ def load(
     """Opens a run: by default the newest finished one under `runs/`.
 
     It also opens an export: a SavedModel, the newest in a folder of versions, or an .onnx file.
-    The last needs no TensorFlow.
+    Answers from that file, or from a run that the native core covers, need no TensorFlow.
     """
     settings = DeviceConfig(device=device, replicas=replicas)
     folder = find_run(run_dir)
     if found := find_export(folder.path):
         return Run(folder, open_export(found, settings))
     source = folder.in_use
-    model = open_model(source, read_record(source), settings)
+    model = open_run(source, read_record(source), settings)
     if source != folder:
         logger.info(f"{folder.path} is training again. Using its last finished model.")
     elif not folder.finished:

@@ -1,5 +1,6 @@
-"""The `serve` command: the server, round a run's SavedModel, an export's, or an .onnx file."""
+"""The `serve` command: the server, round a run, a SavedModel or an .onnx file."""
 
+import contextlib
 import functools
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,11 @@ from tfgcnn.api.run import find_run
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.text.unicode_tables import warn_of_other_tables
+from tfgcnn.inference.backend import Backend
+from tfgcnn.inference.loading import open_onnx
+from tfgcnn.inference.metadata import Metadata
 from tfgcnn.runs.exports import find_export, stored_metadata
+from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import read_record
 from tfgcnn.server.protocol import Model
 from tfgcnn.server.served_classifier import ServedClassifier
@@ -48,6 +53,8 @@ def serve(run_dir: str | None = None, device: str = "auto", **settings: Any) -> 
 
     def load(version: Path) -> Model:
         metadata = stored_metadata(version)  # Refuses a newer format.
+        if not export and device != "gpu" and (backend := _in_core(folder, version, metadata)):
+            return ServedClassifier(backend)
         start_tensorflow()
         from tfgcnn.export.loading import LoadedExport
 
@@ -62,6 +69,20 @@ def serve(run_dir: str | None = None, device: str = "auto", **settings: Any) -> 
 
 
 def _load_onnx(path: Path) -> Model:
-    from tfgcnn.inference.onnx_model import OnnxModel
+    return ServedClassifier(open_onnx(path))
 
-    return ServedClassifier(OnnxModel(path))
+
+def _in_core(folder: RunFolder, version: Path, metadata: Metadata | None) -> Backend | None:
+    """The run's model, if this version is the one that training wrote of it.
+
+    Any other may have other weights, or int8 ones, and only its SavedModel knows them.
+    """
+    from tfgcnn.tasks.classify.opened import open_in_core
+
+    with contextlib.suppress(UserError):  # An export works even if its run is damaged.
+        record = read_record(source := folder.in_use)
+        is_own = record.exported and version.name == str(record.exported["version"])
+        if is_own and source.finished and (opened := open_in_core(source, record)):
+            backend = opened[1]
+            return backend if backend.metadata == metadata else None
+    return None

@@ -43,11 +43,13 @@ class OpenedModel(abc.ABC):
 
     Attributes:
         record: for an export, as much of its run's as it knows.
+        step: for a run, the one that its weights are from.
         source: an export's loaded file, which can be pickled. A run has none.
         may_be_soft: whether its data may have probabilities, although its record says labels.
     """
 
     record: RunRecord
+    step: int
     source: object = None
     may_be_soft = False
 
@@ -59,6 +61,10 @@ class OpenedModel(abc.ABC):
     def trained_texts(self) -> np.ndarray:
         """The `text_key`s of the rows that it trained on. An export knows none."""
         return np.zeros(0, np.int64)
+
+    def trained(self) -> Any:
+        """A run's `TrainedModel`, for what needs its weights in TensorFlow."""
+        return self
 
     def device_scope(self) -> contextlib.AbstractContextManager[object]:
         """An export keeps to its own device."""

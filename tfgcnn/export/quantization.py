@@ -2,11 +2,15 @@
 
 from typing import Any, NamedTuple
 
+from tfgcnn.base import tf_setup
 from tfgcnn.base.log import logger
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.engine.training.progress import scalars
 from tfgcnn.export.validation import HeldOut, NoValidationRows, own_validation
+from tfgcnn.inference.predictor import Predictor
 from tfgcnn.runs.folder import RunFolder
+from tfgcnn.tasks.classify.core_model import native_model
+from tfgcnn.tasks.classify.evaluation import metrics_on
 
 _KINDS = {"float32": False, "int8": True}
 _HEADLINES = ("accuracy", "macro_f1", "rmse", "exact_match", "perplexity")
@@ -34,9 +38,12 @@ class Quantization(NamedTuple):
 
 
 def quantized(
-    model: TrainedModel, folder: RunFolder, data: Any, settings: dict[str, Any]
+    model: TrainedModel, folder: RunFolder, data: Any, settings: dict[str, Any], in_core: bool
 ) -> Quantization:
-    """Judges on scanned `data`, or if that is None, on the run's own validation data."""
+    """Judges on scanned `data`, or if that is None, on the run's own validation data.
+
+    `in_core` is for an export that the native core runs, whose products are int8 too.
+    """
     rows = HeldOut(model, data, model.batches_of(data, **settings)) if data else None
     if rows is None:
         try:
@@ -48,12 +55,17 @@ def quantized(
             )
     valid = None
     if rows:
-        valid = {kind: _measured(rows, on, settings) for kind, on in _KINDS.items()}
+        valid = {kind: _measured(rows, on, settings, in_core) for kind, on in _KINDS.items()}
     sizes = {kind: model.weight_bytes(on) for kind, on in _KINDS.items()}
     of_first_fit = rows is not None and rows.model is not model
     return Quantization({"weight_bytes": sizes, "valid": valid, "of_first_fit": of_first_fit})
 
 
-def _measured(rows: HeldOut, int8: bool, settings: dict[str, Any]) -> dict[str, Any]:
-    metrics = rows.model.measure_export(rows.data, rows.batches, int8, **settings)
+def _measured(rows: HeldOut, int8: bool, settings: dict[str, Any], in_core: bool) -> dict[str, Any]:
+    if int8 and in_core and (backend := native_model(rows.model.frozen(quantized=True))):
+        with tf_setup.hushed(logger):  # Making the batches has warned of cut texts.
+            chosen = rows.data.rows_at(rows.batches.examples.rows.tolist())
+            metrics = metrics_on(Predictor(backend), rows.data, chosen, **settings)
+    else:
+        metrics = rows.model.measure_export(rows.data, rows.batches, int8, **settings)
     return {"count": metrics["count"], **scalars(metrics)}

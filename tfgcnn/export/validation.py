@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from tfgcnn.data.loading import describe, reader
 from tfgcnn.data.scanning import ScannedData, row_key
 from tfgcnn.data.splits.near_copies import row_groups, side_groups
 from tfgcnn.engine.opened import OpenedModel
-from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord
 from tfgcnn.settings.data_flags import IN_MEMORY
 
-Model = TypeVar("Model", bound=TrainedModel)
+if TYPE_CHECKING:
+    from tfgcnn.engine.trained import TrainedModel
+
+Model = TypeVar("Model", bound="TrainedModel")
 
 
 class NoValidationRows(UserError):

@@ -22,12 +22,14 @@ class Format(NamedTuple):
         code: its `Writer`, as `module:function`.
         output: the default --output, in the run's folder. With a suffix, the export is one file.
         cascades: whether its settings may hold a `cascade`.
+        in_core: whether the native core runs it.
     """
 
     code: str
     output: str
     tasks: tuple[str, ...] = tuple(TASKS)
     cascades: bool = False
+    in_core: bool = False
 
     @property
     def write(self) -> Writer:
@@ -36,7 +38,13 @@ class Format(NamedTuple):
 
 FORMATS = {
     "saved_model": Format("tfgcnn.export.saved_model:write_saved_model", "export"),
-    "onnx": Format("tfgcnn.export.onnx.writer:write_onnx", "model.onnx", ("classify",), True),
+    "onnx": Format(
+        "tfgcnn.export.onnx.writer:write_onnx",
+        "model.onnx",
+        ("classify",),
+        cascades=True,
+        in_core=True,
+    ),
 }
 
 

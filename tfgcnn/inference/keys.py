@@ -1,8 +1,9 @@
-"""64-bit keys for pairs of words and for runs of characters.
+"""64-bit keys for words, for pairs of words and for runs of characters.
 
 Stored runs hold these keys, so their arithmetic must never change. It wraps round at 2^64.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,18 @@ POWERS, INVERSE_POWERS = (
     np.array([pow(BASE, sign * n, 2**64) for n in range(LONGEST_SPAN)], np.uint64).view(np.int64)
     for sign in (1, -1)
 )
+# A word's hash is the sum of its symbols, each times an odd number for its place.
+# Anyone can work out a word with a given hash, so no text's answer may hang on another's hashes.
+PLACES = 1024
+PLACE_FACTORS = np.frombuffer(hashlib.shake_128(b"places").digest(8 * PLACES), "<i8") | 1
+
+
+def hashes_of(words: Sequence[str]) -> np.ndarray:
+    """What the ONNX graph's tokenizer and the native core's give for each of these tokens."""
+    bounds = np.cumsum([0, *map(len, words)])
+    codes = np.frombuffer("".join(words).encode("utf-32-le", "surrogatepass"), "<u4")
+    places = 1 + np.arange(len(codes)) - np.repeat(bounds[:-1], np.diff(bounds))
+    return np.diff(np.r_[0, np.cumsum((codes + 1) * PLACE_FACTORS[places % PLACES])][bounds])
 
 
 def pair_keys(first: Any, second: Any) -> Any:

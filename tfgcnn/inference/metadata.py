@@ -6,7 +6,9 @@ import json
 from ..base.errors import UserError
 from .thresholds import Thresholds
 
-FORMAT_VERSION = 1
+# The newest that this release reads, and an .onnx file's. Format 2 is for the native core.
+FORMAT_VERSION = 2
+_SAVED_MODEL_VERSION = 1
 # A SavedModel without metadata does not show whether it learned from labels or probabilities.
 UNKNOWN_TARGET = "label or soft"
 
@@ -46,7 +48,7 @@ class Metadata:
     scope_threshold: float = 0.0
     reject_label: str | None = None
     unicode_checksum: int | None = None
-    format_version: int = FORMAT_VERSION
+    format_version: int = _SAVED_MODEL_VERSION
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -1,9 +1,11 @@
-"""Checking that an .onnx file is one of ours, and whole, before onnxruntime sees it.
+"""Checking that an .onnx file is one of ours, and whole, and finding the native core's arrays.
 
 The file is a protocol buffer. Its few top-level fields are read here by their numbers, which
 needs no other package and skips over the weights.
 """
 
+import json
+import math
 import os
 import sys
 import weakref
@@ -12,13 +14,28 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..base.errors import UserError, arg
+from .core import CoreModel, chosen_kernels
 from .metadata import Metadata
+from .roles import RoleTable
 
 PRODUCER = "tfgcnn"
 METADATA_KEY, ROLES_KEY, _CHECKSUM_KEY = "tfgcnn", "tfgcnn_roles", "tfgcnn_crc32"
+CORE_KEY = (
+    "tfgcnn_core"  # Only in a file of format 2 or later, if the native core covers its model.
+)
+# A text is cut here even if it has not reached max_length tokens.
+MOST_TEXT_BYTES = 1 << 20
 
-_PRODUCER_FIELD, _METADATA_FIELD = 2, 14  # Of a ModelProto.
+_PRODUCER_FIELD, _GRAPH_FIELD, _METADATA_FIELD = 2, 7, 14  # Of a ModelProto.
+_CONSTANT_FIELD = 5  # Of a GraphProto.
+_NAME_FIELD, _CONTENT_FIELD = 8, 9  # Of a TensorProto.
+_TYPES = {
+    name: np.dtype(name).newbyteorder("<")
+    for name in ("float32", "int8", "uint8", "uint16", "int32", "int64")
+}
 _BLOCK = 1 << 20
 
 # Takes a size and an offset, as `os.pread` does.
@@ -32,9 +49,10 @@ def checksum_entry(crc32: int) -> bytes:
 
 
 class OnnxFile:
-    """Keeps the file open instead of holding its bytes, which would double a model's memory.
+    """It can be pickled, with the bytes inside, even after the file is deleted or replaced.
 
-    So it can be pickled, with the bytes inside, even after the file is deleted or replaced.
+    The native core works on those bytes, so for that they are read once and held. onnxruntime has
+    its own copy, so for that the file is only kept open.
 
     Attributes:
         entries: the values of the file's metadata, by key.
@@ -46,6 +64,12 @@ class OnnxFile:
         try:
             self._size = self._open() if content is None else len(content)
             self.entries = self._entries()
+            if self._content is None and CORE_KEY in self.entries and chosen_kernels():
+                self._content = self._read(self._size, 0)
+                self._close()
+                # The file may have changed in the meantime.
+                self._size = len(self._content)
+                self.entries = self._entries()
             # The version comes first: a later format may have another kind of checksum.
             self.metadata = Metadata.from_json(self.entries[METADATA_KEY], self.path)
             self._checksum = self._verified()
@@ -55,13 +79,29 @@ class OnnxFile:
                 f"Give a file that tfgcnn's export wrote with {arg('format')}=onnx.",
             ) from None
         except (KeyError, ValueError):
-            raise UserError(
-                f"Cannot read {self.path}: it is damaged or incomplete.",
-                "Copy it again, or export it again from its run.",
-            ) from None
+            raise self.damaged() from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self.path), self.content())
+
+    def damaged(self) -> UserError:
+        return UserError(
+            f"Cannot read {self.path}: it is damaged or incomplete.",
+            "Copy it again, or export it again from its run.",
+        )
+
+    def roles(self) -> RoleTable:
+        return RoleTable.from_json(self.entries[ROLES_KEY])
+
+    def core_model(self) -> CoreModel:
+        """Its arrays are parts of the graph's constants, and are not copied."""
+        described, constants = json.loads(self.entries[CORE_KEY]), self._constants()
+        arrays = {}
+        for name, place in described["arrays"].items():
+            content, kind = constants.get(place["tensor"], b""), _TYPES[place["type"]]
+            values = np.frombuffer(content, kind, math.prod(place["shape"]), place["start"])
+            arrays[name] = values.reshape(place["shape"])
+        return CoreModel(described["settings"], arrays)
 
     def is_at_path(self) -> bool:
         """Whether the path still leads to the file that was checked."""
@@ -85,7 +125,7 @@ class OnnxFile:
             self._content = self.path.read_bytes()
             return len(self._content)
         self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
-        weakref.finalize(self, os.close, self._descriptor)
+        self._close = weakref.finalize(self, os.close, self._descriptor)
         self._read(1, 0)  # Fails for a folder or a pipe.
         return os.fstat(self._descriptor).st_size
 
@@ -113,6 +153,23 @@ class OnnxFile:
                 f"Give a file that export wrote with {arg('format')}=onnx.",
             )
         return entries
+
+    def _constants(self) -> dict[str, memoryview]:
+        """The content of each of the graph's constants, by name."""
+        content, constants = self.content(), {}
+
+        def fields(start: int, size: int) -> Iterator[tuple[int, int, int]]:
+            return _fields(lambda length, at: content[at : at + length], start, start + size)
+
+        graph = next(
+            (field[1:] for field in fields(0, self._size) if field[0] == _GRAPH_FIELD), (0, 0)
+        )
+        for number, start, size in fields(*graph):
+            if number == _CONSTANT_FIELD:
+                parts = {part: slice(at, at + length) for part, at, length in fields(start, size)}
+                name = content[parts[_NAME_FIELD]].decode()
+                constants[name] = memoryview(content)[parts.get(_CONTENT_FIELD, slice(0))]
+        return constants
 
     def _verified(self) -> int:
         crc32, end = 0, self._size - len(checksum_entry(0))

@@ -1,4 +1,4 @@
-"""Running an .onnx file on any number of texts of any length, in bounded memory."""
+"""Running an .onnx file in onnxruntime, on any number of texts of any length, in bounded memory."""
 
 import contextlib
 import functools
@@ -13,10 +13,11 @@ import numpy as np
 from ..base.errors import UserError
 from .backend import Scores
 from .forks import forks_delayed
-from .onnx_file import ROLES_KEY, OnnxFile
+from .onnx_file import MOST_TEXT_BYTES, OnnxFile
 from .roles import RoleTable
 from .runtime import onnxruntime
 from .targets import target_class
+from .threads import usual_threads
 
 # The most text, and the most probabilities, in one call of the graph.
 _CHUNK_BYTES, _CHUNK_CELLS = 1 << 17, 1 << 20
@@ -24,9 +25,6 @@ _CHUNK_BYTES, _CHUNK_CELLS = 1 << 17, 1 << 20
 _LEAST_CHUNK_BYTES = 1 << 14
 # A call's memory grows with a model's channels and labels, so one with more gets smaller chunks.
 _NARROW_CHANNELS, _FEW_LABELS = 64, 128
-_USUAL_THREADS = 4  # Each holds a call's memory, and a container may see more cores than it has.
-# A text is cut here even if it has not reached max_length tokens.
-MOST_TEXT_BYTES = 1 << 20
 _INPUTS = (("text", "text_lengths"), ("text_pair", "text_pair_lengths"))
 
 
@@ -38,9 +36,9 @@ class OnnxModel:
             up to four.
     """
 
+    name = "onnxruntime"
+
     def __init__(self, path: str | os.PathLike[str] | OnnxFile, threads: int | None = None) -> None:
-        if threads is not None and (type(threads) is not int or threads < 1):
-            raise UserError(f"threads is {threads!r:.60}.", "Give a whole number from 1, or None.")
         self.file = path if isinstance(path, OnnxFile) else OnnxFile(path)
         self.metadata = self.file.metadata
         self._threads = threads
@@ -55,7 +53,7 @@ class OnnxModel:
         if len(sides[0]) <= 1:
             return self._chunk(sides, [np.array([*map(len, side)], np.int64) for side in sides])
         lengths = [np.fromiter(map(len, side), np.int64, len(side)) for side in sides]
-        sizes, threads = np.sum(lengths, axis=0), self._threads or min(_cores(), _USUAL_THREADS)
+        sizes, threads = np.sum(lengths, axis=0), self._threads or usual_threads()
         if (
             sizes.sum() < min(2 * _LEAST_CHUNK_BYTES, _CHUNK_BYTES)
             and len(sizes) <= self._most_rows
@@ -88,7 +86,7 @@ class OnnxModel:
 
     @functools.cached_property
     def roles(self) -> RoleTable:
-        return RoleTable.from_json(self.file.entries[ROLES_KEY])
+        return self.file.roles()
 
     def _chunk(self, sides: Sequence[Sequence[bytes]], lengths: Sequence[np.ndarray]) -> Scores:
         inputs = {}
@@ -182,7 +180,3 @@ def _prefix(text: bytes, size: int) -> bytes:
         return text[:space]
     starts = (end for end in range(size, size - 4, -1) if text[end] & 0xC0 != 0x80)
     return text[: next(starts, size)]
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

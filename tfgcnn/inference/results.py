@@ -1,17 +1,14 @@
 """Putting a classifier's probabilities in order, for the results that `predict` returns."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .core import extension
 from .thresholds import scope_scores
 
 Results = list[dict[str, Any]]
-
-_FEW_CELLS = 32  # Python sorts so few in less time than NumPy takes to be called.
-_CHANCE = operator.itemgetter(1)
 
 
 def likeliest_answers(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -27,7 +24,7 @@ def widened(probabilities: np.ndarray) -> np.ndarray:
     sum of all tells such answers apart again.
     """
     wide = probabilities.astype(np.float64)
-    wide /= wide.sum(axis=1, keepdims=True)
+    wide /= wide.cumsum(axis=1)[:, -1:]  # In order, as the native core adds them.
     return wide
 
 
@@ -45,12 +42,13 @@ def likeliest_first(probabilities: np.ndarray, top_k: int | None) -> np.ndarray:
 
 
 def ranked(
-    probabilities: np.ndarray, labels: Sequence[str], top_k: int | None
+    probabilities: np.ndarray, labels: Sequence[str], top_k: int | None, widen: bool = False
 ) -> list[dict[str, float]]:
-    """Each row's probabilities by label, the likeliest first."""
-    if probabilities.size <= _FEW_CELLS:
-        rows = (zip(labels, row, strict=True) for row in probabilities.tolist())
-        return [dict(sorted(row, key=_CHANCE, reverse=True)[:top_k]) for row in rows]
+    """Each row's float32 probabilities by label, the likeliest first, and perhaps `widened`."""
+    if core := extension():
+        return core.ranked(np.ascontiguousarray(probabilities), tuple(labels), top_k or 0, widen)
+    if widen:
+        probabilities = widened(probabilities)
     order = likeliest_first(probabilities, top_k)
     chances = probabilities[np.arange(len(order))[:, None], order].tolist()
     return [

@@ -126,7 +126,7 @@ class OneLabel(Target):
 
     def results(self, values: np.ndarray, top_k: int | None) -> Results:
         results: Results = []
-        for chances in ranked(widened(values), self.labels, top_k):
+        for chances in ranked(values, self.labels, top_k, widen=True):
             label, chance = next(iter(chances.items()))
             results.append({"label": label, "probability": chance, "probabilities": chances})
         for row in self._unanswered(values):

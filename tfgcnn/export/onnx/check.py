@@ -7,7 +7,10 @@ import tensorflow as tf
 
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import utf8
+from tfgcnn.inference.core import chosen_kernels
 from tfgcnn.inference.frozen import FrozenClassifier
+from tfgcnn.inference.native_model import NativeModel
+from tfgcnn.inference.onnx_file import CORE_KEY, OnnxFile
 from tfgcnn.inference.runtime import onnxruntime
 from tfgcnn.inference.targets import target_of
 from tfgcnn.tasks.classify.answers import values_of
@@ -29,6 +32,12 @@ def check(content: bytes, frozen: FrozenClassifier, cascade: Cascade | None) -> 
     texts = _texts(frozen)
     sides = [texts, texts[1:] + texts[:1]] if frozen.metadata.pairs else [texts]
     expected, comparable = _expected(frozen, cascade, sides)
+
+    def gap_to(values: np.ndarray) -> float:
+        return np.abs(values - expected)[comparable].max(initial=0) / (
+            frozen.metadata.spread or 1.0
+        )
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
@@ -36,13 +45,28 @@ def check(content: bytes, frozen: FrozenClassifier, cascade: Cascade | None) -> 
     for side in sides:
         arrays += [np.frombuffer(b"".join(side), np.uint8), np.array([*map(len, side)], np.int64)]
     found, _ = session.run(None, dict(zip(inputs, arrays, strict=True)))
-    unit = frozen.metadata.spread or 1.0
-    if not (gap := np.abs(found - expected)[comparable].max(initial=0) / unit) <= _TOLERANCE:
+    if not (gap := gap_to(found)) <= _TOLERANCE:
         raise UserError(
             f"Wrote no file: under onnxruntime {onnxruntime.__version__}, its answers differ from "
             f"the trained model's by {gap:.2g}.",
             f"Try another onnxruntime, or leave {arg('format')} out.",
         )
+    if (native := _in_core(content)) and not (gap := gap_to(native.scores(texts)[0])) <= _TOLERANCE:
+        raise UserError(
+            f"Wrote no file: in the native core, its answers differ from the trained model's by "
+            f"{gap:.2g}.",
+            f"Leave {arg('format')} out.",
+        )
+
+
+def _in_core(content: bytes) -> NativeModel | None:
+    """With float32 products, since int8 ones change the answers a little."""
+    file = OnnxFile("the new file", content)
+    if not (CORE_KEY in file.entries and (kernels := chosen_kernels())):
+        return None
+    model = file.core_model()
+    exact = model._replace(settings={**model.settings, "int8_products": False})
+    return NativeModel(file.metadata, exact, kernels, file.roles)
 
 
 def _texts(frozen: FrozenClassifier) -> list[bytes]:

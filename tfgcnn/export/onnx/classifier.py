@@ -32,7 +32,7 @@ _NETWORK, _LINEAR = 0, 1  # The columns of `length_factors`.
 
 
 def classifier_graph(frozen: FrozenClassifier, cascade: Cascade | None = None) -> ModelProto:
-    """A quantized one also gets short keys, and no derived tables."""
+    """A quantized one stores no derived tables."""
     metadata, target = frozen.metadata, target_class(frozen.metadata.target)
     inputs: dict[str, Spec] = {}
     for name in metadata.inputs:

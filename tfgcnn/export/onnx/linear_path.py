@@ -26,6 +26,7 @@ from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.export.onnx.words import Sides, Spellings, Words, halves
 from tfgcnn.inference.frozen import FrozenClassifier
 from tfgcnn.inference.keys import CHARACTER_NGRAMS, rarities
+from tfgcnn.tasks.classify.core_model import linear_table
 
 # From a row's `views` to what it adds if only the first text has it, only the second, or both.
 _CASES = np.array([[1, -0.5, 0], [1, 0.5, 0], [0, 0, 0.5]], np.float32)
@@ -281,10 +282,9 @@ def _sparse_logits(frozen: FrozenClassifier, ngrams: _Ngrams) -> Value:
     if "linear.totals" in frozen.weights:
         totals = op.ReduceSum(sums[:, :, :1] * scales, [0], keepdims=0)
         logits -= totals * frozen.floats("linear.totals")
-    labels, entries = integers(frozen.lookups["labels"] + 1) - 1, owners(spread)
-    table = op.Reshape(weight(frozen.weights["linear.table"]), [-1])
-    table = precomputed(table * (labels >= 0).cast(FLOAT))
-    cells = take(texts, entries) * outputs + take(precomputed(op.Max(labels, 0)), places)
+    labels, entries = integers(np.maximum(frozen.lookups["labels"], 0)), owners(spread)
+    table = op.Reshape(weight(linear_table(frozen)), [-1])
+    cells = take(texts, entries) * outputs + take(labels, places)
     amounts = take(table, places) * take(shares, entries)
     added = op.ScatterElements(
         full(batch * outputs, np.float32(0)), cells, amounts, reduction="add"

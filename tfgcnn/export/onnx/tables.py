@@ -6,9 +6,10 @@ import numpy as np
 
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.export.onnx.arrays import take
-from tfgcnn.export.onnx.graph import FLOAT, INT32, INT64, Value, constant, evaluated, is_small, op
+from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, evaluated, is_small, op
 from tfgcnn.inference.keys import BASE
 from tfgcnn.inference.quantized import Quantized, Weight
+from tfgcnn.tasks.classify.core_model import narrowest
 
 _PAGE = 128
 # Fuller tables are smaller, and take longer to make.
@@ -33,11 +34,8 @@ def precomputed(table: Value) -> Value:
 
 def integers(values: Any) -> Value:
     """An int64 constant that takes as few bytes in the file as its values allow."""
-    values = np.asarray(values, np.int64)
-    for kind in (np.uint8, np.uint16, np.int32):
-        if (values.astype(kind) == values).all():
-            return constant(values.astype(kind)).cast(INT64)
-    return constant(values)
+    stored = narrowest(values)
+    return constant(stored) if stored.dtype == np.int64 else constant(stored).cast(INT64)
 
 
 def by_code(table: np.ndarray, codes: Value) -> Value:
@@ -55,8 +53,7 @@ class KeyTable:
     to build when it loads the file.
     """
 
-    def __init__(self, keys: np.ndarray, findable: Any = True, exact: bool = False) -> None:
-        """Unless it is `exact`, a small file's checks 32 bits: one stranger in 2^32 passes."""
+    def __init__(self, keys: np.ndarray, findable: Any = True) -> None:
         keys = np.asarray(keys, np.int64)
         rows = np.flatnonzero(np.broadcast_to(findable, keys.shape))
         buckets = 2 ** (len(rows) // _KEYS_A_BUCKET).bit_length()
@@ -66,14 +63,13 @@ class KeyTable:
         by_slot = np.zeros(size, np.int32)
         by_slot[slots] = rows + 1
         self._factors, self._rows = integers(2 * tries + 1) * BASE, constant(by_slot)
-        self._short = short = is_small() and not exact
-        self._keys = constant(np.r_[0, keys].astype(np.int32 if short else np.int64))
+        self._keys = constant(np.r_[0, np.where(findable, keys, 0)])
 
     def __call__(self, keys: Value) -> Value:
         factors = take(self._factors, op.BitwiseAnd(keys, self._mask))
         # Half of the slots come out negative, and count from the end.
         rows = take(self._rows, keys * factors / self._divisor)
-        found = op.Equal(take(self._keys, rows), keys.cast(INT32) if self._short else keys)
+        found = op.Equal(take(self._keys, rows), keys)
         return rows.cast(INT64) * found.cast(INT64)
 
 

@@ -4,7 +4,6 @@ No standard operator splits a string into characters, so all of it is arithmetic
 numbers, in which a separator comes before each text and after the last.
 """
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,15 +25,12 @@ from tfgcnn.export.onnx.arrays import (
 from tfgcnn.export.onnx.graph import BOOL, INT64, Value, cond, op
 from tfgcnn.export.onnx.tables import by_code
 from tfgcnn.export.onnx.unicode import decode
+from tfgcnn.inference.keys import PLACE_FACTORS, PLACES
 from tfgcnn.inference.unicode import CODES, FINAL_SIGMA, SIGMA, Characters, UnicodeTables
 
 _SEPARATOR = -1  # As an index, it picks a table's last entry.
 # A character's role. A mark that is attached to a symbol is part of its token, and starts none.
 _STARTS_NONE, _LETTER, _ALONE = 0, 1, 2
-# A word's hash is the sum of its symbols, each times an odd number for its place, round 2^64.
-# Anyone can work out a word with a given hash, so no text's answer may hang on another's hashes.
-_PLACES = 1024
-_FACTORS = np.frombuffer(hashlib.shake_128(b"places").digest(8 * _PLACES), "<i8") | 1
 
 
 class Tokens(NamedTuple):
@@ -60,14 +56,6 @@ class Tokens(NamedTuple):
     def at(self, places: Value, bounds: Value) -> "Tokens":
         columns = (take(column, places) for column in (self.hashes, self.starts, self.sizes))
         return Tokens(self.symbols, next(columns), next(columns), next(columns), bounds)
-
-
-def hashes_of(words: Sequence[str]) -> np.ndarray:
-    """What `tokenize` gives for each of these tokens."""
-    bounds = np.cumsum([0, *map(len, words)])
-    codes = np.frombuffer("".join(words).encode("utf-32-le", "surrogatepass"), "<u4")
-    places = 1 + np.arange(len(codes)) - np.repeat(bounds[:-1], np.diff(bounds))
-    return np.diff(np.r_[0, np.cumsum((codes + 1) * _FACTORS[places % _PLACES])][bounds])
 
 
 def tokenize(
@@ -113,7 +101,7 @@ def _split(symbols: Value, roles: Value) -> tuple[Value, Value, Value]:
     edges = where(roles > op.BitwiseAnd(previous(roles, _ALONE), _LETTER))
     starts, ends = edges[:-1], edges[1:]
     places = cumsum(op.ScatterElements(full(count(symbols), 1), ends, starts - ends + 1))
-    terms = symbols * take(_FACTORS, op.BitwiseAnd(places, _PLACES - 1))
+    terms = symbols * take(PLACE_FACTORS, op.BitwiseAnd(places, PLACES - 1))
     totals = (op.CumSum(values, 0, exclusive=1) for values in (terms, op.Sign(symbols)))
     hashes, sizes = (take(sums, ends) - take(sums, starts) for sums in totals)
     return hashes, starts, sizes

@@ -21,7 +21,7 @@ from tfgcnn.export.onnx.arrays import (
 )
 from tfgcnn.export.onnx.graph import FLOAT, INT64, Value, constant, op
 from tfgcnn.export.onnx.tables import KeyTable, by_code, integers, precomputed
-from tfgcnn.export.onnx.tokenizer import Tokens, hashes_of
+from tfgcnn.export.onnx.tokenizer import Tokens
 from tfgcnn.inference.frozen import FrozenClassifier
 from tfgcnn.inference.keys import (
     INVERSE_POWERS,
@@ -30,6 +30,7 @@ from tfgcnn.inference.keys import (
     POWERS,
     WORD_END,
     WORD_START,
+    hashes_of,
     pair_keys,
 )
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
@@ -63,7 +64,7 @@ class Words:
         self.lexicon = lexicon = ClassifierLexicon.of(frozen)
         words, summed = ["", *frozen.words, *frozen.rare_words], frozen.summed_ids
         self.size = len(words) + 1
-        self._table, self._number_id = KeyTable(hashes_of(words), exact=True), lexicon.number_id
+        self._table, self._number_id = KeyTable(hashes_of(words)), lexicon.number_id
         keys = frozen.lookups["word_keys"]
         self._edge, self.keys = keys[:1], constant(np.r_[_BETWEEN_WORDS, keys])
         every = op.Range(0, self.size, 1)

@@ -1,5 +1,6 @@
 """`export --format=onnx`: what it refuses, and writing the file."""
 
+import dataclasses
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,10 +14,13 @@ from tfgcnn.base.version import VERSION
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.onnx.check import check
 from tfgcnn.export.onnx.classifier import classifier_graph
+from tfgcnn.export.onnx.core_arrays import add_core_model
 from tfgcnn.export.quantization import Quantization
 from tfgcnn.inference.frozen import FrozenClassifier
+from tfgcnn.inference.metadata import FORMAT_VERSION
 from tfgcnn.inference.onnx_file import METADATA_KEY, PRODUCER, ROLES_KEY, checksum_entry
 from tfgcnn.tasks.classify.cascade import Cascade
+from tfgcnn.tasks.classify.core_model import core_model
 from tfgcnn.tasks.classify.rare_words import stored_rare_words
 from tfgcnn.tasks.classify.trained import TrainedClassifier
 
@@ -49,7 +53,7 @@ def write_onnx(
             f"{_MOST_WEIGHT_BYTES / 1e6:,.0f}.",
             f"Add {arg('quantize', True)}, or leave {arg('format')} out.",
         )
-    content = _with_metadata(classifier_graph(frozen, cascade), frozen)
+    content = file_content(frozen, cascade)
     onnx.checker.check_model(content)
     check(content, frozen, cascade)
     with files.whole_file(path) as file:
@@ -59,11 +63,15 @@ def write_onnx(
     return path
 
 
-def _with_metadata(proto: onnx.ModelProto, frozen: FrozenClassifier) -> bytes:
+def file_content(frozen: FrozenClassifier, cascade: Cascade | None = None) -> bytes:
     """Returns the whole file, which ends with its checksum."""
+    proto = classifier_graph(frozen, cascade)
     proto.producer_name, proto.producer_version = PRODUCER, VERSION
     roles = frozen.unicode.role_table(frozen.metadata.tokens)
-    proto.metadata_props.add(key=METADATA_KEY, value=frozen.metadata.to_json())
+    metadata = dataclasses.replace(frozen.metadata, format_version=FORMAT_VERSION)
+    proto.metadata_props.add(key=METADATA_KEY, value=metadata.to_json())
     proto.metadata_props.add(key=ROLES_KEY, value=roles.to_json())
+    if model := core_model(frozen, cascade._asdict() if cascade else None):
+        add_core_model(proto, model)
     content = proto.SerializeToString()
     return content + checksum_entry(zlib.crc32(content))

@@ -27,7 +27,7 @@ import java.util.zip.CRC32;
 
 /** Prints one JSON result for each line of standard input. A tab parts the two texts of a pair. */
 public final class Classify {
-  private static final int FORMAT_VERSION = 1;
+  private static final int FORMAT_VERSION = 2;
   private static final int CHECKSUM_BYTES = 26; // The metadata entry that ends the file.
   private static final List<String> INPUTS = List.of("text", "text_pair");
   private static final OrtEnvironment ENV = environment();
