@@ -29,6 +29,7 @@ from tfgcnn.settings.catalog import TARGETS, class_of
 from tfgcnn.tasks.classify.answers import values_of
 from tfgcnn.tasks.classify.calibration import Scored
 from tfgcnn.tasks.classify.cascade import Cascade, can_cascade, fit_cascade, linear_and_full
+from tfgcnn.tasks.classify.core_model import native_model
 from tfgcnn.tasks.classify.evaluation import evaluate, metrics_on
 from tfgcnn.tasks.classify.examples import Examples
 from tfgcnn.tasks.classify.findings import Tally
@@ -112,7 +113,9 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self._serving)
+        """The native core's, if that covers the model and no GPU was asked for."""
+        is_plain = self.device != "gpu" and self.lexicon.rare_words is not None
+        return Predictor((native_model(self._frozen) if is_plain else None) or self._serving)
 
     def calibrate(self, valid: Labelled) -> None:
         mixes = self.record.config.target.calibrate and not self.record.mix
