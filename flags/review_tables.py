@@ -46,11 +46,9 @@ def comparison_lines(result: dict[str, Any], changes: Sequence[Any], saved: bool
     else:
         verdict = "better" if is_better else "worse"
         yield f"The run is {verdict} than the baseline, by more than noise."
-    yield (
-        f"{name} {figure(result['run'])} against {figure(result['baseline'])} on "
-        f"{counted(result['count'], 'text')}: {result['difference']:+.4g}, 95% interval "
-        f"{low:+.3g} to {high:+.3g}, p = {result['p_value']:.2g}"
-    )
+    yield _difference(name, result, f" on {counted(result['count'], 'text')}")
+    if "macro_f1" in result:
+        yield _difference(METRIC_NAMES["macro_f1"], result["macro_f1"])
     yield f"{counted(result['fixed'], 'row')} fixed, {result['broken']:,} broken"
     moved = [item for item in result["per_label"].items() if item[1]["difference"]]
     moved.sort(key=lambda item: -abs(item[1]["difference"]))
@@ -74,6 +72,15 @@ def comparison_lines(result: dict[str, Any], changes: Sequence[Any], saved: bool
     yield from _more(len(changes) - len(shown), "changed row")
     if len(changes) > len(shown) and not saved:
         logger.info(_SAVE)
+
+
+def _difference(name: str, found: dict[str, Any], where: str = "") -> str:
+    low, high = found["interval"]
+    return (
+        f"{name} {figure(found['run'])} against {figure(found['baseline'])}{where}: "
+        f"{found['difference']:+.4g}, 95% interval {low:+.3g} to {high:+.3g}, "
+        f"p = {found['p_value']:.2g}"
+    )
 
 
 def _place(result: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ from tfgcnn.base.formatting import (
     out_of_scope_phrase,
     precision_sentence,
     teacher_and_student,
+    teacher_verdict,
 )
 from tfgcnn.base.log import counted, printable
 from tfgcnn.inference.thresholds import NEVER
@@ -54,6 +55,7 @@ def _side_by_side(teacher: dict[str, Any], metrics: dict[str, Any]) -> list[str]
         f"Teacher:    {printable(teacher['name'])} labelled "
         f"{counted(teacher['unlabelled_rows'], 'text')}.",
         *(f"{'':12}{name:<{width}}  {left:>9}  {right:>9}" for name, left, right in rows),
+        *(" " * 12 + verdict for verdict in [teacher_verdict(metrics)] if verdict),
     ]
 
 

@@ -15,6 +15,7 @@ from tests.helpers import make_rows, read_pairs, write_csv
 from tests.jobs import make_numbers, make_tagged
 from tfgcnn.base import intervals
 from tfgcnn.data.sources import Row
+from tfgcnn.inference.label_metrics import by_label
 from tfgcnn.review.compare import Comparison, mcnemar
 
 
@@ -29,11 +30,12 @@ def test_two_runs_are_compared_row_by_row(cli, trained):
     found = json.loads(cli(*command, "--test_data=test.csv", "--json", "--output=out.csv").out)
     assert list(found) == [
         *("count", "metric", "run", "baseline", "difference", "interval", "p_value"),
-        *("fixed", "broken", "per_label"),
+        *("macro_f1", "fixed", "broken", "per_label"),
     ]
     for name, run in (("run", ours), ("baseline", theirs)):
         metrics = run.evaluate(rows)
         assert found[name] == pytest.approx(metrics["accuracy"])
+        assert found["macro_f1"][name] == pytest.approx(metrics["macro_f1"])
         for label, own in metrics["per_label"].items():
             assert found["per_label"][label][name] == pytest.approx(own["f1"])
     assert found["difference"] == pytest.approx((found["fixed"] - found["broken"]) / 90)
@@ -142,3 +144,43 @@ def test_evaluate_and_the_summary_give_an_interval(cli, run, trained_job):
         metrics = trained_job(job).evaluate(data)
         low, high = metrics["interval"]
         assert metrics[name] / 2 < low < metrics[name] < high < 2 * metrics[name]
+
+
+def noisy_answers(random, true, labels, accuracy=0.8):
+    return np.where(random.rand(len(true)) < accuracy, true, random.randint(labels, size=len(true)))
+
+
+@pytest.mark.parametrize(("labels", "count"), [(2, 200), (8, 500), (40, 3000)])
+def test_the_interval_of_macro_f1_holds_the_true_figure_95_times_in_100(labels, count):
+    random, shares = np.random.RandomState(0), 1 / np.arange(1, labels + 1)
+
+    def measured(count):
+        true = random.choice(labels, count, p=shares / shares.sum())
+        given = noisy_answers(random, true, labels)
+        rows = {"hits": true[given == true], "predicted": given, "support": true}
+        totals = {name: np.bincount(own, minlength=labels) for name, own in rows.items()}
+        return by_label(totals, list(map(str, range(labels))), {}, labels_per_error=2)
+
+    truth = measured(2_000_000)["macro_f1"]
+    low, high = np.array([measured(count)["macro_f1_interval"] for _ in range(400)]).T
+    assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.99
+
+
+def test_a_difference_in_macro_f1_is_told_from_noise():
+    random = np.random.RandomState(0)
+
+    def interval(true, *answers):
+        comparison = Comparison("label")
+        for number, (label, *own) in enumerate(zip(true, *answers, strict=True)):
+            comparison.add(Row("rows", number, "text", str(label)), list(map(str, own)))
+        return comparison.result()["macro_f1"]["interval"]
+
+    true = random.choice(4, 200, p=[0.6, 0.3, 0.08, 0.02])
+    equals = [interval(true, *(noisy_answers(random, true, 4) for _ in "ab")) for _ in range(20)]
+    assert sum(low <= 0 <= high for low, high in equals) >= 18
+    assert (
+        interval(true, noisy_answers(random, true, 4), noisy_answers(random, true, 4, 0.4))[0] > 0
+    )
+    # One row decides a third of this figure.
+    low, high = interval([0, 1] * 50 + [2], [0, 1] * 50 + [2], [0, 1] * 50 + [0])
+    assert low < 0 < 0.3 < high

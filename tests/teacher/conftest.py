@@ -1,24 +1,14 @@
-import pkgutil
-import sys
-
 import pytest
 
-import tfgcnn.teacher
-from tests.teacher.helpers import StandIn, write_data, write_model
-from tfgcnn.teacher import hub, labelling, process
+from tests.teacher.helpers import standing_in, write_data, write_model
 
 
 @pytest.fixture
 def stand_in(monkeypatch, tmp_path):
-    """The teacher runs in this process, with no PyTorch, on an empty cache."""
-    fake = StandIn()
+    """It starts with an empty cache."""
     monkeypatch.setenv("TFGCNN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setitem(sys.modules, "tfgcnn.teacher.transformer", fake)
-    monkeypatch.setattr(tfgcnn.teacher, "transformer", fake, raising=False)
-    monkeypatch.setattr(hub, "LIBRARIES", ())
-    monkeypatch.setattr(process, "run", lambda job: pkgutil.resolve_name(job.work)(job))
-    monkeypatch.setattr(labelling, "_speed", lambda model, texts: 100.0)
-    return fake
+    with standing_in() as fake:
+        yield fake
 
 
 @pytest.fixture

@@ -1,15 +1,21 @@
 """Texts whose label one word gives away, and a stand-in for a transformer that knows the words."""
 
+import contextlib
 import json
+import pkgutil
 import random
+import sys
 import zlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 import safetensors.numpy
 import tokenizers
 
+import tfgcnn.teacher
 from tests.helpers import FILLER, TINY, write_csv
+from tfgcnn.teacher import hub, labelling, process
 
 # Only the first two of each are in labelled rows, so the others can be learned only from a teacher.
 SYNONYMS = {
@@ -121,3 +127,16 @@ class StandIn:
             words = text.replace(":", " ").split() if self.knows_words else []
             vector += sum(noise(TOPIC[word]) for word in words if word in TOPIC)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+@contextlib.contextmanager
+def standing_in():
+    """The teacher runs in this process, with no PyTorch."""
+    fake = StandIn()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "tfgcnn.teacher.transformer", fake)
+        patch.setattr(tfgcnn.teacher, "transformer", fake, raising=False)
+        patch.setattr(hub, "LIBRARIES", ())
+        patch.setattr(process, "run", lambda job: pkgutil.resolve_name(job.work)(job))
+        patch.setattr(labelling, "_speed", lambda model, texts: 100.0)
+        yield fake

@@ -21,6 +21,7 @@ from tests.teacher.helpers import (
 )
 from tfgcnn.api import pipeline
 from tfgcnn.api.request import Request
+from tfgcnn.base.formatting import teacher_verdict
 from tfgcnn.data.loading import TAUGHT
 from tfgcnn.engine.group import ALONE
 from tfgcnn.tasks.rows import prepare
@@ -45,6 +46,22 @@ def topic_of(text):
     return next(TOPIC[word] for word in text.split() if word in TOPIC)
 
 
+@pytest.mark.parametrize(
+    ("name", "student", "alone", "verdict"),
+    [
+        ("accuracy", 0.8, 0.8, "bought nothing:"),
+        ("accuracy", 0.8, 0.9, "bought nothing:"),
+        ("accuracy", 0.8, 0.78, "bought nothing beyond noise:"),
+        ("rmse", 0.8, 0.7, "bought nothing:"),
+        ("rmse", 0.8, 0.9, "helped:"),
+    ],
+)
+def test_the_summary_says_what_the_teacher_bought(name, student, alone, verdict):
+    metrics = {"test": None, "valid": {name: student, "interval": [0.75, 0.85]}}
+    metrics["teacher"] = {"without_teacher": {"valid": {name: alone}}}
+    assert teacher_verdict(metrics).startswith(f"The teacher {verdict} the validation")
+
+
 def test_a_student_learns_words_that_no_labelled_row_has(flags, stand_in, cli):
     with flags["unlabelled_data"].open("a") as pool:
         pool.write("=cmd() icy\n")
@@ -61,6 +78,8 @@ def test_a_student_learns_words_that_no_labelled_row_has(flags, stand_in, cli):
     assert all(row["predicted_label"] == topic_of(row["text"]) for row in rows)
     for shown in (done.out, Path("run/report.html").read_text()):
         assert all(part in shown for part in ("test accuracy", "size, MB", "90.0", "texts/s"))
+        alone = teacher["without_teacher"]["test"]["accuracy"]
+        assert f"The teacher helped: the test accuracy is {alone:.4f} without it." in shown
 
     # The student stands alone, and a resume neither embeds nor labels again.
     stand_in.jobs.clear()

@@ -13,6 +13,7 @@ from tfgcnn.api.opening import open_model
 from tfgcnn.api.pipeline import Calibrated, Fits, Prepared, Read
 from tfgcnn.api.request import Plan, Request
 from tfgcnn.api.tuning import import_optuna, tune
+from tfgcnn.api.untaught import without_teacher
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import logger
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 def reading(request: Request) -> Iterator[Read]:
     """Claims a folder and reads the data, for a caller that runs some stages in this process."""
     with request.new_or_named_folder() as folder, request.claim(folder):
-        yield _read(folder, request.plan(), ALONE)
+        yield pipeline.choose_start(_read(folder, request.plan(), ALONE))
 
 
 @contextlib.contextmanager
@@ -67,7 +68,7 @@ def finish(folder: RunFolder, plan: Plan, group: WorkerGroup) -> TrainedModel:
                 f"{arg('tune_seconds')} does not run on a cluster.", "Tune on one machine first."
             )
         import_optuna()
-    data = pipeline.teach(_read(folder, plan, group), group)
+    data = pipeline.choose_start(pipeline.teach(_read(folder, plan, group), group))
     if tunes:
         data = tune(data, fit_and_calibrate)
     fits, model = _train(data, group)
@@ -104,11 +105,15 @@ def _train(data: Read, group: WorkerGroup) -> tuple[Fits, TrainedModel | None]:
             calibrated = pipeline.calibrate(data, fits)
             pipeline.export(folder, calibrated)
         reported = group.from_chief(lambda: folder.finished and has_report(folder))
-        folds, audit = {}, None
+        more, audit = {}, None
         if plan.config.training.folds and not (plan.fold or reported):
-            folds["folds"], audit = cross_validate(data, _train, group)
+            more["folds"], audit = cross_validate(data, _train, group)
         if calibrated:
-            pipeline.report(data, fits, calibrated, folds, audit)
+            if plan.config.has_teacher and plan.config.choice.task == "classify":
+                compares = group is ALONE and not folder.finished
+                alone = without_teacher(data, fits, fit_and_calibrate) if compares else None
+                more["teacher"] = {"without_teacher": alone}
+            pipeline.report(data, fits, calibrated, more, audit)
     group.barrier()
     files.looked_up(folder.metrics)
     return fits, calibrated.model if calibrated else None

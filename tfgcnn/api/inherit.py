@@ -104,10 +104,7 @@ def after_encoder(encoder: EncoderFile, config: Config, asked: Iterable[str]) ->
 
 def _fine_tuning(config: Config) -> dict[str, Any]:
     rate = LEARNING_RATES[config.training.optimizer]
-    implied = {**_defaults_after("encoder"), "pretrained": True, "learning_rate": rate}
-    if config.target.target != "label":
-        del implied["label_smoothing"]
-    return implied
+    return {**_defaults_after("encoder"), "pretrained": True, "learning_rate": rate}
 
 
 def _after_language_model(config: Config) -> dict[str, Any]:

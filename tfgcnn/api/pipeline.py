@@ -187,8 +187,9 @@ def _metrics(data: Read, fits: Fits, calibrated: Calibrated, more: Metrics) -> M
         effort["refit_steps"] = fits.second.trainer.state.step
         effort["seconds"] += fits.second.trainer.state.seconds
     valid, test = fits.first.setup.batches.get("valid"), setup.batches.get("test")
-    if data.plan.config.has_teacher and data.plan.config.choice.task == "classify":
-        more = {**more, "teacher": teaching.side_by_side(data.folder, data.splits, model)}
+    if "teacher" in more:
+        both = teaching.side_by_side(data.folder, data.splits, model)
+        more = {**more, "teacher": {**both, **more["teacher"]}}
     return {
         "train": {**effort, "parameters": setup.parameters},
         "valid": valid and first_model.measure(valid),

@@ -10,7 +10,6 @@ import numpy as np
 
 from tfgcnn.api.request import Plan
 from tfgcnn.base import files, tf_setup
-from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import logger
 from tfgcnn.data.loading import SPLIT_FLAGS, TAUGHT, describe
 from tfgcnn.engine.group import ALONE, WorkerGroup
@@ -42,13 +41,8 @@ def teach(
     rows = (row.text for data in given.values() for row in data.rows())
     fingerprint = hashlib.sha256(json.dumps([pieces.words, describe(given)]).encode()).hexdigest()
     texts = itertools.chain(pieces.words, rows)
-    digest = group.from_chief(lambda: embed_corpus(own, config, texts, fingerprint))
-    if plan.earlier and plan.earlier.data[TAUGHT]["fingerprint"] != digest:
-        raise UserError(
-            f"Cannot resume with {arg('teacher')}={config.teacher.teacher}: it is not the run's "
-            "teacher.",
-            f"Give that, or drop {arg('resume', True)} and train in a new {arg('run_dir')}.",
-        )
+    earlier = plan.earlier.data[TAUGHT]["fingerprint"] if plan.earlier else None
+    digest = group.from_chief(lambda: embed_corpus(own, config, texts, fingerprint, earlier))
     vectors = np.load(files.looked_up(own.vectors), mmap_mode="r")
     sizes = [len(pieces.words), *(data.size for data in given.values())]
     of_words, *of_texts = np.split(vectors, np.cumsum(sizes)[:-1])

@@ -43,7 +43,11 @@ def main_metric(metrics: Metrics) -> str:
 
 def interval_phrase(metrics: Metrics) -> str:
     low, high = map(figure, metrics["interval"])
-    return f"95% interval of the {METRIC_NAMES[main_metric(metrics)]}: {low} to {high}"
+    phrase = f"95% interval of the {METRIC_NAMES[main_metric(metrics)]}: {low} to {high}"
+    if "macro_f1_interval" in metrics:
+        low, high = map(figure, metrics["macro_f1_interval"])
+        phrase += f"; of the macro F1: {low} to {high}"
+    return phrase
 
 
 def precision_sentence(chosen: Metrics) -> str:
@@ -88,6 +92,24 @@ def teacher_and_student(metrics: Metrics) -> Iterator[tuple[str, ...]]:
     both = teacher, teacher["student"]
     yield "size, MB", *(f"{one['bytes'] / 1e6:,.1f}" for one in both)
     yield "texts/s", *(f"{one['texts_per_second']:,.0f}" for one in both)
+
+
+def teacher_verdict(metrics: Metrics) -> str:
+    """Takes the same. Says what the teacher bought, on the test or else the validation data."""
+    alone = metrics["teacher"].get("without_teacher") or {}
+    for split, shown in (("test", "test"), ("valid", "validation")):
+        if alone.get(split) and metrics[split]:
+            name = main_metric(metrics[split])
+            with_it, without = metrics[split][name], alone[split][name]
+            gain = without - with_it if name == "rmse" else with_it - without
+            figures = f"the {shown} {METRIC_NAMES[name]} is {figure(without)} without it"
+            if gain <= 0:
+                return f"The teacher bought nothing: {figures}."
+            low, high = metrics[split]["interval"]
+            if low <= without <= high:
+                return f"The teacher bought nothing beyond noise: {figures}."
+            return f"The teacher helped: {figures}."
+    return ""
 
 
 def shaded(result: Mapping[str, Any]) -> Iterator[list[Shaded]]:

@@ -24,6 +24,22 @@ def of_ratio(ratio: float, denominator: float, products: np.ndarray) -> list[flo
     return [max(ratio - half, 0.0), min(ratio + half, 1.0)]
 
 
+def of_macro_f1(hits: np.ndarray, errors: np.ndarray, labels_per_error: int) -> list[float]:
+    """Takes each label's right answers, and its wrong and missed ones.
+
+    It is the delta method, with half a row of each kind added, so that a rare label which is all
+    right or all wrong still counts as uncertain. Where one mistake lowers two labels' F1, it
+    counts twice.
+    """
+    mean = float(np.mean(2 * hits / (2 * hits + errors)))
+    hits, errors = hits + 0.5, errors + 0.5
+    sizes = 2 * hits + errors
+    scores = 2 * hits / sizes
+    variances = (hits * (2 - 2 * scores) ** 2 + labels_per_error * errors * scores**2) / sizes**2
+    half = Z * math.sqrt(variances.sum()) / len(hits)
+    return [max(mean - half, 0.0), min(mean + half, 1.0)]
+
+
 def of_root_mean(squares: np.ndarray) -> list[float]:
     """For an RMSE. It is even on a log scale, so never below 0."""
     mean = float(squares.mean())

@@ -26,10 +26,13 @@ class RateMultiplier(NamedTuple):
 
 
 class Adagrad(NamedTuple):
-    """A weight with an optimizer and a peak rate of its own, which follows the run's schedule."""
+    """A weight with an optimizer and a peak rate of its own, which follows the run's schedule.
+
+    `first_square` starts the sums of squared gradients. An array is broadcast to the weight.
+    """
 
     rate: float
-    first_square: float
+    first_square: float | np.ndarray
 
 
 class Batches(abc.ABC):

@@ -26,7 +26,7 @@ def from_totals(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]
     if "support" not in totals:  # Training steps do not count by label.
         return metrics
     metrics["interval"] = intervals.of_share(float(totals["correct"]), count)
-    return {**metrics, **by_label(totals, labels, unseen)}
+    return {**metrics, **by_label(totals, labels, unseen, labels_per_error=2)}
 
 
 def of_several(
@@ -37,7 +37,7 @@ def of_several(
     metrics: Metrics = {"count": int(totals["count"]), "loss": loss}
     if "support" not in totals:
         return metrics
-    metrics |= by_label(totals, labels, unseen)
+    metrics |= by_label(totals, labels, unseen, labels_per_error=1)
     for label, least in zip(labels, thresholds, strict=True):
         metrics["per_label"][label]["threshold"] = least
     everything = totals["predicted"].sum() + totals["support"].sum() + sum(unseen.values())
@@ -46,7 +46,9 @@ def of_several(
     return {"micro_f1": micro, "interval": interval, **metrics}
 
 
-def by_label(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]) -> Metrics:
+def by_label(
+    totals: Totals, labels: Sequence[str], unseen: Mapping[str, int], labels_per_error: int
+) -> Metrics:
     columns = (totals[name].astype(int).tolist() for name in ("hits", "predicted", "support"))
     counts = dict(zip(labels, zip(*columns, strict=True), strict=True))
     counts.update({label: (0, 0, rows) for label, rows in unseen.items()})
@@ -61,8 +63,13 @@ def by_label(totals: Totals, labels: Sequence[str], unseen: Mapping[str, int]) -
     }
     # As in scikit-learn, a label that neither occurs nor is predicted does not lower the mean.
     scores = [per_label[label]["f1"] for label, numbers in counts.items() if any(numbers)]
+    interval = [0.0, 0.0]
+    if scores:
+        hits, predicted, support = np.array(list(filter(any, counts.values()))).T
+        interval = intervals.of_macro_f1(hits, predicted + support - 2 * hits, labels_per_error)
     return {
         "macro_f1": sum(scores) / max(len(scores), 1),
+        "macro_f1_interval": interval,
         "per_label": per_label,
         "unseen_labels": list(unseen),
     }

@@ -1,6 +1,7 @@
 """Two models on the same rows: their difference, and whether it is more than noise."""
 
 import collections
+import functools
 import math
 from collections.abc import Sequence
 from operator import attrgetter
@@ -10,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from tfgcnn.base.formatting import Metrics
+from tfgcnn.base.intervals import Z
 from tfgcnn.data.labels.names import LabelKey, label_key
 from tfgcnn.data.sources import Row
 from tfgcnn.data.writing.tables import Column
@@ -18,6 +20,7 @@ from tfgcnn.review.labels import labels_of
 from tfgcnn.review.tables import answer_column
 
 _TAIL = 0.025  # On each side of an interval.
+_SWAPS = 1000
 
 
 class Change(NamedTuple):
@@ -45,6 +48,9 @@ class Comparison:
         self._terms: list[list[tuple[float, float]]] = []
         self._counts: dict[str, collections.Counter[Any]] = {}
         self._names: dict[str, str] = {}
+        # For each changed row and each label that only one model gives it: the row's place among
+        # the `changes`, the label, whether it is true, and 1 if the run gives it or else -1.
+        self._disputes: list[tuple[int, str, bool, int]] = []
 
     def add(self, row: Row, answers: Sequence[Any]) -> None:
         """`answers` are the run's and the baseline's: labels, lists of labels, or numbers."""
@@ -59,6 +65,9 @@ class Comparison:
                 given[0] != given[1],
             )
             self._count(true, *given)
+            for key in sorted(given[0] ^ given[1]):
+                side = 1 if key in given[0] else -1
+                self._disputes.append((len(self.changes), key, key in true, side))
         self._terms.append(terms)
         if differ:
             (ours, _), (theirs, _) = terms
@@ -83,6 +92,7 @@ class Comparison:
             interval, p_value = mcnemar(kinds["fixed"], kinds["broken"], count)
         else:
             interval, p_value = _paired_t(difference, influences[0] - influences[1])
+        macro = {"macro_f1": self._macro_f1()} if self._target.has_labels else {}
         return {
             "count": count,
             "metric": metric,
@@ -91,9 +101,44 @@ class Comparison:
             "difference": difference,
             "interval": interval,
             "p_value": p_value,
+            **macro,
             "fixed": kinds["fixed"],
             "broken": kinds["broken"],
             "per_label": {self._names[x]: _of_label(n) for x, n in sorted(self._counts.items())},
+        }
+
+    def _macro_f1(self) -> Metrics:
+        """The noise is how far the difference moves when rows swap the models' answers at random.
+
+        The delta method would see none in a rare label, whose one row can decide its F1.
+        """
+        places = {key: place for place, key in enumerate(self._counts)}
+
+        def rows(*sides: int) -> np.ndarray:
+            return np.array([_rows(counts, *sides) for counts in self._counts.values()], float)
+
+        # For the run and the baseline, and each label: twice the hits, and what F1 divides that by.
+        hits = 2 * np.stack([rows(0, 1), rows(0, 2)])
+        sizes = rows(0) + np.stack([rows(1), rows(2)])
+        disputes = [(row, places[key], true, side) for row, key, true, side in self._disputes]
+        changed, labels, true, sides = np.array(disputes, int).reshape(-1, 4).T
+        random, swapped = np.random.RandomState(0), []
+        for _ in range(_SWAPS):
+            moves = sides * random.randint(2, size=len(self.changes))[changed]
+            moved_hits, moved = (
+                np.outer([-1, 1], np.bincount(labels, amounts, len(places)))
+                for amounts in (2 * true * moves, moves)
+            )
+            swapped.append(np.subtract(*_mean_f1(hits + moved_hits, sizes + moved)))
+        run, baseline = _mean_f1(hits, sizes).tolist()
+        difference, error = run - baseline, float(np.sqrt(np.mean(np.square(swapped))))
+        p_value = 2 * special.ndtr(-abs(difference) / error) if error else 1.0
+        return {
+            "run": run,
+            "baseline": baseline,
+            "difference": difference,
+            "interval": [difference - Z * error, difference + Z * error],
+            "p_value": float(p_value),
         }
 
     def _keys(self, labels: list[str]) -> set[str]:
@@ -133,12 +178,19 @@ def _paired_t(difference: float, influences: np.ndarray) -> tuple[list[float], f
     return [difference - half, difference + half], float(p_value)
 
 
+def _mean_f1(twice_hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Of each row of [models, labels]. A label that neither occurs nor is given does not count."""
+    return (twice_hits / np.maximum(sizes, 1)).sum(axis=1) / np.maximum((sizes > 0).sum(axis=1), 1)
+
+
+def _rows(counts: collections.Counter[Any], *sides: int) -> int:
+    """Those on which a label is true (side 0), and given by the run (1) or the baseline (2)."""
+    return sum(n for marks, n in counts.items() if all(marks[side] for side in sides))
+
+
 def _of_label(counts: collections.Counter[Any]) -> Metrics:
     """Takes the rows by whether the label is true, given by the run, and given by the baseline."""
-
-    def rows(*sides: int) -> int:
-        return sum(n for marks, n in counts.items() if all(marks[side] for side in sides))
-
+    rows = functools.partial(_rows, counts)
     run, baseline = (2 * rows(0, side) / max(rows(0) + rows(side), 1) for side in (1, 2))
     return {
         "support": rows(0),

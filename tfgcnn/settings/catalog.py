@@ -97,7 +97,7 @@ TASKS = {
         "tfgcnn.tasks.encoder.trained:TrainedEncoder",
         {"gate_cnn": _CLASSIFIERS["gate_cnn"]},
         ("embed",),
-        epochs=8,
+        epochs=4,
         fewest_steps=300,
         target_type="vector",
         monitors=("loss",),

@@ -51,7 +51,7 @@ def _with_own_sizes(flags: Any) -> str | None:
 
 
 def with_frozen_vectors(flags: Any) -> str | None:
-    if flags.tune_embeddings or _without_vectors(flags):
+    if flags.tune_embeddings or flags.task == "encoder" or _without_vectors(flags):
         return None
     return f"frozen vectors. Leave it or {arg('tune_embeddings', False)} out"
 
@@ -122,13 +122,19 @@ class ModelConfig(Section):
     labels_per_ngram: int | None = _classify_option(
         int,
         None,
-        "The most labels that an n-gram has weights for; 0 for all. Default: all of up to "
-        f"{MOST_DENSE_LABELS} labels, and {LABELS_PER_NGRAM} of more.",
+        "The most labels that an n-gram has weights for; 0 for all. Default: all, but a fifth "
+        f"of them, up to {LABELS_PER_NGRAM}, where many labels would leave too few n-grams.",
         at_least=0,
         if_missing=0,
         target_types=CLASS_TARGETS,
         idle=_without_sparse_form,
         inherited="exact",
+    )
+    always_dense: int = recorded(
+        32,
+        "With up to so many labels, an n-gram has weights for all, however many n-grams there are.",
+        at_least=0,
+        if_missing=MOST_DENSE_LABELS,
     )
     embeddings: str | None = _classify_option(
         Path,
@@ -216,7 +222,7 @@ class ModelConfig(Section):
         at_least=0,
         below=1,
         defaults={"pairs": 0.5, "seq2seq": 0.1, "encoder": 0.0},
-        defaults_after={"vectors": 0.5, "lm": 0.5, "teacher": 0.2, "encoder": 0.2},
+        defaults_after={"vectors": 0.5, "lm": 0.5, "teacher": 0.2},
         if_missing=0.5,
         inherited="default",
     )

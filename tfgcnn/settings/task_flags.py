@@ -80,7 +80,7 @@ class TargetConfig(Section):
         at_least=0,
         below=1,
         defaults=dict.fromkeys(("soft", "multi_label", "number"), 0.0),
-        defaults_after={"vectors": 0.0, "lm": 0.0, "encoder": 0.1},
+        defaults_after={"vectors": 0.0, "lm": 0.0, "encoder": 0.0},
         if_missing=0.0,
         tasks=("classify",),
         target_types=("label", "soft"),

@@ -84,7 +84,7 @@ class TrainConfig(Section):
         "The default for --epochs. Small data gets a multiple of it.",
         at_least=1,
         defaults={"pairs": 4},
-        defaults_after={"vectors": 4, "lm": 4, "encoder": 3},
+        defaults_after={"vectors": 4, "lm": 4},
         if_missing=4,
         tasks=("classify",),
     )
@@ -110,11 +110,11 @@ class TrainConfig(Section):
         float,
         3.0,
         "The word vectors' learning rate, as a multiple of the other weights'. "
-        "--embeddings and --init_from lower it.",
+        "A pretrained start lowers it.",
         above=0,
         defaults={"multi_label": 1.0, "encoder": 1.0},
         # Vectors that already know something must move slowly.
-        defaults_after={"vectors": 0.1, "lm": 0.5, "encoder": 0.5},
+        defaults_after={"vectors": 0.1, "lm": 0.5, "encoder": 1.0},
         if_missing=1.0,
         tasks=("classify", "encoder"),
         idle=with_frozen_vectors,
@@ -127,6 +127,9 @@ class TrainConfig(Section):
         defaults={"pairs": 0.45},
         defaults_after={"vectors": 0.45, "lm": 0.45},
         if_missing=None,
+    )
+    linear_damping: float = recorded(
+        8.0, "How much the linear model's commonest n-grams are slowed.", at_least=0, if_missing=0.0
     )
     momentum: float = option(
         float, 0.9, "For sgd and nesterov.", at_least=0, below=1, idle=_without_momentum

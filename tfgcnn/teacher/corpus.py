@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from tfgcnn.base import files
+from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import progress
+from tfgcnn.data.loading import with_absolute_paths
 from tfgcnn.data.writing.arrays import open_array
 from tfgcnn.settings.config import Config
 from tfgcnn.teacher import hub, process
@@ -28,26 +30,38 @@ class CorpusJob(ModelJob):
 
 
 def embed_corpus(
-    folder: TeacherFolder, config: Config, texts: Iterable[str], fingerprint: str
+    folder: TeacherFolder,
+    config: Config,
+    texts: Iterable[str],
+    fingerprint: str,
+    earlier: str | None,
 ) -> str:
     """Returns the digest of the teacher's files. A new start finds finished texts in the cache.
 
     `fingerprint` stands for the texts, which are not read if the folder has their vectors.
+    `earlier` is the digest that a resumed run has.
     """
-    name = str(config.teacher.teacher)
-    wanted = {"name": name, "texts": fingerprint}
-    if folder.facts.is_file() and folder.vectors.is_file():
-        facts = files.read_json(folder.facts)
-        if wanted.items() <= facts.items():
-            return facts["digest"]
+    name = with_absolute_paths(config.flat())["teacher"]
+    known = files.read_json(folder.facts) if folder.facts.is_file() else {}
+    is_embedded = known.get("texts") == fingerprint and folder.vectors.is_file()
+    if is_embedded and known["name"] == name:
+        return known["digest"]
     hub.require_extra()
     model, devices = hub.folder_of(name), config.devices
+    digest = digest_of(model)
+    if earlier and digest != earlier:
+        raise UserError(
+            f"Cannot resume with {arg('teacher')}={name}: it is not the run's teacher.",
+            f"Give that, or drop {arg('resume', True)} and train in a new {arg('run_dir')}.",
+        )
+    if is_embedded and digest == known["digest"]:
+        return digest
     files.remove(folder.facts)
-    files.write_json(folder.inputs, wanted)
-    count, digest = len(folder.write_texts(texts)), digest_of(model)
+    files.write_json(folder.inputs, facts := {"name": name, "texts": fingerprint, "digest": digest})
+    count = len(folder.write_texts(texts))
     about = name, model, digest, devices.device, devices.precision, cache_for(folder.work, config)
     process.run(CorpusJob(*about, folder, count))
-    files.write_json(folder.facts, {**wanted, "digest": digest})
+    files.write_json(folder.facts, facts)
     files.remove(folder.texts)
     files.discard(folder.work)
     return digest

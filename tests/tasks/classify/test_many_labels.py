@@ -21,7 +21,7 @@ from tests.helpers import (
 from tfgcnn.engine.text.featurizer import Featurizer
 from tfgcnn.export.loading import LoadedExport
 from tfgcnn.settings.model_flags import MOST_DENSE_LABELS
-from tfgcnn.tasks.classify import label_counts
+from tfgcnn.tasks.classify import label_counts, lexicons
 from tfgcnn.tasks.classify.features.ngram_counts import Counts
 from tfgcnn.tasks.classify.warm_start import weight_keys
 
@@ -45,6 +45,19 @@ def test_with_room_for_every_label_it_scores_as_the_dense_one(monkeypatch):
     ours, theirs = (x.task.model.scores(x.task.features.of(tokens)) for x in (sparse, dense))
     for path in ("margins", "naive_bayes"):
         np.testing.assert_allclose(ours[path], theirs[path], rtol=1e-4, atol=1e-4)
+
+
+def test_ngrams_that_would_crowd_a_dense_table_get_a_sparse_one(monkeypatch):
+    rows = named_rows(range(40))
+    roomy = untrained(rows)[0].lexicon
+    monkeypatch.setattr(lexicons, "_FEWEST_NGRAMS", 1)
+    for share, is_sparse in ((0.95, False), (0.2, True)):
+        room = int(share * len(roomy.ngrams))
+        monkeypatch.setattr(lexicons, "_NGRAM_CELLS", 40 * room)
+        lexicon = untrained(rows)[0].lexicon
+        assert bool(len(lexicon.bounds)) == is_sparse
+        assert len(lexicon.ngrams) == (len(roomy.ngrams) if is_sparse else room)
+    assert np.diff(lexicon.bounds).max() <= 8
 
 
 @given(st.dictionaries(st.integers(0, 59), st.integers(1, 9)), st.integers(1, 4))

@@ -80,10 +80,14 @@ def test_the_linear_path_is_tf_idf_and_naive_bayes(monkeypatch):
 
     def vector(tokens):
         result = np.zeros(len(place))
-        for ngrams in word_ngrams(tokens), [run for word in set(tokens) for run in runs(word)]:
-            known = [ngram for ngram in ngrams if ngram in place]
-            rarities = 1 + np.log([max(5 / (1 + holders[ngram]), 1) for ngram in known])
-            np.add.at(result, [place[n] for n in known], rarities / np.linalg.norm(rarities))
+        pairs = itertools.pairwise(["", *tokens, ""])
+        counts = collections.Counter([*zip(tokens), *pairs])
+        spelled = [(run, tokens.count(word)) for word in set(tokens) for run in runs(word)]
+        for ngrams in counts.items(), spelled:
+            known = [(ngram, count) for ngram, count in ngrams if ngram in place]
+            weights = 1 + np.log([max(5 / (1 + holders[ngram]), 1) for ngram, _ in known])
+            weights *= 1 + np.log([count for _, count in known])
+            np.add.at(result, [place[n] for n, _ in known], weights / np.linalg.norm(weights))
         return result
 
     linear = setup.task.model.linear
@@ -92,7 +96,7 @@ def test_the_linear_path_is_tf_idf_and_naive_bayes(monkeypatch):
 
     table = np.random.default_rng(0).normal(size=linear.table.shape)
     linear.table.assign(table)
-    new = ["the mat the mats", "", "zzz", "cat"]
+    new = ["the mat the mat the mats", "", "zzz", "cat"]
     features = setup.task.features.of(Featurizer(setup.lexicon, config.text)(tf.constant(new))[0])
     vectors = np.array([vector(text.split()) for text in new])
     assert_same(linear.margins(features), vectors @ table)

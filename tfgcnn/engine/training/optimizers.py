@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.task import Adagrad, RateMultiplier
@@ -106,7 +107,7 @@ def _adagrad(update: _Update, config: TrainConfig) -> None:
 
 class _Rule(NamedTuple):
     apply: Callable[[_Update, TrainConfig], None]
-    slots: Mapping[str, float]  # With the first value of each.
+    slots: Mapping[str, float | np.ndarray]  # With the first value of each.
     share: float = 1.0  # Of the run's learning rate.
 
 
@@ -142,7 +143,7 @@ class Optimizer:
         ]
         self._config = config
         self.slots = {
-            f"{path}.{slot}": tf.Variable(tf.fill(weight.shape, float(first)), trainable=False)
+            f"{path}.{slot}": tf.Variable(np.full(weight.shape, first, np.float32), trainable=False)
             for path, weight, rule in self._rules
             for slot, first in rule.slots.items()
         }

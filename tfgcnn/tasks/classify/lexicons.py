@@ -31,6 +31,11 @@ _SUBWORD_CELLS = 4_000_000
 _NGRAM_CELLS, _MOST_NGRAMS = 4_000_000, 1_000_000
 # Hundreds of labels would leave too few n-grams, so those may take more room.
 _FEWEST_NGRAMS, _MOST_NGRAM_CELLS = 30_000, 30_000_000
+# A dense table is better as long as it has room for this share of the n-grams' occurrences. It has
+# for one language, and not for dozens.
+_LEAST_COVERED = 0.9
+# In a sparse table, an n-gram has weights for at most one in so many labels.
+_LABELS_LEFT_OUT, _FEWEST_LABELS = 5, 8
 _MOST_LEFT_OUT = 0.5  # Of the tokens, before a warning.
 
 
@@ -112,8 +117,8 @@ def _tables(
     inherited = Counts(old.ngrams[old.shares > 0], old.shares[old.shares > 0])
     found: dict[str, Counts] = {}
     most_vectors = _SUBWORD_CELLS // model.embedding_dim
-    cells = 1 if labels_per_ngram(config, outputs, old) else outputs
-    most_ngrams = model.max_ngrams or _most_ngrams(cells * (VIEWS if config.pairs else 1))
+    # If there may prove to be too many for a dense table, they are all counted.
+    most_ngrams = _most_ngrams(config, outputs, old, _MOST_NGRAMS)
     if model.subwords and model.tune_embeddings:
         seen = np.flatnonzero(store.word_counts(rows) * ~hidden)
         found["subwords"] = count_subwords([store.words[word] for word in seen], most_vectors)
@@ -128,6 +133,8 @@ def _tables(
     ngrams = found.pop("ngrams", None)
     tables = {name: _extended(getattr(old, name), own.keys) for name, own in found.items()}
     if ngrams is not None:
+        needed = np.searchsorted(np.cumsum(ngrams.counts), _LEAST_COVERED * ngrams.counts.sum())
+        most_ngrams = _most_ngrams(config, outputs, old, int(needed))
         missing = earlier.share_missing_from(texts_of(train)) if len(old.ngrams) else 0
         gone = missing * len(old.texts)
         keys, counts = added([ngrams, Counts(inherited.keys, inherited.counts * gone)], most_ngrams)
@@ -154,13 +161,24 @@ def narrowed(
     return dataclasses.replace(lexicon, shares=shares, texts=np.union1d(old.texts, texts_of(train)))
 
 
-def labels_per_ngram(config: Config, outputs: int, earlier: ClassifierLexicon) -> int:
-    """0 for all. An earlier linear path keeps its form."""
-    if config.pairs or not config.model.linear_path:
+def labels_per_ngram(config: Config, outputs: int, earlier: ClassifierLexicon, ngrams: int) -> int:
+    """0 for all, as long as a dense table has room for so many `ngrams`.
+
+    An earlier linear path keeps its form.
+    """
+    model = config.model
+    if config.pairs or not model.linear_path:
         return 0
-    sparse = len(earlier.bounds) if len(earlier.ngrams) else outputs > MOST_DENSE_LABELS
-    asked = config.model.labels_per_ngram
-    return (LABELS_PER_NGRAM if sparse else 0) if asked is None else asked
+    if model.labels_per_ngram is not None:
+        return model.labels_per_ngram
+    if len(earlier.ngrams):
+        is_sparse = len(earlier.bounds) > 0
+    else:
+        is_crowded = not model.max_ngrams and ngrams > _room_for_ngrams(outputs)
+        is_sparse = outputs > MOST_DENSE_LABELS or (outputs > model.always_dense and is_crowded)
+    return (
+        min(LABELS_PER_NGRAM, max(outputs // _LABELS_LEFT_OUT, _FEWEST_LABELS)) if is_sparse else 0
+    )
 
 
 def texts_of(part: Part) -> np.ndarray:
@@ -171,6 +189,11 @@ def _extended(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return np.concatenate([old, new[~np.isin(new, old)]])
 
 
-def _most_ngrams(outputs: int) -> int:
+def _most_ngrams(config: Config, outputs: int, earlier: ClassifierLexicon, wanted: int) -> int:
+    cells = 1 if labels_per_ngram(config, outputs, earlier, wanted) else outputs
+    return config.model.max_ngrams or _room_for_ngrams(cells * (VIEWS if config.pairs else 1))
+
+
+def _room_for_ngrams(outputs: int) -> int:
     fewest = min(_FEWEST_NGRAMS, _MOST_NGRAM_CELLS // outputs)
     return min(max(_NGRAM_CELLS // outputs, fewest), _MOST_NGRAMS)

@@ -110,7 +110,7 @@ def _setup(
     without_rows = np.isin(np.arange(outputs), train.label_ids, invert=True)
     # How much of each label's earlier counts to keep.
     kept = np.where(without_rows, 1, earlier.share_missing_from(texts_of(parts["train"])))
-    if most := labels_per_ngram(config, outputs, earlier.lexicon):
+    if most := labels_per_ngram(config, outputs, earlier.lexicon, len(lexicon.ngrams)):
         keys, counts = earlier.sparse_counts(lexicon.ngrams, labels)
         inherited = Counts(keys, counts * kept[keys % outputs])
         features = WordFeatures(lexicon, config.model.counts_repeats)

@@ -34,7 +34,6 @@ _MARGINS_FIRST_SQUARE = 10.0
 _SUBWORDS = Adagrad(rate=0.3, first_square=1e-5)
 _NEVER = -30.0  # A score that adds nothing to any loss.
 _ENCODER_RATE = RateMultiplier(0.3)
-_PRETRAINED_RATE = RateMultiplier(0.3)
 
 
 class ClassifierTask(abc.ABC):
@@ -80,12 +79,24 @@ class ClassifierTask(abc.ABC):
         }
         for layer in self.model.encoder:
             updates |= dict.fromkeys(weights_of(layer), _ENCODER_RATE)
-        if self.config.model.pretrained:
-            updates |= dict.fromkeys(weights_of(self.model.network), _PRETRAINED_RATE)
         if self.model.linear is not None:
             rule = Adagrad(training.linear_rate, _MARGINS_FIRST_SQUARE / training.batch_size**2)
             updates |= dict.fromkeys(weights_of(self.model.linear), rule)
+            squares = rule.first_square + self._damping() / training.batch_size**2
+            updates["linear.table"] = rule._replace(first_square=squares)
         return updates
+
+    def _damping(self) -> np.ndarray:
+        """Slows the n-grams that most texts hold, for each row of the linear path's table.
+
+        All of a batch's rows of one label push those the same way, and a long text has hundreds of
+        them. Undamped they overshoot, and training ends before the rare labels have converged.
+        """
+        shares, table = self.lexicon.shares, self.model.linear.table
+        strength = self.config.training.linear_damping * shares.sum() / max(len(self.labels), 1)
+        if len(self.lexicon.bounds):
+            shares = np.repeat(shares, np.diff(self.lexicon.bounds))
+        return strength * np.expand_dims(shares, tuple(range(1, len(table.shape))))
 
     def first_state(self, batches: Labelled) -> Tensors:
         return {}

@@ -18,6 +18,8 @@ from tfgcnn.tasks.classify.models.words import gather_densely
 from tfgcnn.tasks.classify.task import ClassifierTask, total
 
 _FIRST_PAIR_WEIGHTS = {NETWORK: 0.5, "margins": 1.0}
+# They decide where rows are few, and there a pretrained network is the better path.
+_FIRST_PRETRAINED_WEIGHTS = {NETWORK: 0.7, "margins": 0.6, "naive_bayes": 0.07}
 
 
 class SingleLabel(ClassifierTask):
@@ -56,7 +58,8 @@ class SingleLabel(ClassifierTask):
         return calibration.fit_path_weights(scores, targets, row_weights, first)
 
     def _first_path_weights(self) -> Mapping[str, float]:
-        first = _FIRST_PAIR_WEIGHTS if self.config.pairs else FIRST_PATH_WEIGHTS
+        first = _FIRST_PRETRAINED_WEIGHTS if self.config.model.pretrained else FIRST_PATH_WEIGHTS
+        first = _FIRST_PAIR_WEIGHTS if self.config.pairs else first
         # Label smoothing makes the network's logits about half as large.
         return {**first, NETWORK: first[NETWORK] * (2 if self.config.target.label_smoothing else 1)}
 
