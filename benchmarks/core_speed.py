@@ -42,7 +42,14 @@ _EXPORTS = {
 _DIMENSIONS = 100, 16
 _STOCK = "fastText, 100 dimensions"
 _MOST_TEXTS, _TEST_CHARACTERS, _WARM_UP_CHARACTERS = 4000, 1_000_000, 1_000_000
-_FIELDS = {"batch": "batch", "again": "the same again", "one": "one text", "predict": "`predict`"}
+_FIELDS = {
+    "batch": "batch",
+    "cold": "just loaded",
+    "again": "the same again",
+    "one": "one text",
+    "predict": "`predict`",
+}
+_STOCK_FIELDS = {"cold": "batch", "predict": "one"}  # What each of these is compared with.
 
 
 class Contender(NamedTuple):
@@ -166,7 +173,7 @@ def report(results: list[turns.Result]) -> str:
         if not any(field in result for result in results if result["name"] == name):
             return ""
         own = turns.median(results, name, field)
-        stock = turns.median(results, _STOCK, "one" if field == "predict" else field)
+        stock = turns.median(results, _STOCK, _STOCK_FIELDS.get(field, field))
         return f"{own:,.0f} ({own / stock:.2f})"
 
     lines = [f"| texts/s | accuracy | {' | '.join(_FIELDS.values())} | all cores, to one |"]

@@ -29,12 +29,12 @@ print(open("/proc/self/status").read())
 """
 
 
-def install(folder: Path) -> Path:
+def install(source: Path, folder: Path) -> Path:
     """Returns the Python of an environment that has tfgcnn-lite, what that needs, and no pip."""
     venv.create(folder, symlinks=True)
     python = folder / "bin/python"
     pip: list[str | Path] = [sys.executable, "-m", "pip", "--python", python]
-    subprocess.run([*pip, "install", "--quiet", _LITE], stdout=sys.stderr, check=True)
+    subprocess.run([*pip, "install", "--quiet", source], stdout=sys.stderr, check=True)
     return python
 
 
@@ -61,10 +61,13 @@ def first_answer(python: Path, model: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("models", type=Path, nargs="+", metavar="model.onnx")
+    parser.add_argument(
+        "--lite", type=Path, default=_LITE, help="Another lite/ folder, or a wheel."
+    )
     parser.add_argument("--rounds", type=int, default=9)
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        python = install(Path(scratch))
+        python = install(asked.lite, Path(scratch))
         size = installed_mb(Path(scratch))
         print("| model | file, MB | first answer, s | range | resident, MB | installed, MB |")
         print("|---" * 6 + "|")

@@ -7,6 +7,7 @@ import collections
 import functools
 import json
 import multiprocessing
+import re
 import sys
 import time
 import types
@@ -19,7 +20,8 @@ import numpy as np
 from benchmarks import turns
 
 _SINGLE_CALLS = 2000
-_SECONDS_OF_SINGLE_CALLS = 0.2
+_SECONDS_OF_SINGLE_CALLS = 0.1
+_SCRAP = re.compile(r".{1,8}[^\W\u4e00-\u9fff]*")  # It cuts no word but a Chinese one.
 _FORKED: dict[str, Any] = {}
 
 
@@ -59,33 +61,50 @@ def share_right(answers: Sequence[str], labels: Sequence[str]) -> float:
 def ours(path: Path, texts: Texts) -> Callable[[int], turns.Result]:
     from tfgcnn import lite
 
+    # A cascade is sure of the texts that it trained on, but not of a few words of one.
+    scraps = [scrap for text in texts.warm_up for scrap in _SCRAP.findall(text)]
+    singles = [[text] for text in texts.test]
+
     def warm(cores: int) -> lite.Classifier:
         """The core keeps words' products, so each timing gets a model that has met no test text."""
         model = lite.load(path, threads=cores)
-        model.predict_proba(texts.warm_up if model.backend == "native" else texts.warm_up[:100])
+        model.predict_proba(scraps)
         return model
 
-    def turn(cores: int) -> turns.Result:
-        model, singles = warm(cores), [[text] for text in texts.test]
+    def in_core(cores: int) -> turns.Result:
+        model = warm(cores)
         figures = {"batch": speed(model.predict_proba, texts.test, cores)}
         if cores > 1:
             return figures
-        if model.backend != "native":
-            figures["one"] = speed_alone(model.predict_proba, singles)
-            figures["predict"] = speed_alone(model.predict, singles)
-            return {**figures, "accuracy": accuracy()}
         figures["again"] = speed(model.predict_proba, texts.test)
-        figures["one"] = speed_alone(warm(1).predict_proba, singles)
-        figures["predict"] = speed_alone(warm(1).predict, singles)
+        figures["cold"] = speed(lite.load(path, threads=1).predict_proba, texts.test)
+        model, half = warm(1), len(singles) // 2
+        figures["one"] = speed_alone(model.predict_proba, singles[:half])
+        figures["predict"] = speed_alone(model.predict, singles[half:])
         return {**figures, "accuracy": accuracy()}
 
     @functools.cache
-    def accuracy() -> float:
-        model = lite.load(path, threads=1)
-        best = model.predict_proba(texts.test).argmax(axis=1)
-        return share_right([model.labels[number] for number in best], texts.labels)
+    def loaded(cores: int) -> lite.Classifier:
+        model = lite.load(path, threads=cores)
+        model.predict_proba(texts.warm_up[:100])
+        return model
 
-    return turn
+    def in_onnxruntime(cores: int) -> turns.Result:
+        figures = {"batch": speed(loaded(cores).predict_proba, texts.test, cores)}
+        if cores > 1:
+            return figures
+        return {
+            **figures,
+            "one": speed_alone(loaded(1).predict_proba, singles),
+            "accuracy": accuracy(),
+        }
+
+    @functools.cache
+    def accuracy() -> float:
+        best = loaded(1).predict_proba(texts.test).argmax(axis=1)
+        return share_right([loaded(1).labels[number] for number in best], texts.labels)
+
+    return in_core if loaded(1).backend == "native" else in_onnxruntime
 
 
 def fasttext(path: Path, texts: Texts) -> Callable[[int], turns.Result]:

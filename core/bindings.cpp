@@ -78,7 +78,7 @@ class WithoutGil {
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
 
-  ~WithoutGil() noexcept(false) {
+  ~WithoutGil() noexcept(false) {  // NOLINT(bugprone-unsafe-to-allow-exceptions)
     Sleeper sleeper;
     PyEval_RestoreThread(state_);
     sleeper.is_ending = false;

@@ -42,7 +42,9 @@ def kernel_units(machine: str) -> dict[str, list[str]]:
     """The compiler's arguments for each copy of the kernels."""
     kinds = {"kBaseline": [], **(_X86_KERNELS if machine == "x86_64" else {})}
     source = str(SOURCE / "kernels.cpp")
-    return {name: [source, f"-DKERNELS={name}", *flags] for name, flags in kinds.items()}
+    # Otherwise GCC spends two instructions on a maximum. No index there depends on a float.
+    finite = "-ffinite-math-only", "-fno-signed-zeros"
+    return {name: [source, f"-DKERNELS={name}", *finite, *flags] for name, flags in kinds.items()}
 
 
 def nanobind_folder() -> Path:

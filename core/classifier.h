@@ -99,11 +99,16 @@ class Classifier {
     Buffer<float> logits;
   };
 
+  // Kept between calls, so that a short text allocates nothing. Inline, it would be looked up anew
+  // at each use.
+  [[gnu::noinline]] static Workspace& workspace() {
+    static thread_local Workspace own;
+    return own;
+  }
+
   void work(Job& job) const {
     constexpr size_t kLongText = 1 << 16;
-    // Kept between calls, so that a short text allocates nothing.
-    static thread_local Workspace own;
-    Workspace& space = own;
+    Workspace& space = workspace();
     space.waiting.clear();  // The last call may have run out of memory.
     space.batch.clear();
     size_t longest = 0;

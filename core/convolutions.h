@@ -93,7 +93,7 @@ class Convolutions {
 
   size_t outputs() const { return is_gated_ ? 2 * filters_ : filters_; }
   size_t panel() const { return kPanelVectors * kernels_->lanes; }
-  size_t byte_depth() const { return rounded_up(inputs_, kBytesInALane); }
+  size_t byte_depth() const { return rounded_up(inputs_, kByteDepth); }
 
   // The second half of a gated layer's outputs are the gates. `Windows` gives their layout.
   float factor_of(size_t output) const { return output < filters_ ? 1 : -kLog2E; }
@@ -137,11 +137,11 @@ class Convolutions {
       float largest = kSmallest;
       for (size_t k = 0; k < inputs_; ++k)
         largest = std::max(largest, std::abs(weights[k * panel()]));
-      scales_[column] = largest / kSteps;
+      scales_[column] = largest / kLargestWeight;
       int8_t* steps = &bytes_[column / panel() * panel() * byte_depth()];
       for (size_t k = 0; k < inputs_; ++k) {
-        const int step =
-            nearest(weights[k * panel()] / scales_[column] + kSteps, 2 * kSteps) - kSteps;
+        const float above_least = weights[k * panel()] / scales_[column] + kLargestWeight;
+        const int step = nearest(above_least, 2 * kLargestWeight) - kLargestWeight;
         const size_t lane = k / kBytesInALane * panel() + column % panel();
         steps[lane * kBytesInALane + k % kBytesInALane] = static_cast<int8_t>(step);
         sums_[column] += static_cast<float>(step);
@@ -161,15 +161,14 @@ class Convolutions {
         least = std::min(least, vector[k]);
         most = std::max(most, vector[k]);
       }
-      const float step = std::max(kSmallest, most - least) / kSteps, per_unit = 1 / step;
+      const float step = std::max(kSmallest, most - least) / kLargestStep, per_unit = 1 / step;
       for (size_t k = 0; k < inputs; ++k)
-        steps[k] = nearest((vector[k] - least) * per_unit, kSteps);
+        steps[k] = nearest((vector[k] - least) * per_unit, kLargestStep);
       results[i] = {steps, least, step};
     }
     return results;
   }
 
-  static constexpr int kSteps = 127;
   static constexpr float kSmallest = 1e-12F;
 
   const Kernels* kernels_;

@@ -53,8 +53,10 @@ class FirstLayer {
             (row_size_ + (stored.flag("int8_products") ? convolutions_.row_size() : 0))),
         words_(cache_for(vocabulary.ids(), kCommonBytes / parts())),
         bigrams_(cache_for(parts() > 1 ? embedding_.bigrams()->keys.size() : 0, kCommonBytes / 2)),
-        others_(size_t{1} << kOtherBits, std::min(kOtherBytes / float_row_bytes_, kMostOthers),
-                row_size_) {
+        others_(
+            size_t{1} << kOtherBits,
+            std::min(kAllBytes / float_row_bytes_ - words_.slots() - bigrams_.slots(), kMostOthers),
+            row_size_) {
     require(parts() == 1 || vocabulary.has_keys(), "words.keys", "is missing");
   }
 
@@ -92,10 +94,10 @@ class FirstLayer {
   }
 
  private:
-  // The most memory for the rows of the commonest words and bigrams, and for the first other words
-  // that come by. A slot of the latter is chosen by the word's hash.
-  static constexpr size_t kCommonBytes = 48 << 20, kOtherBytes = 16 << 20;
-  static constexpr size_t kOtherBits = 15, kMostOthers = 1 << 14;
+  // The most memory for all rows, and for those of the commonest words and bigrams. The rest is for
+  // the first other words that come by, each in the slot that its hash chooses.
+  static constexpr size_t kAllBytes = 64 << 20, kCommonBytes = 48 << 20;
+  static constexpr size_t kOtherBits = 16, kMostOthers = 1 << 14;
   static constexpr size_t kUsualRows = 24, kFloatsInALine = kCacheLine / sizeof(float);
 
   // All that a word's vector depends on. A hash would not do: one text could then plant a row for
@@ -126,9 +128,8 @@ class FirstLayer {
     Identity identity{id, 0, {}};
     identity.size = std::min<size_t>(symbols.end - symbols.begin, Spelling::kLongestWord);
     std::copy_n(symbols.begin, identity.size, identity.symbols);
-    if (kept != nullptr && std::memcmp(kept + identity_at_, &identity, sizeof(identity)) == 0) {
-      return kept;
-    }
+    const void* theirs = kept != nullptr ? kept + identity_at_ : nullptr;
+    if (theirs != nullptr && std::memcmp(theirs, &identity, sizeof(identity)) == 0) return kept;
     float* row = new_row(cache, slot, batch);
     std::memcpy(row + identity_at_, &identity, sizeof(identity));
     embedding_.add_word(id, symbols, row + convolutions_.row_size());

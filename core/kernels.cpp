@@ -12,6 +12,7 @@
 #endif
 
 #define UNROLLED _Pragma("GCC unroll 16")
+#define EACH(count) UNROLLED for (size_t i = 0; i < (count); ++i)
 
 namespace tfgcnn {
 namespace {
@@ -61,12 +62,12 @@ Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
 template <typename Value, size_t Lanes>
 auto load_floats(const void* row, size_t column) {
   using Vector = typename VectorOf<float, Lanes>::Type;
-  const char* source = static_cast<const char*>(row) + column * sizeof(Value);
+  const auto* source = static_cast<const int8_t*>(row) + column * sizeof(Value);
   if constexpr (sizeof(Value) == sizeof(float)) {
     return load<Vector>(source);
   } else {
     typename VectorOf<int32_t, Lanes>::Type wide;
-    UNROLLED for (size_t i = 0; i < Lanes; ++i) wide[i] = static_cast<int8_t>(source[i]);
+    EACH(Lanes) wide[i] = int32_t{source[i]};
     return __builtin_convertvector(wide, Vector);
   }
 }
@@ -84,7 +85,7 @@ void add_columns(const Term* terms, size_t count, size_t first, size_t end, floa
   const auto column = [&](size_t i) { return i + 1 < Count ? first + i * Lanes : end - Lanes; };
   Vector totals[kChains][Count] = {};
   const auto add = [&](const Term& term, Vector* chain) {
-    UNROLLED for (size_t i = 0; i < Count; ++i) {
+    EACH(Count) {
       chain[i] += term.weight * load_floats<Value, Lanes>(term.row, column(i));
     }
   };
@@ -92,11 +93,11 @@ void add_columns(const Term* terms, size_t count, size_t first, size_t end, floa
     UNROLLED for (size_t chain = 0; chain < kChains; ++chain) add(*terms++, totals[chain]);
   }
   for (; count > 0; --count) add(*terms++, totals[0]);
-  UNROLLED for (size_t i = 0; i < Count; ++i) {
+  EACH(Count) {
     UNROLLED for (size_t chain = 1; chain < kChains; ++chain) totals[0][i] += totals[chain][i];
     totals[0][i] += load<Vector>(sums + column(i));
   }
-  UNROLLED for (size_t i = 0; i < Count; ++i) store(sums + column(i), totals[0][i]);
+  EACH(Count) store(sums + column(i), totals[0][i]);
 }
 
 template <typename Value, size_t Lanes = kLanes>
@@ -123,13 +124,13 @@ void multiply_panel(const Matrix& matrix, size_t column, const float* const* vec
     const float* weights = static_cast<const float*>(matrix.panels) + column * matrix.depth;
     Floats sums[Rows][kPanelVectors] = {};
     for (size_t k = 0; k < matrix.depth; ++k, weights += kPanel) {
-      UNROLLED for (size_t i = 0; i < kPanelVectors; ++i) {
+      EACH(kPanelVectors) {
         const Floats weight = load(weights + i * kLanes);
         UNROLLED for (size_t row = 0; row < Rows; ++row) sums[row][i] += vectors[row][k] * weight;
       }
     }
     UNROLLED for (size_t row = 0; row < Rows; ++row) {
-      UNROLLED for (size_t i = 0; i < kPanelVectors; ++i) {
+      EACH(kPanelVectors) {
         store(products[row] + column + i * kLanes, sums[row][i]);
       }
     }
@@ -137,23 +138,36 @@ void multiply_panel(const Matrix& matrix, size_t column, const float* const* vec
   if constexpr (Rows > 1) multiply_panel<Rows - 1>(matrix, column, vectors, count, products);
 }
 
-// In each lane, adds the four products of the bytes of `steps` and the signed ones of `weights`.
-Integers with_dots(Integers sums, Integers steps, Integers weights) {
+// In each lane, adds the products of the four bytes of each of two `steps` and two `weights`.
+Integers with_dots(Integers sums, const Integers (&steps)[2], const Integers (&weights)[2]) {
 #ifdef __AVX512BW__
-  const __m512i pairs = _mm512_maddubs_epi16(__m512i(steps), __m512i(weights));
-  return sums + Integers(_mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
+  const auto pairs = [&](int i) {
+    return _mm512_maddubs_epi16(__m512i(steps[i]), __m512i(weights[i]));
+  };
+  const __m512i fours = _mm512_add_epi16(pairs(0), pairs(1));
+  return sums + Integers(_mm512_madd_epi16(fours, _mm512_set1_epi16(1)));
 #elif defined(__AVX2__) && !defined(AVX512_SHAPES)
-  const __m256i pairs = _mm256_maddubs_epi16(__m256i(steps), __m256i(weights));
-  return sums + Integers(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  const auto pairs = [&](int i) {
+    return _mm256_maddubs_epi16(__m256i(steps[i]), __m256i(weights[i]));
+  };
+  const __m256i fours = _mm256_add_epi16(pairs(0), pairs(1));
+  return sums + Integers(_mm256_madd_epi16(fours, _mm256_set1_epi16(1)));
 #elif defined(__aarch64__) && !defined(AVX512_SHAPES)
-  const auto a = int8x16_t(steps), b = int8x16_t(weights);
-  const int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
-  return Integers(vpadalq_s16(int32x4_t(sums), pairs));
+  const auto a = int8x16_t(steps[0]), b = int8x16_t(weights[0]);
+  const auto c = int8x16_t(steps[1]), d = int8x16_t(weights[1]);
+  const int16x8_t low =
+      vmlal_s8(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vget_low_s8(c), vget_low_s8(d));
+  const int16x8_t fours = vpaddq_s16(low, vmlal_high_s8(vmull_high_s8(a, b), c, d));
+  return Integers(vpadalq_s16(int32x4_t(sums), fours));
 #else
-  UNROLLED for (int shift = 0; shift < 32; shift += 8) {
-    sums += (steps >> shift & 0xFF) * (Integers(Bits(weights) << (24 - shift)) >> 24);
+  using Halves = VectorOf<int16_t, 2 * kLanes>::Type;
+  using HalfBits = VectorOf<uint16_t, 2 * kLanes>::Type;
+  Halves fours{};
+  UNROLLED for (int i = 0; i < 2; ++i) {
+    const auto step = Halves(steps[i]), weight = Halves(weights[i]);
+    fours += (step >> 8) * (weight >> 8) + (step & 0xFF) * (Halves(HalfBits(weight) << 8) >> 8);
   }
-  return sums;
+  return sums + (Integers(fours) >> 16) + (Integers(Bits(fours) << 16) >> 16);
 #endif
 }
 
@@ -170,12 +184,16 @@ void multiply_panel(const Matrix& matrix, size_t column, const ByteVector* vecto
   for (; count >= Rows; count -= Rows, vectors += Rows, products += Rows) {
     const auto* weights = static_cast<const int8_t*>(matrix.panels) + column * matrix.depth;
     Integers sums[Rows][kPanelVectors] = {};
-    for (size_t k = 0; k < matrix.depth; k += kBytesInALane, weights += kBytesInALane * kPanel) {
+    for (size_t k = 0; k < matrix.depth; k += kByteDepth, weights += kByteDepth * kPanel) {
       UNROLLED for (size_t row = 0; row < Rows; ++row) {
-        const Integers steps = load<int32_t>(vectors[row].steps + k) + Integers{};
-        UNROLLED for (size_t i = 0; i < kPanelVectors; ++i) {
-          sums[row][i] =
-              with_dots(sums[row][i], steps, load<Integers>(weights + i * sizeof(steps)));
+        const uint8_t* own = vectors[row].steps + k;
+        const Integers steps[] = {load<int32_t>(own) + Integers{},
+                                  load<int32_t>(own + kBytesInALane) + Integers{}};
+        EACH(kPanelVectors) {
+          const int8_t* first = weights + i * sizeof(Integers);
+          const Integers both[] = {load<Integers>(first),
+                                   load<Integers>(first + kBytesInALane * kPanel)};
+          sums[row][i] = with_dots(sums[row][i], steps, both);
         }
       }
     }
@@ -202,36 +220,36 @@ void multiply(const Matrix& matrix, const Vector* vectors, size_t count, float* 
 
 // Exponentials.
 
-// Replaces each x, from -126 to 126, by 2^x. Each step is done for all, as their waits overlap.
+struct Fraction {
+  Floats over, under;
+};
+
+// 2^x for x from -120 to 120, within a share of 5e-7. A fraction takes fewer steps than a
+// polynomial, and a sigmoid must divide anyway. Each step is done for all, so their waits overlap.
 template <size_t Count>
-void raise_two(Floats (&x)[Count]) {
+void powers_of_two(const Floats (&x)[Count], Fraction (&powers)[Count]) {
   constexpr float kRounder = 12582912;  // Adding 1.5 * 2^23 leaves a whole number in the low bits.
-  // The polynomial that is nearest to 2^x from -1/2 to 1/2, within a share of 8e-8.
-  constexpr float kTerms[] = {1.32765e-3F, 9.67554e-3F, 5.550713e-2F,
-                              0.2402212F,  0.69314697F, 1.00000007F};
-  Floats whole[Count], power[Count];
-  UNROLLED for (size_t i = 0; i < Count; ++i) whole[i] = x[i] + kRounder;
-  UNROLLED for (size_t i = 0; i < Count; ++i) x[i] -= whole[i] - kRounder;
-  UNROLLED for (size_t i = 0; i < Count; ++i) power[i] = filled(kTerms[0]);
-  UNROLLED for (size_t term = 1; term < 6; ++term) {
-    UNROLLED for (size_t i = 0; i < Count; ++i) power[i] = power[i] * x[i] + kTerms[term];
-  }
-  UNROLLED for (size_t i = 0; i < Count; ++i) x[i] =
-      Floats(Bits(power[i]) + (Bits(whole[i]) << 23));
+  constexpr float kEven = 25.039107F, kOdd = 8.677839F;  // The best from -1/2 to 1/2.
+  Floats whole[Count], rest[Count], even[Count];
+  EACH(Count) whole[i] = x[i] + kRounder;
+  EACH(Count) rest[i] = x[i] - (whole[i] - kRounder);
+  EACH(Count) even[i] = rest[i] * rest[i] + kEven;
+  EACH(Count) powers[i] = {even[i] + kOdd * rest[i], even[i] - kOdd * rest[i]};
+  EACH(Count) powers[i].over = Floats(Bits(powers[i].over) + (Bits(whole[i]) << 23));
 }
 
 Floats exponential(Floats x) {
   const Floats limit = filled(120);  // So that no probability is denormal, which is slow.
   x *= kLog2E;
-  Floats power[] = {larger(smaller(x, limit), -limit)};
-  raise_two(power);
-  return x < -limit ? Floats{} : power[0];
+  Fraction powers[1];
+  powers_of_two({larger(smaller(x, limit), -limit)}, powers);
+  return x < -limit ? Floats{} : powers[0].over / powers[0].under;
 }
 
 template <typename Function>
 void transform(float* values, size_t size, Function function) {
   for (; size >= kLanes; size -= kLanes, values += kLanes) store(values, function(load(values)));
-  Floats rest = filled(-__builtin_inff());
+  Floats rest = filled(-1e30F);
   UNROLLED for (size_t i = 0; i + 1 < kLanes; ++i) {
     if (i < size) rest[i] = values[i];
   }
@@ -243,14 +261,14 @@ void transform(float* values, size_t size, Function function) {
 
 void softmax(float* logits, size_t size) {
   float top = logits[0], total = 0;
-  for (size_t i = 1; i < size; ++i) top = logits[i] > top ? logits[i] : top;
+  for (size_t i = 1; i < size; ++i) top = __builtin_fmaxf(top, logits[i]);
   Floats totals{};
   transform(logits, size, [&](Floats x) {
     x = exponential(x - top);
     totals += x;
     return x;
   });
-  UNROLLED for (size_t i = 0; i < kLanes; ++i) total += totals[i];
+  EACH(kLanes) total += totals[i];
   for (size_t i = 0; i < size; ++i) logits[i] /= total;
 }
 
@@ -260,75 +278,72 @@ void sigmoid(float* logits, size_t size) {
 
 // Convolutions.
 
-// Calls `use(window, column, values, gates)` with each block of sums.
-template <bool Packed, typename Use>
-void for_each_block(const Windows windows, Use use) {
+// Replaces a block's values by their products with the gates' sigmoids.
+void gate(Floats (&block)[kBlockVectors]) {
+  const Floats limit = filled(60);
+  Floats exponents[kPairs];
+  Fraction powers[kPairs];
+  EACH(kPairs) exponents[i] = larger(smaller(block[2 * i + 1], limit), -limit);
+  powers_of_two(exponents, powers);
+  EACH(kPairs) block[2 * i] *= powers[i].under;
+  EACH(kPairs) block[2 * i] /= powers[i].under + powers[i].over;
+}
+
+// Calls `use(window, filter, responses)` for each vector of responses. A `Width` of 0 is for any.
+template <bool Packed, size_t Width, typename Use>
+[[gnu::flatten]] void respond(const Windows windows, Use use) {
   constexpr size_t kColumnsInAFloat = Packed ? 2 : 1, kFloatsInALine = 16;
   constexpr size_t kBlock = kBlockVectors * kLanes;
+  const size_t width = Width > 0 ? Width : windows.width, parts = Width > 0 ? 1 : windows.parts;
+  const size_t tap_size = windows.columns / kColumnsInAFloat;
   for (size_t window = 0; window < windows.count; ++window) {
+    const float* const* rows = windows.rows + window * parts;
     for (size_t column = 0; column < windows.columns; column += kBlock) {
-      Floats values[kPairs], gates[kPairs];
-      UNROLLED for (size_t i = 0; i < kPairs; ++i) {
-        values[i] = load(windows.bias + column + 2 * i * kLanes);
-        gates[i] = load(windows.bias + column + (2 * i + 1) * kLanes);
-      }
-      const float* const* rows = windows.rows + window * windows.parts;
-      for (size_t tap = 0; tap < windows.width; ++tap) {
-        const size_t at =
-            (windows.first_column + tap * windows.columns + column) / kColumnsInAFloat;
-        for (size_t part = 0; part < windows.parts; ++part, ++rows) {
-          UNROLLED for (size_t i = 0; i < kBlock / kColumnsInAFloat; i += kFloatsInALine) {
-            __builtin_prefetch(rows[windows.parts] + at + i);  // For the next window.
+      Floats block[kBlockVectors];
+      EACH(kBlockVectors) block[i] = load(windows.bias + column + i * kLanes);
+      size_t at = (windows.first_column + column) / kColumnsInAFloat;
+      for (size_t tap = 0; tap < width; ++tap, at += tap_size) {
+        for (size_t row = tap * parts; row < (tap + 1) * parts; ++row) {
+          EACH(kBlock / kColumnsInAFloat / kFloatsInALine) {  // For the next window.
+            __builtin_prefetch(rows[row + parts] + at + i * kFloatsInALine);
           }
-          UNROLLED for (size_t i = 0; i < kPairs; ++i) {
-            const float* pair = rows[0] + at + 2 * i * kLanes / kColumnsInAFloat;
-            values[i] += Packed ? Floats(load<Bits>(pair) << 16) : load(pair);
-            gates[i] += load(Packed ? pair : pair + kLanes);
+          EACH(kPairs) {
+            const float* pair = rows[row] + at + 2 * i * kLanes / kColumnsInAFloat;
+            block[2 * i] += Packed ? Floats(load<Bits>(pair) << 16) : load(pair);
+            block[2 * i + 1] += load(Packed ? pair : pair + kLanes);
           }
         }
       }
-      use(window, column, values, gates);
+      if (windows.is_gated) {
+        gate(block);
+        EACH(kPairs) use(window, column / 2 + i * kLanes, block[2 * i]);
+      } else {
+        EACH(kBlockVectors) use(window, column + i * kLanes, block[i]);
+      }
     }
   }
-}
-
-template <typename Use>
-[[gnu::flatten]] void for_each_block(const Windows& windows, Use use) {
-  if (windows.is_packed) return for_each_block<true>(windows, use);
-  for_each_block<false>(windows, use);
-}
-
-void gate(Floats (&values)[kPairs], Floats (&gates)[kPairs]) {
-  const Floats limit = filled(60);
-  UNROLLED for (size_t i = 0; i < kPairs; ++i) gates[i] = larger(smaller(gates[i], limit), -limit);
-  raise_two(gates);
-  UNROLLED for (size_t i = 0; i < kPairs; ++i) values[i] /= 1 + gates[i];
 }
 
 void pool(const Windows& windows, float* best) {
-  const auto raise = [best](size_t at, Floats x) { store(best + at, larger(x, load(best + at))); };
-  if (windows.is_gated) {
-    return for_each_block(windows, [&](size_t, size_t column, auto& values, auto& gates) {
-      gate(values, gates);
-      UNROLLED for (size_t i = 0; i < kPairs; ++i) raise(column / 2 + i * kLanes, values[i]);
-    });
-  }
-  for_each_block(windows, [&](size_t, size_t column, auto& evens, auto& odds) {
-    UNROLLED for (size_t i = 0; i < kPairs; ++i) {
-      raise(column + 2 * i * kLanes, evens[i]);
-      raise(column + (2 * i + 1) * kLanes, odds[i]);
-    }
-  });
+  constexpr size_t kUsualWidth = 3;
+  const auto raise = [best](size_t, size_t filter, Floats responses) {
+    store(best + filter, larger(responses, load(best + filter)));
+  };
+  const bool is_usual = windows.width == kUsualWidth && windows.parts == 1;
+  if (is_usual && windows.is_packed) return respond<true, kUsualWidth>(windows, raise);
+  if (is_usual) return respond<false, kUsualWidth>(windows, raise);
+  if (windows.is_packed) return respond<true, 0>(windows, raise);
+  respond<false, 0>(windows, raise);
 }
 
 void add_responses(const Windows& windows, float* features) {
-  for_each_block(windows, [&](size_t window, size_t column, auto& values, auto& gates) {
-    gate(values, gates);
-    float* sums = features + (window * windows.columns + column) / 2;
-    UNROLLED for (size_t i = 0; i < kPairs; ++i) {
-      store(sums + i * kLanes, load(sums + i * kLanes) + values[i]);
-    }
-  });
+  const size_t filters = windows.columns / 2;
+  const auto add = [=](size_t window, size_t filter, Floats responses) {
+    float* sums = features + window * filters + filter;
+    store(sums, load(sums) + responses);
+  };
+  if (windows.is_packed) return respond<true, 0>(windows, add);
+  respond<false, 0>(windows, add);
 }
 
 }  // namespace

@@ -10,7 +10,10 @@ namespace tfgcnn {
 
 constexpr size_t kPanelVectors = 4;  // A matrix is stored in panels that are so many vectors wide.
 constexpr size_t kBlockVectors = 8;  // A convolution's columns are worked on in such blocks.
-constexpr size_t kBytesInALane = 4;
+// An int8 matrix's depth is a multiple of two lanes. Its weights are from -63 to 63, and a vector's
+// steps from 0 to 127, so that the sum of four products fits in 16 bits.
+constexpr size_t kBytesInALane = 4, kByteDepth = 2 * kBytesInALane;
+constexpr int kLargestWeight = 63, kLargestStep = 127;
 constexpr float kLog2E = 1.44269504F;
 
 // A row of a table, and what to multiply it by.
@@ -27,7 +30,7 @@ struct Matrix {
   const float *scales, *sums;
 };
 
-// A vector as `least + step * steps[i]`. Steps are 0 to 127, so two products fit in 16 bits.
+// A vector as `least + step * steps[i]`.
 struct ByteVector {
   const uint8_t* steps;
   float least, step;

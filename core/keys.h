@@ -22,7 +22,7 @@ struct Found {
   uint32_t row;
   float weight;
 
-  bool exists() const { return weight != 0; }
+  bool exists() const { return weight > 0; }
 };
 
 // A hash table in which nearly every search reads one cache line.

@@ -21,7 +21,7 @@ namespace tfgcnn {
 
 class LinearPath {
   struct Entry {
-    Found ngram;  // Its weight is the n-gram's rarity.
+    Found ngram;  // Its weight is the n-gram's rarity, or 0 if the model lacks it.
     float frequency;
   };
 
@@ -67,14 +67,14 @@ class LinearPath {
 
   // Each step asks for the memory that a later one reads, so that their waits overlap.
   void logits(const Text& text, Scratch& scratch, float* logits) const {
+    for (size_t i = 0; i < text.words.size(); ++i) __builtin_prefetch(&words_[text.numbers[i]]);
     for (size_t i = 0; i < text.pair_count(); ++i) ngrams_.prefetch(text.pairs[i]);
     const size_t runs = spell(text, scratch);
     Entry* const first = scratch.entries.with_room(text.words.size() + text.pair_count() + runs);
     Entry* next = first;
     const auto append = [&](Found ngram, float frequency) {
       if (sums_) table_.prefetch(ngram.row);
-      *next = {ngram, frequency};
-      next += ngram.exists();
+      *next++ = {ngram, frequency};
     };
     Term* const sums = scratch.sums.with_room(text.words.size());
     size_t sum_count = 0;
@@ -177,12 +177,13 @@ class LinearPath {
   }
 
   void add_dense(const Entry* first, const Entry* end, Scratch& scratch, float* logits) const {
-    const size_t count = end - first;
-    Term* terms = scratch.terms.with_room(count);
-    for (size_t i = 0; i < count; ++i) {
+    Term* terms = scratch.terms.with_room(end - first);
+    size_t count = 0;
+    for (const Entry* entry = first; entry < end; ++entry) {
       // A float32 table's rows are stored times their rarities.
-      const float rarity = table_.is_int8() ? first[i].ngram.weight : 1;
-      terms[i] = table_.term(first[i].ngram.row, first[i].frequency * rarity);
+      const float rarity = table_.is_int8() ? entry->ngram.weight : 1;
+      terms[count] = table_.term(entry->ngram.row, entry->frequency * rarity);
+      count += entry->ngram.exists();
     }
     table_.add(terms, count, logits);
   }
@@ -191,6 +192,7 @@ class LinearPath {
   void add_sparse(const Entry* first, const Entry* end, float* logits) const {
     float total = 0;
     for (const Entry* entry = first; entry < end; ++entry) {
+      if (!entry->ngram.exists()) continue;
       const float weight = entry->frequency * entry->ngram.weight;
       total += weight;
       for (size_t i = bounds_[entry->ngram.row]; i < bounds_[entry->ngram.row + 1]; ++i) {

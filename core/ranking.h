@@ -23,11 +23,12 @@ class Ranking {
       order[0] = std::max_element(bits, bits + size) - bits;
     } else if (size <= kFewLabels) {
       // More comparisons than a sort makes, but in vectors and with no branch to guess.
+      std::fill_n(order, size, size);
       for (uint32_t label = 0; label < size; ++label) {
         const int32_t own = bits[label];
         uint32_t rank = 0;
-        for (uint32_t i = 0; i < label; ++i) rank += bits[i] >= own;
-        for (uint32_t i = label; i < size; ++i) rank += bits[i] > own;
+        for (uint32_t i = 0; i < size; ++i) rank += bits[i] > own;
+        while (order[rank] != size) ++rank;  // Past those that tie with it.
         order[rank] = label;
       }
     } else {

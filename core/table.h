@@ -14,9 +14,7 @@ namespace tfgcnn {
 class Table {
  public:
   Table(const Stored& stored, const Kernels& kernels, const std::string& name, size_t width)
-      : array_(stored.array(name)),
-        row_bytes_(is_int8() ? width : width * sizeof(float)),
-        add_(is_int8() ? kernels.add_bytes : kernels.add_floats) {
+      : array_(stored.array(name)), kernels_(&kernels) {
     require(is_int8() || array_.type == Type::kFloat32, name, "has the wrong type");
     require(array_.rows > 0 && width > 0 && array_.width == width, name, "has the wrong shape");
     if (!is_int8()) return;
@@ -31,30 +29,41 @@ class Table {
   size_t width() const { return array_.width; }
   bool is_int8() const { return array_.type == Type::kInt8; }
 
+  // For one that is read whole for every text, where converting would cost more than reading.
+  void keep_as_floats() {
+    float* values = floats_.with_room(array_.size());
+    for (size_t i = 0; i < array_.size(); ++i) values[i] = at(i / width(), i % width());
+    array_ = {Type::kFloat32, rows(), width(), reinterpret_cast<const std::byte*>(values)};
+  }
+
   float at(size_t row, size_t column) const {
     const size_t index = row * width() + column;
     if (!is_int8()) return array_.at<float>(index);
     return static_cast<float>(array_.at<int8_t>(index)) * scale(row);
   }
 
-  void prefetch(size_t row) const { __builtin_prefetch(array_.data + row * row_bytes_); }
+  void prefetch(size_t row) const { __builtin_prefetch(address(row)); }
 
   Term term(size_t row, float weight) const {
-    return {array_.data + row * row_bytes_, is_int8() ? weight * scale(row) : weight};
+    return {address(row), is_int8() ? weight * scale(row) : weight};
   }
 
   void add(const Term* terms, size_t count, float* sums) const {
-    add_(terms, count, width(), sums);
+    (is_int8() ? kernels_->add_bytes : kernels_->add_floats)(terms, count, width(), sums);
   }
 
  private:
+  const std::byte* address(size_t row) const {
+    return array_.data + row * (is_int8() ? width() : width() * sizeof(float));
+  }
+
   float scale(size_t row) const { return scales_[row * reciprocal_ >> 32]; }
 
   Array array_;
-  size_t row_bytes_;
-  decltype(Kernels::add_floats) add_;
+  const Kernels* kernels_;
   uint64_t reciprocal_ = 0;
   std::vector<float> scales_;
+  Buffer<float> floats_;
 };
 
 class Dense {
@@ -64,6 +73,8 @@ class Dense {
       : kernel_(stored, kernels, name + ".kernel", outputs),
         bias_(stored.floats(name + ".bias", outputs)) {
     require(kernel_.rows() == inputs, name, "has the wrong shape");
+    constexpr size_t kFitsInCache = 1 << 16;
+    if (inputs * outputs <= kFitsInCache) kernel_.keep_as_floats();
   }
 
   size_t outputs() const { return bias_.size(); }

@@ -4,6 +4,8 @@ import functools
 import gc
 import json
 import logging
+import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -76,6 +78,7 @@ def test_an_install_runs_the_main_job_outside_the_checkout(route):
     assert json.loads(call("env/bin/tfgcnn", "--json"))["valid"]["accuracy"] > 0.7
     answer = call("env/bin/tfgcnn", "predict", input="a wonderful , moving film\n")
     assert answer.startswith("positive\t")
+    call("env/bin/python", ROOT / "core/check_install.py")
     assert "Most confident mistakes" in next(Path("runs").glob("*/report.html")).read_text()
 
 
@@ -129,6 +132,20 @@ def test_the_accuracy_benchmark_scores_each_contender_once(tmp_path):
     assert min(result["accuracy"] for result in results) > 0.8
     drawn = (tmp_path / "picture.svg").read_text()
     assert all(name in drawn for name in ("fastText", "frozen MiniLM", "ONNX, cascade"))
+
+
+@pytest.mark.slow
+def test_the_core_benchmark_times_each_contender(run, tmp_path):
+    shutil.copytree(run.run_dir, tmp_path / "runs/reviews")
+    (data := tmp_path / "reviews").mkdir()
+    for seed, split in enumerate(("train", "test")):
+        write_csv(data / f"{split}.csv", make_rows(300, seed))
+    flags = f"--runs={tmp_path / 'runs'}", f"--output={tmp_path}", "--rounds=1"
+    command = [sys.executable, "-m", "benchmarks.core_speed", data, *flags]
+    shown = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert float(re.search(r"within (\S+) of", shown)[1]) < 1e-5
+    results = list(map(json.loads, (tmp_path / "core_reviews.jsonl").read_text().splitlines()))
+    assert len(results) >= 8 and min(result["accuracy"] for result in results) > 0.8
 
 
 @pytest.mark.slow

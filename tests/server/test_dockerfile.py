@@ -58,6 +58,7 @@ def test_the_dockerfiles_commands_make_a_server_with_no_tensorflow(run, tmp_path
     assert image["ENV"] == "ORT_DISABLE_TELEMETRY=1"
     installed = {path.name for path in root.glob("opt/venv/lib/*/site-packages/*")}
     assert "onnxruntime" in installed and not installed & {"tensorflow", "keras", "pyarrow"}
+    assert list(root.glob("opt/venv/lib/*/site-packages/tfgcnn/_core.*"))
 
     run.export(root / "models/model.onnx", format="onnx")
     command = [*json.loads(image["ENTRYPOINT"]), *json.loads(image["CMD"])]

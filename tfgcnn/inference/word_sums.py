@@ -15,6 +15,8 @@ from .keys import (
     keys_from_each_place,
 )
 
+_FILTER_SIZE = 1 << 21
+
 
 class SortedKeys:
     """Maps int64 keys to their rows, or to MISSING."""
@@ -23,10 +25,20 @@ class SortedKeys:
         order = np.argsort(keys)
         self._keys = keys[order]
         self._rows = np.where(findable, np.arange(len(keys)), MISSING)[order]
+        # Most keys that are asked for are missing, and this spares nearly all of those the search.
+        self._may_have = np.zeros(_FILTER_SIZE, bool)
+        self._may_have[_filter_places(keys)] = True
 
     def __call__(self, keys: np.ndarray) -> np.ndarray:
+        rows, asked = np.full(keys.shape, MISSING), self._may_have[_filter_places(keys)]
+        keys = keys[asked]
         places = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
-        return np.where(self._keys[places] == keys, self._rows[places], MISSING)
+        rows[asked] = np.where(self._keys[places] == keys, self._rows[places], MISSING)
+        return rows
+
+
+def _filter_places(keys: np.ndarray) -> np.ndarray:
+    return (keys >> 32) & (_FILTER_SIZE - 1)
 
 
 class Bags(NamedTuple):
