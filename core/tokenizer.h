@@ -98,11 +98,12 @@ class Tokenizer {
     for (size_t i = 0; i < text.size(); ++i) any |= bytes[i];
     if (any < ascii_.size()) {
       const uint32_t* ascii = ascii_.data();
+      tokens.symbols_.with_room(text.size() + 1);
       cut(text.size(), [=](size_t i) { return ascii[bytes[i]]; }, tokens);
       return true;
     }
     const size_t size = characters_.normalise(text, tokens.symbols_);
-    uint32_t* codes = tokens.symbols_.data();
+    uint32_t* codes = tokens.symbols_.with_room(size + 1);
     const bool is_settled = give_roles(codes, codes + size);
     cut(size, [=](size_t i) { return codes[i]; }, tokens);
     return is_settled;
@@ -141,10 +142,11 @@ class Tokenizer {
 
   // A token's hash is the sum of its symbols, each times the factor for its place. The loop has no
   // branch at a word's end, which the processor would guess wrong for most words.
+  // The symbols must have room already, since `read` may point into them.
   template <typename Read>
   void cut(size_t size, Read read, Tokens& tokens) const {
     const size_t most = std::min(size, max_length_);
-    uint32_t* symbols = tokens.symbols_.with_room(size + 1);
+    uint32_t* symbols = tokens.symbols_.data();
     uint32_t* starts = tokens.starts_.with_room(most + 3);
     uint64_t* hashes = tokens.hashes_.with_room(most + 2);
     const uint64_t* factors = factors_.data();

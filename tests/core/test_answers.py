@@ -35,7 +35,7 @@ BY_TOKENS = "deep", "unpadded", "sparse"
 
 def native(name, kernels=None, threads=1, **settings):
     """A new one, with nothing in its caches."""
-    file = OnnxFile(name, content(name))
+    file = OnnxFile(str(name), content(name))
     model = file.core_model()
     model = model._replace(settings={**model.settings, **settings})
     return NativeModel(file.metadata, model, kernels or extension().KERNELS[0], file.roles, threads)
@@ -43,7 +43,7 @@ def native(name, kernels=None, threads=1, **settings):
 
 @functools.cache
 def both(name):
-    return native(name), OnnxModel(OnnxFile(name, content(name)), 1)
+    return native(name), OnnxModel(OnnxFile(str(name), content(name)), 1)
 
 
 def assert_same_scores(found, expected):

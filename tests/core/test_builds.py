@@ -70,7 +70,7 @@ def test_fuzzing_finds_nothing_under_the_address_and_undefined_behaviour_sanitiz
     ignore = shutil.ignore_patterns("*.so", "__pycache__")
     for folder in ("tfgcnn", "tests/core"):
         shutil.copytree(ROOT / folder, folder, ignore=ignore)
-    flags = ["-O1", "-g1", "-fsanitize=address,undefined,float-cast-overflow"]
+    flags = ["-Og", "-g1", "-fsanitize=address,undefined,float-cast-overflow"]
     flags += ["-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]
     build.build(module := Path("tfgcnn", build.MODULE).absolute(), "tfgcnn", flags)
     libraries = (

@@ -1,6 +1,7 @@
 """`tfgcnn_lite.fasttext`, which stands in for fastText's Python module."""
 
 import pickle
+import types
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,8 @@ def test_those_are_fasttexts(model, monkeypatch):
     Path("rows.txt").write_text("".join(f"__label__{y} {x}\n" for x, y in make_rows()), "utf-8")
     theirs = fasttext.train_supervised("rows.txt", thread=12, verbose=0)
     # Its call for one text fails under NumPy 2.
-    monkeypatch.setattr(np, "array", lambda values, copy: np.asarray(values))
+    numpy = types.SimpleNamespace(array=lambda values, copy: np.asarray(values))
+    monkeypatch.setattr(fasttext.FastText, "np", numpy)
     for arguments in (("great",), ("great", -1), ("great", 2, 1.5), (["a", "dull"], 2), ([],)):
         assert kinds(model.predict(*arguments)) == kinds(theirs.predict(*arguments))
 
