@@ -46,11 +46,12 @@ _ALL_TABLES = "subwords", "pieces", "bigrams", "ngrams"
 SHAPES = {
     "usual": {"cascade": True},
     "deep": {"num_layers": 3, "filter_sizes": (1, 4), "tables": _ALL_TABLES, "labels": 85}
-    | {"target": "multi_label", "counts_repeats": False},
+    | {"target": "multi_label"},
     "unpadded": {"model": "gate_cnn_nopadding", "num_layers": 2, "filter_sizes": (2, 5)}
     | {"target": "number", "tokens": "char", "tables": ("bigrams",), "embedding_dim": 5},
     "sparse": {"model": "text_cnn", "sparse": True, "labels": 150, "num_filters": 70}
-    | {"tables": ("subwords", "ngrams"), "tokens": "whitespace", "pretrained": False},
+    | {"tables": ("subwords", "ngrams"), "tokens": "whitespace", "pretrained": False}
+    | {"counts_repeats": False},
     "int8": {"quantized": True, "num_layers": 2, "tables": _ALL_TABLES, "embedding_dim": 37},
     "plain": {"model": "text_cnn", "tables": (), "quantized": True, "embedding_dim": 12},
 }
@@ -76,6 +77,8 @@ def shape_of(name):
     }
     shape = {name: generator.choice(options) for name, options in choices.items()}
     shape["tables"] = [name for name in _ALL_TABLES if generator.random() < 0.6]
+    if shape["model"] == "text_cnn":
+        shape["num_layers"] = 1
     shape["sparse"] &= "ngrams" in shape["tables"]
     shape["cascade"] &= "ngrams" in shape["tables"] and shape["target"] in ("label", "soft")
     return shape

@@ -60,7 +60,9 @@ class Forward(tf.Module):
         self._has_every_id = frozen.weights["embedding.table"].shape[0] == lexicon.vocabulary.size
         self._featurizer = Featurizer(lexicon, text)
         self._features = (
-            _SummedFeatures(lexicon, frozen) if frozen.summed_ids else WordFeatures(lexicon)
+            _SummedFeatures(lexicon, frozen)
+            if frozen.summed_ids
+            else WordFeatures(lexicon, frozen.network["counts_repeats"])
         )
         self._tables = {
             name: variable_of(weight)
