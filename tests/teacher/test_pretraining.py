@@ -79,7 +79,7 @@ def test_a_classifier_knows_the_encoders_words_and_so_does_its_onnx_file(encoder
     texts = [*ODD_TEXTS, "frostier sogginess", *dict(UNSEEN)]
     file = tfgcnn.load(run.export(format="onnx"))
     assert_same_results(file.predict(texts), run.predict(texts))
-    vectors, labels = run.embed(dict(UNSEEN)), np.array([label for _, label in UNSEEN])
+    vectors, labels = run.embed([*dict(UNSEEN)]), np.array([label for _, label in UNSEEN])
     nearest = (vectors @ vectors.T - 2 * np.eye(len(labels))).argmax(axis=1)
     assert np.mean(labels[nearest] == labels) > 0.9
     with pytest.raises(tfgcnn.UserError, match="is an export, which cannot give vectors"):
@@ -97,7 +97,7 @@ def test_a_classifier_takes_the_layers_only_if_they_fit(encoder):
         vectors = stored.steps * stored.scales
         np.testing.assert_allclose(model.embedding.pieces, vectors, atol=abs(vectors).max() / 200)
     with pytest.raises(
-        tfgcnn.UserError, match=r"embedding_dim=20 does not fit .* embedding_dim=12"
+        tfgcnn.UserError, match=r"embedding_dim=20 does not fit .*embedding_dim=12"
     ):
         untrained(FEW, **start, embedding_dim=20)
 

@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def reading(request: Request) -> Iterator[Read]:
-    """Claims a folder and reads the data, for a caller that runs some stages in this process."""
+    """Claims a folder and gets the data ready, for a caller that runs the later stages itself."""
     with request.new_or_named_folder() as folder, request.claim(folder):
-        yield pipeline.choose_start(_read(folder, request.plan(), ALONE))
+        yield pipeline.choose_start(pipeline.teach(_read(folder, request.plan(), ALONE), ALONE))
 
 
 @contextlib.contextmanager
