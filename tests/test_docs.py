@@ -35,13 +35,16 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.
 # tests/test_project.py installs the project, and runs the benchmarks.
 NOT_RUN = re.compile(r"(make|source|pip|tensorboard|docker|export|python -m benchmarks)\b")
 # These need a download, a cluster or a preset's name, so only their flags are checked.
-ONLY_PARSED = re.compile(r"tfds:|hf:|--unlabelled_data|--tune_teacher|/shared/|--preset=NAME")
+ONLY_PARSED = re.compile(
+    r"tfds:|hf:|runs/encoder|--unlabelled_data|--tune_teacher|/shared/|--preset=NAME"
+)
 WALK_THROUGHS = ("docs/ticket-router.md", "docs/few-labels.md", "docs/filtering.md")
 RUN_ELSEWHERE = (*WALK_THROUGHS, "docs/keras.md")
 # The run that a page's reader already has.
 BEFORE = {
     "docs/using.md": ["--train_data=reviews.csv", "export --output=models/reviews"],
     "docs/review.md": ["--train_data=reviews.csv --run_dir=runs/first"],
+    "docs/encoder.md": ["--train_data=reviews.csv"],
     "docs/onnx.md": ["--train_data=reviews.csv"],
     "docs/serving.md": ["--train_data=reviews.csv --run_dir=runs/NAME"],
     "docs/accuracy.md": ["--train_data=reviews.csv --run_dir=runs/november"],
@@ -248,6 +251,7 @@ def test_the_table_of_jobs_has_every_task_target_and_model():
     assert {(config.target_type, config.model.model) for config in configs} == {
         (job, model)
         for task, row in TASKS.items()
+        if task != "encoder"  # tests/teacher runs it, with a stand-in for its teacher.
         for job in (
             OPTIONS["target"].choices
             if task == "classify"

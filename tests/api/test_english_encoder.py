@@ -1,6 +1,7 @@
 """--init_from=auto, and the encoder that the package has."""
 
 import logging
+import zlib
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,9 @@ def chosen(rows=None, **flags):
         return data.plan.config.model
 
 
-def test_the_encoder_is_small():
+def test_the_encoder_is_small_and_stays_as_it_is():
+    """Stored runs resume from it, so a better one must come beside it."""
+    assert zlib.crc32(ENGLISH.read_bytes()) == 2497418714
     assert ENGLISH.stat().st_size <= 6_000_000
 
 

@@ -16,6 +16,7 @@ import tfgcnn
 from tests import jobs
 from tests.helpers import TINY_LM, make_lines, make_rows, tiny, write_vectors
 from tests.stored_runs.texts import HARD_TEXTS, chinese_rows, varied_rows
+from tests.teacher.helpers import standing_in, write_model
 from tfgcnn.inference import metadata
 from tfgcnn.runs.record import FORMAT_VERSION
 from tfgcnn.sklearn import TextClassifier
@@ -47,6 +48,8 @@ RUNS = {
         tiny(labels_per_ngram=2, refit=True, refit_from_scratch=False),
     ),
     "from_classifier": ([*make_rows(120, seed=1), *[("a new word", "new")] * 4], tiny()),
+    "encoder": ([text for text, _ in make_rows(120)], {"task": "encoder", "precision": "float32"}),
+    "from_encoder": (make_rows(120), tiny(filter_sizes="3")),
 }
 # These have no flag that makes them small or short: they are what a user's first command trains.
 DEFAULT_RECIPE = {
@@ -60,6 +63,7 @@ STARTS = {
     "default_embeddings": {"embeddings": "default_embeddings/vectors.txt"},
     "from_lm": {"init_from": "lm/run"},
     "from_classifier": {"init_from": "classify/run"},
+    "from_encoder": {"init_from": "encoder/run"},
 }
 
 
@@ -78,6 +82,8 @@ ONNX_FILES = {
 
 
 def answers(run, inputs):
+    if "cosine" in run.metrics["valid"]:
+        return [{"vector": vector} for vector in run.embed(inputs).tolist()]
     if "perplexity" in run.metrics["valid"] and "bleu" not in run.metrics["valid"]:
         return run.score(inputs)
     return run.predict(inputs)
@@ -93,7 +99,10 @@ def store_run(name, folder):
     start = {flag: folder / path for flag, path in STARTS.get(name, {}).items()}
     if "embeddings" in start:
         write_vectors(start["embeddings"])
-    run = tfgcnn.train(rows, run_dir=folder / name / "run", **flags, **start)
+    if name == "encoder":
+        start = {"teacher": write_model(folder / "teacher")}
+    with standing_in():
+        run = tfgcnn.train(rows, run_dir=folder / name / "run", **flags, **start)
     shutil.rmtree(run.run_dir / "tensorboard")  # Its files are named after the machine.
     (run.run_dir / ".lock").unlink(missing_ok=True)
     shutil.copytree(run.run_dir, folder / f"{name}-longer")

@@ -47,6 +47,7 @@ def assert_answers(run, inputs, stored, scale=1.0):
 
 def test_every_format_has_a_run_of_every_task():
     wanted = {(f"format-{n}", task) for n in range(1, FORMAT_VERSION + 1) for task in TASKS}
+    wanted -= {("format-1", "encoder"), ("format-2", "encoder")}
     assert wanted <= {(path.parent.name, path.name) for path in STORED}
 
 
@@ -109,7 +110,8 @@ def test_a_stored_export_is_served(stored):
         row if len(names) == 1 else dict(zip(names, row, strict=True)) for row in expected["inputs"]
     ]
     outputs = parse(json.dumps({"instances": rows}).encode(), model.signatures).answered_by(model)
-    name = next(name for name in ("probabilities", "value", "log_probability") if name in outputs)
+    answers = "probabilities", "value", "log_probability", "vector"
+    name = next(name for name in answers if name in outputs)
     wanted = [answer[name] for answer in expected["answers"]]
     if name == "probabilities":
         wanted = [[own[label] for label in sorted(own)] for own in wanted]

@@ -96,9 +96,7 @@ def test_a_classifier_takes_the_layers_only_if_they_fit(encoder):
         assert np.array_equal(kernel, stored.layers["branch0.layer0.kernel"]) == is_taken
         vectors = stored.steps * stored.scales
         np.testing.assert_allclose(model.embedding.pieces, vectors, atol=abs(vectors).max() / 200)
-    with pytest.raises(
-        tfgcnn.UserError, match=r"embedding_dim=20 does not fit .*embedding_dim=12"
-    ):
+    with pytest.raises(tfgcnn.UserError, match=r"embedding_dim=20 does not fit .*embedding_dim=12"):
         untrained(FEW, **start, embedding_dim=20)
 
 

@@ -170,6 +170,7 @@ class ModelConfig(Section):
         False,
         "It is an encoder, or started from one. It then also pools the mean of the word vectors.",
         defaults={"encoder": True},
+        if_missing=False,
         inherited="exact",
     )
     drop_labels: bool = _classify_option(

@@ -1,6 +1,9 @@
 """A model that has read only long texts, on short ones."""
 
+import dataclasses
 import random
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,8 +36,9 @@ def run(shared_run):
 
 def test_two_words_get_calibrated_answers_and_usual_texts_keep_theirs(run):
     short, usual = make_texts(2000, 1, crop=[2]), [text for text, _ in make_texts(20, 2)]
-    plain = tfgcnn.load(run.run_dir)
-    plain._model._note(length_factors=None)
+    folder = RunFolder(Path(shutil.copytree(run.run_dir, "plain")))
+    dataclasses.replace(read_record(folder), length_factors=None).write(folder)
+    plain = tfgcnn.load(folder.path)
     ours, theirs = run.evaluate(short), plain.evaluate(short)
     assert ours["calibration_error"] < 0.1 < 0.2 < theirs["calibration_error"]
     assert ours["loss"] < theirs["loss"]
