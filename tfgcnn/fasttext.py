@@ -55,11 +55,11 @@ class FastText:
             k, threshold = _checked(k, threshold)
         top_k = None if k == _ALL else min(k, len(self._names))
         if isinstance(text, str):
-            (chances,) = ranked(self._probabilities([text], "predict"), self._names, top_k)
+            (chances,) = ranked(self._probabilities.of([text], "predict"), self._names, top_k)
             if threshold > 0:
                 chances = {name: chance for name, chance in chances.items() if chance >= threshold}
             return tuple(chances), np.fromiter(chances.values(), np.float64, len(chances))
-        values = self._probabilities(text, "predict")
+        values = self._probabilities.of(text, "predict")
         order = likeliest_first(values, top_k)
         names, rows = self._classes[order].tolist(), np.take_along_axis(values, order, axis=1)
         if threshold <= 0:

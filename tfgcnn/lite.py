@@ -89,7 +89,7 @@ class Classifier:
             raise UserError(
                 "This model gives a number, so it has no probabilities.", "Use predict."
             )
-        return self._probabilities(texts, "predict_proba")
+        return self._probabilities.of(texts, "predict_proba")
 
     def _rows(self, texts: Any) -> list[Texts]:
         return as_pairs(texts) if self._model.metadata.pairs else as_texts(texts, "predict")

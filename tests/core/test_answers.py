@@ -86,7 +86,8 @@ def test_words_keep_their_answers_once_the_caches_are_full():
     strangers = ["".join(generator.choices(words()[11:], k=4)) for _ in range(40_000)]
     many = utf8(" ".join(strangers[start : start + 50]) for start in range(0, 40_000, 50))
     first = model.scores(many).values
-    assert model.scores(many[::-1]).values[::-1].tobytes() == first.tobytes()
+    for _ in range(2):
+        assert model.scores(many[::-1]).values[::-1].tobytes() == first.tobytes()
     fresh = native("usual", **{"cascade.margin": 99}).scores(many[-20:]).values
     assert fresh.tobytes() == first[-20:].tobytes()
     assert_same(native("usual").scores(many[-20:]).values, other.scores(many[-20:]).values)
@@ -159,7 +160,8 @@ def test_a_word_made_to_share_a_hash_changes_no_other_texts_answer():
     zero, word = np.array([*map(ord, HASHES_TO_ZERO)]) + 1, "kalomirenkalomirenka"
     twin = "".join(map(chr, np.array([*map(ord, word)]) + zero))
     assert hashes_of([twin]) == hashes_of([word])
-    found = native("sparse").scores(utf8([twin, word, HASHES_TO_ZERO])).values
+    (model := native("sparse")).scores(utf8([twin] * 3))  # Now its products are kept.
+    found = model.scores(utf8([twin, word, HASHES_TO_ZERO])).values
     expected = check._expected(*classifier("sparse"), [utf8([twin, word, HASHES_TO_ZERO])])[0]
     assert_same(found, expected)
     assert abs(found[0] - found[1]).max() > 1e-4

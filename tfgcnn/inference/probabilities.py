@@ -17,7 +17,7 @@ class Probabilities:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.backend,)
 
-    def __call__(self, texts: Any, method: str) -> np.ndarray:
+    def of(self, texts: Any, method: str) -> np.ndarray:
         """Returns float32 [texts, labels]. An error names the `method`."""
         if self._of_strings and (values := self._of_strings(texts)) is not None:
             return values
