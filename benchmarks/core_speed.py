@@ -20,7 +20,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ from tfgcnn.inference.core import extension
 from tfgcnn.inference.loading import open_onnx
 from tfgcnn.inference.onnx_model import OnnxModel
 
-_EXPORTS = {
+_EXPORTS: dict[str, dict[str, Any]] = {
     "cascade": {"cascade": True},
     "whole": {},
     "quantized": {"quantize": True},

@@ -3,6 +3,7 @@
     python -m benchmarks.server_load RUN_DIR TEST.csv --onnx=model.onnx
 
 With --onnx, that file and the run's SavedModel take turns, and their ratios are printed.
+With TFGCNN_CORE=off, the file runs in onnxruntime.
 Needs Linux, and wrk on the path. wrk shares the cores with the server.
 """
 
@@ -97,7 +98,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=turns.RESULTS / "server_load.jsonl")
     asked = parser.parse_args()
     loads = {"1 client": (1, max(asked.seconds // 6, 1)), "64 clients": (64, asked.seconds)}
-    models = {_SAVED: asked.run_dir, **({_ONNX: asked.onnx} if asked.onnx else {})}
+    models = {_SAVED: asked.run_dir / "export", **({_ONNX: asked.onnx} if asked.onnx else {})}
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         bodies, script = Path(scratch, "bodies"), Path(scratch, "script.lua")
         lines = (json.dumps({"instances": [text]}) for text in read_rows(asked.texts)[0])

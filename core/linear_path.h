@@ -73,7 +73,11 @@ class LinearPath {
     Entry* const first = scratch.entries.with_room(text.words.size() + text.pair_count() + runs);
     Entry* next = first;
     const auto append = [&](Found ngram, float frequency) {
-      if (sums_) table_.prefetch(ngram.row);
+      if (sums_) {
+        table_.prefetch(ngram.row);
+      } else {
+        __builtin_prefetch(&bounds_[ngram.row]);
+      }
       *next++ = {ngram, frequency};
     };
     Term* const sums = scratch.sums.with_room(text.words.size());
@@ -190,6 +194,10 @@ class LinearPath {
 
   // For many labels, of which an n-gram has weights for only a few.
   void add_sparse(const Entry* first, const Entry* end, float* logits) const {
+    for (const Entry* entry = first; entry < end; ++entry) {
+      __builtin_prefetch(labels_.data() + bounds_[entry->ngram.row]);
+      table_.prefetch(bounds_[entry->ngram.row]);
+    }
     float total = 0;
     for (const Entry* entry = first; entry < end; ++entry) {
       if (!entry->ngram.exists()) continue;
