@@ -50,7 +50,7 @@ def test_each_kind_of_classifier_gives_its_own_answers_after_saving(name):
         assert_same(model([tf.constant(texts), tf.constant(texts[::-1])]), values)
     else:
         assert_same(model(tf.constant(texts)), run.predict_proba(texts))
-    if start := run._model.record.config.model.init_from:
+    if start := run._model.record.config.model.earlier_run:
         with zipfile.ZipFile("model.keras") as saved:
             assert not any(start.encode() in saved.read(part) for part in saved.namelist())
 

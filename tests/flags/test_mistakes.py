@@ -31,7 +31,7 @@ FILES = {
         ("--train_data=ok.csv --valid_data=numbers.csv", "Use the same names"),
         ("--train_data=empty.csv", "empty.csv is empty"),
         ("--train_data=escape.csv", r"\x1b[2Jtext"),
-        ("--train_data=ok.csv --min_count=5", "give --min_count=1"),
+        ("--train_data=ok.csv --min_count=5 --init_from=none", "give --min_count=1"),
         ("--positive_data_file=ok.csv", "Give both"),
         ("--positive_data_file=ok.csv --negative_data_file=empty.csv", "empty.csv is empty"),
         ("--positive_data_file=ok.csv --negative_data_file=./ok.csv", "both positive and negative"),

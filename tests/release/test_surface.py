@@ -37,7 +37,8 @@ def test_every_command_takes_its_flags_and_their_values(release):
 
 
 def test_a_flag_that_a_run_does_not_record_means_what_it_did(release):
-    assert release["bare_record"].items() <= as_json(surface.settings_of_a_bare_record()).items()
+    then = {**release["bare_record"], "init_from": "none"}  # It was spelled null.
+    assert then.items() <= as_json(surface.settings_of_a_bare_record()).items()
 
 
 def test_every_python_name_takes_its_arguments(release):

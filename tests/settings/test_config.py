@@ -116,4 +116,5 @@ def test_each_declaration_names_only_commands_tasks_and_models_that_exist():
         commands = [*flag.commands, *(one for some in flag.variants for one in some)]
         assert len(commands) == len(COMMANDS.keys() & set(commands)), name
         assert set(flag.tasks) <= TASKS.keys() and set(flag.models) <= MODELS.keys(), name
-        assert set(flag.target_types) <= {target.type for target in TARGETS.values()}, name
+        types = {target.type for target in TARGETS.values()} | {TASKS["encoder"].target_type}
+        assert set(flag.target_types) <= types, name

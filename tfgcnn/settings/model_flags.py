@@ -130,6 +130,9 @@ class ModelConfig(Section):
         idle=_without_sparse_form,
         inherited="exact",
     )
+    calibrates_short_texts: bool = recorded(
+        True, "Calibration also weighs the paths on crops of the texts.", if_missing=False
+    )
     always_dense: int = recorded(
         32,
         "With up to so many labels, an n-gram has weights for all, however many n-grams there are.",

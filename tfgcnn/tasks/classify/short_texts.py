@@ -26,7 +26,8 @@ def fit_length_factors(task: ClassifierTask, valid: Examples) -> list[list[float
     """
     lengths = valid.store.lengths(valid.rows)
     usual = min(int(np.quantile(lengths, _USUAL_FROM)), _LONGEST_SHORT)
-    if task.config.pairs or usual <= _CROP_LENGTHS[1]:
+    is_wanted = task.config.model.calibrates_short_texts and not task.config.pairs
+    if not is_wanted or usual <= _CROP_LENGTHS[1]:
         return None
     tried = [length for length in _CROP_LENGTHS if length < usual]
     fitted = [_factors(task, valid, length) for length in tried]
