@@ -43,7 +43,7 @@ class OpenedClassifier(OpenedModel):
     ) -> None:
         self.record, self._predictor = record, Predictor(backend)
         self.lexicon, checkpoint = stored
-        self.step = checkpoint.state["step"]
+        self.step, self._arrays = checkpoint.state["step"], checkpoint.arrays
         self._in_tensorflow = functools.cache(lambda: in_tensorflow(stored))
 
     def __getattr__(self, name: str) -> Any:
@@ -53,6 +53,9 @@ class OpenedClassifier(OpenedModel):
 
     def trained(self) -> "TrainedModel":
         return self._in_tensorflow()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self._arrays
 
     @property
     def trained_texts(self) -> np.ndarray:
