@@ -119,3 +119,26 @@ def test_top_k_allows_more_texts_but_no_larger_call_of_the_model(monkeypatch):
 def test_the_limit_with_top_k_allows_for_the_longest_names():
     limit = protocol.TextLimit(["a"] * 1999 + ["x" * 2**20])
     assert (limit.most(1), protocol.TextLimit(["a"] * 2000).most(5)) == (63, 4096)
+
+
+def test_the_metrics_count_answers_by_label_and_confidence(run):
+    def one_label(request):
+        return {"label": ["a", "", "a"], "probabilities": [[0.97, 0.03], [0.45, 0.55], [1.0, 0.0]]}
+
+    def counted(server, texts):
+        post(server, instances=texts)
+        found = metrics_of(server)
+        answers = {name: n for name, n in found.items() if name.startswith("tfgcnn_answers_total")}
+        return {name.partition(" ")[2]: n for name, n in answers.items()}, found
+
+    answers, found = counted(fake_app(one_label, ["a", "b"]), ["x", "y", "z"])
+    assert answers == {"a": 2, "": 1}
+    assert [found[f"tfgcnn_confidence_bucket {x}"] for x in (0.5, 0.6, 0.99, "+Inf")] == [
+        0,
+        1,
+        2,
+        3,
+    ]
+    assert counted(fake_app(several_labels, list("abcd")), ["x"])[0] == dict.fromkeys("dac", 1)
+    server = App("model", 1, LoadedExport(run.run_dir / "export/1"))
+    assert counted(server, ["great", "awful", "lovely"])[0] == {"good": 2, "bad": 1}

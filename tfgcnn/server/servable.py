@@ -15,6 +15,7 @@ class Servable:
         def call(batch: Request) -> Arrays:
             outputs = batch.answered_by(model)
             metrics.count_batch(batch.size)
+            metrics.count_answers(outputs)
             return outputs
 
         self.version, self.in_flight = version, 0
