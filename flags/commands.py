@@ -9,15 +9,19 @@ from typing import Any
 
 import tfgcnn
 from tfgcnn.api.arguments import require_one_source, use_settings, wrong_command
+from tfgcnn.api.filtering import require_language_model, rule_of
 from tfgcnn.api.generating import seeds_from
 from tfgcnn.api.protected import data_files, model_files
 from tfgcnn.api.request import Request
+from tfgcnn.api.result_columns import target_in
 from tfgcnn.api.run import compare_with_changes, export_with_report, find_run, record_of
 from tfgcnn.api.serve import serve
 from tfgcnn.api.train import fulfil
+from tfgcnn.base import tf_setup
 from tfgcnn.base.log import counted, cut_note, limit_note, logger, printable
 from tfgcnn.base.permissions import ANYONE
 from tfgcnn.data.writing.protection import STREAM, refuse_harm
+from tfgcnn.inference.targets import OneLabel
 from tfgcnn.review.inspect import inspection, usable_rows
 from tfgcnn.review.tables import checked_output
 from tfgcnn.runs.exports import find_export
@@ -26,15 +30,16 @@ from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import GENERATION, resolve
 from tfgcnn.settings.data_flags import DataConfig
 
-from .answering import stream_results
+from .answering import answer_shards, stream_results, writes_shards
+from .drift_report import drift_lines
 from .embedding import embed_rows
 from .explanations import with_explanations
-from .filtering import filter_rows
+from .filtering import filter_rows, filter_shards
 from .predictions import Results
 from .programs import installed, this_program
 from .result_formats import SCORES, format_of
 from .review_tables import audit_lines, comparison_lines, suggestion_lines
-from .streams import show, show_running
+from .streams import show, show_json, show_running
 from .tables import inspection_table, metrics_table, summary
 
 
@@ -59,7 +64,7 @@ def train(json: bool = False, **flags: Any) -> None:
     if json:
         for line in where:
             logger.info(line)
-        _print_json(run.metrics)
+        show_json(run.metrics)
     else:
         unit = "text" if task in ("classify", "encoder") else "token"
         show("\n".join([*summary(run.metrics, unit), *map(printable, where)]))
@@ -103,7 +108,7 @@ def inspect(rows: bool = False, json: bool = False, **flags: Any) -> None:
             line = json_module.dumps(row, ensure_ascii=False)
             show(line if printable(line) == line else json_module.dumps(row))
     elif json:
-        _print_json(inspection(config, "target" not in flags))
+        show_json(inspection(config, "target" not in flags))
     else:
         show("\n".join(inspection_table(inspection(config, "target" not in flags))))
 
@@ -122,7 +127,7 @@ def evaluate(
     run = tfgcnn.load(folder.path, device=device, replicas=replicas)
     metrics = run.evaluate(test_data, **flags)
     if json:
-        _print_json(metrics)
+        show_json(metrics)
     else:
         show("\n".join(metrics_table(metrics)))
 
@@ -130,7 +135,7 @@ def evaluate(
 def predict(
     run_dir: str | None = None, batch_size: int | None = None, explain: bool = False, **flags: Any
 ) -> None:
-    record, load = _open(_find_for_stream(run_dir, flags), "predict", flags.pop("device", "auto"))
+    record, load = _open_for_stream(run_dir, "predict", flags)
     names = "top_k", "threshold", "beam_size", "max_new_tokens"
     given = {name: flags.pop(name, None) for name in names}
     settings = use_settings(record, "predict", explain=explain or None, **given)
@@ -147,6 +152,12 @@ def predict(
             seen.update(name for name in ("truncated", "hit_limit") if result.get(name))
         return results
 
+    if writes_shards(flags):
+        given = {"command": "predict", **settings}
+        if target_in(record) is OneLabel:  # No field has the other labels' probabilities.
+            settings.setdefault("top_k", 1)
+        answer_shards(load(), answer, form, given, **flags)
+        return
     name = stream_results(load, record, answer, form, **flags)
     if seen["abstained"]:
         logger.info(
@@ -210,7 +221,7 @@ def compare(
     loads = [_open(folder, "compare", device)[1] for folder in folders]
     result, changes = compare_with_changes(loads[0](), loads[1](), test_data, **flags)
     if json:
-        _print_json(result)
+        show_json(result)
     else:
         show("\n".join(comparison_lines(result, changes, "output" in flags)))
 
@@ -222,8 +233,11 @@ def score(run_dir: str | None = None, batch_size: int | None = None, **flags: An
         return results
 
     seen: collections.Counter[str] = collections.Counter()
-    record, load = _open(_find_for_stream(run_dir, flags), "score", flags.pop("device", "auto"))
-    stream_results(load, record, answer, SCORES, **flags)
+    record, load = _open_for_stream(run_dir, "score", flags)
+    if writes_shards(flags):
+        answer_shards(load(), answer, SCORES, {"command": "score"}, **flags)
+    else:
+        stream_results(load, record, answer, SCORES, **flags)
     if seen["unknown"]:
         logger.info(
             f"Unknown tokens: {seen['unknown']:,} of {seen['tokens']:,}. They make a line look "
@@ -231,15 +245,34 @@ def score(run_dir: str | None = None, batch_size: int | None = None, **flags: An
         )
 
 
-def filter_lines(
-    run_dir: str | None = None, baseline: str | None = None, device: str = "auto", **flags: Any
-) -> None:
-    record, load = _open(_find_for_stream(run_dir, flags), "filter", device)
-    load_baseline = None
+def filter_texts(run_dir: str | None = None, baseline: str | None = None, **flags: Any) -> None:
+    device = flags.get("device", "auto")
+    record, load = _open_for_stream(run_dir, "filter", flags)
+    limits = {name: flags.pop(name, None) for name in ("keep_labels", "threshold", "keep")}
+    rule, load_baseline = rule_of(record, **limits, has_baseline=bool(baseline)), None
     if baseline:
         folder = _find(baseline, flags.get("output", STREAM), {}, "the baseline's")
-        _, load_baseline = _open(folder, "filter", device)
-    filter_rows(load, load_baseline, record, **flags)
+        other, load_baseline = _open(folder, "filter", device)
+        require_language_model(other)
+    if writes_shards(flags):
+        filter_shards(load(), load_baseline() if load_baseline else None, rule, **flags)
+    else:
+        filter_rows(load, load_baseline, record, rule, **flags)
+
+
+def drift(
+    run_dir: str | None = None,
+    input: str = "-",
+    device: str = "auto",
+    json: bool = False,
+    **data_flags: Any,
+) -> None:
+    _, load = _open(_find(run_dir, STREAM, {"input": input}), "drift", device)
+    result = load().drift(input, **data_flags)
+    if json:
+        show_json(result)
+    else:
+        show("\n".join(drift_lines(result)))
 
 
 def generate(
@@ -255,7 +288,7 @@ def generate(
     run = load()
     if json:
         outputs = run.generate(prompt, samples=samples or 1, seed=seed, **settings)
-        _print_json({"output": outputs[0], **({"outputs": outputs} if samples else {})})
+        show_json({"output": outputs[0], **({"outputs": outputs} if samples else {})})
         return
     for own in seeds_from(seed, samples or 1):
         show_running(prompt)
@@ -269,7 +302,7 @@ def export(
     run = tfgcnn.load(_find(run_dir, STREAM, settings).path, device="cpu")
     path, report = export_with_report(run, output, **settings)
     if json:
-        _print_json({"path": str(path), **report})
+        show_json({"path": str(path), **report})
     else:
         show(printable(str(path)))
 
@@ -287,6 +320,14 @@ def _find_for_stream(run_dir: str | None, flags: dict[str, Any]) -> RunFolder:
     return _find(run_dir, flags.get("output", STREAM), {"input": flags.get("input", STREAM)})
 
 
+def _open_for_stream(
+    run_dir: str | None, command: str, flags: dict[str, Any]
+) -> tuple[RunRecord, Callable[[], tfgcnn.Run]]:
+    """Takes --device out of the flags."""
+    tf_setup.limit_cores(flags.get("workers"))
+    return _open(_find_for_stream(run_dir, flags), command, flags.pop("device", "auto"))
+
+
 def _open(
     folder: RunFolder, command: str, device: str
 ) -> tuple[RunRecord, Callable[[], tfgcnn.Run]]:
@@ -302,10 +343,6 @@ def _json_lines(results: list[dict[str, Any]]) -> Iterator[str]:
     return (json_module.dumps(result, allow_nan=False) for result in results)
 
 
-def _print_json(value: Any) -> None:
-    show(json_module.dumps(value, indent=2, allow_nan=False))
-
-
 RUNNERS: dict[str, Callable[..., None]] = {
     "train": train,
     "pretrain": pretrain,
@@ -317,7 +354,8 @@ RUNNERS: dict[str, Callable[..., None]] = {
     "suggest": suggest,
     "compare": compare,
     "score": score,
-    "filter": filter_lines,
+    "filter": filter_texts,
+    "drift": drift,
     "generate": generate,
     "export": export,
     "serve": serve,

@@ -96,9 +96,15 @@ _COMMANDS = [
     ),
     Command(
         "filter",
-        "Keep the lines that are most like a language model's training text.",
-        "filter --input=corpus.txt --keep=0.5 --output=kept.txt",
-        ("input", "keep", "output", "run_dir", "baseline"),
+        "Keep a corpus's best texts, as a classifier or a language model judges them.",
+        "filter --keep_labels=en --input=shards --output=kept",
+        ("input", "output", "keep_labels", "threshold", "keep", "run_dir", "baseline", "workers"),
+    ),
+    Command(
+        "drift",
+        "Say whether unlabelled texts differ from those that a classifier was validated on.",
+        "drift --input=this_week.txt",
+        ("input", "run_dir", "text_column", "json"),
     ),
     Command(
         "generate",

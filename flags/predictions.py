@@ -7,17 +7,24 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, logger, printable
 from tfgcnn.base.permissions import ANYONE, Access
 from tfgcnn.data.unlabelled import InputRow, LineCells, OpenInput
+from tfgcnn.data.writing.compression import codec_for
 from tfgcnn.data.writing.formulas import escaped, is_formula, is_reformatted
 from tfgcnn.data.writing.originals import Originals
 from tfgcnn.data.writing.protection import access_to
-from tfgcnn.data.writing.tables import TABLE_SUFFIXES, Layout, Rows, open_table, open_text
+from tfgcnn.data.writing.tables import (
+    TABLE_SUFFIXES,
+    Layout,
+    Rows,
+    format_suffix,
+    open_table,
+    open_text,
+)
 
 from .kept_columns import json_lines, kept_names
 from .result_formats import ResultFormat
@@ -31,7 +38,7 @@ _NOT_WRITTEN = (".xls", ".ods", ".arrow", ".onnx", ".gz", ".bz2", ".xz", ".zst",
 
 
 def is_json(output: str, asked: bool) -> bool:
-    return asked or Path(output).suffix.lower() in (".jsonl", ".json", ".ndjson")
+    return asked or format_suffix(output) in (".jsonl", ".json", ".ndjson")
 
 
 @contextlib.contextmanager
@@ -44,7 +51,7 @@ def open_results(
     keep_columns: str | None = None,
 ) -> Iterator[Write]:
     """Yields a function that writes one block of results at once. Rows come in their order."""
-    suffix = Path(output).suffix.lower()
+    suffix = format_suffix(output)
     is_table, as_json = suffix in TABLE_SUFFIXES, is_json(output, as_json)
     _check(output, suffix, as_json, escape_formulas, keep_columns)
     has_texts = is_table or keep_columns or form.echoes
@@ -74,20 +81,22 @@ def open_results(
         logger.info(f"Wrote {counted(written, 'result')} to {output}.")
 
 
+def cell_escape(form: ResultFormat) -> Callable[[str], str]:
+    """Programs read tables too, so the input's numbers and dates get no mark, but labels do."""
+    codes = set(filter(is_reformatted, form.labels))
+    return functools.partial(escaped, needs_it=lambda cell: is_formula(cell) or cell in codes)
+
+
 @contextlib.contextmanager
 def _open_table(
     output: str, source: OpenInput, form: ResultFormat, escapes: bool, access: Access
 ) -> Iterator[_WritePart]:
-    """Programs read these too, so the input's numbers and dates get no mark, but labels do."""
-    codes, marked = set(filter(is_reformatted, form.labels)), 0
-    is_parquet = Path(output).suffix.lower() == ".parquet"
-
-    def needs_escape(cell: str) -> bool:
-        return is_formula(cell) or cell in codes
+    with_mark, marked = cell_escape(form), 0
+    is_parquet = format_suffix(output) == ".parquet"
 
     def escape(cell: str) -> str:
         nonlocal marked
-        safe = escaped(cell, needs_escape) if escapes else cell
+        safe = with_mark(cell) if escapes else cell
         marked += safe != cell
         return safe
 
@@ -125,7 +134,7 @@ def _open_json(
 
 @contextlib.contextmanager
 def _open_plain(output: str, form: ResultFormat, access: Access) -> Iterator[_WritePart]:
-    on_terminal, texts_only = _is_terminal(output), Path(output).suffix.lower() == ".txt"
+    on_terminal, texts_only = _is_terminal(output), format_suffix(output) == ".txt"
 
     def own_line(originals: Originals, row: InputRow) -> str:
         if isinstance(row.cells, LineCells) and not on_terminal:
@@ -156,6 +165,8 @@ def _check(
             f"{output}: results are not written as {suffix}.",
             "Use .csv, .xlsx, .parquet or .jsonl.",
         )
+    if codec_for(output) and suffix in (".xlsx", ".parquet"):
+        raise UserError(f"{output}: a {suffix} file compresses itself.", f"End it in {suffix}.")
     if as_json and suffix in TABLE_SUFFIXES:
         raise UserError(
             f"--json does not apply to a {suffix} output.", "Leave it out, or use .jsonl."

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import json
 import os
 import sys
+from typing import Any
 
 from tfgcnn.base import files
 from tfgcnn.base.log import printable
@@ -17,6 +19,10 @@ def show(text: str, end: str = "\n") -> None:
         raise
     except OSError as error:
         raise files.WriteError("standard output", error) from None
+
+
+def show_json(value: Any) -> None:
+    show(json.dumps(value, indent=2, allow_nan=False))
 
 
 def show_running(text: str) -> None:

@@ -18,7 +18,7 @@ BELOW = {
     "sklearn": {"api"},
     "tfgcnn": {"api"},
     "datasets": {"lm"},
-    "api": {"export", "cluster", "server", "review", "teacher"},
+    "api": {"export", "cluster", "server", "review", "teacher", "corpus"},
     "export": {"classify", "translate", "encoder"},
     "encoder": {"classify"},
     "translate": {"lm", "rows"},
@@ -31,11 +31,13 @@ BELOW = {
     "cluster": {"engine"},
     "server": {"runs"},
     "review": {"data"},
+    "corpus": {"data"},
     "teacher": {"runs", "data"},
     "engine": {"runs", "data"},
     "runs": {"settings", "inference"},
     "data": {"settings", "inference"},
     "lite": {"fasttext"},
+    "datatrove": {"inference"},
     "fasttext": {"inference"},
     "inference": {"base"},
     "settings": {"base"},
@@ -49,6 +51,7 @@ LIBRARIES = {
     "tensorflow": WITH_TENSORFLOW,
     "keras": WITH_TENSORFLOW,
     "absl": {"flags"},
+    "datatrove": {"datatrove"},
     "sklearn": {"sklearn", "teacher", "review"},
     **{name: {"teacher"} for name in ("torch", "transformers", "sentence_transformers")},
     **dict.fromkeys(("unittest", "tests", "benchmarks"), frozenset()),
@@ -77,7 +80,7 @@ def reach(part):
 
 
 def is_lite(module):
-    return module in LITE_BASE or part_of(module) in ("lite", "fasttext", "inference")
+    return module in LITE_BASE or part_of(module) in ("lite", "fasttext", "datatrove", "inference")
 
 
 def imports(module):
@@ -121,7 +124,8 @@ def test_the_light_package_needs_only_its_own_files_numpy_and_onnxruntime(graph)
     needed = set().union(*(graph[module] for module in filter(is_lite, MODULES)))
     assert all(map(is_lite, needed & MODULES.keys()))
     libraries = {name.partition(".")[0] for name in needed - MODULES.keys()}
-    assert libraries - sys.stdlib_module_names == {"numpy", "onnxruntime"}
+    # Only the block for datatrove imports that, and nothing imports the block.
+    assert libraries - sys.stdlib_module_names == {"numpy", "onnxruntime", "datatrove"}
 
 
 def test_one_module_imports_onnxruntime():

@@ -16,7 +16,7 @@ from tfgcnn.runs.record import RunRecord
 
 def rows_of(texts: Any, record: RunRecord, method: str, **columns: str | None) -> list[Texts]:
     """A DataFrame's columns are found as a file's are. A missing cell is an empty text."""
-    if _is_frame(texts):
+    if is_frame(texts):
         rows: list[Texts] = []
         if len(texts):
             with texts_of(texts, record, data_settings(record, **columns)) as source:
@@ -31,7 +31,7 @@ def rows_of(texts: Any, record: RunRecord, method: str, **columns: str | None) -
 
 def frame_of(texts: Any, rows: Sequence[Texts]) -> Any:
     """What was asked about as a DataFrame, with any index that it had."""
-    if _is_frame(texts):
+    if is_frame(texts):
         return texts
     if _is_column(texts):
         return texts.to_frame("text" if texts.name is None else texts.name)
@@ -48,7 +48,7 @@ def with_results(frame: Any, results: Sequence[Any], columns: Sequence[Column]) 
     return frame.assign(**dict(zip(free_names(columns, frame.columns), values, strict=True)))
 
 
-def _is_frame(value: Any) -> bool:
+def is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "iloc")
 
 

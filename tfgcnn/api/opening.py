@@ -1,18 +1,25 @@
 """Making a model ready for use: from a run's folder, from an export, or from a pickle's files."""
 
+import dataclasses
+import json
 import pkgutil
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.engine.group import ALONE, WorkerGroup
 from tfgcnn.engine.opened import OpenedModel, Signatures
 from tfgcnn.inference.backend import Backend
+from tfgcnn.inference.keys import hashes_of
 from tfgcnn.inference.loading import open_onnx
 from tfgcnn.runs.exports import Export
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.runs.record import RunRecord, read_record
+from tfgcnn.runs.vocabulary import checksum_of_arrays
 from tfgcnn.settings.catalog import class_of
 from tfgcnn.settings.training_flags import DeviceConfig
 
@@ -73,6 +80,27 @@ def open_export(export: Export, settings: DeviceConfig) -> OpenedModel:
 
 def model_of(source: Backend | Signatures) -> OpenedModel:
     return pkgutil.resolve_name(_EXPORTED[source.metadata.task])(source)
+
+
+def checksum(model: Any) -> int:
+    """Tells one `OpenedModel` from another, wherever its files lie."""
+    if model.is_export:
+        return _export_files(model).checksum
+    fitted = dataclasses.asdict(dataclasses.replace(model.record, exported=None, drift=None))
+    described = json.dumps(fitted, sort_keys=True).encode()
+    return zlib.crc32(described, checksum_of_arrays(model.arrays()))
+
+
+def word_hashes(model: Any) -> np.ndarray:
+    """Those of the vocabulary of an `OpenedModel` that has figures for `drift`."""
+    if model.is_export:
+        return _export_files(model).word_hashes()
+    return hashes_of(model.lexicon.vocabulary.words)
+
+
+def _export_files(model: Any) -> Any:
+    """An `OnnxFile` or an `OpenedSavedModel`."""
+    return getattr(model.source, "file", model.source)
 
 
 def packed(model: "TrainedModel") -> dict[str, bytes]:

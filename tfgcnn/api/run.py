@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from tfgcnn.api import display, filtering, frames, generating, review, thresholds
+from tfgcnn.api import corpus, display, drift, filtering, frames, generating, review, thresholds
 from tfgcnn.api.arguments import (
     data_settings,
     require_one_source,
@@ -128,6 +128,7 @@ class Run:
         text_column: str | None = None,
         pair_column: str | None = None,
         as_frame: bool = False,
+        workers: int | None = None,
     ) -> Any:
         """Returns a list with one result for each text, or each (text, text_pair), in order.
 
@@ -139,6 +140,8 @@ class Run:
 
         `texts` may be a pandas column or DataFrame. With `as_frame`, it returns a DataFrame of
         them, with the columns that the `predict` command adds to a table.
+
+        `workers` is the number of cores for a model that needs no TensorFlow: by default up to 4.
         """
         record = self._record_for("predict")
         settings = use_settings(
@@ -147,10 +150,12 @@ class Run:
         )  # fmt: skip
         columns = {"text_column": text_column, "pair_column": pair_column}
         rows = frames.rows_of(texts, record, "predict", **columns)
+        with corpus.on_cores(self._model, workers):
+            results = self._model.predict(rows, **settings)
         if not as_frame:
-            return self._model.predict(rows, **settings)
+            return results
         frame, added = frames.frame_of(texts, rows), result_columns(record, top_k, explain)
-        return frames.with_results(frame, self._model.predict(rows, **settings), added)
+        return frames.with_results(frame, results, added)
 
     @_public
     def predict_proba(
@@ -231,7 +236,9 @@ class Run:
         return compare_with_changes(self, baseline, data, output, **flags)[0]
 
     @_public
-    def score(self, texts: Iterable[str], *, batch_size: int | None = None) -> list[dict[str, Any]]:
+    def score(
+        self, texts: Iterable[str], *, batch_size: int | None = None, workers: int | None = None
+    ) -> list[dict[str, Any]]:
         """Returns a language model's result for each text, read as a line on its own.
 
         A result has the natural `log_probability`, and the number of `tokens` that it is the sum
@@ -240,27 +247,72 @@ class Run:
         That figure is the text's without extra spaces, blank lines and invisible characters.
         """
         settings = use_settings(self._record_for("score"), "score", batch_size=batch_size)
-        return self._model.score(as_texts(texts, "score"), **settings)
+        with corpus.on_cores(self._model, workers):
+            return self._model.score(as_texts(texts, "score"), **settings)
 
     @_public
     def filter(
         self,
-        texts: Iterable[str],
+        texts: Any,
         *,
         keep: float | None = None,
         baseline: "Run | str | os.PathLike[str] | None" = None,
-    ) -> list[str]:
-        """Returns the share `keep` of the texts, by default half, most like the training text.
+        keep_labels: str | Sequence[str] | None = None,
+        threshold: float | None = None,
+        output: str | os.PathLike[str] | None = None,
+        workers: int | None = None,
+        text_column: str | None = None,
+        pair_column: str | None = None,
+        encoding: str | None = None,
+        delimiter: str | None = None,
+        quote: str | None = None,
+    ) -> Any:
+        """Returns the texts with the best scores, in their order. Blank ones are left out first.
 
-        They stay in their order. With a `baseline`, a language model of general text, they are
-        those that this model predicts best compared with that one. Blank texts are left out first.
+        A classifier's score is the summed probability of `keep_labels`, or else its number. It
+        keeps those that reach `threshold`, by default 0.5, or the share `keep` of them. A language
+        model keeps that share, by default half, that is most like its training text; or with a
+        `baseline`, a model of general text, that it predicts best compared with that one.
+
+        With `output`, a folder, `texts` is the path of a file, folder or glob. It then does what
+        the command does, and returns the command's JSON.
         """
-        keep = FLAGS["keep"].default if keep is None else FLAGS["keep"].parse("keep", keep)
+        record = self._record_for("filter")
+        columns = {"text_column": text_column, "pair_column": pair_column}
+        syntax = {"encoding": encoding, "delimiter": delimiter, "quote": quote}
+        rule = filtering.rule_of(record, keep_labels, threshold, keep, baseline is not None)
         if not (baseline is None or isinstance(baseline, Run)):
             baseline = load(FLAGS["baseline"].parse("baseline", baseline))
-        lines = [text for (text,) in as_texts(texts, "filter")]
-        kept = filtering.lowest(filtering.costs(self, baseline, lines), keep)
-        return list(itertools.compress(lines, kept))
+        if other := baseline._model if baseline else None:
+            filtering.require_language_model(other.record)
+        if output is not None:
+            if not is_path(texts):
+                raise UserError("output needs the texts to be in files.", "Give their path.")
+            paths = _PATH.parse("input", texts), _PATH.parse("output", output)
+            shards = shards_for(self, *paths, workers, {**columns, **syntax}, baseline)
+            return shards.filter(self._model, other, rule)
+        if named := [name for name, value in syntax.items() if value is not None]:
+            raise UserError(f"{named[0]} applies only to files, with output.", "Leave it out.")
+        rows = frames.rows_of(texts, record, "filter", **columns)
+        with corpus.on_cores(self._model, workers):
+            kept = rule.kept(filtering.scorer(self._model, other, rule)(rows))
+        if frames.is_frame(texts):
+            return texts[kept]
+        return [row if record.config.pairs else row[0] for row in itertools.compress(rows, kept)]
+
+    @_public
+    def drift(self, texts: Any, **flags: Any) -> dict[str, Any]:
+        """Compares unlabelled texts with the validation rows, and returns the command's JSON.
+
+        `texts` is a path, a list or a DataFrame, and `flags` say how to read it. The result says
+        whether they have `drifted` enough to matter, and gives the `reasons`, the
+        `estimated_accuracy`, the `unknown_rate`, the `labels`' shares and the `new_words`.
+        """
+        options, record = self._review_settings("drift", flags), self._model.record
+        before = drift.stored_figures(record, self.run_dir, self._model.is_export)
+        texts = _PATH.parse("input", texts) if is_path(texts) else texts
+        with review.texts_of(texts, record, options) as source:
+            return drift.drift(self._model, before, source)
 
     @_public
     def generate(
@@ -570,6 +622,22 @@ def after_training(folder: RunFolder, model: "TrainedModel") -> Run:
 
 def record_of(run: Run) -> RunRecord:
     return run._model.record
+
+
+def model_of_run(run: Run) -> OpenedModel:
+    return run._model
+
+
+def shards_for(
+    run: Run,
+    input: str,
+    output: str,
+    workers: int | None,
+    data_flags: dict[str, Any],
+    baseline: Run | None = None,
+) -> corpus.Shards:
+    others = baseline._protected("the baseline's") if baseline else []
+    return corpus.Shards(input, output, workers, data_flags, [*run._protected(), *others])
 
 
 def find_run(run_dir: str | os.PathLike[str] | None) -> RunFolder:

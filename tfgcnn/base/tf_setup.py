@@ -68,6 +68,12 @@ def share_cores(branches: int) -> None:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
+def limit_cores(count: int | None) -> None:
+    """Keeps TensorFlow to that many, if its first op is still to come."""
+    if _owns_process and count and count < cores():
+        os.environ.update(TF_NUM_INTRAOP_THREADS=str(count), TF_NUM_INTEROP_THREADS="1")
+
+
 def runs_ops_side_by_side() -> bool:
     """Whether each op gets one core, and several run at once."""
     within, between = (os.environ.get(f"TF_NUM_{kind}OP_THREADS") for kind in ("INTRA", "INTER"))

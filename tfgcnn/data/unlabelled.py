@@ -69,6 +69,10 @@ class OpenInput:
         self.header = self._joined.names
         self.headers = {own.source: own.header(self._columns[0]) for own in self._columns}
 
+    @property
+    def is_pipe(self) -> bool:
+        return self._pipe is not None
+
     def cells(self, row: InputRow) -> list[str]:
         """Under `header`."""
         return self._joined.cells(row.origin, row.cells)

@@ -1,6 +1,8 @@
 """A SavedModel as `tfgcnn.load` opens it."""
 
 import functools
+import io
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ from tfgcnn.export.loading import LoadedExport
 from tfgcnn.inference.backend import Scores
 from tfgcnn.inference.roles import RoleTable
 from tfgcnn.inference.targets import target_class
-from tfgcnn.runs.exports import stored_metadata
+from tfgcnn.runs.exports import WORD_HASHES, stored_metadata
 from tfgcnn.settings.training_flags import DeviceConfig
 
 
@@ -38,6 +40,19 @@ class OpenedSavedModel:
     def __setstate__(self, state: dict[str, Any]) -> None:
         with files.unpacked(state["files"]) as version:
             vars(self).update(vars(type(self)(version, unpickled_device(state["device"]))))
+
+    @property
+    def checksum(self) -> int:
+        return functools.reduce(
+            lambda total, part: zlib.crc32(part, total), self._files.values(), 0
+        )
+
+    def word_hashes(self) -> np.ndarray:
+        try:
+            return np.load(io.BytesIO(self._files[WORD_HASHES.as_posix()]))
+        except (KeyError, ValueError, EOFError):
+            fix = "Copy the export again, or export its run again."
+            raise files.DamagedFile(WORD_HASHES, "it is missing or damaged", fix) from None
 
     def call(self, signature: str, **inputs: Any) -> Mapping[str, np.ndarray]:
         with self._devices.scope():

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base import files, tf_setup
@@ -12,7 +13,8 @@ from tfgcnn.engine.paths import plain_path
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.quantization import Quantization
 from tfgcnn.export.warmup import write_warmup
-from tfgcnn.runs.exports import METADATA
+from tfgcnn.inference.keys import hashes_of
+from tfgcnn.runs.exports import METADATA, WORD_HASHES
 from tfgcnn.runs.folder import EXTRA_ASSETS, QUANTIZATION, versions_in
 
 
@@ -47,6 +49,8 @@ def write_saved_model(
         except tf.errors.OpError as error:
             raise files.WriteError(version, files.system_reason(error.message)) from None
         (partial / METADATA).write_text(model.metadata(**settings).to_json(), "ascii")
+        if model.record.drift:
+            np.save(partial / WORD_HASHES, hashes_of(model.lexicon.vocabulary.words))
         if quantization:
             size = sum(path.stat().st_size for path in partial.rglob("*") if path.is_file())
             quantization.report["folder_bytes"] = size

@@ -16,14 +16,14 @@ class NativeFile(NativeModel):
     """It can be pickled, and the pickle opens with or without the core."""
 
     def __init__(self, file: OnnxFile, kernels: str, threads: int | None) -> None:
-        self.file, self._threads = file, threads
+        self.file = file
         try:
             super().__init__(file.metadata, file.core_model(), kernels, file.roles, threads)
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError):
             raise file.damaged() from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_onnx, (self.file, self._threads)
+        return open_onnx, (self.file, self.threads)
 
 
 def open_onnx(

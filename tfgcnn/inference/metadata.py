@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from typing import Any
 
 from ..base.errors import UserError
 from .thresholds import Thresholds
@@ -30,6 +31,7 @@ class Metadata:
         spread: for a number, the training targets' standard deviation, which scales the loss.
         beam_size, max_new_tokens: those that a translator's default signature has built in.
         unicode_checksum: that of the `UnicodeTables` that it was trained with.
+        drift: a few figures of a classifier's validation rows, to compare later texts with.
     """
 
     labels: list[str]
@@ -48,6 +50,7 @@ class Metadata:
     scope_threshold: float = 0.0
     reject_label: str | None = None
     unicode_checksum: int | None = None
+    drift: dict[str, Any] | None = dataclasses.field(default=None, compare=False)
     format_version: int = _SAVED_MODEL_VERSION
 
     @property

@@ -52,14 +52,20 @@ class NativeModel:
             "sigmoid": target.several,
             "max_length": metadata.max_length,
         }
-        threads = min(threads or usual_threads(), _MOST_THREADS)
-        self.core = extension().Model(settings, dict(model.arrays), kernels, threads)
+        self._new_core = functools.partial(extension().Model, settings, dict(model.arrays), kernels)
+        self.threads, self.core = threads, self._new_core(_counted(threads))
         parts = () if target.has_labels else ("mean", "spread", "least", "greatest")
         self._scale = [float(model.settings[f"scale.{part}"]) for part in parts]
 
     @functools.cached_property
     def roles(self) -> RoleTable:
         return self._roles()
+
+    def use_threads(self, threads: int | None) -> None:
+        """Another number takes another core, whose tables are built anew."""
+        if _counted(threads) != _counted(self.threads):
+            self.core = self._new_core(_counted(threads))
+        self.threads = threads
 
     def scores(self, *sides: Sequence[bytes]) -> Scores:
         (texts,) = sides
@@ -68,3 +74,7 @@ class NativeModel:
             mean, spread, least, greatest = self._scale
             values = np.clip(mean + spread * values[:, 0].astype(np.float64), least, greatest)
         return Scores(values, truncated, paths)
+
+
+def _counted(threads: int | None) -> int:
+    return min(threads or usual_threads(), _MOST_THREADS)

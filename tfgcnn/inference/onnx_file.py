@@ -26,6 +26,7 @@ METADATA_KEY, ROLES_KEY, _CHECKSUM_KEY = "tfgcnn", "tfgcnn_roles", "tfgcnn_crc32
 CORE_KEY = (
     "tfgcnn_core"  # Only in a file of format 2 or later, if the native core covers its model.
 )
+WORDS_KEY = "tfgcnn_words"  # Says where the hashes of the vocabulary lie, for `drift`.
 # A text is cut here even if it has not reached max_length tokens.
 MOST_TEXT_BYTES = 1 << 20
 
@@ -72,7 +73,7 @@ class OnnxFile:
                 self.entries = self._entries()
             # The version comes first: a later format may have another kind of checksum.
             self.metadata = Metadata.from_json(self.entries[METADATA_KEY], self.path)
-            self._checksum = self._verified()
+            self.checksum = self._verified()
         except OSError as error:
             raise UserError(
                 f"Cannot read {self.path}: {error.strerror}.",
@@ -103,6 +104,10 @@ class OnnxFile:
             arrays[name] = values.reshape(place["shape"])
         return CoreModel(described["settings"], arrays)
 
+    def word_hashes(self) -> np.ndarray:
+        tensor, start, count = json.loads(self.entries[WORDS_KEY])
+        return np.frombuffer(self._constants()[tensor], _TYPES["int64"], count, start)
+
     def is_at_path(self) -> bool:
         """Whether the path still leads to the file that was checked."""
         try:
@@ -116,7 +121,7 @@ class OnnxFile:
         if self._content is not None:
             return self._content
         content = self._read(self._size, 0)
-        if zlib.crc32(memoryview(content)[: -len(checksum_entry(0))]) != self._checksum:
+        if zlib.crc32(memoryview(content)[: -len(checksum_entry(0))]) != self.checksum:
             raise UserError(f"{self.path} was overwritten after it was loaded.", "Load it again.")
         return content
 

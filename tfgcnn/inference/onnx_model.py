@@ -41,19 +41,22 @@ class OnnxModel:
     def __init__(self, path: str | os.PathLike[str] | OnnxFile, threads: int | None = None) -> None:
         self.file = path if isinstance(path, OnnxFile) else OnnxFile(path)
         self.metadata = self.file.metadata
-        self._threads = threads
+        self.threads = threads
         self._names = [target_class(self.metadata.target).output, "truncated"]
         self._most_rows = max(_CHUNK_CELLS // max(len(self.metadata.labels), 64), 1)
         self._session = _session(self.file)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.file, self._threads)
+        return type(self), (self.file, self.threads)
+
+    def use_threads(self, threads: int | None) -> None:
+        self.threads = threads
 
     def scores(self, *sides: Sequence[bytes]) -> Scores:
         if len(sides[0]) <= 1:
             return self._chunk(sides, [np.array([*map(len, side)], np.int64) for side in sides])
         lengths = [np.fromiter(map(len, side), np.int64, len(side)) for side in sides]
-        sizes, threads = np.sum(lengths, axis=0), self._threads or usual_threads()
+        sizes, threads = np.sum(lengths, axis=0), self.threads or usual_threads()
         if (
             sizes.sum() < min(2 * _LEAST_CHUNK_BYTES, _CHUNK_BYTES)
             and len(sizes) <= self._most_rows

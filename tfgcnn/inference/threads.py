@@ -1,10 +1,20 @@
 """How many threads may share one large batch."""
 
 import os
+from typing import Protocol, runtime_checkable
 
 from ..base.errors import UserError
 
 _USUAL_THREADS = 4  # Each holds a call's memory, and a container may see more cores than it has.
+
+
+@runtime_checkable
+class Threaded(Protocol):
+    """A `Backend` that can be told its number of threads. None stands for the usual number."""
+
+    threads: int | None
+
+    def use_threads(self, threads: int | None) -> None: ...
 
 
 def check_threads(threads: int | None) -> None:

@@ -11,6 +11,7 @@ from tfgcnn.runs.record import RunRecord
 from tfgcnn.settings.config import from_flat
 
 METADATA = Path(EXTRA_ASSETS, "tfgcnn.json")  # Within a SavedModel.
+WORD_HASHES = Path(EXTRA_ASSETS, "words.npy")  # Those of the vocabulary, for `drift`.
 _GRAPH = "saved_model.pb"
 
 
@@ -79,8 +80,9 @@ def record_of(metadata: Metadata) -> RunRecord:
     }
     config = from_flat({name: value for name, value in flags.items() if value is not None})
     return RunRecord(
-        config, metadata.labels, {}, metadata.columns, {}, output_limit=metadata.max_new_tokens
-    )
+        config, metadata.labels, {}, metadata.columns, {},
+        output_limit=metadata.max_new_tokens, drift=metadata.drift,
+    )  # fmt: skip
 
 
 def _saved_versions(parent: Path) -> list[int]:

@@ -41,6 +41,7 @@ class RunRecord:
         output_limit: the most tokens that a translator writes, unless it is told otherwise.
         typed: the names of the flags that the user gave, at the start or on a resume.
         network_graph: a user's network, traced, so that using the run needs none of their code.
+        drift: the `Figures` of a classifier's validation rows, to compare later texts with.
     """
 
     config: Config
@@ -61,6 +62,7 @@ class RunRecord:
     abstention: dict[str, Any] | None = None
     network_graph: str | None = None
     length_factors: list[list[float]] | None = None
+    drift: dict[str, Any] | None = None
 
     def metadata(self, unicode: UnicodeTables) -> Metadata:
         """What an export of any task says about itself."""
@@ -68,7 +70,7 @@ class RunRecord:
         return Metadata(
             self.labels, config.target.target, config.target.threshold, None, config.pairs,
             text.tokens, text.max_length, self.columns, task=config.choice.task,
-            unicode_checksum=unicode.checksum(),
+            unicode_checksum=unicode.checksum(), drift=self.drift,
         )  # fmt: skip
 
     def write(self, folder: RunFolder) -> None:

@@ -71,7 +71,7 @@ TASKS = {
     "classify": Task(
         "tfgcnn.tasks.classify.trained:TrainedClassifier",
         _CLASSIFIERS,
-        ("predict", "suggest", "compare", "embed"),
+        ("predict", "filter", "drift", "suggest", "compare", "embed"),
         epochs=3,
         fewest_steps=100,
     ),

@@ -5,11 +5,11 @@ from pathlib import Path
 from tfgcnn.settings.data_flags import CLASS_TARGETS
 from tfgcnn.settings.options import Option
 
-_USE_A_RUN = ("evaluate", "predict", "score", "filter", "generate", "export")
+_USE_A_MODEL = ("evaluate", "predict", "score", "filter", "drift", "generate")
 _ANSWER = ("predict", "score")
 _REVIEW = ("audit", "suggest", "compare")
 EVERY_COLUMN = "true"
-KEEP = 0.5
+KEEP = KEEP_THRESHOLD = 0.5
 
 COMMAND_FLAGS = {
     "run_dir": Option(
@@ -19,7 +19,7 @@ COMMAND_FLAGS = {
         "newest unfinished one, and other commands take the newest finished one.",
         commands=("train", "export"),
         variants={
-            ("evaluate", *_ANSWER, "filter", "generate", "serve", "suggest", "compare", "embed"): {
+            (*_USE_A_MODEL, "serve", "suggest", "compare", "embed"): {
                 "help": "A run's folder, an export's folder or an .onnx file. Default: the newest "
                 "finished run under runs/."
             }
@@ -34,13 +34,14 @@ COMMAND_FLAGS = {
         Path,
         "-",
         "The texts: one per line, or any format that --train_data takes; - for stdin.",
-        commands=(*_ANSWER, "filter", "suggest", "embed"),
+        commands=(*_ANSWER, "filter", "drift", "suggest", "embed"),
     ),
     "output": Option(
         Path,
         "-",
         "A file for the results, or - for stdout. A .csv, .tsv, .xlsx or .parquet file keeps the "
-        "input's columns; a .jsonl file gets JSON Lines.",
+        "input's columns; a .jsonl file gets JSON Lines; .gz or .zst compresses it. A folder gets "
+        "an output for each file of the input.",
         commands=(*_ANSWER, "filter"),
         variants={
             ("export",): {
@@ -87,10 +88,19 @@ COMMAND_FLAGS = {
             }
         },
     ),
+    "keep_labels": Option(
+        str,
+        None,
+        "The labels to keep, joined by commas. A text's score is the sum of their probabilities.",
+        commands=("filter",),
+        tasks=("classify",),
+        target_types=CLASS_TARGETS,
+    ),
     "keep": Option(
         float,
-        KEEP,
-        "The share of the lines to keep. Blank lines are dropped first.",
+        None,
+        "Keep this share of the whole input: the best scores. Blank texts are dropped first. "
+        f"Default: {KEEP}, for a model with no labels.",
         above=0,
         at_most=1,
         commands=("filter",),
@@ -192,6 +202,6 @@ COMMAND_FLAGS = {
         bool,
         False,
         "Write only JSON to standard output.",
-        commands=("train", "inspect", *_USE_A_RUN, *_REVIEW),
+        commands=("train", "inspect", *_USE_A_MODEL, "export", *_REVIEW),
     ),
 }

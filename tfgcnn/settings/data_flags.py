@@ -18,7 +18,7 @@ TWO_FILES = (("positive_data_file", "negative_data_file"), ("source_file", "targ
 
 _READ_TRAINING_DATA = ("train", "inspect", "audit")
 _READ_LABELS = (*_READ_TRAINING_DATA, "evaluate", "compare")
-_READ_TEXTS = (*_READ_LABELS, "predict", "score", "filter", "suggest", "embed")
+_READ_TEXTS = (*_READ_LABELS, "predict", "score", "filter", "drift", "suggest", "embed")
 _READ_ANY_JOB = ("train", "inspect", "evaluate")
 # The estimator is given its rows as X and y.
 _rows_option = functools.partial(option, commands=_READ_LABELS, on_resume="rows", estimator=False)
@@ -138,7 +138,7 @@ class DataConfig(Section):
         str,
         None,
         "The column of second texts, if each row is a pair.",
-        commands=(*_READ_ANY_JOB, "predict", "compare", "suggest", "embed"),
+        commands=(*_READ_ANY_JOB, "predict", "filter", "drift", "compare", "suggest", "embed"),
         tasks=("classify",),
     )
     label_column: str | None = _rows_option(

@@ -109,7 +109,7 @@ class Option:
         return {
             bool: "true or false",
             int: f"a whole number, {limits} and below 2^31",
-            float: f"a number, {limits}",
+            float: f"a number, {limits}" if limits else "a number",
             tuple: f"whole numbers joined by commas, each {limits}",
             str: "a value that is not empty",
             Path: "a path",

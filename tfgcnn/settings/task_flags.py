@@ -5,6 +5,7 @@ from typing import Any
 
 from tfgcnn.base.errors import arg
 from tfgcnn.settings.catalog import TARGETS, TASKS
+from tfgcnn.settings.command_flags import KEEP_THRESHOLD
 from tfgcnn.settings.data_flags import CLASS_TARGETS, without_validation
 from tfgcnn.settings.options import Section, option, recorded
 from tfgcnn.settings.presets import PRESETS
@@ -101,7 +102,16 @@ class TargetConfig(Section):
         _THRESHOLD,
         at_least=0,
         at_most=1,
-        variants={_USE_A_RUN: {"default": None, "help": f"{_THRESHOLD} {_AS_TRAINED}"}},
+        variants={
+            _USE_A_RUN: {"default": None, "help": f"{_THRESHOLD} {_AS_TRAINED}"},
+            ("filter",): {
+                "default": None,
+                "help": "Keep the texts with at least this score. Default: "
+                f"{KEEP_THRESHOLD}, for a model with labels.",
+                "at_least": None,  # A model may give any number.
+                "at_most": None,
+            },
+        },
         tasks=("classify",),
         target_types=CLASS_TARGETS,
         estimator=False,

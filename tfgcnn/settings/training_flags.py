@@ -267,7 +267,7 @@ class DeviceConfig(Section):
         choices=("auto", "cpu", "gpu"),
         commands=(
             *("train", "evaluate", "predict", "score", "generate", "serve"),
-            *("audit", "suggest", "compare", "filter", "embed"),
+            *("audit", "suggest", "compare", "filter", "drift", "embed"),
         ),
     )
     precision: str = _adjustable(
@@ -292,6 +292,12 @@ class DeviceConfig(Section):
         "interface with no authentication, so use a private network.",
         at_least=1,
         at_most=64,
+        variants={
+            ("predict", "score", "filter"): {
+                "help": "How many cores to use. Default: all.",
+                "at_most": 4096,
+            }
+        },
         estimator=False,
     )
     worker_timeout: float = _adjustable(

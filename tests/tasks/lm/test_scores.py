@@ -144,8 +144,10 @@ def test_a_baseline_ranks_by_the_difference(cli, trained_lm):
 def test_what_cannot_filter_is_refused(run, trained_lm):
     lm, old = trained_lm("gate_cnn"), ROOT / "tests/stored_runs/format-1/lm/run/export"
     for call, message in [
-        (lambda: run.filter(["a"]), "filter needs a run trained with task=lm"),
-        (lambda: lm.filter(["a"], baseline=run), "filter needs a run trained with task=lm"),
+        (lambda: run.filter(["a"], baseline=lm), "baseline applies only to a language model"),
+        (lambda: lm.filter(["a"], baseline=run), "baseline needs a run trained with task=lm"),
+        (lambda: lm.filter(["a"], threshold=0.5), "threshold does not apply to task=lm"),
+        (lambda: lm.filter(["a"], keep_labels="a"), "keep_labels does not apply to task=lm"),
         (lambda: lm.filter(["a"], keep=50), "keep=50 is not valid"),
         (lambda: tfgcnn.load(old).filter(["a"]), "Export its run again"),
         (lambda: tfgcnn.train([("a", "b")], tokens="subword"), "is for task=lm and task=seq2seq"),

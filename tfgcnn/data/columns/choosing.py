@@ -121,6 +121,9 @@ class Columns:
             used.difference_update(self._whole)
         return ["" if cell in _NULLS and n in used else cell for n, cell in enumerate(cells)]
 
+    def places(self, role: str) -> list[int]:
+        return self._chosen[role]
+
     def cells(self, role: str, cells: list[str]) -> list[str]:
         return [cells[column] for column in self._chosen[role]]
 

@@ -4,10 +4,17 @@ import dataclasses
 import functools
 import re
 import shlex
+from typing import NamedTuple
 
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import logger
-from tfgcnn.data.columns.header import find_layout, grid_table, named_layout, usual_width
+from tfgcnn.data.columns.header import (
+    TableLayout,
+    find_layout,
+    grid_table,
+    named_layout,
+    usual_width,
+)
 from tfgcnn.data.columns.profile import Profile
 from tfgcnn.data.formats import suggestions
 from tfgcnn.data.formats.dialect import DECLARED, SEPARATORS, Dialect, Misfit
@@ -47,7 +54,17 @@ class _Head:
         return widths.count(self.width) / (len(widths) + self.unread)
 
 
+class Grid(NamedTuple):
+    table: Table
+    dialect: Dialect
+    layout: TableLayout
+
+
 def read(text: TextInput, options: ReadOptions) -> Table | None:
+    return grid.table if (grid := read_grid(text, options)) else None
+
+
+def read_grid(text: TextInput, options: ReadOptions) -> Grid | None:
     """Returns None if the text is just lines."""
     is_table = suffix_of(text.name) in SUFFIXES or len(options.roles) > 1
     if is_table and '"' not in (first := "".join(text.head[:1])):
@@ -69,7 +86,7 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
         )
     if dialect.quote == '"' and _enclosed(text, dialect.separator, "'") * 2 > len(text.head) > 3:
         notes.append(f"""If single quotes enclose its fields, add {arg("quote")}="'".""")
-    return grid_table(
+    table = grid_table(
         text.name,
         ("tsv" if dialect.separator == "\t" else "csv", text.encoding),
         layout,
@@ -77,6 +94,7 @@ def read(text: TextInput, options: ReadOptions) -> Table | None:
         lambda: dialect.parse(text.lines(), text.name, layout),
         notes,
     )
+    return Grid(table, dialect, layout)
 
 
 def _refuse_if_a_flag_would_help(text: TextInput, head: _Head | None, options: ReadOptions) -> None:

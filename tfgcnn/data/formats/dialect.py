@@ -81,7 +81,7 @@ class Dialect:
 class Misfit(UserError):
     def __init__(self, name: str, row: int, line: int, problem: str) -> None:
         super().__init__(f"{name}, row {row}{'' if line == row else f' (line {line})'}: {problem}")
-        self.line = line
+        self.line, self.fault = line, problem
 
 
 def _advice(error: csv.Error) -> str:

@@ -1,7 +1,7 @@
 """Parquet files, through pyarrow."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +15,27 @@ _BATCH_ROWS, _BATCH_BYTES = 1024, 1 << 24
 
 
 def read(source: TextInput, options: ReadOptions) -> Table:
+    return batch_table(source.name, "parquet", *batch_reader(source.name))
+
+
+def batch_reader(path: str) -> tuple[Any, Callable[[], Iterator[Any]]]:
+    """The schema, and a function that reads the file in record batches of a bounded size."""
     from tfgcnn.data.formats.parquet_size import widest_row
 
-    path = source.name
-    with _opened(path) as (raw, file):
+    with opened(path) as (raw, file):
         schema = file.schema_arrow
         widest = widest_row(path, raw, Path(path).stat().st_size)
     at_once = max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(widest, 1)))
 
     def batches() -> Iterator[Any]:
-        with _opened(path) as (_, file):
+        with opened(path) as (_, file):
             yield from file.iter_batches(at_once, use_threads=False)
 
-    return batch_table(path, "parquet", schema, batches)
+    return schema, batches
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[tuple[Any, Any]]:
+def opened(path: str) -> Iterator[tuple[Any, Any]]:
     """pyarrow gets the open file, since it cannot open every path."""
     import pyarrow
     import pyarrow.parquet

@@ -82,7 +82,7 @@ def _fields(name: str, number: int, record: Any) -> dict[str, str]:
         for key, value in mapping.items():
             if isinstance(value, str):
                 fields[f"{prefix}{key}"] = value
-            elif _deeper_than(value, limits.JSON_DEPTH - depth):
+            elif deeper_than(value, limits.JSON_DEPTH - depth):
                 raise too_deep(name, number)
             elif isinstance(value, Mapping):
                 add(f"{prefix}{key}.", value, depth + 1)
@@ -93,11 +93,11 @@ def _fields(name: str, number: int, record: Any) -> dict[str, str]:
     return fields
 
 
-def _deeper_than(value: Any, levels: int) -> bool:
+def deeper_than(value: Any, levels: int) -> bool:
     if not isinstance(value, dict | list):
         return False
     inner = value.values() if isinstance(value, dict) else value
-    return levels <= 0 or any(_deeper_than(item, levels - 1) for item in inner)
+    return levels <= 0 or any(deeper_than(item, levels - 1) for item in inner)
 
 
 def too_deep(name: str, number: int) -> UserError:

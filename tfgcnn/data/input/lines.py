@@ -19,8 +19,8 @@ _MOST_STRAY_CRS = 10
 _BOM = "\ufeff"
 # A strict decoder would fail a whole block ahead of the line being read, so bad bytes are marked
 # instead. The mark is a lone surrogate, which no text in a file holds.
-_BAD, _MARK_BAD = "\udfff", "tfgcnn.mark_bad"
-codecs.register_error(_MARK_BAD, lambda error: (_BAD, error.end))
+_BAD, MARK_BAD = "\udfff", "tfgcnn.mark_bad"
+codecs.register_error(MARK_BAD, lambda error: (_BAD, error.end))
 
 
 class TextInput:
@@ -125,7 +125,7 @@ class TextInput:
     def _opened(self) -> Iterator[io.TextIOWrapper]:
         with self._pipe or open_unpacked(self.name) as stream:
             try:
-                yield io.TextIOWrapper(cast(BinaryIO, stream), self.encoding, _MARK_BAD, newline="")
+                yield io.TextIOWrapper(cast(BinaryIO, stream), self.encoding, MARK_BAD, newline="")
             except UnicodeError:  # As from --encoding=utf-16 with no byte order mark.
                 raise self._bad_byte(1) from None
 

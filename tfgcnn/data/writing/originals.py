@@ -92,8 +92,7 @@ class _ArrowRows:
         while done < len(places):
             end = self._start + len(self._held)
             if inside := places[done : bisect.bisect_left(places, end)]:
-                # Unlike Arrow's `take`, slices work for every type.
-                parts += [self._held.slice(n - self._start, size) for n, size in _runs(inside)]
+                parts += slices_at(self._held, [place - self._start for place in inside])
                 done += len(inside)
             else:
                 self._start, self._held = end, next(self._batches)
@@ -101,15 +100,15 @@ class _ArrowRows:
         return pyarrow.Table.from_batches(joined, self._schema)
 
 
-def _runs(places: Sequence[int]) -> list[list[int]]:
-    """The start and length of each run of consecutive numbers."""
-    runs: list[list[int]] = []
+def slices_at(batch: Any, places: Sequence[int]) -> list[Any]:
+    """One for each run of consecutive rows. Unlike Arrow's `take`, slices work for every type."""
+    runs: list[list[int]] = []  # The start and length of each.
     for place in places:
         if runs and sum(runs[-1]) == place:
             runs[-1][1] += 1
         else:
             runs.append([place, 1])
-    return runs
+    return [batch.slice(start, size) for start, size in runs]
 
 
 def _schema_and_batches(table: Table) -> Iterator[Any]:

@@ -1,6 +1,5 @@
 """Writing a user's rows with columns of ours, as CSV, TSV, Excel or Parquet."""
 
-import codecs
 import contextlib
 import csv
 import io
@@ -15,6 +14,8 @@ from tfgcnn.base import files
 from tfgcnn.base.permissions import ANYONE, Access
 from tfgcnn.base.spool import open_spool
 from tfgcnn.data.formats.exports import reviewed
+from tfgcnn.data.input.file_names import without_compression_suffix
+from tfgcnn.data.writing.compression import codec_for, open_packed, packed
 from tfgcnn.data.writing.excel import open_workbook
 from tfgcnn.data.writing.formulas import escaped
 
@@ -80,11 +81,16 @@ class Layout:
         return [*ours, *theirs] if self.ours_first else [*theirs, *ours]
 
 
+def format_suffix(output: str) -> str:
+    """In lower case, and under any suffix of compression."""
+    return Path(without_compression_suffix(output) if codec_for(output) else output).suffix.lower()
+
+
 def open_table(
     output: str, layout: Layout, escape: Callable[[str], str], access: Access
 ) -> contextlib.AbstractContextManager[Write]:
     """Its format is that of its suffix. `escape` is for the text in a CSV or TSV file."""
-    suffix = Path(output).suffix.lower()
+    suffix = format_suffix(output)
     if suffix in _SEPARATORS:
         return _open_delimited(output, layout, _SEPARATORS[suffix], escape, access)
     return (_open_excel if suffix == ".xlsx" else _open_parquet)(output, layout, access)
@@ -153,13 +159,16 @@ def _open_parquet(output: str, layout: Layout, access: Access) -> Iterator[Write
 
 @contextlib.contextmanager
 def open_text(output: str, access: Access = ANYONE) -> Iterator[Callable[[str], None]]:
-    """Yields a function that writes at once. `-` is standard output."""
-    with _open_bytes(output, access) as file:
-        stream = file if output == "-" else codecs.getwriter("utf-8")(file, "backslashreplace")
+    """Yields a function that writes at once. `-` is standard output. A suffix may compress it."""
+    codec = codec_for(output)
+    with _open_bytes(output, access) as file, open_packed(file, codec) as write:
 
         def emit(text: str) -> None:
-            stream.write(text)
-            stream.flush()
+            if output == "-":
+                file.write(text)
+            else:
+                write(packed(text.encode(errors="backslashreplace"), codec))
+            file.flush()
 
         yield emit
 

@@ -1,4 +1,4 @@
-"""Telling the native core where its arrays lie among the graph's constants."""
+"""Telling the native core, and `drift`, where their arrays lie among the graph's constants."""
 
 import json
 
@@ -6,7 +6,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, helper, numpy_helper
 
 from tfgcnn.inference.core import CoreModel
-from tfgcnn.inference.onnx_file import CORE_KEY, MOST_TEXT_BYTES
+from tfgcnn.inference.onnx_file import CORE_KEY, MOST_TEXT_BYTES, WORDS_KEY
 
 
 def add_core_model(proto: ModelProto, model: CoreModel) -> None:
@@ -34,6 +34,13 @@ def add_core_model(proto: ModelProto, model: CoreModel) -> None:
     proto.metadata_props.add(
         key=CORE_KEY, value=json.dumps({"settings": settings, "arrays": places})
     )
+
+
+def add_word_hashes(proto: ModelProto, hashes: np.ndarray) -> None:
+    """The graph's table of words has them all. Its name may change until the core's are added."""
+    starts = ((own.name, own.raw_data.find(hashes.tobytes())) for own in proto.graph.initializer)
+    tensor, start = next(found for found in starts if found[1] >= 0)
+    proto.metadata_props.add(key=WORDS_KEY, value=json.dumps([tensor, start, len(hashes)]))
 
 
 def _add_constant(graph: GraphProto, name: str, array: np.ndarray) -> None:

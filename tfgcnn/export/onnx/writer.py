@@ -14,9 +14,10 @@ from tfgcnn.base.version import VERSION
 from tfgcnn.engine.trained import TrainedModel
 from tfgcnn.export.onnx.check import check
 from tfgcnn.export.onnx.classifier import classifier_graph
-from tfgcnn.export.onnx.core_arrays import add_core_model
+from tfgcnn.export.onnx.core_arrays import add_core_model, add_word_hashes
 from tfgcnn.export.quantization import Quantization
 from tfgcnn.inference.frozen import FrozenClassifier
+from tfgcnn.inference.keys import hashes_of
 from tfgcnn.inference.metadata import FORMAT_VERSION
 from tfgcnn.inference.onnx_file import METADATA_KEY, PRODUCER, ROLES_KEY, checksum_entry
 from tfgcnn.tasks.classify.cascade import Cascade
@@ -73,5 +74,7 @@ def file_content(frozen: FrozenClassifier, cascade: Cascade | None = None) -> by
     proto.metadata_props.add(key=ROLES_KEY, value=roles.to_json())
     if model := core_model(frozen, cascade._asdict() if cascade else None):
         add_core_model(proto, model)
+    if metadata.drift:
+        add_word_hashes(proto, hashes_of(frozen.words))
     content = proto.SerializeToString()
     return content + checksum_entry(zlib.crc32(content))

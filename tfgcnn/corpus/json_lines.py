@@ -1,0 +1,131 @@
+"""Shards of JSON Lines. A line keeps its very bytes, and gains fields before its last brace."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tfgcnn.base.errors import UserError
+from tfgcnn.corpus.lines import LineFormat, Lines, bad_line, decoded, with_tail
+from tfgcnn.corpus.records import Fields, Parsed, Results, cut_short, joined, text_columns
+from tfgcnn.data.columns.profile import PAIR_NAME, folded
+from tfgcnn.data.formats import json_rows
+from tfgcnn.data.formats.readers import is_running_text
+from tfgcnn.data.formats.records import deeper_than, record_table
+from tfgcnn.data.formats.table import ReadOptions
+from tfgcnn.data.input import limits
+from tfgcnn.data.input.shards import suffix_of
+from tfgcnn.data.writing.compression import packed
+from tfgcnn.data.writing.tables import free_names
+
+_SAMPLE_RECORDS = 200
+_DECODER = json.JSONDecoder(strict=False)
+_ENCODER = json.JSONEncoder(allow_nan=False)
+_STARTS_AN_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"[^"]*"\s*:')
+Record = dict[str, Any]
+
+
+@dataclasses.dataclass
+class JsonLines(LineFormat):
+    """`sides` has the names of the fields that make each of a record's texts."""
+
+    sides: list[list[str]]
+
+    def parse(self, block: Lines) -> Parsed:
+        parsed = Parsed([], [], [])
+        for number, line in block.numbered():
+            try:
+                if (record := _record(line)) is not None:
+                    parsed.texts.append(tuple(_text(record, names) for names in self.sides))
+                    parsed.records.append((line, record))
+            except ValueError as error:
+                if _STARTS_AN_OBJECT.match(line) and _is_cut_short(line):
+                    raise cut_short(self.name, number) from None
+                parsed.bad.append(bad_line(number, error, line))
+        return parsed
+
+    def with_results(
+        self, records: list[tuple[bytes, Record]], results: Results, fields: Fields
+    ) -> bytes:
+        usual, lines = [column.name for column in fields.columns], []
+        for place, result in results.items():
+            line, record = records[place]
+            names = usual if record.keys().isdisjoint(usual) else free_names(fields.columns, record)
+            added = {name: x.value(result) for name, x in zip(names, fields.columns, strict=True)}
+            start, _, end = line.rpartition(b"}")
+            lines.append(with_tail(start + end, f", {_ENCODER.encode(added)[1:]}"))
+        return packed(b"".join(lines), self.codec)
+
+
+def json_lines(
+    name: str, codec: str | None, start: Lines, options: ReadOptions
+) -> JsonLines | None:
+    """Returns None if neither the shard's name nor its start says that it is JSON."""
+    by_content = _STARTS_AN_OBJECT.match(start.content) and not is_running_text(name, options)
+    if not (suffix_of(name) in json_rows.SUFFIXES or by_content):
+        return None
+    sample = list(itertools.islice(_sound_records(start), _SAMPLE_RECORDS))
+    is_spread = start.content.lstrip().startswith(b"[") or not sample
+    if suffix_of(name) == ".json" and is_spread and start.content.strip():
+        raise UserError(
+            f"{name} is not JSON Lines.",
+            "Save it with one object on each line, or give a glob that leaves it out.",
+        )
+    if not sample:
+        usual = {"text": "text", "pair": PAIR_NAME}
+        flags = [options.asked(role) or usual[role] for role in options.roles]
+        return JsonLines(name, codec, "", [flag.split(",") for flag in flags])
+    table = record_table(name, ("jsonl", None), sample, lambda: sample)
+    places, note = text_columns(table, options)
+    return JsonLines(name, codec, note, [[table.header[n] for n in side] for side in places])
+
+
+def _sound_records(lines: Lines) -> Iterator[tuple[int, Record]]:
+    for number, line in lines.numbered():
+        with contextlib.suppress(ValueError):
+            if (record := _record(line)) and not deeper_than(record, limits.JSON_DEPTH):
+                yield number, record
+
+
+def _record(line: bytes) -> Record | None:
+    """A blank line has none. Raises ValueError with the reason why it is bad."""
+    text = decoded(line)
+    try:
+        record = _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError as error:
+        if not text.strip():
+            return None
+        raise ValueError(f"not valid JSON ({getattr(error, 'msg', error)})") from None
+    if not isinstance(record, dict):
+        raise ValueError("it is not a JSON object")
+    return record
+
+
+def _is_cut_short(line: bytes) -> bool:
+    return not line.endswith(b"\n") and not line.rstrip().endswith(b"}")
+
+
+def _text(record: Record, names: list[str]) -> str:
+    parts = [part for name in names if (part := _field(record, name)) is not None]
+    if not parts:
+        raise ValueError(f"it has no {','.join(names)!r}")
+    if not all(isinstance(part, str) for part in parts):
+        raise ValueError(f"its {','.join(names)!r} is not a string")
+    return joined(parts)
+
+
+def _field(record: Record, name: str) -> Any:
+    """One record's `Text` is another's `text`, and `outer.inner` is a field of a field."""
+    if name in record:
+        return record[name]
+    for key, value in record.items():
+        if folded(key) == folded(name):
+            return value
+        if isinstance(value, dict) and name.startswith(f"{key}."):
+            return _field(value, name.removeprefix(f"{key}."))
+    return None
