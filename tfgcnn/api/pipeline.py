@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from tfgcnn.api import auto_start, pretraining, teaching, thresholds
+from tfgcnn.api import auto_start, drift, pretraining, teaching, thresholds
 from tfgcnn.api.inherit import kept_labels
 from tfgcnn.api.request import Plan
 from tfgcnn.base.errors import UserError
@@ -135,11 +135,28 @@ def calibrate(data: Read, fits: Fits) -> Calibrated:
         first_model.calibrate(valid)
     # Only a classifier's flags can ask for thresholds.
     chosen = thresholds.after_training(cast("TrainedClassifier", first_model), valid)
+    is_classifier = record.config.choice.task == "classify"
+    if valid and is_classifier and not (record.drift or data.plan.first_fit_only):
+        _note_figures_for_drift(data, fits.first, first_model, valid.examples.rows)
     if fits.second:
         model = first_model.like(folder, dataclasses.replace(first_model.record, refitted=True))
     if model.record != fits.record:
         model.record.write(folder)
     return Calibrated(first_model, model, chosen)
+
+
+def _note_figures_for_drift(data: Read, fit: Fit, model: TrainedModel, rows: np.ndarray) -> None:
+    source: Any = data.splits.get("valid", data.splits["train"])
+    trained = max(len(model.trained_texts), 1)
+    try:
+        found = drift.figures_to_store(
+            model.predictor, fit.setup.first_words, trained, source, rows
+        )
+    except (UserError, OSError) as error:  # The file may have changed during a long training.
+        reason = error.reason if isinstance(error, UserError) else error
+        logger.warning(f"The run will have no figures for drift: {reason}.")
+        return
+    model.record = dataclasses.replace(model.record, drift=found)
 
 
 def _rows_to_tune_on(data: Read, fit: Fit, model: TrainedModel) -> Any:

@@ -48,6 +48,7 @@ class Setup:
         facts: for metrics.json.
         refit: makes the setup that also trains on the validation rows, if the run ends with one.
             It may have this very task, which then goes on from its weights.
+        first_words: a classifier's vocabulary, without what the validation rows added to it.
     """
 
     task: Task
@@ -60,6 +61,7 @@ class Setup:
     refit: "Callable[[], Setup] | None" = None
     output_limit: int | None = None
     network_graph: str | None = None
+    first_words: Sequence[str] = ()
 
     @property
     def parameters(self) -> int:

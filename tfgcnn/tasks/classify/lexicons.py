@@ -54,12 +54,7 @@ def build_lexicon(
     With `holders`, the new ones are only those that enough different texts hold.
     """
     old, store = earlier.lexicon, train.store
-    if holders:
-        counts = store.word_counts(train.rows) * holders.is_common
-        new = commonest_words(store.words, counts, config.text.vocab_size)
-    else:
-        new = train.vocabulary(config.text)
-    vocabulary = Vocabulary(list(dict.fromkeys([*old.vocabulary.words, *new.words])))
+    vocabulary = vocabulary_of(train, holders, config, earlier)
     hidden = _hidden(store.words, vocabulary, holders)
     tables = _tables(train, holders, hidden, config, outputs, earlier)
     texts = np.union1d(old.texts, texts_of(train))
@@ -79,6 +74,17 @@ def build_lexicon(
         rare_words = find_rare_words(lexicon, train, old.rare_words)
         lexicon = dataclasses.replace(lexicon, rare_words=rare_words)
     return Chosen(lexicon, hidden)
+
+
+def vocabulary_of(
+    train: Part, holders: Holders | None, config: Config, earlier: WarmStart
+) -> Vocabulary:
+    if holders:
+        counts = train.store.word_counts(train.rows) * holders.is_common
+        new = commonest_words(train.store.words, counts, config.text.vocab_size)
+    else:
+        new = train.vocabulary(config.text)
+    return Vocabulary(list(dict.fromkeys([*earlier.lexicon.vocabulary.words, *new.words])))
 
 
 def _warn_of_few_words(train: Part, vocabulary: Vocabulary, holders: Holders) -> None:

@@ -25,7 +25,13 @@ from tfgcnn.tasks.classify.features.pretrained import Pretrained, load_pretraine
 from tfgcnn.tasks.classify.features.word_features import WordFeatures
 from tfgcnn.tasks.classify.label_counts import count_densely, count_sparsely, truncated
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
-from tfgcnn.tasks.classify.lexicons import build_lexicon, labels_per_ngram, narrowed, texts_of
+from tfgcnn.tasks.classify.lexicons import (
+    build_lexicon,
+    labels_per_ngram,
+    narrowed,
+    texts_of,
+    vocabulary_of,
+)
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.task import ClassifierTask
 from tfgcnn.tasks.classify.warm_start import WarmStart
@@ -103,8 +109,11 @@ def _setup(
     hidden_words = set(itertools.compress(whole.store.words, hidden))
     train = examples.pop("train").hiding(hidden_words, lexicon.number_id)
     stages = [_Stage(train, lexicon)]
+    first_words = lexicon.vocabulary.words
     if uncut:
-        first = narrowed(lexicon, hidden, parts["train"], holders_of(parts["train"]), earlier)
+        holders = holders_of(parts["train"])
+        first = narrowed(lexicon, hidden, parts["train"], holders, earlier)
+        first_words = vocabulary_of(parts["train"], holders, config, earlier).words
         valid = examples["valid"].hiding(hidden_words, lexicon.number_id)
         stages = [_Stage(train, first), _Stage(valid, lexicon)]
     without_rows = np.isin(np.arange(outputs), train.label_ids, invert=True)
@@ -136,6 +145,7 @@ def _setup(
     facts = {"embeddings": pretrained.facts} if pretrained else {}
     start = pretrained.checksum if pretrained else earlier.checksum
     setup = Setup(task, task.lexicon, labels, batches, earlier.encoder, start, facts)
+    setup = dataclasses.replace(setup, first_words=first_words)
     if own_network := own_network_of(task.model):
         setup = dataclasses.replace(setup, network_graph=own_network.graph())
     go_on = functools.partial(_going_on, setup, task, *stages) if uncut else None

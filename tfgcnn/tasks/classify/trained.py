@@ -261,4 +261,6 @@ class TrainedClassifier(TrainedModel[ClassifierTask, ClassifierLexicon]):
         if chosen := settings.get("thresholds"):
             target = dataclasses.replace(target, thresholds=chosen)
         reject_label = settings.get("reject_label", own.reject_label)
-        return dataclasses.replace(own.with_thresholds(target.built_in), reject_label=reject_label)
+        return dataclasses.replace(
+            own.with_thresholds(target.built_in), reject_label=reject_label, drift=self.record.drift
+        )
