@@ -3,6 +3,7 @@
 This file is also the `tfgcnn_lite` package's own, so its imports are relative.
 """
 
+import importlib
 import numbers
 import os
 from collections.abc import Iterable, Sequence
@@ -23,6 +24,13 @@ if TYPE_CHECKING:
     from .inference.onnx_model import OnnxModel
 
 __all__ = ["Classifier", "UserError", "__version__", "fasttext", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """The block for datatrove is imported on first use, since it needs that package."""
+    if name == "datatrove":
+        return importlib.import_module(f"{__package__}.datatrove")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 class Classifier:
