@@ -75,6 +75,7 @@ class DataConfig(Section):
         "A table or text file, a folder, a glob, or tfds:NAME[/CONFIG][:SPLIT]. "
         "Default: a sample of film reviews.",
         commands=_READ_TRAINING_DATA,
+        variants={("pretrain",): {"help": "The corpus: a text per line, a table, or shards."}},
     )
     valid_data: str | None = _rows_option(
         Path,
