@@ -156,6 +156,7 @@ BAD_JSON = {
     b'{"id": "1"}': "no 'text'",
     b'{"text": null}': "no 'text'",
     b'{"text": {"a": 1}}': "not a string",
+    b'{"text": "a"}{"text": "b"}': "more follows",
     b"[1, 2]": "not a JSON object",
     b"[" * 5000: "nested too deeply",
     b'{"text": "' + b"x" * 9000 + b'"}': "over 6,000 bytes",

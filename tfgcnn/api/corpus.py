@@ -53,6 +53,8 @@ def on_cores(model: OpenedModel, workers: int | None) -> Iterator[bool]:
         return
     before = backend.threads
     backend.use_threads(count)
+    if tf_setup.owns_process():
+        tf_setup.give_back_memory()  # What loading the model needed.
     try:
         yield True
     finally:
@@ -127,7 +129,6 @@ class Shards:
         with contextlib.ExitStack() as stack:
             if count > 1 and can_fork():
                 stack.enter_context(on_cores(model, 1))
-                tf_setup.give_back_memory()
                 # Text shrinks, so a block may take only a small part of its size.
                 most = sum(1 + 16 * shard.stamp.size // lines.BLOCK_BYTES for shard in shards)
                 workers = stack.enter_context(forked(job.work, min(count, most)))

@@ -5,11 +5,11 @@ import dataclasses
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfgcnn.base.errors import UserError
-from tfgcnn.corpus.lines import LineFormat, Lines, bad_line, decoded, with_tail
+from tfgcnn.corpus.lines import LineFormat, Lines, bad_line, decoded
 from tfgcnn.corpus.records import Fields, Parsed, Results, cut_short, joined, text_columns
 from tfgcnn.data.columns.profile import PAIR_NAME, folded
 from tfgcnn.data.formats import json_rows
@@ -18,8 +18,9 @@ from tfgcnn.data.formats.records import deeper_than, record_table
 from tfgcnn.data.formats.table import ReadOptions
 from tfgcnn.data.input import limits
 from tfgcnn.data.input.shards import suffix_of
+from tfgcnn.data.sources import Texts
 from tfgcnn.data.writing.compression import packed
-from tfgcnn.data.writing.tables import free_names
+from tfgcnn.data.writing.tables import Column, free_names
 
 _SAMPLE_RECORDS = 200
 _DECODER = json.JSONDecoder(strict=False)
@@ -35,29 +36,49 @@ class JsonLines(LineFormat):
     sides: list[list[str]]
 
     def parse(self, block: Lines) -> Parsed:
-        parsed = Parsed([], [], [])
+        records, texts, bad = [], list[Texts](), []
+        is_usual, usual = len(self.sides) == len(self.sides[0]) == 1, self.sides[0][0]
         for number, line in block.numbered():
             try:
-                if (record := _record(line)) is not None:
-                    parsed.texts.append(tuple(_text(record, names) for names in self.sides))
-                    parsed.records.append((line, record))
+                if (record := _record(line)) is None:
+                    continue
+                if is_usual and isinstance(text := record.get(usual), str):
+                    texts.append((text,))
+                else:
+                    texts.append(tuple(_text(record, names) for names in self.sides))
+                records.append((line, record))
             except ValueError as error:
                 if _STARTS_AN_OBJECT.match(line) and _is_cut_short(line):
                     raise cut_short(self.name, number) from None
-                parsed.bad.append(bad_line(number, error, line))
-        return parsed
+                bad.append(bad_line(number, error, line))
+        return Parsed(records, texts, bad)
 
     def with_results(
         self, records: list[tuple[bytes, Record]], results: Results, fields: Fields
     ) -> bytes:
-        usual, lines = [column.name for column in fields.columns], []
-        for place, result in results.items():
+        usual, parts = [column.name for column in fields.columns], []
+        values = [_encoded(column, results.values()) for column in fields.columns]
+        usual_tail = _tail(usual)
+        for place, own in zip(results, zip(*values, strict=True), strict=True):
             line, record = records[place]
-            names = usual if record.keys().isdisjoint(usual) else free_names(fields.columns, record)
-            added = {name: x.value(result) for name, x in zip(names, fields.columns, strict=True)}
+            is_free = record.keys().isdisjoint(usual)
+            tail = usual_tail if is_free else _tail(free_names(fields.columns, record))
             start, _, end = line.rpartition(b"}")
-            lines.append(with_tail(start + end, f", {_ENCODER.encode(added)[1:]}"))
-        return packed(b"".join(lines), self.codec)
+            parts += start, (tail % own).encode(), end if end.endswith(b"\n") else b"\n"
+        return packed(b"".join(parts), self.codec)
+
+
+def _tail(names: list[str]) -> str:
+    """What takes the place of a record's last brace, with a %s for each value."""
+    return "".join(f', "{name}": %s' for name in names) + "}"
+
+
+def _encoded(column: Column, results: Iterable[Any]) -> list[str]:
+    """Numbers are encoded all at once, which takes a fraction of the time."""
+    values = list(map(column.value, results))
+    if values and column.kind in (float, int):
+        return _ENCODER.encode(values)[1:-1].split(", ")
+    return list(map(_ENCODER.encode, values))
 
 
 def json_lines(
@@ -92,15 +113,17 @@ def _sound_records(lines: Lines) -> Iterator[tuple[int, Record]]:
 
 def _record(line: bytes) -> Record | None:
     """A blank line has none. Raises ValueError with the reason why it is bad."""
-    text = decoded(line)
+    text = decoded(line).strip(" \t\r\n")
     try:
-        record = _DECODER.decode(text)
+        record, end = _DECODER.raw_decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except ValueError as error:
         if not text.strip():
             return None
         raise ValueError(f"not valid JSON ({getattr(error, 'msg', error)})") from None
+    if end < len(text):
+        raise ValueError("not valid JSON (more follows its end)")
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object")
     return record
