@@ -1,7 +1,9 @@
 """The commands and programs that the README and the docs give, run on tiny data."""
 
 import contextlib
+import importlib.util
 import json
+import os
 import re
 import shlex
 import shutil
@@ -17,6 +19,7 @@ import tfgcnn
 from flags.definitions import COMMANDS as PROGRAM
 from flags.parsing import parse
 from tests import jobs
+from tests.corpus.helpers import records_in, write_corpus
 from tests.helpers import (
     CUES,
     MAIN,
@@ -176,7 +179,8 @@ def test_a_pages_commands_and_programs_run_in_order(cli, page, monkeypatch):
 def follow(cli, page, after_each=lambda line: None):
     with contextlib.ExitStack() as stack:
         reader = Reader(cli, stack, in_full=True)
-        for line in (line for _, block in blocks(page) for line in lines_of(block)):
+        commands = (block for language, block in blocks(page) if language == "sh")
+        for line in (line for block in commands for line in lines_of(block)):
             printed = reader.type(line)
             after_each(line)
     return printed
@@ -221,12 +225,23 @@ def test_starting_with_no_labels_ends_in_a_model_that_knows_them(cli):
 
 
 @pytest.mark.slow
-def test_filtering_keeps_the_wanted_lines(cli):
+def test_filtering_keeps_the_wanted_documents_and_lines(cli):
     wanted, others = make_lines(100, seed=1), [text for text, _ in make_rows(400)]
     Path("wanted.txt").write_text("\n".join(make_lines(500)), encoding="utf-8")
     Path("corpus.txt").write_text("\n".join(others[:200] + wanted + others[200:]), encoding="utf-8")
+    languages = {"good": "da", "so-so": "sv", "bad": "en"}
+    write_csv(Path("languages.csv"), [(x, languages[y]) for x, y in make_rows(600, seed=9)])
+    corpus = write_corpus()
     follow(cli, "docs/filtering.md")
     assert Path("kept.txt").read_text(encoding="utf-8").splitlines() == wanted
+    expected = {x["id"] for records in corpus.values() for x in records if x["label"] != "bad"}
+    assert {x["id"] for name in corpus for x in records_in(f"kept/{name}")} == expected
+    if importlib.util.find_spec("datatrove"):
+        [program] = [block for language, block in blocks("docs/filtering.md") if language != "sh"]
+        Path("sift.py").write_text(program.replace("tfgcnn_lite", "tfgcnn"))
+        environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+        subprocess.run([sys.executable, "sift.py"], env=environment, check=True)
+        assert {x["id"] for path in Path("sifted").iterdir() for x in records_in(path)} == expected
 
 
 @pytest.mark.parametrize("page", [*PAGES, "BUILD.md", "examples/README.md"])

@@ -149,6 +149,21 @@ def test_the_core_benchmark_times_each_contender(run, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_corpus_and_drift_benchmarks_run(run, tmp_path):
+    folders = [tmp_path / run.run_dir.name, tmp_path / "others"]
+    for folder, rows in zip(folders, (make_rows(), [("le chat", "a")] * 99), strict=True):
+        folder.mkdir()
+        write_csv(folder / "train.csv", make_rows()), write_csv(folder / "test.csv", rows)
+        shutil.copytree(run.run_dir, tmp_path / "runs" / folder.name)
+    flags = "--megabytes=0.1", f"--work={tmp_path}", "--kinds", "two cores", "predict_proba"
+    results = run_benchmark(tmp_path, "corpus_filtering", folders[0], run.run_dir, *flags)
+    assert len(results) == 2 and len(list(tmp_path.glob("*-0.1/*.jsonl.zst"))) == 20
+    flags = "--size=90", "--samples=5", f"--runs={tmp_path / 'runs'}"
+    alarms = [result["alarms"] for result in run_benchmark(tmp_path, "drift", *folders, *flags)]
+    assert alarms[:2] == [0, 1]
+
+
+@pytest.mark.slow
 def test_the_review_benchmark_finds_honest_intervals(tmp_path):
     results = run_benchmark(tmp_path, "reviewing", "compare", "--seeds=1")
     assert min(result["value"] for result in results) >= 0.93

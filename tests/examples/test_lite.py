@@ -58,6 +58,7 @@ def test_the_two_wheels_have_one_version_and_no_file_in_common(wheels):
     assert {"tfgcnn/lite.py", "tfgcnn/export/onnx/__init__.py"} <= full
     module = f"_core{sysconfig.get_config_var('EXT_SUFFIX')}"
     assert f"tfgcnn/{module}" in full and f"tfgcnn_lite/{module}" in lite
+    assert "tfgcnn/corpus/job.py" in full and "tfgcnn_lite/datatrove.py" in lite
 
 
 def install_alone(source, **options):

@@ -53,7 +53,10 @@ def test_the_validation_rows_get_no_credit_for_the_words_that_they_added(model):
         (["le chat dort sur la table"] * 150, "unknown words rose"),
         ([" ".join(FILLER[n % 9 :]) for n in range(150)], "confidence fell"),
         (["a great film"] * 300, "the label 'good' went from"),
-        ([f"{text} {' '.join(FILLER)} Tesla" for text in TEXTS[::10]], "new words are common"),
+        (
+            [f"{text} {' '.join(FILLER)} Tesla" for text in TEXTS[::10]],
+            "9% of the texts have a new",
+        ),
     ],
     ids=["words", "confidence", "labels", "one word"],
 )
@@ -64,6 +67,14 @@ def test_each_kind_of_change_is_found_and_named(model, others, reason):
         assert found["estimated_accuracy"] < found["validation"]["accuracy"] - 0.03
     if "Tesla" in others[0]:
         assert next(iter(found["new_words"].items())) == ("tesla", 60)
+
+
+def test_a_long_input_is_sampled_to_its_end(model, monkeypatch):
+    monkeypatch.setattr("tfgcnn.data.unlabelled._BLOCK_RECORDS", 33)
+    monkeypatch.setattr("tfgcnn.review.drift._MOST_SAMPLED", 200)
+    monkeypatch.setattr("tfgcnn.review.drift._MOST_WORDS_COUNTED", 100)
+    late = [f"{text} {' '.join(FILLER * 9)} Tesla" for text in TEXTS[::3]]
+    assert "25% of the texts have a new" in " ".join(model.drift([*TEXTS, *late])["reasons"])
 
 
 def test_the_command_says_it_in_a_sentence(cli, model):

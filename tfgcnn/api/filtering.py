@@ -128,5 +128,5 @@ def _bits_per_byte(model: OpenedModel, rows: Sequence[Texts]) -> np.ndarray:
     with model.device_scope():
         results = model.score(rows)
     if results and "bits_per_byte" not in results[0]:
-        raise UserError("That is too old an export to filter.", "Export its run again.")
+        raise UserError("An export of release 0.1.0 cannot filter.", "Export its run again.")
     return np.array([result["bits_per_byte"] for result in results], np.float64)

@@ -26,8 +26,9 @@ _LEAST_VALUE_SHIFT = 0.2  # Standard deviations.
 # Each label's share may change by so many standard errors. What is left over must add up to this.
 _LABEL_NOISE, _LEAST_MOVED = 2, 0.03
 # A new word is common if so many of the texts hold it that the training texts would have too.
-_COMMON_SHARE, _COMMON_TEXTS, _COMMON_IN_TRAINING = 0.01, 5, 20
-_LEAST_COMMON_GAINED = 0.03  # For each text.
+_COMMON_SHARE, _COMMON_TEXTS, _COMMON_IN_TRAINING = 0.007, 5, 20
+_LEAST_COMMON_GAINED, _LEAST_COMMON_GROWTH = 0.05, 1.5
+_MOST_SAMPLED, _MOST_WORDS_A_TEXT = 8000, 50
 _MOST_WORDS_COUNTED, _WORDS_SHOWN = 200_000, 20
 
 
@@ -38,8 +39,8 @@ class Figures:
     Attributes:
         unknown: the mean and variance of the share of a text's words that the vocabulary lacks.
         answer: the same of the probability that a text's answer is right; or of its number.
-        labels: the share of the texts that get each, whatever the threshold for one label is.
-        common: how many common new words a text holds, on average.
+        labels: the share of the texts that get each, whatever the thresholds are.
+        common: the share of the texts that hold a common new word.
         trained: how many texts the model learned from.
         accuracy: the share of right answers, if that is known. Several labels must all be right.
     """
@@ -60,6 +61,7 @@ class Tally:
         self._predictor, self._known, self._trained = predictor, known, trained
         self.count = 0
         self.holders = collections.Counter[str]()  # Of each new word.
+        self._sample, self._stride = list[list[str]](), 1  # The new words of every nth text.
         self._sums, self._squares = np.zeros(2), np.zeros(2)
         self._labels = np.zeros(len(predictor.metadata.labels))
 
@@ -69,14 +71,11 @@ class Tally:
         texts = [" ".join(row) for row in rows]
         words = unknown_words(self._predictor.backend, self._known, texts)
         values = np.array([[len(new) / max(count, 1) for count, new in words], answers])
+        self._add_words([list(dict.fromkeys(new)) for _, new in words])
         self.count += len(rows)
         self._sums += values.sum(axis=1)
         self._squares += np.square(values).sum(axis=1)
         self._labels += given.sum(axis=0)
-        self.holders.update(word for _, new in words for word in dict.fromkeys(new))
-        if len(self.holders) > _MOST_WORDS_COUNTED:
-            commonest = self.holders.most_common(_MOST_WORDS_COUNTED // 4)
-            self.holders = collections.Counter(dict(commonest))
         return given
 
     def figures(self) -> Figures:
@@ -85,16 +84,27 @@ class Tally:
         unknown, answer = np.stack([means, variances], axis=1).tolist()
         share = max(_COMMON_SHARE, _COMMON_IN_TRAINING / self._trained)
         least = max(_COMMON_TEXTS, share * self.count)
-        common = sum(texts for texts in self.holders.values() if texts >= least) / self.count
+        with_one = [any(self.holders[word] >= least for word in own) for own in self._sample]
+        common = float(np.mean(with_one))
         labels = (self._labels / self.count).round(6).tolist()
         return Figures(self.count, unknown, answer, labels, common, self._trained)
 
+    def _add_words(self, texts: list[list[str]]) -> None:
+        self.holders.update(word for own in texts for word in own)
+        if len(self.holders) > _MOST_WORDS_COUNTED:
+            commonest = self.holders.most_common(_MOST_WORDS_COUNTED // 4)
+            self.holders = collections.Counter(dict(commonest))
+        sampled = texts[-self.count % self._stride :: self._stride]
+        self._sample += [own[:_MOST_WORDS_A_TEXT] for own in sampled]
+        if len(self._sample) > _MOST_SAMPLED:
+            self._sample, self._stride = self._sample[::2], 2 * self._stride
+
     def _answers(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        target: Any = self._predictor.target
+        target = self._predictor.target
         if not target.has_labels:
             return values, np.zeros((len(values), 0), bool)
         if target.several:
-            given = target.given(values)
+            given = values >= 0.5  # An export may have other thresholds than its run had.
             return np.where(given, values, 1 - values).prod(axis=1), given
         return values.max(axis=1), values.argmax(axis=1)[:, None] == np.arange(values.shape[1])
 
@@ -157,8 +167,8 @@ def _reasons(now: Figures, before: Figures, labels: Sequence[str]) -> Iterator[s
         yield f"the label {labels[most]!r} went from {shares} of the texts"
     if rise("unknown") >= max(_LEAST_UNKNOWN_GAINED, _LEAST_UNKNOWN_GROWTH * before.unknown[0]):
         yield f"unknown words rose from {before.unknown[0]:.1%} to {now.unknown[0]:.1%}"
-    elif now.common >= 2 * before.common + _LEAST_COMMON_GAINED:
-        yield "some new words are common"
+    elif now.common >= _LEAST_COMMON_GROWTH * before.common + _LEAST_COMMON_GAINED:
+        yield f"{now.common:.0%} of the texts have a new word that is common"
 
 
 def _moved(now: Figures, before: Figures) -> np.ndarray:
