@@ -104,7 +104,7 @@ _STEPS = {step.__name__: step for step in (prepare, run_peer, run_predict_proba)
 
 def main() -> None:
     if sys.argv[1:2] == ["--step"]:  # This process stays small, or its children would seem large.
-        _STEPS[sys.argv[2]](*sys.argv[3:])  # type: ignore[operator]
+        _STEPS[sys.argv[2]](*sys.argv[3:])
         return
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)

@@ -17,7 +17,7 @@ def drift_lines(result: dict[str, Any]) -> Iterator[str]:
         yield f"Estimated accuracy: {accuracy:.1%}, against {before['accuracy']:.1%} in validation."
         if result["drifted"]:
             yield "It may be lower, since a model can be sure and wrong. Label some texts to check."
-    rows = [("", "validation", "now")]
+    rows: list[tuple[str, ...]] = [("", "validation", "now")]
     if "value" in result:
         rows.append(("mean answer", *(f"{own['value']:.4g}" for own in (before, result))))
     for field, name in (("confidence", "confidence"), ("unknown_rate", "unknown words")):

@@ -226,6 +226,13 @@ def test_a_glob_is_named_from_its_first_wildcard(sift):
     assert outputs("kept") == {"2026/a.txt": b"great\n"} and outputs("one").keys() == {"a.txt"}
 
 
+def test_one_jobs_output_is_the_next_ones_input(cli, run, sift):
+    write_corpus()
+    kept = sift()["kept"]
+    done = cli("predict", f"--run_dir={run.run_dir}", "--input=kept", "--output=labelled")
+    assert f"Wrote {kept} results, in 3 shards" in done.err and "left out" not in done.err
+
+
 def test_outputs_are_as_private_as_their_shards(sift):
     write("shards/a.jsonl", as_lines([*RECORDS, {}])).chmod(0o600)
     sift()

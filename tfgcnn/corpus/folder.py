@@ -18,8 +18,8 @@ from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.base.permissions import Access
 from tfgcnn.corpus.shards import Shard
+from tfgcnn.data.input.file_names import JOB_STATE
 
-STATE = ".tfgcnn"  # Programs that read a folder of shards pass over a hidden one.
 _RECEIPT = ".receipt"
 
 
@@ -95,11 +95,11 @@ class OutputFolder:
     @property
     def receipts(self) -> Path:
         """It also has the bad records."""
-        return self.path / STATE / "shards"
+        return self.path / JOB_STATE / "shards"
 
     @property
     def all_scores(self) -> Path:
-        return self.path / STATE / "scores"
+        return self.path / JOB_STATE / "scores"
 
     def output(self, shard: Shard) -> Product:
         receipt = self.receipts / f"{shard.name}{_RECEIPT}"
@@ -112,11 +112,11 @@ class OutputFolder:
     @contextlib.contextmanager
     def claimed(self, shards: Sequence[Shard], job: str) -> Iterator[None]:
         """Makes and locks the folder, unless that job would harm or mix with what it holds."""
-        lock = filelock.FileLock(self.path / STATE / "lock", blocking=False)
+        lock = filelock.FileLock(self.path / JOB_STATE / "lock", blocking=False)
         try:
-            if not (self.path / STATE).is_dir():
+            if not (self.path / JOB_STATE).is_dir():
                 self._check(shards, job)  # So that no lock lands in a stranger's folder.
-                (self.path / STATE).mkdir(parents=True, exist_ok=True)
+                (self.path / JOB_STATE).mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout:
             raise UserError(
@@ -126,7 +126,7 @@ class OutputFolder:
             raise files.WriteError(self.path, error) from None
         try:
             self._check(shards, job)
-            files.remove_partials(self.path / STATE)
+            files.remove_partials(self.path / JOB_STATE)
             yield
         finally:
             lock.release()
@@ -135,7 +135,7 @@ class OutputFolder:
         """An output is never removed for want of its shard, which may be gone for good."""
         outputs, root = {shard.name: self.output(shard) for shard in shards}, str(shards[0].root)
         names = (path.relative_to(self.receipts) for path in self.receipts.rglob(f"*{_RECEIPT}"))
-        foreign, left_over = [], []
+        foreign, left_over = list[str](), list[str]()
         for name in sorted({*outputs, *(name.with_suffix("").as_posix() for name in names)}):
             if not (self.path / name).exists():
                 continue

@@ -56,7 +56,7 @@ class JsonLines(LineFormat):
     def with_results(
         self, records: list[tuple[bytes, Record]], results: Results, fields: Fields
     ) -> bytes:
-        usual, parts = [column.name for column in fields.columns], []
+        usual, parts = [column.name for column in fields.columns], list[bytes]()
         values = [_encoded(column, results.values()) for column in fields.columns]
         usual_tail = _tail(usual)
         for place, own in zip(results, zip(*values, strict=True), strict=True):
@@ -121,7 +121,8 @@ def _record(line: bytes) -> Record | None:
     except ValueError as error:
         if not text.strip():
             return None
-        raise ValueError(f"not valid JSON ({getattr(error, 'msg', error)})") from None
+        fault = re.sub("( starting)? at$", "", getattr(error, "msg", str(error)))
+        raise ValueError(f"not valid JSON ({fault})") from None
     if end < len(text):
         raise ValueError("not valid JSON (more follows its end)")
     if not isinstance(record, dict):

@@ -60,7 +60,7 @@ class Parquet(Format):
 
     @contextlib.contextmanager
     def open_output(self, file: IO[bytes], fields: Fields) -> Iterator[Write]:
-        held, size = [], 0
+        held, size = list[Any](), 0
 
         def flush() -> None:
             nonlocal held, size

@@ -3,6 +3,7 @@
 import re
 from pathlib import PurePath
 
+JOB_STATE = ".tfgcnn"  # The folder that a corpus job keeps among its outputs.
 # What systems, archivers and publishers put beside the data.
 _NOT_DATA = re.compile(
     r"\..*|~\$.*|__MACOSX|_SUCCESS|_(committed|started)_\d+|_(common_)?metadata|Thumbs\.db|desktop\.ini"

@@ -11,7 +11,7 @@ from pathlib import Path
 from tfgcnn.base.errors import UserError
 from tfgcnn.base.log import counted, listed, logger
 from tfgcnn.data.input.compression import only_member
-from tfgcnn.data.input.file_names import is_data, without_compression_suffix
+from tfgcnn.data.input.file_names import JOB_STATE, is_data, without_compression_suffix
 
 _BACKUP = re.compile(
     r".*(~|\.(bak|backup|orig|swp|tmp|crdownload)|\.\w+\.(old|part|save))|#.*#", re.I
@@ -27,6 +27,7 @@ def shard_names(path: str) -> list[str]:
     if _exists(path) and Path(path).is_dir():
         # Unlike rglob, this follows links to folders.
         found = _matches(f"{glob.escape(path)}/**", include_hidden=True)
+        found = [name for name in found if JOB_STATE not in Path(name).relative_to(path).parts]
         left_out = {name for name in found if not _is_shard(Path(name), path)}
         names = leave_out(path, found, left_out, "not data")
     elif glob.escape(path) == path or _exists(path):
