@@ -5,11 +5,13 @@
     python -m benchmarks.derived_sets thinned OUTPUT --source=FOLDER
     python -m benchmarks.derived_sets few OUTPUT --source=FOLDER --rows=500
     python -m benchmarks.derived_sets validation OUTPUT --source=FOLDER
+    python -m benchmarks.derived_sets word_pairs OUTPUT --source=FOLDER
 
 `imdb` is an 80/20 split of the sample package's 25,000 reviews (Maas et al. 2011), and also writes
 them all to reviews.txt. `many_labels` asks which of those reviews a passage is from. `thinned` cuts
 the labels' training rows down to a ratio of 20 to 1. `few` keeps some training rows. `validation`
-tests on a quarter of the training rows, for tuning.
+tests on a quarter of the training rows, for tuning. `word_pairs` cuts each test text down to two
+neighbouring words.
 """
 
 import argparse
@@ -59,9 +61,19 @@ def thinned(rows: Pairs) -> Pairs:
     return [row for group, size in zip(ranked, sizes, strict=True) for row in group[:size]]
 
 
+def word_pairs(rows: Pairs) -> Pairs:
+    generator, pairs = random.Random(0), []
+    for text, label in rows:
+        words = text.split()
+        start = generator.randrange(max(len(words) - 1, 1))
+        pairs.append((" ".join(words[start : start + 2]), label))
+    return pairs
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("kind", choices=("imdb", "many_labels", "thinned", "few", "validation"))
+    kinds = "imdb", "many_labels", "thinned", "few", "validation", "word_pairs"
+    parser.add_argument("kind", choices=kinds)
     parser.add_argument("output", type=Path)
     parser.add_argument("--source", type=Path)
     parser.add_argument("--rows", type=int, default=500)
@@ -85,6 +97,8 @@ def main() -> None:
     if kind in ("imdb", "validation"):
         held_out = len(train) // (5 if kind == "imdb" else 4)
         train, test = train[held_out:], train[:held_out]
+    elif kind == "word_pairs":
+        test = word_pairs(test)
     elif kind != "many_labels":
         train = thinned(train) if kind == "thinned" else train[: arguments.rows]
     for split, rows in (("train", train), ("test", test)):
