@@ -173,7 +173,8 @@ def compiled(vocabulary, replicas):
         devices = ["CPU:0", "CPU:1"]
         strategy = tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
     with strategy.scope():
-        vectors = keras.layers.Embedding(len(vocabulary), 3)
+        first = keras.initializers.RandomUniform(seed=0)
+        vectors = keras.layers.Embedding(len(vocabulary), 3, first)
         model = keras.Sequential([keras.Input([None]), vectors, keras.layers.GlobalMaxPooling1D()])
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(keras.optimizers.SGD(1.0), loss)
