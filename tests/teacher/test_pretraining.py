@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import tfgcnn
 from tests.helpers import (
@@ -79,6 +81,10 @@ def test_a_classifier_knows_the_encoders_words_and_so_does_its_onnx_file(encoder
     texts = [*ODD_TEXTS, "frostier sogginess", *dict(UNSEEN)]
     file = tfgcnn.load(run.export(format="onnx"))
     assert_same_results(file.predict(texts), run.predict(texts))
+    if model == "gate_cnn":  # Its vectors are int8, which a .keras file must keep too.
+        run.keras_model().save("model.keras")
+        saved = keras.saving.load_model("model.keras")
+        assert_same(saved(tf.constant(texts)), run.predict_proba(texts))
     vectors, labels = run.embed([*dict(UNSEEN)]), np.array([label for _, label in UNSEEN])
     nearest = (vectors @ vectors.T - 2 * np.eye(len(labels))).argmax(axis=1)
     assert np.mean(labels[nearest] == labels) > 0.9

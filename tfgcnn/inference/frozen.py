@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .metadata import Metadata
-from .quantized import Weight, quantized
+from .quantized import Quantized, Weight, quantized
 from .unicode import UnicodeTables
 
 _GROUPS = "weights", "lookups"
@@ -91,14 +91,18 @@ class FrozenClassifier:
         return dataclasses.replace(self, weights=weights, is_quantized=True)
 
     def to_bytes(self) -> bytes:
-        """A NumPy archive with no pickle, of one that is not quantized."""
+        """A NumPy archive with no pickle. An int8 weight is stored as its fields."""
         stored_apart = "metadata", "unicode", *_GROUPS
         fields = {name: value for name, value in vars(self).items() if name not in stored_apart}
         parts = {"metadata": self.metadata.to_json().encode(), "unicode": self.unicode.to_bytes()}
         parts["fields"] = json.dumps(fields).encode()
         arrays: dict[str, Any] = {name: np.frombuffer(x, np.uint8) for name, x in parts.items()}
         for group in _GROUPS:
-            arrays |= {f"{group}/{name}": array for name, array in getattr(self, group).items()}
+            for name, array in getattr(self, group).items():
+                if isinstance(array, Quantized):
+                    arrays |= {f"{part}/{name}": value for part, value in vars(array).items()}
+                else:
+                    arrays[f"{group}/{name}"] = array
         stored = io.BytesIO()
         np.savez(stored, allow_pickle=False, **arrays)
         return stored.getvalue()
@@ -110,7 +114,13 @@ class FrozenClassifier:
             metadata = Metadata.from_json(archive["metadata"].tobytes(), source)
             unicode = UnicodeTables.from_bytes(archive["unicode"].tobytes())
             fields = json.loads(archive["fields"].tobytes())
-            for group in _GROUPS:
-                names = (name for name in archive if name.startswith(f"{group}/"))
-                fields[group] = {name.partition("/")[2]: archive[name] for name in names}
+
+            def under(folder: str) -> dict[str, np.ndarray]:
+                names = (name for name in archive if name.startswith(f"{folder}/"))
+                return {name.partition("/")[2]: archive[name] for name in names}
+
+            fields |= {group: under(group) for group in _GROUPS}
+            for name, steps in under("steps").items():
+                scales, group = archive[f"scales/{name}"], int(archive[f"group/{name}"])
+                fields["weights"][name] = Quantized(steps, scales, group)
         return cls(metadata, unicode=unicode, **fields)
