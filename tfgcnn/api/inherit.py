@@ -72,8 +72,9 @@ def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str,
     earlier = record.config.flat()
     asked = {**PRESETS.get(config.choice.preset or "", {}), **typed}
     if record.config.choice.task == "encoder":
-        inherited = {name: encoder_at(path).flags[name] for name in VECTOR_FLAGS}
-        implied = after_encoder(encoder_at(path), config, asked)
+        encoder = encoder_at(path)
+        inherited = {name: encoder.flags[name] for name in VECTOR_FLAGS}
+        implied = after_encoder(encoder, config, asked)
     elif record.config.choice.task == "lm":
         inherited = {n: x for n, x in earlier.items() if OPTIONS[n].inherited_from_lm}
         implied = _after_language_model(config)
