@@ -3,7 +3,8 @@
     python -m benchmarks.lm_filtering FOLDER OTHER.csv ...
 
 The default model trains on the texts of FOLDER/train.csv. Those of FOLDER/test.csv are then set
-against each other file's texts, against random letters, and against their own words shuffled.
+against each other file's texts, against random letters, and against their own words, shuffled or
+with three of them repeated.
 """
 
 import argparse
@@ -34,6 +35,7 @@ def spoiled(lines: list[str]) -> dict[str, list[str]]:
     return {
         "random letters": [" ".join(map("".join, own)) for own in letters],
         "shuffled words": [" ".join(generator.sample(own, len(own))) for own in words],
+        "repeated words": [" ".join(generator.choices(own, k=3) * 8) for own in words],
     }
 
 
@@ -41,13 +43,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("others", type=Path, nargs="*")
+    parser.add_argument("--tokens", nargs="+", default=["subword", "word"])
     parser.add_argument("--output", type=Path, default=turns.RESULTS / "lm_filtering.jsonl")
     arguments = parser.parse_args()
     tf_setup.own_process()
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     train, test = (lines_of(arguments.data / name) for name in ("train.csv", "test.csv"))
     others = {str(path): lines_of(path)[: len(test)] for path in arguments.others} | spoiled(test)
-    for tokens in ("subword", "word"):
+    for tokens in arguments.tokens:
         started = time.process_time()
         with tempfile.TemporaryDirectory() as scratch:
             run = tfgcnn.train(train, task="lm", tokens=tokens, run_dir=scratch)

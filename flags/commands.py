@@ -226,22 +226,30 @@ def compare(
         show("\n".join(comparison_lines(result, changes, "output" in flags)))
 
 
-def score(run_dir: str | None = None, batch_size: int | None = None, **flags: Any) -> None:
+def score(
+    run_dir: str | None = None,
+    batch_size: int | None = None,
+    neural_cache: bool | None = None,
+    **flags: Any,
+) -> None:
     def answer(run: tfgcnn.Run, texts: list[Any]) -> Results:
-        results = run.score(texts, batch_size=batch_size)
+        results = run.score(texts, batch_size=batch_size, neural_cache=neural_cache)
         seen.update({name: sum(x.get(name, 0) for x in results) for name in ("tokens", "unknown")})
         return results
 
     seen: collections.Counter[str] = collections.Counter()
     record, load = _open_for_stream(run_dir, "score", flags)
+    if neural_cache is not None:  # A refusal must come before any output is opened.
+        answer(load(), [])
     if writes_shards(flags):
-        answer_shards(load(), answer, SCORES, {"command": "score"}, **flags)
+        settings = {"command": "score", "neural_cache": neural_cache is not False}
+        answer_shards(load(), answer, SCORES, settings, **flags)
     else:
         stream_results(load, record, answer, SCORES, **flags)
     if seen["unknown"]:
         logger.info(
             f"Unknown tokens: {seen['unknown']:,} of {seen['tokens']:,}. They make a line look "
-            "likelier than it is, so compare lines by bits_per_byte, which --json gives."
+            "likelier than it is, so compare lines by bits_per_byte, the third field."
         )
 
 

@@ -37,6 +37,11 @@ def _likeliest(top_k: int, result: Result) -> list[str]:
     return [f"{printable(label)}\t{chance:.4f}" for label, chance in ranked]
 
 
+def _score_line(result: Result) -> list[str]:
+    fields = [f"{result['log_probability']:.4f}", str(result["tokens"])]
+    return [*fields, f"{result['bits_per_byte']:.4f}"] if "bits_per_byte" in result else fields
+
+
 _LINES: dict[type[Target] | None, Callable[[Result], list[str]]] = {
     SeveralLabels: lambda result: list(map(printable, result["labels"])),
     Number: lambda result: [f"{result['value']:.12g}"],
@@ -50,5 +55,5 @@ SCORES = ResultFormat(
         Column("unknown", methodcaller("get", "unknown"), int),
         Column("bits_per_byte", methodcaller("get", "bits_per_byte"), float, "{:.6f}".format),
     ],
-    lambda result: [f"{result['log_probability']:.4f}", str(result["tokens"])],
+    _score_line,
 )

@@ -167,16 +167,22 @@ def inspection_table(found: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _language_headline(metrics: dict[str, Any]) -> str:
+    figures = [f"perplexity {metrics['perplexity']:,.2f}"]
+    if "perplexity_without_cache" in metrics:
+        figures[0] += f" ({metrics['perplexity_without_cache']:,.2f} without the cache)"
+    if "unknown_rate" in metrics:
+        figures[0] += f" with {metrics['unknown_rate']:.2%} unknown"
+    for unit in ("character", "byte"):
+        if bits := metrics.get(f"bits_per_{unit}"):
+            figures.append(f"{bits:.4f} bits per {unit}")
+    figures.append(f"loss {metrics['loss']:.4f} on {counted(metrics['count'], 'token')}")
+    return ", ".join(figures)
+
+
 def _headline(metrics: dict[str, Any]) -> str:
     if "perplexity" in metrics and "exact_match" not in metrics:
-        bits, unknown = metrics.get("bits_per_character"), metrics.get("unknown_rate")
-        return (
-            f"perplexity {metrics['perplexity']:,.2f}"
-            + (", " if unknown is None else f" with {unknown:.2%} unknown, ")
-            + ("" if bits is None else f"{bits:.4f} bits per character, ")
-            + (f"{x:.4f} bits per byte, " if (x := metrics.get("bits_per_byte")) else "")
-            + f"loss {metrics['loss']:.4f} on {counted(metrics['count'], 'token')}"
-        )
+        return _language_headline(metrics)
     if not metrics["count"]:
         return "no text is in scope"
     figures = (

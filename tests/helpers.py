@@ -43,6 +43,7 @@ TINY_LM = {
     "seq_len": 8,
     "learning_rate": 0.03,
     "token_dropout": 0.05,
+    "ngram_embeddings": True,
     "patience": 0,
     "precision": "float32",
 }

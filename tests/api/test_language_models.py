@@ -19,7 +19,9 @@ from tests.helpers import (
     train_tiny_lm,
 )
 from tfgcnn import UserError
+from tfgcnn.models.neural_cache import with_votes
 from tfgcnn.runs.checkpoints import Checkpoints
+from tfgcnn.settings.config import resolve
 from tfgcnn.settings.presets import PRESETS
 from tfgcnn.tasks.lm import generation
 
@@ -47,21 +49,31 @@ def test_uniform_scores_over_v_tokens_give_perplexity_v(tmp_path):
 @pytest.mark.parametrize("lm_name", slow_but(["gate_cnn"], LANGUAGE_MODELS))
 def test_cached_generation_equals_full_recomputation(trained_lm, lm_name):
     run = trained_lm(lm_name, "char", "line") if lm_name == "lstm" else trained_lm(lm_name)
-    model, text = run._model.task.model, run._model._serving.text
+    reader, text = run._model.task.reader, run._model._serving.text
+    model = reader.model
     prompt = "the dog barks at night .\n" * 50 + "the cat"
     ids = [0, *text.ids(tf.constant([prompt])).values.numpy()]
     assert len(ids) > generation.READING_LENGTH
 
     @tf.function(input_signature=[tf.TensorSpec([1, None], tf.int32)], autograph=False)
     def recomputed(ids):
-        state = {} if model.reach else model.first_state(1)
-        return model.log_probabilities(model(ids, state=state)[0][0])[-1]
+        features, memory, _ = reader.read(ids, reader.first_state(1))
+        scores = model.log_probabilities(features[0])[-1]
+        votes = memory.last_votes(scores.shape[0], reader.cache)
+        return with_votes(scores, votes, tf.reduce_sum(votes))
 
     for number in range(25):
         sampling = generation.Sampling(2.0, 0, 1.0, 3)
         ids.append(int(generation.draw(recomputed(tf.constant([ids])), sampling, number)))
     output = run.generate(prompt, max_new_tokens=25, temperature=2, seed=3)
     assert text.ids(tf.constant([prompt + output])).values.numpy().tolist() == ids[1:]
+
+
+def test_text_keeps_its_case_by_default():
+    for task in ("lm", "seq2seq"):
+        text = resolve({"task": task}).text
+        assert (text.tokens, text.vocab_size) == ("subword", 8000)
+    assert resolve({"task": "lm", "tokens": "word"}).text.vocab_size == 200_000
 
 
 @pytest.mark.parametrize("prompt", ["", " ", "zzz qqq", "the ", "the\n", "\ud800"])
@@ -98,8 +110,8 @@ def test_a_corpus_may_be_shorter_than_one_window(lm_name, capsys):
     run = tfgcnn.train(["Hi"], task="lm", model=lm_name, max_steps=40)
     assert "too small to hold out" in capsys.readouterr().err
     assert run.metrics["valid"] is None
-    assert run.generate(max_new_tokens=1, temperature=0) == "hi"
-    assert last_checkpoint(run.run_dir).state["timed_examples"] == 39 * 2
+    assert run.generate(max_new_tokens=1, temperature=0) == "H"
+    assert last_checkpoint(run.run_dir).state["timed_examples"] == 39 * 3
 
 
 @pytest.mark.slow

@@ -40,7 +40,8 @@ def test_score_gives_one_result_for_each_line(cli, lm):
     assert list(results) == [pytest.approx(one) for one in expected]
     plain = cli(*command, stdin=lines).out.splitlines()
     for line, one in zip(plain, expected, strict=True):
-        assert list(map(float, line.split("\t"))) == pytest.approx([*one.values()][:2], abs=1e-4)
+        fields = [one[name] for name in ("log_probability", "tokens", "bits_per_byte")]
+        assert list(map(float, line.split("\t"))) == pytest.approx(fields, abs=1e-4)
     cli(*command, "--output=out.csv", stdin=lines)
     header, *_, last = Path("out.csv").read_text("utf-8-sig").splitlines()
     assert header == "text,log_probability,tokens,unknown,bits_per_byte"

@@ -32,6 +32,8 @@ SPECIAL = {
     "GatedCNNLanguageModel": {"num_layers": 2, "normalisation": "weight", "dilations": (1, 2)},
     "LSTMLanguageModel": {"num_layers": 1, "tie_embeddings": False},
 }
+for name in LANGUAGE_MODELS:
+    SPECIAL[name] |= {"ngram_embeddings": True, "ngram_rows": 101, "neural_cache": True}
 TEXTS = [[], [2], [1, 1, 1], [3, 4], [5, 2, 5, 2, 5, 2, 7, 8, 9], [9, 8, 7, 6, 5]]
 IDS = keras.utils.pad_sequences(TEXTS, padding="post")
 LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -47,7 +49,8 @@ def make(name, **arguments):
 def randomised(model):
     """Biases of zero would hide a leak from the padding."""
     random = np.random.default_rng(0)
-    model.set_weights([random.normal(0, 0.3, weight.shape) for weight in model.weights])
+    for weight in model.trainable_weights:
+        weight.assign(random.normal(0, 0.3, weight.shape))
     return model
 
 
@@ -63,6 +66,7 @@ def test_the_public_models_are_those_that_the_flag_picks():
 def test_its_defaults_are_the_flags(name):
     flags, config = resolve(FLAGS[name]).flat(), getattr(models, name)(SIZE).get_config()
     own = config.keys() - {"name", "trainable", "dtype", "seed", "vocab_size", "num_classes"}
+    own -= {"ngram_embeddings", "ngram_rows", "neural_cache"}  # The trainer decides by the data.
     assert {key: config[key] for key in own} == {key: flags[key] for key in own}
 
 
@@ -95,7 +99,8 @@ def test_every_weight_gets_a_gradient_and_only_training_drops_out(name):
     with tf.GradientTape() as tape:
         logits = model(IDS, training=True)
         loss = LOSS(targets_of(name), logits)
-    assert all(np.any(tf.convert_to_tensor(x)) for x in tape.gradient(loss, model.weights))
+    learned = [weight for weight in model.weights if weight.dtype == "float32"]
+    assert all(np.any(tf.convert_to_tensor(x)) for x in tape.gradient(loss, learned))
     assert not np.allclose(logits, model(IDS))
     np.testing.assert_array_equal(model(IDS), model(IDS))
 

@@ -36,6 +36,7 @@ RUNS = {
     "lm_lstm": (make_lines(), {**TINY_LM, "model": "lstm"}),
     "seq2seq": (jobs.make_translations(120), jobs.TINY_TRANSLATOR),
     "lm_subword": (make_lines(), {**TINY_LM, "tokens": "subword"}),
+    "lm_cached": (make_lines(), {**TINY_LM, "tokens": "subword", "context": "line"}),
     "seq2seq_subword": (
         [(text, text.upper()) for text, _ in make_rows(120)],
         {**jobs.TINY_TRANSLATOR, "tokens": "subword", "copy_rate": 0.3},
@@ -43,6 +44,7 @@ RUNS = {
     "soft": (jobs.make_soft(120), tiny(target="soft", model="gate_cnn_nopadding")),
     "embeddings": (make_rows(120), tiny()),
     "from_lm": (make_rows(120), tiny()),
+    "from_subwords": (make_rows(120), tiny()),
     "sparse_bigrams": (
         [(f"{text} 很好看的电影", label) for text, label in make_rows(120)],
         tiny(labels_per_ngram=2, refit=True, refit_from_scratch=False),
@@ -62,6 +64,7 @@ STARTS = {
     "embeddings": {"embeddings": "embeddings/vectors.txt"},
     "default_embeddings": {"embeddings": "default_embeddings/vectors.txt"},
     "from_lm": {"init_from": "lm/run"},
+    "from_subwords": {"init_from": "lm_cached/run"},
     "from_classifier": {"init_from": "classify/run"},
     "from_encoder": {"init_from": "encoder/run"},
 }

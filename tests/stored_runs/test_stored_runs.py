@@ -36,7 +36,7 @@ def each_run(quick):
 
 
 def is_usual(path):
-    return path.name in (*TASKS, "default")
+    return path.name in (*TASKS, "default", "lm_cached")
 
 
 def assert_answers(run, inputs, stored, scale=1.0):

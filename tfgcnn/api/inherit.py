@@ -77,6 +77,8 @@ def _inherited(path: str, typed: Mapping[str, Any], config: Config) -> dict[str,
         implied = after_encoder(encoder, config, asked)
     elif record.config.choice.task == "lm":
         inherited = {n: x for n, x in earlier.items() if OPTIONS[n].inherited_from_lm}
+        if inherited["tokens"] == "subword":  # They become the pieces of a classifier's words.
+            inherited["tokens"] = "word"
         implied = _after_language_model(config)
     else:
         inherited = {n: x for n, x in earlier.items() if OPTIONS[n].inherited}
@@ -143,11 +145,6 @@ def _earlier_run(path: str, config: Config) -> RunRecord:
         kind, fix = ("pairs", "Give") if earlier.pairs else ("single texts", "Leave out")
         raise UserError(
             f"{path} was trained on {kind}.", f"{fix} {arg('pair_column')}, or give another run."
-        )
-    if earlier.text.tokens == "subword":
-        raise UserError(
-            f"{path} has {arg('tokens')}=subword, which a classifier cannot read.",
-            f"Give {arg('init_from')} a language model that was trained with {arg('tokens')}=word.",
         )
     if task == "lm" and earlier.model.model != "gate_cnn":
         raise UserError(

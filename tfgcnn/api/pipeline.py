@@ -89,7 +89,7 @@ def prepare(data: Read, devices: Devices) -> Prepared:
     setup = class_of(config.task).set_up(data.splits, config, devices, plan.fold)
     logger.info(f"Model: {config.model.model}, {setup.parameters:,} parameters. {devices}")
     record = RunRecord(
-        config=from_flat(with_absolute_paths(config.flat())),
+        config=from_flat(with_absolute_paths({**config.flat(), **setup.settled})),
         labels=setup.labels,
         data=describe(data.splits),
         columns=data.splits["train"].detected.to_remember,

@@ -130,7 +130,7 @@ def resumed_record(
         kept.update(mix=earlier.mix, thresholds=earlier.thresholds, refitted=earlier.refitted)
         kept.update(cascade=earlier.cascade, abstention=earlier.abstention)
         kept.update(network_graph=earlier.network_graph, length_factors=earlier.length_factors)
-        kept.update(drift=earlier.drift)
+        kept.update(drift=earlier.drift, neural_cache=earlier.neural_cache)
     if finished and not trains_on:
         now = record.config
         trained_with = dataclasses.replace(earlier.config, data=now.data, report=now.report)

@@ -237,18 +237,25 @@ class Run:
 
     @_public
     def score(
-        self, texts: Iterable[str], *, batch_size: int | None = None, workers: int | None = None
+        self,
+        texts: Iterable[str],
+        *,
+        batch_size: int | None = None,
+        workers: int | None = None,
+        neural_cache: bool | None = None,
     ) -> list[dict[str, Any]]:
         """Returns a language model's result for each text, read as a line on its own.
 
         A result has the natural `log_probability`, and the number of `tokens` that it is the sum
         over. Both include the line's end mark. It also has the number of `unknown` tokens, and
         `bits_per_byte`, which pays for spelling those and is the one to compare texts by.
-        That figure is the text's without extra spaces, blank lines and invisible characters.
+        That figure is the text's without extra spaces, blank lines and invisible characters, and
+        the neural cache takes at most a tenth off it. `neural_cache=False` reads without the cache.
         """
         settings = use_settings(self._record_for("score"), "score", batch_size=batch_size)
-        with corpus.on_cores(self._model, workers):
-            return self._model.score(as_texts(texts, "score"), **settings)
+        use_settings(self._model.record, "score", workers=workers)  # TensorFlow keeps its cores.
+        model = self._reading("score", neural_cache)
+        return model.score(as_texts(texts, "score"), **settings)
 
     @_public
     def filter(
@@ -327,6 +334,7 @@ class Run:
         on_text: Callable[[str], object] | None = None,
         stop_at_line_end: bool = False,
         samples: int | None = None,
+        neural_cache: bool | None = None,
     ) -> Any:
         """Returns a language model's continuation of `prompt`, without the prompt.
 
@@ -345,8 +353,9 @@ class Run:
         }
         stops = FLAGS["stop_at_line_end"].parse("stop_at_line_end", stop_at_line_end)
         count = FLAGS["samples"].parse("samples", samples)
+        model = self._reading("generate", neural_cache)
         outputs = [
-            generating.collected(self._model.generate(prompt, **settings, seed=own), stops, on_text)
+            generating.collected(model.generate(prompt, **settings, seed=own), stops, on_text)
             for own in generating.seeds_from(settings.pop("seed"), count or 1)
         ]
         return outputs if count else outputs[0]
@@ -379,9 +388,10 @@ class Run:
         target_precision: float | None = None,
         per_label: bool = False,
         reject_label: str | None = None,
+        neural_cache: bool | None = None,
     ) -> dict[str, Any]:
         """Returns the metrics on a path or rows in memory, or on two polarity or parallel files."""
-        record = self._model.record
+        record, model = self._model.record, self._reading("evaluate", neural_cache)
         settings = use_settings(
             record, "evaluate", batch_size=batch_size, seq_len=seq_len, threshold=threshold,
             beam_size=beam_size, max_new_tokens=max_new_tokens, reject_label=reject_label,
@@ -397,7 +407,7 @@ class Run:
         )  # fmt: skip
         require_one_source(data, options)
         found = self._read(data, "test", options, settings.pop("reject_label", None))
-        metrics = self._model.evaluate(found, **settings)
+        metrics = model.evaluate(found, **settings)
         if target:
             chosen = thresholds.for_evaluate(self._model, found, target, per_label)
             metrics["target_precision"] = chosen
@@ -417,6 +427,7 @@ class Run:
         target_precision: float | None = None,
         per_label: bool = False,
         reject_label: str | None = None,
+        neural_cache: bool | None = None,
     ) -> Path:
         """Adds the model to `output`, or to the run's own export/, as the next numbered version.
 
@@ -431,7 +442,7 @@ class Run:
             self, output, threshold=threshold, beam_size=beam_size, max_new_tokens=max_new_tokens,
             quantize=quantize, valid_data=valid_data, format=format, cascade=cascade,
             target_precision=target_precision, per_label=per_label or None,
-            reject_label=reject_label,
+            reject_label=reject_label, neural_cache=neural_cache,
         )[0]  # fmt: skip
 
     @_public
@@ -456,6 +467,11 @@ class Run:
         if command not in self._model.record.config.task.commands:
             raise wrong_command(self._model.record, command)
         return self._model.record
+
+    def _reading(self, command: str, neural_cache: bool | None) -> OpenedModel:
+        """The model, with or without a language model's cache if that is asked for."""
+        asked = use_settings(self._model.record, command, neural_cache=neural_cache)
+        return self._model.with_neural_cache(asked["neural_cache"]) if asked else self._model
 
     def _trained(self, doing: str) -> "TrainedModel":
         """For what needs a run's weights."""
@@ -555,10 +571,12 @@ def export_with_report(
     valid_data: Any = None,
     format: str = "saved_model",
     cascade: bool = False,
+    neural_cache: bool | None = None,
     **given: Any,
 ) -> tuple[Path, dict[str, Any]]:
     """`Run.export`, with what the command prints beside the path."""
-    model = run._trained("be exported again")
+    run._trained("be exported again")
+    model = run._reading("export", neural_cache).trained()
     record, valid = run._model.record, None
     settings, path = use_settings(record, "export", **given), _PATH.parse("output", output)
     refuse_harm(path, [*data_files({"valid_data": valid_data}), *run._protected(exports=False)])

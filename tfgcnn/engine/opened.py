@@ -85,6 +85,10 @@ class OpenedModel(abc.ABC):
     def embed(self, rows: Sequence[Texts]) -> Embedded:
         raise NotImplementedError
 
+    def with_neural_cache(self, wanted: bool) -> "OpenedModel":
+        """A language model that reads with its cache, or without."""
+        raise NotImplementedError
+
     def score(self, rows: Sequence[Texts], batch_size: int | None = None) -> Results:
         raise NotImplementedError
 

@@ -49,6 +49,7 @@ class Setup:
         refit: makes the setup that also trains on the validation rows, if the run ends with one.
             It may have this very task, which then goes on from its weights.
         first_words: a classifier's vocabulary, without what the validation rows added to it.
+        settled: settings that followed from the data, for the run's record.
     """
 
     task: Task
@@ -62,6 +63,7 @@ class Setup:
     output_limit: int | None = None
     network_graph: str | None = None
     first_words: Sequence[str] = ()
+    settled: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def parameters(self) -> int:

@@ -20,7 +20,7 @@ class GatedCNNLanguageModel(LanguageModel):
     """Causal gated convolutions in residual blocks.
 
     It also takes `embedding_dim`, `num_filters`, `dropout`, `token_dropout`, `tie_embeddings`,
-    `adaptive_cutoffs` and `seed`.
+    `adaptive_cutoffs`, `ngram_embeddings`, `ngram_rows`, `neural_cache` and `seed`.
 
     Args:
         filter_sizes, dilations: those of the layers in turn, repeated as needed.
@@ -36,10 +36,10 @@ class GatedCNNLanguageModel(LanguageModel):
         *,
         num_layers: int = 4,
         filter_sizes: Sequence[int] = (3,),
-        dilations: Sequence[int] = (1,),
+        dilations: Sequence[int] = (1, 2, 4, 8),
         bottleneck: int = 0,
         residual_every: int = 1,
-        gate: str = "sigmoid",
+        gate: str = "silu",
         normalisation: str = "layer",
         **kwargs: Any,
     ) -> None:

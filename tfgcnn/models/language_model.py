@@ -10,6 +10,10 @@ from tfgcnn.engine.layers import stock
 from tfgcnn.engine.layers.initializers import Seeded
 from tfgcnn.models.adaptive_softmax import VECTOR_SPREAD, AdaptiveSoftmax
 from tfgcnn.models.model import Model
+from tfgcnn.models.neural_cache import NeuralCache
+from tfgcnn.models.ngram_embedding import NgramEmbedding
+
+_HASHED_NGRAMS = 131_071  # A prime, so that keys which differ in one token seldom share a row.
 
 # Applies a layer to float [batch, time, channels]. The trainer's takes shortcuts.
 Run = Callable[[keras.Layer, tf.Tensor], tf.Tensor]
@@ -40,6 +44,9 @@ class LanguageModel(Model):
         token_dropout: the share of input tokens that training hides.
         tie_embeddings: share the input and output vectors.
         adaptive_cutoffs: the ids at which the softmax starts a cluster; () for a full softmax.
+        ngram_embeddings: add vectors of the last two and three tokens to each token's.
+        ngram_rows: how many of those there are. The n-grams are hashed into them.
+        neural_cache: favour the tokens that followed similar places earlier in the same row.
     """
 
     def __init__(
@@ -51,7 +58,10 @@ class LanguageModel(Model):
         dropout: float = 0.15,
         token_dropout: float = 0.0,
         tie_embeddings: bool = True,
-        adaptive_cutoffs: Sequence[int] = (2000, 10_000, 50_000),
+        adaptive_cutoffs: Sequence[int] = (500, 2000, 10_000, 50_000),
+        ngram_embeddings: bool = False,
+        ngram_rows: int = _HASHED_NGRAMS,
+        neural_cache: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -61,6 +71,11 @@ class LanguageModel(Model):
         self.embedding = token_vectors(
             "embedding", self.seed, vocab_size, embedding_dim, self.dtype_policy
         )
+        self.ngram_embeddings, self.ngram_rows = ngram_embeddings, ngram_rows
+        self.neural_cache = neural_cache
+        self.ngrams = None
+        if ngram_embeddings:
+            self.ngrams = NgramEmbedding(self.seed, vocab_size, ngram_rows, embedding_dim)
 
     def add_body(self, body: Sequence[keras.Layer], block_ends: Sequence[keras.Layer]) -> None:
         """A subclass ends its constructor with this.
@@ -82,10 +97,19 @@ class LanguageModel(Model):
         self.softmax = AdaptiveSoftmax(
             seed, channels, self.vocab_size, self.adaptive_cutoffs, self.tie_embeddings
         )
+        self.cache = None
+        if self.neural_cache:
+            self.cache = NeuralCache(seed)
+            self.cache.build((None, None, self.vocab_size))
         self.built = True
 
     def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self.softmax(self.read(self.embedding(ids)), tied=self.tied_vectors())
+        vectors = self.embedding(ids)
+        if self.ngrams is not None:
+            vectors += tf.cast(self.ngrams(tf.cast(ids, tf.int32)), vectors.dtype)
+        features = self.read(vectors)
+        logits = self.softmax(features, tied=self.tied_vectors())
+        return logits if self.cache is None else self.cache(logits, features=features, ids=ids)
 
     def read(self, vectors: tf.Tensor, run: Run = plainly) -> tf.Tensor:
         """Maps the tokens' vectors to the features that predict each next token."""

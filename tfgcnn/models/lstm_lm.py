@@ -13,7 +13,7 @@ class LSTMLanguageModel(LanguageModel):
     """Stacked LSTMs, with dropout between them and never along time. Each call starts afresh.
 
     It also takes `embedding_dim`, `num_filters`, `dropout`, `token_dropout`, `tie_embeddings`,
-    `adaptive_cutoffs` and `seed`.
+    `adaptive_cutoffs`, `ngram_embeddings`, `ngram_rows`, `neural_cache` and `seed`.
     """
 
     def __init__(self, vocab_size: int, *, num_layers: int = 2, **kwargs: Any) -> None:

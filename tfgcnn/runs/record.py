@@ -42,6 +42,7 @@ class RunRecord:
         typed: the names of the flags that the user gave, at the start or on a resume.
         network_graph: a user's network, traced, so that using the run needs none of their code.
         drift: the `Figures` of a classifier's validation rows, to compare later texts with.
+        neural_cache: a language model's `CacheSettings`, once they are fitted.
     """
 
     config: Config
@@ -63,6 +64,7 @@ class RunRecord:
     network_graph: str | None = None
     length_factors: list[list[float]] | None = None
     drift: dict[str, Any] | None = None
+    neural_cache: dict[str, float] | None = None
 
     def metadata(self, unicode: UnicodeTables) -> Metadata:
         """What an export of any task says about itself."""

@@ -161,10 +161,11 @@ def parse_flag(name: str, value: Any) -> Any:
 def from_flat(values: Mapping[str, Any]) -> Config:
     """The inverse of `Config.flat`. Settings left out take their defaults."""
     values = {name: parse_flag(name, value) for name, value in values.items()}
-    weighting, target, task, model, optimizer, tokens = (
+    weighting, target, task, model, optimizer = (
         values.get(choice, OPTIONS[choice].default)
-        for choice in ("class_weight", "target", "task", "model", "optimizer", "tokens")
+        for choice in ("class_weight", "target", "task", "model", "optimizer")
     )
+    tokens = values.get("tokens") or OPTIONS["tokens"].defaults.get(task, OPTIONS["tokens"].default)
     pairs = [] if values.get("pair_column") is None else ["pairs"]
     with_model = "module:Class" if is_own(model) else f"{task} with {model}"
     choices = *pairs, with_model, f"{task} with {optimizer}", task, target, weighting

@@ -7,13 +7,14 @@ from typing import Any
 
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.settings.catalog import MODELS
-from tfgcnn.settings.data_flags import CLASS_TARGETS
+from tfgcnn.settings.data_flags import CLASS_TARGETS, without_validation
 from tfgcnn.settings.options import Section, as_typed, option, recorded
 from tfgcnn.settings.own_network import is_own
 from tfgcnn.settings.teacher_flags import has_teacher
 
 WIDEST_PRETRAINED = 256
 MOST_DENSE_LABELS, LABELS_PER_NGRAM = 256, 32
+NGRAM_CORPUS_TOKENS = 500_000
 AUTO, NO_START = "auto", "none"
 
 _classify_option = functools.partial(option, tasks=("classify",))
@@ -253,12 +254,43 @@ class ModelConfig(Section):
         (2000, 10_000, 50_000),
         "The frequency ranks at which the adaptive softmax starts a cluster; 0 for a full softmax.",
         at_least=0,
+        defaults={"lm": (500, 2000, 10_000, 50_000)},
+    )
+    ngram_embeddings: bool | None = option(
+        bool,
+        None,
+        "Add vectors of the last two and three tokens to each token's. Default: on for a corpus "
+        f"of at least {NGRAM_CORPUS_TOKENS:,} tokens.",
+        if_missing=False,
+        tasks=("lm",),
+    )
+    ngram_uses: int = recorded(
+        0,
+        "An n-gram that the corpus uses fewer times has no vector. A new run works it out.",
+        at_least=0,
+        if_missing=0,
+    )
+    neural_cache: bool = option(
+        bool,
+        True,
+        "Favour tokens that the text has just used in similar places. It is fitted on the "
+        "validation text.",
+        if_missing=False,
+        variants={
+            ("evaluate", "score", "generate", "export"): {
+                "default": None,
+                "help": "Use the run's neural cache. Default: if it has one.",
+            }
+        },
+        tasks=("lm",),
+        idle=lambda flags: flags.neural_cache and without_validation(flags),
     )
     dilations: tuple[int, ...] = _gated_option(
         tuple,
         (1,),
         "The dilation of each layer in turn.",
         at_least=1,
+        defaults={"lm": (1, 2, 4, 8)},
     )
     bottleneck: int = _gated_option(
         int, 0, "The channels of a bottleneck around each convolution; 0 for none.", at_least=0
@@ -266,7 +298,9 @@ class ModelConfig(Section):
     residual_every: int = option(
         int, 1, "Layers in a residual block.", at_least=1, models=("gate_cnn",), tasks=("lm",)
     )
-    gate: str = _gated_option(str, "sigmoid", "The gate's function.", choices=("sigmoid", "silu"))
+    gate: str = _gated_option(
+        str, "sigmoid", "The gate's function.", choices=("sigmoid", "silu"), defaults={"lm": "silu"}
+    )
     normalisation: str = _gated_option(
         str,
         "layer",

@@ -22,11 +22,13 @@ _PTB: dict[str, Any] = {
     "task": "lm",
     "tokens": "whitespace",
     "adaptive_cutoffs": (2000,),
+    "ngram_embeddings": False,
     "patience": 0,  # Most of the gain comes as the learning rate nears zero.
 }
 _CHARACTERS: dict[str, Any] = {
     "task": "lm",
     "tokens": "char",
+    "ngram_embeddings": False,
     "num_layers": 6,
     "filter_sizes": (4,),
     "dilations": (1, 1, 2, 4, 1, 2),
@@ -40,6 +42,10 @@ _PLAIN_GATED_LM: dict[str, Any] = {
     **_AS_PUBLISHED,
     "task": "lm",
     "tokens": "whitespace",
+    "ngram_embeddings": False,
+    "neural_cache": False,
+    "dilations": (1,),
+    "gate": "sigmoid",
     "tie_embeddings": False,
     "dropout": 0.0,
     "weight_decay": 0.0,
@@ -70,6 +76,20 @@ PRESETS: dict[str, dict[str, Any]] = {
         "filter_sizes": (3, 4, 5),
         "batch_size": 64,
         "precision": "float32",
+    },
+    # The n-grams' vectors make up for a small network. Small clusters make the softmax cheap.
+    "fast": {
+        "task": "lm",
+        "ngram_embeddings": True,
+        "embedding_dim": 64,
+        "num_filters": 64,
+        "num_layers": 2,
+        "dilations": (1, 3),
+        "adaptive_cutoffs": (200, 600, 1200, 2000, 3200, 5000),
+        "dropout": 0.0,
+        "epochs": 3,
+        "learning_rate": 0.012,
+        "weight_decay": 0.03,
     },
     "ptb": {
         **_PTB,

@@ -194,6 +194,7 @@ class TextConfig(Section):
         "How to split text: into lower-case words and symbols, characters, at spaces, or for lm "
         "and seq2seq into learned subwords.",
         choices=("word", "char", "whitespace", "subword"),
+        defaults={"lm": "subword", "seq2seq": "subword"},
         inherited="exact",
         inherited_from_lm=True,
     )

@@ -25,7 +25,7 @@ def _without_momentum(flags: Any) -> str | None:
 
 
 def _with_tied_table(flags: Any) -> str | None:
-    if flags.task == "lm" and flags.tie_embeddings:
+    if flags.task == "lm" and flags.tie_embeddings and not flags.ngram_embeddings:
         return f"a tied table, which is updated whole. Add {arg('tie_embeddings', False)}"
     return None
 

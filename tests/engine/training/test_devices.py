@@ -92,7 +92,7 @@ def test_each_replica_gives_the_lstms_loop_its_own_copy_of_the_kernel():
 
     @tf.autograph.experimental.do_not_convert
     def read():
-        return read_window(layer, tf.ones([5, 2, 3]), None, tf.zeros([2, 2, 4]))[0]
+        return read_window(layer, tf.ones([5, 2, 3]), None, tf.zeros([2, 2, 4]), True)[0]
 
     graph = tf.function(lambda: strategy.run(read), autograph=False).get_concrete_function().graph
     loops = [op for op in graph.get_operations() if "While" in op.type]

@@ -22,7 +22,9 @@ from tfgcnn.api.inherit import new_config
 from tfgcnn.data.loading import scan_splits
 from tfgcnn.engine.layers import weights
 from tfgcnn.engine.text.featurizer import Featurizer
+from tfgcnn.runs.encoder_file import piece_keys
 from tfgcnn.tasks.classify.models.linear_path import counts_of
+from tfgcnn.tasks.classify.subword_start import as_word_pieces
 from tfgcnn.tasks.rows import prepare
 
 NEW = [(f"the new{number % 3} plot {number}", "angry") for number in range(60)]
@@ -42,6 +44,32 @@ def test_a_classifier_inherits_a_language_models_tokens_words_and_blocks(trained
     table = old["embedding.table"]
     assert_same(new["embedding.table"][: len(table)], table)
     assert_same(new["embedding.table"][-1], table[1])
+
+
+def test_subwords_become_the_pieces_of_words():
+    subwords = [" the", "ing", " The", ",", "<0xE4>", " Film", "the", " 1234567", "'s", " "]
+    table = np.arange(2 + len(subwords))[:, None]
+    keys, vectors = as_word_pieces(subwords, table)
+    starts, endings = {"ing": 3, ",": 5, "the": 2, "film": 7}, {"ing": 3, ",": 5, "the": 8}
+    assert keys.tolist() == piece_keys([*starts], [*endings]).tolist()
+    assert vectors[:, 0].tolist() == [*starts.values(), *endings.values()]
+
+
+@pytest.mark.slow
+def test_a_classifier_starts_from_a_default_language_model(trained_lm):
+    source = trained_lm("gate_cnn", "subword").run_dir
+    setup, config, _ = untrained([("the Cat", "a"), ("the cat purrs", "b")] * 9, init_from=source)
+    old, new = best_arrays(source), weights.snapshot(weights.variables_of(setup.task.model))
+    assert config.text.tokens == "word" and not new["embedding.table"].any()
+    assert_same(new["layer0.kernel"], old["layer0.kernel"])
+    subwords = json.loads((source / "vocabulary.json").read_text())
+    [row] = np.flatnonzero(setup.lexicon.pieces == piece_keys(["cat"], [])[0])
+    assert_same(new["embedding.pieces"][row], old["embedding.table"][2 + subwords.index(" cat")])
+
+    run, texts = train_tiny("run", init_from=source, epochs=8), ["a great film", "dull cats", ""]
+    assert run.metrics["valid"]["accuracy"] > 0.9
+    for path in (run.run_dir, run.export("model.onnx", format="onnx"), run.run_dir / "export"):
+        assert_same(tfgcnn.load(path).predict_proba(texts), run.predict_proba(texts))
 
 
 @pytest.mark.slow

@@ -13,17 +13,20 @@ from tfgcnn.layers import GatedConv1D
 from tfgcnn.settings.config import resolve
 from tfgcnn.tasks.lm import softmax
 from tfgcnn.tasks.lm.model import LanguageModel
+from tfgcnn.tasks.lm.ngrams import commonest_ngrams
 
 SIZE = 15
 IDS = np.random.default_rng(0).integers(1, SIZE, (2, 13)).astype(np.int32)
 IDS[0, [0, 5, 6]] = IDS[1, 9] = 0
+PLAIN = {"dropout": 0, "token_dropout": 0, "ngram_embeddings": False}
 FORMS = [
     {"model": "gate_cnn", "dilations": "1,3", "filter_sizes": "3,2", "gate": "silu"},
     {"model": "gate_cnn", "bottleneck": 5, "normalisation": "weight", "embedding_dim": 7},
     {"model": "gate_cnn", "num_layers": 3, "residual_every": 2, "tie_embeddings": False},
     {"model": "gate_cnn", "filter_sizes": "1,4", "normalisation": "none", "adaptive_cutoffs": 0},
+    {"model": "gate_cnn", "ngram_embeddings": True},
     {"model": "lstm"},
-    {"model": "lstm", "num_filters": 7, "tie_embeddings": False},
+    {"model": "lstm", "num_filters": 7, "tie_embeddings": False, "ngram_embeddings": True},
 ]
 each_form = pytest.mark.parametrize("form", FORMS, ids=str)
 each_context = pytest.mark.parametrize("by_line", [False, True], ids=["stream", "line"])
@@ -31,14 +34,19 @@ each_context = pytest.mark.parametrize("by_line", [False, True], ids=["stream", 
 
 def make_model(form, by_line=False, dtype="float32", in_halves=False):
     """Has random biases too, since zero ones would hide a leak from the padding."""
-    config = resolve({**TINY_LM, "dropout": 0, "token_dropout": 0, **form}).model
-    model = LanguageModel(
-        config, np.zeros(SIZE), by_line, training_dtype=dtype, in_halves=in_halves
-    )
+    config = resolve({**TINY_LM, **PLAIN, **form}).model
+    # Half of the n-grams have vectors of their own. A prime number of rows suits hashing too.
+    keys = commonest_ngrams(IDS.ravel(), SIZE, False, 1)[::2][:23]
+    ngrams = keys if config.ngram_embeddings else None
+    model = LanguageModel(config, np.zeros(SIZE), by_line, 0, dtype, in_halves, ngrams)
     random = np.random.default_rng(0)
-    for variable in model.weights:
+    for variable in model.trainable_weights:
         variable.assign(random.normal(0, 0.4, variable.shape))
     return model
+
+
+def learned(model):
+    return {path: x for path, x in weights.variables_of(model).items() if x.dtype.is_floating}
 
 
 def dropout_key(first_row=0, global_rows=2):
@@ -69,7 +77,7 @@ def test_the_public_model_has_the_trainers_predictions_and_gradients(form):
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(IDS[::-1], logits)
         loss = tf.reduce_sum(losses * tf.range(13.0))
     assert_same(logits, predictions(model, IDS))
-    plain = tape.gradient(loss, list(weights.variables_of(public).values()))
+    plain = tape.gradient(loss, list(learned(public).values()))
     for actual, expected in zip(gradients(model)[1], map(tf.convert_to_tensor, plain), strict=True):
         assert np.abs(actual - expected).max() < 1e-5 * np.abs(expected).max()
 
@@ -102,12 +110,15 @@ def test_by_line_an_end_mark_hides_all_before_it(form):
     assert not np.allclose(predictions(make_model(form), IDS)[:1, 6:], alone, atol=1e-3)
 
 
-def test_reach_is_just_as_far_as_a_convolution_sees():
-    model = make_model(FORMS[0])
+@pytest.mark.parametrize(("ngrams", "reach"), [(False, 5), (True, 7)])
+def test_reach_is_just_as_far_as_a_convolution_sees(ngrams, reach):
+    model = make_model({**FORMS[0], "ngram_embeddings": ngrams})
+    if ngrams:  # Hashed, so that no n-gram is unknown.
+        model.network.ngrams.keys.assign(np.full(model.network.ngrams.rows, -1))
     changed = IDS.copy()
     changed[:, 0] += 1
     moved = np.abs(predictions(model, changed) - predictions(model, IDS)).max(axis=(0, 2))
-    assert np.flatnonzero(moved).max() == model.reach == 5
+    assert np.flatnonzero(moved).max() == model.reach == reach
 
 
 @each_form
@@ -133,7 +144,7 @@ def test_an_untrained_softmax_is_the_unigram_model():
 
 
 def gradients(model, rows=2):
-    variables = list(weights.variables_of(model).values())
+    variables = list(learned(model).values())
     with tf.GradientTape() as tape:
         tape.watch(variables)
         losses = model.losses(
@@ -152,7 +163,7 @@ def test_each_weights_gradient_is_the_slope_of_the_loss(form, by_line):
         lambda: tf.reduce_sum(model.losses(read(model, IDS), targets) * tf.range(13.0)),
         autograph=False,
     )
-    by_path = weights.variables_of(model)
+    by_path = learned(model)
     for (path, weight), gradient in zip(by_path.items(), gradients(model)[1], strict=True):
         start, size = weight.numpy(), np.linalg.norm(gradient)
         assert size > 0, path
@@ -184,7 +195,7 @@ def test_training_in_halves_has_the_same_dropout_and_gradients(form, rows):
 
 
 def test_a_gated_block_is_the_papers():
-    form = {"num_layers": 1, "dilations": 2, "normalisation": "weight"}
+    form = {"num_layers": 1, "dilations": 2, "normalisation": "weight", "gate": "sigmoid"}
     model = make_model(form)
     arrays = weights.snapshot(weights.variables_of(model))
     kernel = arrays["layer0.kernel"].reshape(36, 24)
@@ -232,7 +243,11 @@ def test_the_lstms_loop_and_written_gradient_are_those_of_keras(cleared, dtype, 
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(inputs)
         by_time = tf.cast(tf.transpose(inputs, [1, 0, 2]), dtype)
-        outputs, _ = read_window(layer, by_time, tf.constant(goes_on) if cleared else None, state)
+        arguments = layer, by_time, tf.constant(goes_on) if cleared else None, state
+        outputs, next_state = read_window(*arguments, training=True)
+        lean = read_window(*arguments, training=False)
+        for own, expected in zip(lean, (outputs, next_state), strict=True):
+            np.testing.assert_array_equal(own, expected)
         outputs = tf.transpose(outputs, [1, 0, 2])
         expected = layer(inputs, initial_state=tf.unstack(state, axis=1))
         if cleared:

@@ -40,15 +40,19 @@ class Int8Variable(tf.Module):
             return tf.ensure_shape(tf.cast(self._steps, tf.float32) * scales, self.shape)
 
 
-def fixed_variables(int8: bool) -> contextlib.AbstractContextManager[None]:
+def fixed_variables(
+    int8: bool, always: str | None = None
+) -> contextlib.AbstractContextManager[None]:
     """Layers that are built inside get variables that no gradient reaches.
 
     With `int8`, those that are worth it are `Int8Variable`s. Give them their values with `restore`.
+    A weight whose own name is `always` is one in any case.
     """
 
     def create(as_usual: Callable[..., tf.Variable], **options: Any) -> Any:
         shape = options.get("shape")  # Keras gives it.
-        if int8 and shape is not None and is_worth_quantizing(shape):
+        is_asked = int8 or (always is not None and options.get("name") == always)
+        if is_asked and shape is not None and is_worth_quantizing(shape):
             return Int8Variable(shape)
         return as_usual(**{**options, "trainable": False})
 

@@ -44,7 +44,8 @@ class Shortcuts:
             state: the `next_state` of the window before, or zeros of the `state_shapes`. An LSTM
                 needs it. A convolution that has none reads zeros before the window.
         """
-        self.dtype = "float32" if dropout_key is None else training_dtype
+        self.training = dropout_key is not None
+        self.dtype = training_dtype if self.training else "float32"
         self._dropout_key, self._line_starts = dropout_key, line_starts
         self._state, self._hooks = state or {}, hooks or {}
         self.next_state: dict[str, tf.Tensor] = {}
@@ -77,7 +78,7 @@ class Shortcuts:
             goes_on = tf.expand_dims(tf.cast(tf.transpose(~self._line_starts), tf.float32), -1)
         by_time = tf.cast(tf.transpose(features, [1, 0, 2]), self.dtype)
         by_time, self.next_state[layer.name] = read_window(
-            layer, by_time, goes_on, self._state[layer.name]
+            layer, by_time, goes_on, self._state[layer.name], self.training
         )
         return tf.transpose(by_time, [1, 0, 2])
 

@@ -37,9 +37,11 @@ _PLOTTED = {"loss": "loss", **METRIC_NAMES}
 _TABULATED = {
     **METRIC_NAMES,
     "perplexity": "perplexity",
+    "perplexity_without_cache": "perplexity without the cache",
     "unknown_rate": "unknown rate",
     "bits_per_character": "bits per character",
     "bits_per_byte": "bits per byte",
+    "bits_per_byte_without_cache": "bits per byte without the cache",
     "calibration_error": "calibration error",
     "loss": "loss",
 }

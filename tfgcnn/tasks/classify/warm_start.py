@@ -22,6 +22,7 @@ from tfgcnn.tasks.classify.inherited import rows_kept, without_rare
 from tfgcnn.tasks.classify.lexicon import ClassifierLexicon
 from tfgcnn.tasks.classify.models.linear_path import counts_of
 from tfgcnn.tasks.classify.rare_words import stored_rare_words
+from tfgcnn.tasks.classify.subword_start import as_word_pieces
 from tfgcnn.tasks.classify.targets.multi_label import MultiLabel
 from tfgcnn.tasks.classify.task import ClassifierTask
 
@@ -64,7 +65,11 @@ class WarmStart:
         lexicon = dataclasses.replace(lexicon, rare_words=stored_rare_words(lexicon, record))
         encoder = record.config.model if record.config.choice.task == "lm" else record.encoder
         arrays = dict(checkpoint.arrays)
-        if least_holders > record.config.least_holders:
+        if record.config.text.tokens == "subword":
+            table = arrays.pop("embedding.table")
+            pieces, arrays[PIECES] = as_word_pieces(lexicon.vocabulary.words, table)
+            lexicon = ClassifierLexicon(Vocabulary([]), pieces=pieces, rare_words=[])
+        elif least_holders > record.config.least_holders:
             whole, lexicon = lexicon, without_rare(lexicon, least_holders)
             for name, rows in rows_kept(whole, lexicon).items():
                 if name in arrays:

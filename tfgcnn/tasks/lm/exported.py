@@ -1,6 +1,7 @@
 """Using a language model's export."""
 
 import collections
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,6 +26,13 @@ class ExportedLanguageModel(OpenedModel):
     def __init__(self, source: Signatures) -> None:
         self.source, self.record = source, record_of(source.metadata)
 
+    def with_neural_cache(self, wanted: bool) -> OpenedModel:
+        raise UserError(
+            f"{arg('neural_cache', wanted)} does not apply to an export, which was written with or "
+            "without its cache.",
+            f"Leave it out, or give it to export with the run's folder as {arg('run_dir')}.",
+        )
+
     def score(self, rows: Sequence[Texts], batch_size: int | None = None) -> list[dict[str, Any]]:
         batches = in_batches((text for (text,) in rows), batch_size)
         outputs = (self.source.call("serving_default", text=utf8(texts)) for texts in batches)
@@ -47,11 +55,14 @@ class ExportedLanguageModel(OpenedModel):
         for piece in _pieces(data):
             for name, value in self._totals(piece).items():
                 totals[name] += value
-        loss, count = -totals["log_probability"], int(totals["tokens"])
-        if "bits" not in totals:
-            return loss_metrics(loss, count, kind)
-        metrics = loss_metrics(loss, count, kind, totals["unknown"])
-        return {**metrics, "bits_per_byte": totals["bits"] / totals["bytes"]}
+        sums = {"count": totals["tokens"], "loss": -totals["log_probability"]}
+        if "bits" in totals:
+            spelling_loss = totals["bits"] * math.log(2) - sums["loss"]
+            sums.update(unknown=totals["unknown"], bytes=totals["bytes"])
+            sums.update(spelling_loss=spelling_loss)
+        if "bits_without_cache" in totals:
+            sums["loss_without_cache"] = totals["bits_without_cache"] * math.log(2) - spelling_loss
+        return loss_metrics(sums, kind)
 
     def _totals(self, piece: str) -> dict[str, float]:
         """A corpus is measured as it is, padding and all."""

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfgcnn.engine.layers.shortcuts import State
 from tfgcnn.engine.text.vocabulary import END_ID, UNKNOWN_ID
-from tfgcnn.tasks.lm.model import LanguageModel
+from tfgcnn.tasks.lm.reader import Reader
 from tfgcnn.tasks.lm.text import RunningText, ends_in_space
 
 READING_LENGTH = 256  # A long text is read this many tokens at a time, to bound the memory.
@@ -26,7 +26,7 @@ class Place(NamedTuple):
     """All that the next token depends on. Its size does not grow with the text.
 
     Attributes:
-        state: each layer's memory of the tokens before `token`, for one row.
+        state: the model's memory of the tokens before `token`, for one row.
         token: int32 [], the last token, which the model has yet to read.
         drawn, made: int32 [], how many tokens have been drawn, and how many of those added text.
         rest: string [], the end of the prompt that the next tokens must spell first.
@@ -42,8 +42,8 @@ class Place(NamedTuple):
 
 
 class Generator:
-    def __init__(self, model: LanguageModel, text: RunningText) -> None:
-        self._model, self._text = model, text
+    def __init__(self, reader: Reader, text: RunningText) -> None:
+        self._reader, self._text = reader, text
 
     def begin(self, prompt: tf.Tensor) -> Place:
         """Reads a string [], as the start of a line, up to a word that may be unfinished."""
@@ -53,18 +53,17 @@ class Generator:
 
         def more(start: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
             window = tf.expand_dims(read[start : start + READING_LENGTH], 0)
-            return start + READING_LENGTH, one_row(self._model(window, state=state)[1], state)
+            return start + READING_LENGTH, one_row(self._reader.read(window, state)[2], state)
 
         _, state = tf.while_loop(
-            lambda start, _: start < tf.size(read), more, (0, self._model.first_state(1))
+            lambda start, _: start < tf.size(read), more, (0, self._reader.first_state(1))
         )
         none = tf.constant(0)
         return Place(state, ids[-1], none, none, rest, ends_in_space(prompt) | (rest != ""))
 
     def advance(self, place: Place, sampling: Sampling) -> tuple[Place, tf.Tensor]:
         """Returns the next place, and the string [] that its token adds to the text."""
-        features, state = self._model(tf.reshape(place.token, [1, 1]), state=place.state)
-        scores = self._model.log_probabilities(features[0])[0]
+        scores, state = self._reader.next_token(place.token, place.state)
         if self._text.kind == "subword":
             scores += tf.one_hot(UNKNOWN_ID, tf.size(scores), -np.inf, 0.0)
         allowed = tf.cond(

@@ -14,8 +14,8 @@ from tfgcnn.engine.task import Tensors
 from tfgcnn.engine.text.vocabulary import END_ID
 from tfgcnn.settings.config import GENERATION
 from tfgcnn.tasks.lm.generation import READING_LENGTH, Generator, Sampling, one_row
-from tfgcnn.tasks.lm.model import LanguageModel
 from tfgcnn.tasks.lm.padding import unpadded
+from tfgcnn.tasks.lm.reader import Reader
 from tfgcnn.tasks.lm.running import with_line_feeds
 from tfgcnn.tasks.lm.softmax import NO_TARGET
 from tfgcnn.tasks.lm.task import LanguageTask
@@ -28,7 +28,11 @@ _TOTALS = {
     "tokens": tf.int32,
     "unknown": tf.int32,
     "bits": tf.float32,
+    "bits_without_cache": tf.float32,
 }
+# A line that repeats itself costs almost nothing under the cache. So that such junk does not look
+# likely, the cache takes at most this share off a line's `bits_per_byte`.
+_MOST_SAVED = 0.1
 _LINES_AT_ONCE, _POSITIONS_AT_ONCE = 64, 1024
 _STRINGS = tf.TensorSpec([None], tf.string)
 _WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
@@ -41,15 +45,15 @@ class LanguageServing(tf.Module):
         super().__init__()
         self.text = running = RunningText(task.vocabulary, task.tokens)
         self._weights = list(variables_of(task.model).values())
-        generator = Generator(task.model, running)
+        generator = Generator(task.reader, running)
         recurrent = task.model.reach is None
-        log_probability = _side_by_side if recurrent else _end_to_end
+        losses_of = _side_by_side if recurrent else _end_to_end
 
         def totals_of_some(rows: tf.Tensor) -> Tensors:
             ids, unknown, spelling_loss = running.read(rows[:, 0])
-            total = log_probability(task.model, ids)
-            bits = (spelling_loss - total) / math.log(2)
-            parts = map(tf.cast, (total, ids.row_lengths(), unknown, bits), _TOTALS.values())
+            loss, loss_alone = tf.unstack(losses_of(task.reader, ids), 2, axis=1)
+            bits = [(own + spelling_loss) / math.log(2) for own in (loss, loss_alone)]
+            parts = map(tf.cast, (-loss, ids.row_lengths(), unknown, *bits), _TOTALS.values())
             return dict(zip(_TOTALS, parts, strict=True))
 
         @tf.function(input_signature=[_STRINGS], autograph=False)
@@ -58,7 +62,10 @@ class LanguageServing(tf.Module):
             return by_length(totals_of_some, tf.expand_dims(lines, 1), none, _LINES_AT_ONCE, 2)
 
         def evaluate(text: tf.Tensor) -> Tensors:
-            return totals(with_line_feeds(text + "\n", task.tokens))
+            found = dict(totals(with_line_feeds(text + "\n", task.tokens)))
+            if not task.reader.cache:
+                del found["bits_without_cache"]
+            return found
 
         def score(text: tf.Tensor) -> Tensors:
             """A padded line is read twice: as it is, and for `bits_per_byte` without padding."""
@@ -66,7 +73,7 @@ class LanguageServing(tf.Module):
             plain = unpadded(lines, task.tokens)
             padded = tf.where(tf.not_equal(plain, lines))
             both = dict(totals(tf.concat([lines, tf.gather_nd(plain, padded)], 0)))
-            bits = both.pop("bits")
+            bits = tf.maximum(both.pop("bits"), (1 - _MOST_SAVED) * both.pop("bits_without_cache"))
             bits = tf.tensor_scatter_nd_update(bits[:count], padded, bits[count:])
             own = {name: values[:count] for name, values in both.items()}
             return {**own, "bits_per_byte": bits / tf.cast(tf.strings.length(plain), tf.float32)}
@@ -110,11 +117,11 @@ def results_of(outputs: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _end_to_end(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
-    """Maps int32 [batch, (time)] to float64 [batch]. Each row starts after an end mark.
+def _end_to_end(reader: Reader, ids: tf.RaggedTensor) -> tf.Tensor:
+    """Maps int32 [batch, (time)] to float64 [batch, 2], each row's summed `Losses`.
 
-    A convolution need not wait for a position to do the next, so it reads all rows as one, with
-    no padding.
+    Each row starts after an end mark. A convolution need not wait for a position to do the next,
+    so it reads all rows as one, with no padding.
     """
     targets, owners = ids.values, ids.value_rowids()
     starts = tf.not_equal(owners, tf.pad(owners, [[1, 0]], constant_values=-1)[:-1])
@@ -123,18 +130,18 @@ def _end_to_end(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
     def more(start: tf.Tensor, sums: tf.Tensor, state: State) -> tuple[tf.Tensor, tf.Tensor, State]:
         end = start + _POSITIONS_AT_ONCE
         read, first, wanted = (tf.expand_dims(x[start:end], 0) for x in (inputs, starts, targets))
-        features, state = model(read, state=state, text_starts=first)
-        losses = tf.cast(model.losses(features, wanted)[0], tf.float64)
-        sums -= tf.math.unsorted_segment_sum(losses, owners[start:end], ids.nrows())
-        return end, tf.ensure_shape(sums, [None]), one_row(state, empty)
+        losses, state = reader.losses(read, wanted, state, text_starts=first)
+        both = tf.cast(tf.stack(losses, axis=-1)[0], tf.float64)
+        sums += tf.math.unsorted_segment_sum(both, owners[start:end], ids.nrows())
+        return end, tf.ensure_shape(sums, [None, 2]), one_row(state, empty)
 
-    empty = model.first_state(1)
-    first = 0, tf.zeros([ids.nrows()], tf.float64), empty
+    empty = reader.first_state(1)
+    first = 0, tf.zeros([ids.nrows(), 2], tf.float64), empty
     size = tf.size(targets)
     return tf.while_loop(lambda start, *_: start < size, more, first, parallel_iterations=1)[1]
 
 
-def _side_by_side(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
+def _side_by_side(reader: Reader, ids: tf.RaggedTensor) -> tf.Tensor:
     """The same for a recurrent model, which is fast only on a padded batch."""
     targets = ids.to_tensor(NO_TARGET)
     inputs = tf.pad(tf.maximum(targets, 0), [[0, 0], [1, 0]], constant_values=END_ID)[:, :-1]
@@ -142,9 +149,10 @@ def _side_by_side(model: LanguageModel, ids: tf.RaggedTensor) -> tf.Tensor:
 
     def more(start: tf.Tensor, sums: tf.Tensor, state: State) -> tuple[tf.Tensor, tf.Tensor, State]:
         end = start + READING_LENGTH
-        features, state = model(inputs[:, start:end], state=state)
-        losses = tf.cast(model.losses(features, targets[:, start:end]), tf.float64)
-        return end, tf.ensure_shape(sums - tf.reduce_sum(losses, axis=1), [None]), state
+        losses, state = reader.losses(inputs[:, start:end], targets[:, start:end], state)
+        sums += tf.reduce_sum(tf.cast(tf.stack(losses, axis=-1), tf.float64), axis=1)
+        return end, tf.ensure_shape(sums, [None, 2]), state
 
-    first = 0, tf.zeros([rows], tf.float64), model.first_state(rows)
+    empty = reader.first_state(rows, (time - 1) // READING_LENGTH * READING_LENGTH)
+    first = 0, tf.zeros([rows, 2], tf.float64), empty
     return tf.while_loop(lambda start, *_: start < time, more, first, parallel_iterations=1)[1]

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from tfgcnn.base import tf_setup
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.log import logger
@@ -13,7 +15,9 @@ from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
 from tfgcnn.settings.config import Config
 from tfgcnn.settings.data_flags import IN_MEMORY
-from tfgcnn.tasks.lm.corpus_store import FEWEST_VALID_TOKENS, encoded, training_store
+from tfgcnn.settings.model_flags import NGRAM_CORPUS_TOKENS
+from tfgcnn.tasks.lm.corpus_store import FEWEST_VALID_TOKENS, CorpusStore, encoded, training_store
+from tfgcnn.tasks.lm.ngrams import commonest_ngrams, fewest_uses
 from tfgcnn.tasks.lm.task import LanguageTask
 
 
@@ -47,11 +51,24 @@ def set_up(
         if fraction != 0:
             note = f"The corpus is too small to hold out {FEWEST_VALID_TOKENS} tokens. {note}"
         logger.warning(note)
+    ngrams, settled = _ngrams(store, config)
     in_halves = devices.names == ["CPU:0"] and tf_setup.runs_ops_side_by_side()
     with devices.strategy.scope():
-        task = LanguageTask(config, vocabulary, store.counts, devices.precision, in_halves)
+        task = LanguageTask(config, vocabulary, store.counts, devices.precision, in_halves, ngrams)
     batches: dict[str, Batches] = {"train": task.training_batches(store.train)}
     if len(store.held_out):
-        batches["valid"] = task.evaluation_batches(store.held_out)
+        batches["valid"] = task.held_out_batches(store.held_out)
     batches |= {split: task.batches_of(text) for split, text in texts.items()}
-    return Setup(task, Lexicon(vocabulary), [], batches)
+    return Setup(task, Lexicon(vocabulary), [], batches, settled=settled)
+
+
+def _ngrams(store: CorpusStore, config: Config) -> tuple[np.ndarray | None, dict[str, int]]:
+    """The keys of those that get a vector, and the setting that lets a resume find the same."""
+    asked = config.model.ngram_embeddings
+    if not (len(store.train) >= NGRAM_CORPUS_TOKENS if asked is None else asked):
+        return None, {}
+    least = config.model.ngram_uses or fewest_uses(len(store.train), config)
+    by_line = config.text.context == "line"
+    keys = commonest_ngrams(store.train, store.vocabulary.size, by_line, least)
+    logger.info(f"N-grams with a vector: {len(keys):,}, each used at least {least} times.")
+    return keys, {"ngram_uses": least}

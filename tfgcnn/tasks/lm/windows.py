@@ -39,6 +39,7 @@ class Windows(Batches):
     that count.
 
     Attributes:
+        ids: int32 [tokens], the whole corpus.
         streams: the number of rows in every batch if each goes on in the next batch, or else 0.
         text: what they were cut from, if that is a whole text.
     """
@@ -47,11 +48,11 @@ class Windows(Batches):
     text: Encoded | None = None
 
     def __init__(self, ids: np.ndarray, width: int) -> None:
-        self._ids, self._width = ids, min(width, len(ids))
+        self.ids, self._width = ids, min(width, len(ids))
         self.spec = {name: tf.TensorSpec([None, None], tf.int32) for name in ("ids", "targets")}
 
     def cut(self, starts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return cut_windows(self._ids, places_of(starts, self._width))
+        return cut_windows(self.ids, places_of(starts, self._width))
 
     def load(self, plan: tf.Tensor, shard: slice) -> Tensors:
         starts, firsts, ends = tf.unstack(plan[shard], 3, axis=1)
@@ -80,10 +81,10 @@ class ShuffledWindows(Windows):
         epoch, number = divmod(step, self.per_epoch)
         offset, order = self._offset_and_order(epoch)
         starts = offset + order[number * self._batch_size :][: self._batch_size] * self._width
-        return np.stack([starts, starts, np.full_like(starts, offset + len(self._ids))], axis=1)
+        return np.stack([starts, starts, np.full_like(starts, offset + len(self.ids))], axis=1)
 
     def cut(self, starts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return cut_windows(self._ids, places_of(starts, self._width) % len(self._ids))
+        return cut_windows(self.ids, places_of(starts, self._width) % len(self.ids))
 
 
 class OverlappingWindows(Windows):
@@ -97,7 +98,7 @@ class OverlappingWindows(Windows):
 
     def plan(self, step: int) -> np.ndarray:
         firsts = np.array(self._firsts[step * self._batch_size :][: self._batch_size])
-        ends = np.minimum(firsts + self._length, len(self._ids))
+        ends = np.minimum(firsts + self._length, len(self.ids))
         return np.stack([np.maximum(firsts - self._reach, 0), firsts, ends], axis=1)
 
 

@@ -87,7 +87,8 @@ class RecurrentEncoder(Layer):
 
     def call(self, features: tf.Tensor, lengths: tf.Tensor, run: Shortcuts) -> tf.Tensor:
         for lstm, dropout in zip(self.lstms, self.dropouts, strict=True):
-            features = run(dropout, read_both_ways(lstm, tf.cast(features, run.dtype), lengths))
+            features = read_both_ways(lstm, tf.cast(features, run.dtype), lengths, run.training)
+            features = run(dropout, features)
         return run(self.norm, run(self.narrow, features))
 
 

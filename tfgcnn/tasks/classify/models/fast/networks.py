@@ -37,5 +37,5 @@ def _by_our_loop(network: BiLSTM, words: Words, training: bool) -> tf.Tensor:
     features, mask = never_empty(in_sequence(words, training), mask_of(words))
     lengths = tf.maximum(words.lengths, 1)
     for lstm in network.lstms:
-        features = read_both_ways(lstm, tf.cast(features, words.vectors.dtype), lengths)
+        features = read_both_ways(lstm, tf.cast(features, words.vectors.dtype), lengths, training)
     return network.pool(features, mask=mask)
