@@ -12,7 +12,7 @@ from tfgcnn.engine.layers.gradients import custom_gradient
 
 
 def causal_taps(
-    features: tf.Tensor, lines: tf.Tensor, width: int, dilation: int, ahead: int = 0
+    features: tf.Tensor, lines: tf.Tensor, width: int, dilation: int, ahead: int = 0, skip: int = 0
 ) -> tf.Tensor:
     """Joins each position with the `width - 1` before it, `dilation` apart, the earliest first.
 
@@ -21,9 +21,10 @@ def causal_taps(
         lines: int32 [batch, time], numbered from 0. A tap is zero if it is on another line than
             its position, or outside the window.
         ahead: this many of the taps lie after the position instead.
+        skip: this many first positions are only taps of the others.
 
     Returns:
-        float [batch, time, width * channels].
+        float [batch, time - skip, width * channels].
     """
     batch, time, channels = tf.shape(features)[0], tf.shape(features)[1], features.shape[-1]
     size = batch * time
@@ -46,13 +47,12 @@ def causal_taps(
         def gradient(upstream: tf.Tensor) -> tf.Tensor:
             readers = positions + shifts
             places = tf.where(on_the_line(readers), readers * width + tf.range(width), size * width)
-            taps = rows(upstream)
+            taps = rows(tf.pad(upstream, [[0, 0], [skip, 0], [0, 0]]) if skip else upstream)
             total = tf.add_n([tf.gather(taps, tap) for tap in tf.unstack(places, width, axis=1)])
             return tf.reshape(total, [batch, time, channels])
 
-        taps = tf.gather(
-            rows(values), tf.where(on_the_line(positions - shifts), positions - shifts, size)
-        )
-        return tf.reshape(taps, [batch, time, width * channels]), gradient
+        places = tf.where(on_the_line(positions - shifts), positions - shifts, size)
+        taps = tf.gather(rows(values), tf.reshape(places, [batch, time, width])[:, skip:])
+        return tf.reshape(taps, [batch, time - skip, width * channels]), gradient
 
     return gathered(features)

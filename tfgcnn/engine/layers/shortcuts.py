@@ -104,7 +104,7 @@ class Shortcuts:
         on_last_line = tf.cast(tf.equal(lines[:, -reach:], lines[:, -1:]), tf.float32)
         last = features[:, -reach:] * tf.expand_dims(on_last_line, -1)
         self.next_state[layer.name] = tf.ensure_shape(last, [None, reach, channels])
-        return causal_taps(features, lines, layer.width, layer.dilation)[:, reach:]
+        return causal_taps(features, lines, layer.width, layer.dilation, skip=reach)
 
 
 def state_shapes(layers: Iterable[keras.Layer]) -> Iterator[tuple[str, tuple[int, int]]]:

@@ -24,6 +24,26 @@ def empty_state(rows: int | tf.Tensor, channels: int, most_tokens: tf.Tensor | N
     return {_FEATURES: tf.zeros([rows, room, channels]), _IDS: tf.zeros([rows, room, 1])}
 
 
+class _Votes(NamedTuple):
+    """`vote_weights` for a block of positions, as three factors. That saves passes over the first.
+
+    Attributes:
+        weights: float32 [batch, positions, voters].
+        by_position, by_voter: float32 [positions] and [voters].
+        tokens: int32 [batch, 1, voters], what each one votes for.
+    """
+
+    weights: tf.Tensor
+    by_position: tf.Tensor
+    by_voter: tf.Tensor
+    tokens: tf.Tensor
+
+    def summed(self, weights: tf.Tensor | None = None) -> tf.Tensor:
+        """Float32 [batch, positions], of all the votes or of those `weights`."""
+        weights = self.weights if weights is None else weights
+        return tf.linalg.matvec(weights, self.by_voter) * self.by_position
+
+
 class Memory(NamedTuple):
     """The positions that a state remembers, and then those of a window.
 
@@ -71,11 +91,9 @@ class Memory(NamedTuple):
         def more(number: tf.Tensor, found: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
             start = number * _POSITIONS_AT_ONCE
             end = tf.minimum(start + _POSITIONS_AT_ONCE, time)
-            weights, tokens = self._votes(start, end, settings)
-            is_target = tf.equal(
-                tf.expand_dims(tokens, 1), tf.expand_dims(targets[:, start:end], 2)
-            )
-            sums = [tf.reduce_sum(x, axis=2) for x in (tf.where(is_target, weights, 0.0), weights)]
+            votes = self._votes(start, end, settings)
+            is_target = tf.equal(tf.expand_dims(targets[:, start:end], 2), votes.tokens)
+            sums = [votes.summed(tf.where(is_target, votes.weights, 0.0)), votes.summed()]
             return number + 1, found.write(number, tf.transpose(tf.stack(sums)))
 
         time = tf.shape(targets)[1]
@@ -88,28 +106,26 @@ class Memory(NamedTuple):
     def last_votes(self, vocab_size: int, settings: CacheSettings) -> tf.Tensor:
         """Float32 [ids]: each token's votes at the last position of the only row."""
         time = tf.shape(self.oldest)[1]
-        weights, tokens = self._votes(time - 1, time, settings)
-        return tf.math.unsorted_segment_sum(weights[0, 0], tokens[0], vocab_size)
+        votes = self._votes(time - 1, time, settings)
+        weights = votes.weights[0, 0] * votes.by_voter * votes.by_position
+        return tf.math.unsorted_segment_sum(weights, votes.tokens[0, 0], vocab_size)
 
-    def _votes(
-        self, start: tf.Tensor, end: tf.Tensor, settings: CacheSettings
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """For those positions: float32 [batch, positions, voters], and each voter's token.
-
-        The voters are only those that some position can see, so a short line costs little.
-        """
+    def _votes(self, start: tf.Tensor, end: tf.Tensor, settings: CacheSettings) -> _Votes:
+        """The voters are only those that some position can see, so a short line costs little."""
         oldest = self.oldest[:, start:end]
         remembered = tf.shape(self.ids)[1] - tf.shape(self.oldest)[1]
         start, end = start + remembered, end + remembered
         first = tf.minimum(tf.reduce_min(oldest), start)
-        voters = tf.range(first, end - 1)
-        cosines = tf.matmul(
-            self.features[:, start:end], self.features[:, first : end - 1], transpose_b=True
+        positions, voters = tf.range(start, end), tf.range(first, end - 1)
+        queries = self.features[:, start:end] * settings.sharpness
+        likeness = tf.matmul(queries, self.features[:, first : end - 1], transpose_b=True)
+        is_seen = (voters < tf.expand_dims(positions, 1)) & (voters >= tf.expand_dims(oldest, 2))
+        return _Votes(
+            weights=tf.where(is_seen, tf.exp(likeness), 0.0),
+            by_position=vote_weights(0.0, positions - start, settings),
+            by_voter=tf.exp(tf.cast(voters - start, tf.float32) / neural_cache.FADING),
+            tokens=tf.expand_dims(self.ids[:, first + 1 : end], 1),
         )
-        ages = tf.expand_dims(tf.range(start, end), 1) - voters
-        is_seen = (ages > 0) & (voters >= tf.expand_dims(oldest, 2))
-        weights = tf.where(is_seen, vote_weights(cosines, ages, settings), 0.0)
-        return weights, self.ids[:, first + 1 : end]
 
 
 def _latest(marks: tf.Tensor) -> tf.Tensor:

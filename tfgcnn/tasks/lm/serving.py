@@ -33,7 +33,7 @@ _TOTALS = {
 # A line that repeats itself costs almost nothing under the cache. So that such junk does not look
 # likely, the cache takes at most this share off a line's `bits_per_byte`.
 _MOST_SAVED = 0.1
-_LINES_AT_ONCE, _POSITIONS_AT_ONCE = 64, 1024
+_LINES_AT_ONCE, _POSITIONS_AT_ONCE = 64, 4096
 _STRINGS = tf.TensorSpec([None], tf.string)
 _WHOLE, _REAL = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
 
