@@ -209,10 +209,9 @@ class TextConfig(Section):
     min_count: int | None = option(
         int,
         None,
-        "A classifier or encoder stores no word, pair of words or run of characters that fewer "
-        f"different texts hold. Default: {FEWEST_TEXTS}; 1 keeps everything. For lm and seq2seq, "
-        "words seen fewer times count as unknown. Default: 1; "
-        f"{FEWEST_PIECE_USES} for subwords; 2 for an lm of words on over "
+        "Leave out rarer words. A classifier or encoder counts the texts that hold a word or "
+        f"n-gram, and needs {FEWEST_TEXTS}. lm and seq2seq count uses: a subword needs "
+        f"{FEWEST_PIECE_USES}, and other tokens 1. An lm of words needs 2 if its corpus has over "
         f"{SMALL_CORPUS_TOKENS:,} tokens.",
         at_least=1,
         inherited="default",

@@ -70,12 +70,9 @@ class TrainConfig(Section):
     epochs: int | None = _adjustable(
         int,
         None,
-        "Passes over the data. Default: as many as --max_steps needs, or else "
-        + "; ".join(
-            f"for {name} {task.epochs}, or on small data enough for {task.fewest_steps} steps"
-            for name, task in TASKS.items()
-        )
-        + ".",
+        "Passes over the data. Default: "
+        + ", ".join(f"{task.epochs} for {name}" for name, task in TASKS.items())
+        + ". Small data gets more. With --max_steps alone, training takes that many steps.",
         at_least=1,
     )
     base_epochs: int = option(
@@ -95,7 +92,7 @@ class TrainConfig(Section):
         None,
         "The peak learning rate. Default: "
         + ", ".join(f"{rate:g} for {name}" for name, rate in LEARNING_RATES.items())
-        + ". A classifier has 0.01 for adam, unless it has pairs, a preset or a pretrained start.",
+        + ". A classifier of single texts that starts from nothing has 0.01 for adam.",
         above=0,
         defaults={"classify with adam": 0.01, "pairs": None},
         if_missing=None,
