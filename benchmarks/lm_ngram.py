@@ -4,8 +4,8 @@
 
 The runs were trained on FOLDER/train.csv. KenLM gets the first one's subwords, and the best of its
 orders. Every model scores each text of FOLDER/test.csv on its own. A run is timed through its
-export, so one from an earlier release runs that release's graph. KenLM's lmplz, build_binary and
-query must be on the path.
+newest export, so one from an earlier release runs that release's graph. KenLM's lmplz,
+build_binary and query must be on the path.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import tfgcnn
 from benchmarks import turns
 from benchmarks.contenders import read_lines
 from tfgcnn.base import tf_setup
-from tfgcnn.runs.folder import RunFolder
+from tfgcnn.runs.folder import RunFolder, versions_in
 from tfgcnn.runs.record import read_record
 from tfgcnn.runs.vocabulary import read_words
 
@@ -73,7 +73,8 @@ def bits_of(scores: list[turns.Result]) -> float:
 @functools.cache
 def _export(run_dir: Path) -> tuple[tfgcnn.Run, float]:
     """It has answered once. Also gives its size in MB."""
-    version = RunFolder(run_dir).export / "1"
+    versions = RunFolder(run_dir).export
+    version = versions / str(max(versions_in(versions)))
     export = tfgcnn.load(version)
     export.score(["a text"])
     return export, sum(path.stat().st_size for path in version.rglob("*")) / 1e6

@@ -81,7 +81,7 @@ FILES = {
         ("--task=lm --adaptive_cutoffs=9,3", "Give rising numbers"),
         ("--task=lm --train_data=absent.txt", "absent.txt: no such file"),
         ("--task=lm --train_data=*.absent", "matches no file"),
-        ("--task=lm --train_data=busy/notes.txt --min_count=2", "Lower --min_count"),
+        ("--task=lm --tokens=word --train_data=busy/notes.txt --min_count=2", "Lower --min_count"),
         ("--task=lm --train_data=columns.csv --text_column=4", "no column '4'"),
         ("generate --sample_top_p=1.5", "above 0 and at most 1"),
         ("generate --prompt --seed=1", "--prompt has no value"),

@@ -71,4 +71,4 @@ def test_the_preset_makes_no_names_of_other_tokens(monkeypatch):
 def test_it_needs_subwords(tmp_path):
     data = write_csv(tmp_path / "rows.csv", [("a", "b")] * 20, ("source", "target"))
     with pytest.raises(tfgcnn.UserError, match=r"copy_rate.*use tokens=subword"):
-        tfgcnn.train(data, task="seq2seq", copy_rate=0.1)
+        tfgcnn.train(data, task="seq2seq", tokens="word", copy_rate=0.1)
