@@ -113,7 +113,7 @@ class Fits(NamedTuple):
 
 
 def fit(plan: Plan, prepared: Prepared) -> Fits:
-    prepared.fit.run(plan.config)
+    prepared.fit.run(from_flat({**plan.config.flat(), **prepared.fit.setup.settled}))
     second = None if plan.first_fit_only else prepared.fit.refit(prepared.record.config)
     return Fits(prepared.record, prepared.fit, second)
 

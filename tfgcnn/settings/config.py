@@ -202,7 +202,10 @@ def resolve(
             "Leave one out.",
         )
     stops_early = "monitor" in typed or bool(parse_flag("patience", typed.get("patience", 0)))
-    config = from_flat({"early_stopping": stops_early, **preset, **(implied or {}), **typed})
+    flags = {"early_stopping": stops_early, **preset, **(implied or {}), **typed}
+    if flags.get("task") == "lm":
+        flags.setdefault("dropout_is_given", "dropout" in flags)
+    config = from_flat(flags)
     if checked:
         refuse_idle_flags(typed, config)
     return config

@@ -223,13 +223,16 @@ class ModelConfig(Section):
     dropout: float = option(
         float,
         0.15,
-        "The dropout rate.",
+        "The dropout rate. An lm that reads its corpus at most once has none, unless you give one.",
         at_least=0,
         below=1,
         defaults={"pairs": 0.5, "seq2seq": 0.1, "encoder": 0.0},
         defaults_after={"vectors": 0.5, "lm": 0.5, "teacher": 0.2},
         if_missing=0.5,
         inherited="default",
+    )
+    dropout_is_given: bool = recorded(
+        True, "A flag, a preset or the run's start has fixed the dropout rate.", if_missing=True
     )
     l2_reg_lambda: float = _classify_option(
         float,

@@ -18,9 +18,9 @@ from tests.helpers import (
     make_lines,
 )
 from tfgcnn.models.ngram_embedding import KEYS, TABLE, NgramEmbedding, last_tokens, ngram_keys
-from tfgcnn.settings.config import resolve
+from tfgcnn.settings.config import from_flat, resolve
 from tfgcnn.tasks.lm import ngrams, setup
-from tfgcnn.tasks.lm.ngrams import commonest_ngrams, fewest_uses
+from tfgcnn.tasks.lm.ngrams import commonest_ngrams
 
 SIZE = 5
 CORPUS = np.random.default_rng(0).choice(SIZE, 400, p=[0.2, 0.4, 0.3, 0.07, 0.03]).astype(np.int32)
@@ -93,10 +93,23 @@ def test_they_are_on_for_a_large_corpus_unless_a_flag_says(monkeypatch, asked, l
 
 
 @pytest.mark.parametrize(
-    ("flags", "expected"), [({"max_steps": 10}, 3), ({"max_steps": 200}, 6), ({}, 18)], ids=str
+    ("flags", "uses", "dropout"),
+    [
+        ({"max_steps": 10}, 3, 0),
+        ({"epochs": 1, "dropout": 0.15}, 3, 0.15),
+        ({"max_steps": 10, "preset": "ptb"}, 3, 0.25),
+        ({"max_steps": 200}, 6, 0.15),
+        ({}, 18, 0.15),
+    ],
+    ids=str,
 )
-def test_more_epochs_ask_for_more_uses(flags, expected):
-    assert fewest_uses(100 * 16 * 64, resolve({"task": "lm", **flags})) == expected
+def test_more_epochs_get_more_guards_against_overfitting(flags, uses, dropout):
+    tokens, config = 100 * 16 * 64, resolve({"task": "lm", **flags})
+    settled = setup.settled_by_corpus(tokens, config)
+    assert (settled["ngram_uses"], settled["dropout"]) == (uses, dropout)
+    for epochs in (1, 9):
+        resumed = from_flat({**config.flat(), **settled, "epochs": epochs, "max_steps": None})
+        assert setup.settled_by_corpus(tokens, resumed) == settled
 
 
 @pytest.mark.slow

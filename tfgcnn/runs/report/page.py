@@ -41,7 +41,6 @@ _TABULATED = {
     "unknown_rate": "unknown rate",
     "bits_per_character": "bits per character",
     "bits_per_byte": "bits per byte",
-    "bits_per_byte_without_cache": "bits per byte without the cache",
     "calibration_error": "calibration error",
     "loss": "loss",
 }

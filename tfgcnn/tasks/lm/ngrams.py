@@ -1,15 +1,11 @@
 """Choosing the n-grams that get a vector of their own: the commonest in the training text."""
 
-import math
-
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.base.liveness import report_progress
 from tfgcnn.engine.text.vocabulary import END_ID
-from tfgcnn.engine.training.schedule import Schedule
 from tfgcnn.models.ngram_embedding import last_tokens, ngram_keys
-from tfgcnn.settings.config import Config
 
 MOST_NGRAMS = 500_000
 _USES_FOR_AN_EPOCH = 3
@@ -17,11 +13,9 @@ _USES_FOR_AN_EPOCH = 3
 _BLOCK_TOKENS, _MOST_BLOCKS = 1 << 16, 256
 
 
-def fewest_uses(tokens: int, config: Config) -> int:
+def fewest_uses(epochs: float) -> int:
     """Over several epochs, a rare n-gram's vector would learn the few tokens after it by heart."""
-    per_epoch = math.ceil(tokens / (config.training.batch_size * config.text.seq_len))
-    steps = Schedule.of(config.training, per_epoch, *config.task.usual_length).total_steps
-    return round(_USES_FOR_AN_EPOCH * max(steps / per_epoch, 1))
+    return round(_USES_FOR_AN_EPOCH * max(epochs, 1))
 
 
 def commonest_ngrams(ids: np.ndarray, vocab_size: int, by_line: bool, least: int) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Making an untrained language model for some data: its vocabulary and batches."""
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from tfgcnn.engine.task import Batches
 from tfgcnn.engine.text.lexicon import Lexicon
 from tfgcnn.engine.trained import Setup
 from tfgcnn.engine.training.devices import Devices
-from tfgcnn.settings.config import Config
+from tfgcnn.engine.training.schedule import Schedule
+from tfgcnn.settings.config import Config, from_flat
 from tfgcnn.settings.data_flags import IN_MEMORY
 from tfgcnn.settings.model_flags import NGRAM_CORPUS_TOKENS
 from tfgcnn.tasks.lm.corpus_store import FEWEST_VALID_TOKENS, CorpusStore, encoded, training_store
@@ -51,7 +54,9 @@ def set_up(
         if fraction != 0:
             note = f"The corpus is too small to hold out {FEWEST_VALID_TOKENS} tokens. {note}"
         logger.warning(note)
-    ngrams, settled = _ngrams(store, config)
+    settled = settled_by_corpus(len(store.train), config)
+    config = from_flat({**config.flat(), **settled})
+    ngrams = _ngrams(store, config)
     in_halves = devices.names == ["CPU:0"] and tf_setup.runs_ops_side_by_side()
     with devices.strategy.scope():
         task = LanguageTask(config, vocabulary, store.counts, devices.precision, in_halves, ngrams)
@@ -62,13 +67,23 @@ def set_up(
     return Setup(task, Lexicon(vocabulary), [], batches, settled=settled)
 
 
-def _ngrams(store: CorpusStore, config: Config) -> tuple[np.ndarray | None, dict[str, int]]:
-    """The keys of those that get a vector, and the setting that lets a resume find the same."""
-    asked = config.model.ngram_embeddings
+def settled_by_corpus(tokens: int, config: Config) -> dict[str, Any]:
+    """The defaults that depend on how often training reads the corpus. A resume keeps them."""
+    per_epoch = math.ceil(tokens / (config.training.batch_size * config.text.seq_len))
+    steps = Schedule.of(config.training, per_epoch, *config.task.usual_length).total_steps
+    epochs, model = steps / per_epoch, config.model
+    # Text that is read only once cannot be learned by heart, and dropout just slows the learning.
+    dropout = model.dropout if model.dropout_is_given or epochs > 1 else 0.0
+    uses = model.ngram_uses or fewest_uses(epochs)
+    return {"dropout": dropout, "dropout_is_given": True, "ngram_uses": uses}
+
+
+def _ngrams(store: CorpusStore, config: Config) -> np.ndarray | None:
+    """The keys of those that get a vector."""
+    asked, least = config.model.ngram_embeddings, config.model.ngram_uses
     if not (len(store.train) >= NGRAM_CORPUS_TOKENS if asked is None else asked):
-        return None, {}
-    least = config.model.ngram_uses or fewest_uses(len(store.train), config)
+        return None
     by_line = config.text.context == "line"
     keys = commonest_ngrams(store.train, store.vocabulary.size, by_line, least)
     logger.info(f"N-grams with a vector: {len(keys):,}, each used at least {least} times.")
-    return keys, {"ngram_uses": least}
+    return keys
