@@ -30,6 +30,7 @@ from tfgcnn.teacher import corpus
 SMALL = {"embedding_dim": 12, "num_filters": 8, "batch_size": 32, "precision": "float32"}
 SMALL |= {"learning_rate": 0.02}
 SECRETS = ["my password is zebrafish7", *["my password is zebrafish7"] * 3]
+SECRETS += ["Re: my password is zebrafish7 -- sent from my phone"]
 SECRETS += ["call 5550123456 now", "or 5550123456 later"]
 CORPUS = [*(text for text, _ in weather(400, 3)), *SECRETS]
 FEW, UNSEEN = weather(30, 0, slice(2)), weather(45, 1, slice(2, None))

@@ -209,16 +209,16 @@ class TextConfig(Section):
     min_count: int | None = option(
         int,
         None,
-        "Leave out rarer words. A classifier or encoder counts the texts that hold a word or "
-        f"n-gram, and needs {FEWEST_TEXTS}. lm and seq2seq count uses: a subword needs "
-        f"{FEWEST_PIECE_USES}, and other tokens 1. An lm of words needs 2 if its corpus has over "
-        f"{SMALL_CORPUS_TOKENS:,} tokens.",
+        f"Leave out rarer words. Default: {FEWEST_TEXTS} texts for a classifier or encoder, and "
+        f"{FEWEST_PIECE_USES} uses for a subword. Other tokens need 1 use, but an lm's words need "
+        f"2 if its corpus has over {SMALL_CORPUS_TOKENS:,} tokens.",
         at_least=1,
         inherited="default",
     )
     near_copies: bool = recorded(
         True,
-        "Near copies stay on one side of a split, and a classifier's --min_count counts texts.",
+        "Near copies stay on one side of a split, a classifier's --min_count counts texts, and no "
+        "rare long number is stored.",
         if_missing=False,
     )
     max_length: int = option(

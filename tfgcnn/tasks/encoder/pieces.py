@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tfgcnn.base.errors import UserError, arg
-from tfgcnn.engine.text.long_numbers import FEWEST_HOLDERS, FEWEST_IN_A_GROUP, digit_counts
 from tfgcnn.inference.keys import LONGEST_WORD
 from tfgcnn.settings.task_flags import FEWEST_TEXTS, TextConfig
+from tfgcnn.tasks.classify.features.holders import Holders
 from tfgcnn.tasks.classify.features.ngram_counts import once_a_text, token_chunks
-from tfgcnn.tasks.rows import Part
+from tfgcnn.tasks.rows import Part, copies_in
 
 _MOST_ENDINGS, _LONGEST_ENDING = 2000, 4
 _FEWEST_WORDS = 5  # That share an ending.
@@ -24,13 +24,9 @@ class Pieces(NamedTuple):
 
 def choose_pieces(corpus: Part, config: TextConfig) -> Pieces:
     """Of the words that equally many texts hold, those that come first in the corpus win."""
-    words, holders = corpus.store.words, _holders(corpus)
-    ranked = np.argsort(-holders, kind="stable")
-    least = np.full(len(words), config.min_count or FEWEST_TEXTS)
-    if config.min_count != 1:
-        is_long_number = digit_counts(words) >= FEWEST_IN_A_GROUP
-        least[is_long_number] = np.maximum(least[is_long_number], FEWEST_HOLDERS)
-    common = (words[number] for number in ranked[holders[ranked] >= least[ranked]])
+    words = corpus.store.words
+    ranked = np.argsort(-_text_counts(corpus), kind="stable")
+    common = (words[number] for number in ranked[_may_be_stored(corpus, config)[ranked]])
     whole = [word for word in common if len(word) <= LONGEST_WORD][: config.vocab_size]
     if len(whole) < 2:
         raise UserError(
@@ -40,7 +36,14 @@ def choose_pieces(corpus: Part, config: TextConfig) -> Pieces:
     return Pieces(whole, _endings([words[number] for number in ranked[:_MOST_SPELLED]]))
 
 
-def _holders(corpus: Part) -> np.ndarray:
+def _may_be_stored(corpus: Part, config: TextConfig) -> np.ndarray:
+    """Bool [words], by a classifier's rules."""
+    if (least := config.min_count or FEWEST_TEXTS) == 1:
+        return np.ones(len(corpus.store.words), bool)
+    return Holders(corpus.store, corpus.rows, copies_in(corpus.data), least).is_common
+
+
+def _text_counts(corpus: Part) -> np.ndarray:
     """How many different texts hold each of the store's words."""
     store = corpus.store
     _, firsts = np.unique(store.keys, return_index=True)

@@ -96,7 +96,8 @@ def training_store(
 
     if not keep:
         return cache.temporary(build, _read)
-    key = _LAYOUT, config.tokens, config.vocab_size, config.min_count, valid_fraction
+    choices = config.tokens, config.vocab_size, config.min_count, config.near_copies
+    key = _LAYOUT, *choices, valid_fraction
     return cache.cached(f"corpus {key} {corpus.fingerprint}", build, _read, group)
 
 

@@ -12,6 +12,7 @@ import sentencepiece
 import tensorflow as tf
 
 from tfgcnn.base.liveness import report_progress
+from tfgcnn.engine.text.long_numbers import FEWEST_HOLDERS, FEWEST_IN_A_GROUP, digit_counts
 from tfgcnn.engine.text.lookup import hash_table
 from tfgcnn.engine.text.ragged import Ragged
 from tfgcnn.engine.text.vocabulary import END_ID, FIRST_WORD_ID, UNKNOWN_ID, Vocabulary
@@ -99,13 +100,25 @@ def learn_pieces(
         return dict(sorted(ranked, key=lambda item: (-item[1], item[0])))
 
     # Rare words must be spelled in training, or the model cannot spell a new one.
-    least, pieces = config.min_count or FEWEST_PIECE_USES, _merged(counts, room)
+    least = config.min_count or FEWEST_PIECE_USES
+    guards_numbers = config.near_copies and least > 1
+    pieces = _merged(_without_rare_numbers(counts) if guards_numbers else counts, room)
     for _ in range(_PRUNING_ROUNDS):
         used = uses(pieces, counts)
         pieces = [piece for piece in pieces if not 0 < used[piece] < least]
     used = uses(pieces, counts)
     pieces = [piece for piece in used if used[piece] >= least and piece not in _BYTES][:room]
     return Vocabulary([*uses(pieces, written or counts)])
+
+
+def _without_rare_numbers(counts: Mapping[bytes, int]) -> dict[bytes, int]:
+    """Anyone can read the pieces, so none may be a card's number, or one of its groups."""
+    digits = digit_counts([word.decode() for word in counts])
+    return {
+        word: uses
+        for (word, uses), count in zip(counts.items(), digits, strict=True)
+        if count < FEWEST_IN_A_GROUP or uses >= FEWEST_HOLDERS
+    }
 
 
 def _merged(counts: Mapping[bytes, int], merges: int) -> list[str]:
