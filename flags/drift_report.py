@@ -14,9 +14,10 @@ def drift_lines(result: dict[str, Any]) -> Iterator[str]:
     before = result["validation"]
     yield printable(_verdict(result))
     if (accuracy := result["estimated_accuracy"]) is not None:
-        yield f"Estimated accuracy: {accuracy:.1%}, against {before['accuracy']:.1%} in validation."
+        estimate = f"roughly {accuracy:.0%}" if result["drifted"] else f"{accuracy:.1%}"
+        yield f"Estimated accuracy: {estimate}, against {before['accuracy']:.1%} in validation."
         if result["drifted"]:
-            yield "It may be lower, since a model can be sure and wrong. Label some texts to check."
+            yield "A model can be sure and wrong, so label some texts to check."
     rows: list[tuple[str, ...]] = [("", "validation", "now")]
     if "value" in result:
         rows.append(("mean answer", *(f"{own['value']:.4g}" for own in (before, result))))

@@ -69,6 +69,14 @@ def test_each_kind_of_change_is_found_and_named(model, others, reason):
         assert next(iter(found["new_words"].items())) == ("tesla", 60)
 
 
+def test_texts_in_another_language_count_as_wrong_and_typos_do_not(model):
+    usual = model.drift(TEXTS)["estimated_accuracy"]
+    foreign = model.drift([*TEXTS, *["le chat dort sur la table"] * 600])
+    assert foreign["estimated_accuracy"] < usual / 2 + 0.01
+    with_typos = model.drift([f"{text} teh" for text in TEXTS])
+    assert with_typos["estimated_accuracy"] == pytest.approx(usual, abs=0.08)
+
+
 def test_a_long_input_is_sampled_to_its_end(model, monkeypatch):
     monkeypatch.setattr("tfgcnn.data.unlabelled._BLOCK_RECORDS", 33)
     monkeypatch.setattr("tfgcnn.review.drift._MOST_SAMPLED", 200)

@@ -124,11 +124,8 @@ def validation_figures(tally: Tally, predictor: Predictor, rows: Sequence[Row]) 
 
 
 def report(tally: Tally, before: Figures, labels: Sequence[str]) -> dict[str, Any]:
-    """The accuracy is taken to change as the mean confidence does (Guillory et al. 2021)."""
-    now, accuracy = tally.figures(), None
+    now = tally.figures()
     reasons = list(_reasons(now, before, labels)) if now.count >= FEWEST_TEXTS else []
-    if before.accuracy is not None:
-        accuracy = min(max(before.accuracy + now.answer[0] - before.answer[0], 0.0), 1.0)
 
     def shown(figures: Figures) -> dict[str, Any]:
         return {
@@ -141,12 +138,30 @@ def report(tally: Tally, before: Figures, labels: Sequence[str]) -> dict[str, An
     return {
         "count": now.count,
         "drifted": bool(reasons),
-        "estimated_accuracy": accuracy,
+        "estimated_accuracy": _estimated_accuracy(now, before),
         **shown(now),
         "reasons": reasons,
         "new_words": {unicodedata.normalize("NFC", word): n for word, n in commonest if n > 1},
         "validation": {"count": before.count, "accuracy": before.accuracy, **shown(before)},
     }
+
+
+def _estimated_accuracy(now: Figures, before: Figures) -> float | None:
+    """It is taken to change as the mean confidence does (Guillory et al. 2021).
+
+    A model can be sure of a text whose words it does not know, so such a text counts as wrong, by
+    the square of its share of unknown words: fully in another language, and hardly for a typo.
+    """
+    if before.accuracy is None:
+        return None
+
+    def unreadable(figures: Figures) -> float:
+        mean, variance = figures.unknown
+        return mean**2 + variance
+
+    accuracy = before.accuracy + now.answer[0] - before.answer[0]
+    accuracy *= min((1 - unreadable(now)) / max(1 - unreadable(before), 1e-6), 1.0)
+    return min(max(accuracy, 0.0), 1.0)
 
 
 def _reasons(now: Figures, before: Figures, labels: Sequence[str]) -> Iterator[str]:
