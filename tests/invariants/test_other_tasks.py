@@ -40,6 +40,7 @@ from tests.jobs import (
     train_job,
 )
 from tfgcnn.api.driver import preparing, reading
+from tfgcnn.api.held_out import read_for
 from tfgcnn.api.request import Request
 from tfgcnn.engine.layers.dropout import DropoutKey
 from tfgcnn.engine.training.step import TrainStep
@@ -207,7 +208,8 @@ def test_5_evaluation_counts_each_row_once_at_any_batch_size(trained_job, job):
     rows[:4] = [(*row[:-1], rows[-1][-1]) for row in rows[:4]]  # So that some answers are wrong.
     reference, replicated = run.evaluate(rows), tfgcnn.load(run.run_dir, replicas=3)
     assert reference["count"] == 37
-    model, data = replicated._model, replicated._read(rows, "test", DataConfig())
+    model = replicated._model
+    data = read_for(model, rows, "test", DataConfig())
     as_in_training = [model.measure(model.batches_of(data, size)) for size in (2, 36)]
     for metrics in (run.evaluate(rows, batch_size=1), *as_in_training):
         for one in (metrics, reference):  # Near ties may fall either side of a bin's edge.

@@ -1,13 +1,18 @@
 """The `export` command: checks, then the format's writer."""
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from tfgcnn.api import thresholds
+from tfgcnn.api.arguments import data_settings
+from tfgcnn.api.held_out import read_for
 from tfgcnn.base.errors import UserError, arg
 from tfgcnn.base.formatting import precision_sentence
 from tfgcnn.base.log import logger
 from tfgcnn.data.scanning import ScannedData
+from tfgcnn.data.sources import exact_labels_in
+from tfgcnn.engine.opened import OpenedModel
 from tfgcnn.runs.folder import RunFolder
 from tfgcnn.settings.config import FLAGS, refuse_misfits
 
@@ -17,6 +22,30 @@ if TYPE_CHECKING:
     from tfgcnn.tasks.classify.trained import TrainedClassifier
 
 _CHOSEN = "thresholds", "reject_label"
+
+
+def validation_data(
+    model: OpenedModel, data: Any, settings: dict[str, Any], is_measured: bool
+) -> Any:
+    """Scans --valid_data, if it is given. `is_measured` is true for --quantize and --cascade."""
+    record, reject_label = model.record, settings.get("reject_label")
+    if data is None:
+        if reject_label and reject_label != record.config.target.reject_label:
+            raise UserError(
+                f"{arg('reject_label')} needs rows that have it.",
+                f"Give them as {arg('valid_data')}.",
+            )
+        return None
+    if not (is_measured or settings.keys() & {"target_precision", "reject_label"}):
+        raise UserError(
+            f"{arg('valid_data')} applies to export only with {arg('quantize', True)}, "
+            f"{arg('cascade', True)}, {arg('target_precision')} or {arg('reject_label')}.",
+            "Add one.",
+        )
+    # export has no --exact_labels, so doubtful spellings are read as the run's labels were.
+    exact = exact_labels_in(record.columns) or False
+    options = dataclasses.replace(data_settings(record), exact_labels=exact)
+    return read_for(model, data, "valid", options, reject_label)
 
 
 def export(

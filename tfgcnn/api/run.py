@@ -1,11 +1,9 @@
 """`tfgcnn.load`, and the `Run` that it and `tfgcnn.train` return."""
 
-import contextlib
-import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -18,7 +16,8 @@ from tfgcnn.api.arguments import (
     use_settings,
     wrong_command,
 )
-from tfgcnn.api.export import export
+from tfgcnn.api.export import export, validation_data
+from tfgcnn.api.held_out import PATH, read_for
 from tfgcnn.api.opening import model_of, open_export, open_run, packed, unpacked
 from tfgcnn.api.protected import data_access, data_files, model_files
 from tfgcnn.api.result_columns import result_columns
@@ -26,9 +25,7 @@ from tfgcnn.base import files, tf_setup
 from tfgcnn.base.errors import UserError, arg, called_from
 from tfgcnn.base.log import cut_note, logger
 from tfgcnn.data.formats.table import is_path
-from tfgcnn.data.labels.names import exact_key, label_key
-from tfgcnn.data.loading import announce, no_such_label, reader
-from tfgcnn.data.sources import Texts, exact_labels_in
+from tfgcnn.data.sources import Texts
 from tfgcnn.data.writing.protection import Protected, refuse_harm
 from tfgcnn.engine.opened import Embedded, OpenedModel, in_batches, unpickled_device
 from tfgcnn.inference.texts import as_texts
@@ -38,7 +35,6 @@ from tfgcnn.runs.folder import RunFolder, newest_run
 from tfgcnn.runs.record import RunRecord, read_record
 from tfgcnn.settings.config import FLAGS, GENERATION, flags_of, unknown_flag
 from tfgcnn.settings.data_flags import DataConfig
-from tfgcnn.settings.options import Option
 from tfgcnn.settings.training_flags import DeviceConfig
 
 if TYPE_CHECKING:
@@ -48,7 +44,6 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
-_PATH = Option(Path, None, "A path.")
 _WORTH_COLLECTING = 100_000  # Parameters. A collection takes a third of a second.
 
 
@@ -209,9 +204,9 @@ class Run:
         `row`'s number, its `text`, and the model's `label` and `probability`. `output` is a table
         to write them to, with an empty column for their labels. It must be new, unless `overwrite`.
         """
-        options, path = self._review_settings("suggest", flags), _PATH.parse("output", output)
+        options, path = self._review_settings("suggest", flags), PATH.parse("output", output)
         count = FLAGS["count"].default if count is None else FLAGS["count"].parse("count", count)
-        texts = _PATH.parse("input", texts) if is_path(texts) else texts
+        texts = PATH.parse("input", texts) if is_path(texts) else texts
         given = {"input": texts}
         table = checked_output(
             path, [*data_files(given), *self._protected()], data_access(given),
@@ -295,7 +290,7 @@ class Run:
         if output is not None:
             if not is_path(texts):
                 raise UserError("output needs the texts to be in files.", "Give their path.")
-            paths = _PATH.parse("input", texts), _PATH.parse("output", output)
+            paths = PATH.parse("input", texts), PATH.parse("output", output)
             shards = shards_for(self, *paths, workers, {**columns, **syntax}, baseline)
             return shards.filter(self._model, other, rule)
         if named := [name for name, value in syntax.items() if value is not None]:
@@ -317,7 +312,7 @@ class Run:
         """
         options, record = self._review_settings("drift", flags), self._model.record
         before = drift.stored_figures(record, self.run_dir, self._model.is_export)
-        texts = _PATH.parse("input", texts) if is_path(texts) else texts
+        texts = PATH.parse("input", texts) if is_path(texts) else texts
         with review.texts_of(texts, record, options) as source:
             return drift.drift(self._model, before, source)
 
@@ -406,7 +401,7 @@ class Run:
             label_prefix=label_prefix, rows_key=rows_key, exact_labels=exact_labels,
         )  # fmt: skip
         require_one_source(data, options)
-        found = self._read(data, "test", options, settings.pop("reject_label", None))
+        found = read_for(self._model, data, "test", options, settings.pop("reject_label", None))
         metrics = model.evaluate(found, **settings)
         if target:
             chosen = thresholds.for_evaluate(self._model, found, target, per_label)
@@ -495,40 +490,6 @@ class Run:
     def _trained_texts(self) -> np.ndarray:
         return review.trained_texts(self._model, self._folder)
 
-    def _read(
-        self, data: Any, split: str, options: DataConfig, reject_label: str | None = None
-    ) -> Any:
-        record = self._model.record
-        data = _PATH.parse(f"{split}_data", data) if is_path(data) else data
-        read = functools.partial(reader(record.config), split=split, config=options)
-        if reject_label:
-            exact = exact_labels_in(record.columns)
-            key = exact_key if exact else label_key
-            if key(reject_label) in map(key, self.labels):
-                raise UserError(
-                    f"The model has learned {reject_label!r} as a class.",
-                    f"Train it with {arg('reject_label')} too, or leave that out here.",
-                )
-            read = functools.partial(read, reject_label=reject_label)
-        if self._model.may_be_soft:
-            found = _as_labels_or_soft(functools.partial(read, remembered=record.columns), data)
-        else:
-            found = read(data, remembered=record.columns)
-        if reject_label and not found.reject_label:
-            raise UserError(no_such_label(found, reject_label))
-        announce(found)
-        return found
-
-
-def _as_labels_or_soft(read: Callable[..., Any], data: Any) -> Any:
-    data = list(data) if isinstance(data, Iterator) else data
-    try:
-        return read(data)
-    except UserError:
-        with contextlib.suppress(UserError):
-            return read(data, target_type="soft")
-        raise
-
 
 @_public
 def embedded(run: Run, rows: Sequence[Texts]) -> Embedded:
@@ -551,9 +512,9 @@ def compare_with_changes(
     review.require_same_job(run._model.record, baseline._model.record)
     given = {**flags, "test_data": data}
     protected = [*data_files(given), *run._protected(), *baseline._protected("the baseline's")]
-    path = _PATH.parse("output", output)
+    path = PATH.parse("output", output)
     table = checked_output(path, protected, data_access(given), overwrite=True)
-    found, both = run._read(data, "test", options), (run, baseline)
+    found, both = read_for(run._model, data, "test", options), (run, baseline)
     key = found.key_with(found.label_counts, run.labels, baseline.labels)
     review.require_known_labels(found, run.labels, key, "the run")
     review.require_known_labels(found, baseline.labels, key, "the baseline")
@@ -577,26 +538,10 @@ def export_with_report(
     """`Run.export`, with what the command prints beside the path."""
     run._trained("be exported again")
     model = run._reading("export", neural_cache).trained()
-    record, valid = run._model.record, None
-    settings, path = use_settings(record, "export", **given), _PATH.parse("output", output)
+    settings = use_settings(run._model.record, "export", **given)
+    path = PATH.parse("output", output)
     refuse_harm(path, [*data_files({"valid_data": valid_data}), *run._protected(exports=False)])
-    if valid_data is not None:
-        if not (quantize or cascade or settings.keys() & {"target_precision", "reject_label"}):
-            raise UserError(
-                f"{arg('valid_data')} applies to export only with {arg('quantize', True)}, "
-                f"{arg('cascade', True)}, {arg('target_precision')} or {arg('reject_label')}.",
-                "Add one.",
-            )
-        # export has no --exact_labels, so doubtful spellings are read as the run's labels were.
-        exact = exact_labels_in(record.columns) or False
-        options = dataclasses.replace(data_settings(record), exact_labels=exact)
-        valid = run._read(valid_data, "valid", options, settings.get("reject_label"))
-    elif (
-        "reject_label" in settings and settings["reject_label"] != record.config.target.reject_label
-    ):
-        raise UserError(
-            f"{arg('reject_label')} needs rows that have it.", f"Give them as {arg('valid_data')}."
-        )
+    valid = validation_data(run._model, valid_data, settings, is_measured=quantize or cascade)
     with model.device_scope():
         return export(
             model, run._folder, Path(path) if path else None, settings,
