@@ -75,7 +75,9 @@ def test_the_public_model_follows_it_too(short_window, form):
 def test_it_is_trusted_on_text_that_repeats_itself_and_not_on_text_that_never_does():
     model, random = make_model(FORMS[0]), np.random.default_rng(0)
     repeats = np.tile(random.integers(1, SIZE, 20, np.int32), 10)
-    assert fitted_cache(model, repeats).bias > -2
+    reader, rows = Reader(model, fitted_cache(model, repeats)), tf.constant(repeats[np.newaxis])
+    (cached, alone), _ = reader.losses(rows[:, :-1], rows[:, 1:], reader.first_state(1))
+    assert np.mean(cached) < np.mean(alone) - 1
     assert fitted_cache(model, np.arange(1, SIZE, dtype=np.int32)).bias < -8
 
 
