@@ -13,7 +13,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror core/*.h core/*.cpp tests/core/*.cpp benchmarks/*.cpp
+	$(BIN)/clang-format --dry-run --Werror core/*.h core/*.cpp tests/core/*.cpp
 	$(BIN)/clang-tidy --quiet core/*.cpp -- -std=c++17 -DKERNELS=kBaseline $(CORE_INCLUDES)
 
 test: lint .venv/.core
@@ -22,9 +22,9 @@ test: lint .venv/.core
 test-full: lint .venv/.core .venv/.installed-benchmark
 	$(BIN)/python -m pytest -n 2 --dist worksteal
 
-# DATA is a folder that holds a train.csv with `text` and `label` columns.
-benchmark: .venv/.installed-benchmark
-	$(BIN)/python -m benchmarks.training_speed $(DATA)
+# It downloads the usual sets, unless DATA names a folder of them, or a set of your own.
+benchmark: .venv/.core .venv/.installed-benchmark
+	$(BIN)/python -m benchmarks.classifiers $(DATA)
 
 wheel: .venv/.installed-dev
 	$(BIN)/python -m build --wheel

@@ -1,4 +1,4 @@
-"""Times `filter` on shards of .jsonl.zst, beside datatrove with fastText and `predict_proba`.
+"""Times `filter` on shards of .jsonl.zst, beside datatrove with fastText.
 
     pip install --no-deps --target=peer fasttext-numpy2-wheel    # datatrove asks for this build.
     python -m benchmarks.corpus_filtering FOLDER MODEL... --peer=peer
@@ -10,27 +10,23 @@ process of its own, and keeps the documents that have the last label. It needs L
 
 import argparse
 import json
-import os
 import random
 import shutil
-import subprocess
 import sys
-import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import turns
 
 _SHARDS = 20
 _PEER = "datatrove and fastText"
-_KINDS = "tenth", "whole", "two cores", "predict_proba"
+_KINDS = "tenth", "whole", "two cores"
 
 
 def write_corpus(data: Path, folder: Path, megabytes: float) -> None:
     """A tenth of it has as many shards, so that memory is seen not to grow with a shard."""
     import pyarrow
 
-    from benchmarks.contenders import read_rows
+    from benchmarks.sets import read_rows
 
     texts = [json.dumps(text, ensure_ascii=False) for text in read_rows(data / "test.csv")[0]]
     draw = random.Random(0)
@@ -57,49 +53,21 @@ def run_peer(model: str, corpus: str, output: str, label: str) -> None:
     LocalPipelineExecutor(pipeline, logging_dir=f"{output}/logs").run()
 
 
-def run_predict_proba(model: str, corpus: str) -> None:
-    """On four shards that are already in memory, with the model loaded."""
-    import pyarrow
-
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    import tfgcnn
-
-    lines = b"".join(
-        pyarrow.input_stream(str(x)).read() for x in sorted(Path(corpus).iterdir())[:4]
-    )
-    texts, run = [json.loads(line)["text"] for line in lines.splitlines()], tfgcnn.load(model)
-    started = time.process_time()
-    run.predict_proba(texts)
-    print(json.dumps({"megabytes": len(lines) / 1e6, "cpu_seconds": time.process_time() - started}))
-
-
-def timed(arguments: Sequence[object], **environment: str) -> turns.Result:
-    """The memory is that of the largest process."""
-    command, started = [sys.executable, *map(str, arguments)], time.perf_counter()
-    variables = {**os.environ, **environment}
-    child = subprocess.Popen(command, cwd=turns.ROOT, env=variables, stdout=sys.stderr)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(command)} failed.")
-    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    return {"seconds": seconds, "cpu_seconds": cpu_seconds, "resident_mb": usage.ru_maxrss / 1024}
-
-
 def prepare(data: str, work: str, megabytes: str, with_peer: str) -> None:
-    from benchmarks.contenders import read_rows
+    from benchmarks.sets import read_rows
 
     for size in (float(megabytes) / 10, float(megabytes)):
         if not (folder := Path(work, f"{Path(data).name}-{size:g}")).exists():
             write_corpus(Path(data), folder, size)
     labels, model = sorted(set(read_rows(Path(data, "train.csv"))[1])), None
     if with_peer:
-        from benchmarks.core_speed import fasttext_model
+        from benchmarks.contenders import trained
 
-        model = str(fasttext_model(Path(data), Path(work), 16))
+        model = str(trained("fasttext_16", Path(data), Path(work))[0] / "model.bin")
     print(json.dumps({"labels": labels, "fasttext": model}))
 
 
-_STEPS = {step.__name__: step for step in (prepare, run_peer, run_predict_proba)}
+_STEPS = {step.__name__: step for step in (prepare, run_peer)}
 
 
 def main() -> None:
@@ -132,22 +100,20 @@ def main() -> None:
         shutil.rmtree(kept, ignore_errors=True)
         if name == _PEER:
             command = [*step, "run_peer", ready["fasttext"], corpus, kept, len(labels) - 1]
-            result = timed(command, PYTHONPATH=str(model.resolve()), HF_HOME=str(work / "cache"))
-        elif kind == "predict_proba":
-            result = turns.json_from([*step, "run_predict_proba", model.resolve(), corpus])
+            variables = {"PYTHONPATH": str(model.resolve()), "HF_HOME": str(work / "cache")}
+            result = turns.costs_of(command, variables)
         else:
             workers = 2 if kind == "two cores" else 1
             flags = [f"--run_dir={model.resolve()}", f"--keep_labels={labels[-1]}"]
             flags += [f"--input={corpus}", f"--output={kept}"]
-            result = timed(["main.py", "filter", *flags, f"--workers={workers}"])
+            result = turns.costs_of(["main.py", "filter", *flags, f"--workers={workers}"])
         return {"megabytes": size, **result}
 
     print("| | MB | MB/s | MB per CPU second | memory, MB |\n|---|---|---|---|---|")
     for result in turns.take_turns(jobs, 1, measure, asked.output):
-        size, seconds = result["megabytes"], result.get("seconds", result["cpu_seconds"])
+        size, seconds = result["megabytes"], result["seconds"]
         speeds = f"{size / seconds:.1f} | {size / result['cpu_seconds']:.1f}"
-        memory = f"{result['resident_mb']:.0f}" if "resident_mb" in result else ""
-        print(f"| {result['name']} | {size:,.0f} | {speeds} | {memory} |")
+        print(f"| {result['name']} | {size:,.0f} | {speeds} | {result['resident_mb']:.0f} |")
 
 
 if __name__ == "__main__":

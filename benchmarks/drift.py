@@ -15,7 +15,7 @@ from pathlib import Path
 
 import tfgcnn
 from benchmarks import turns
-from benchmarks.contenders import read_rows
+from benchmarks.sets import read_rows
 
 _OTHERS = 0.2
 

@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import tfgcnn
 from benchmarks import turns
-from benchmarks.contenders import read_lines
+from benchmarks.sets import read_lines
 from tfgcnn.base import tf_setup
 
 

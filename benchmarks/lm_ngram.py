@@ -19,7 +19,7 @@ from pathlib import Path
 
 import tfgcnn
 from benchmarks import turns
-from benchmarks.contenders import read_lines
+from benchmarks.sets import read_lines
 from tfgcnn.base import tf_setup
 from tfgcnn.runs.folder import RunFolder, versions_in
 from tfgcnn.runs.record import read_record
@@ -82,8 +82,9 @@ def _export(run_dir: Path) -> tuple[tfgcnn.Run, float]:
 
 def exported(run_dir: Path, test: list[str]) -> turns.Result:
     export, size = _export(run_dir)
-    started, scores = time.process_time(), export.score(test)
-    return {"bits": bits_of(scores), "seconds": time.process_time() - started, "mb": size}
+    scores: list[turns.Result] = []
+    speed = turns.per_second(lambda texts: scores.extend(export.score(texts)), test, len(test))
+    return {"bits": bits_of(scores), "seconds": len(test) / speed, "mb": size}
 
 
 def main() -> None:

@@ -1,52 +1,44 @@
-"""Draws the accuracy benchmark's results: accuracy against prediction speed."""
+"""Draws the classifiers' accuracy against their speed, in batches and for one text a call."""
 
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import turns
+from benchmarks import tables, turns
+from benchmarks.contenders import CONTENDERS
 
-_PEERS = {
-    "fasttext": "fastText",
-    "svm": "TF-IDF + SVM, tuned",
-    "untuned_svm": "TF-IDF + SVM",
-    "nb_svm": "NB-SVM",
-    "minilm": "frozen MiniLM",
+_PANELS = {"batch": "in batches", "single": "one text a call"}
+_OURS = "#1a62c5"
+# The colour and marker of each that is drawn. The others would lie on top of these.
+_STYLES = {
+    "saved_model": (_OURS, "s"),
+    "onnx": (_OURS, "^"),
+    "cascade": (_OURS, "o"),
+    "minilm": ("#c5461a", "D"),
+    "svm": ("#2c8a4b", "P"),
+    "fasttext": ("#555555", "v"),
+    "fasttext_16": ("#555555", "X"),
 }
-# The start of a result's fields, and the export that they describe.
-_EXPORTS = {"": "SavedModel", "cascade_": "ONNX, cascade"}
-
-
-def points(results: Sequence[turns.Result]) -> dict[str, tuple[float, float]]:
-    """Each contender's geometric mean speed and mean accuracy, over all sets and seeds."""
-    measured: dict[str, list[tuple[float, float]]] = {}
-    for result in results:
-        name, first_word = result["name"], result["name"].split()[0]
-        for prefix, export in _EXPORTS.items():
-            if f"{prefix}accuracy" in result:
-                label = f"{name}\n{export}" if first_word == "tfgcnn" else _PEERS.get(first_word)
-                point = result[f"{prefix}texts_per_second"], 100 * result[f"{prefix}accuracy"]
-                measured.setdefault(label or name, []).append(point)
-    return {
-        label: (statistics.geometric_mean(x for x, _ in own), statistics.fmean(y for _, y in own))
-        for label, own in measured.items()
-    }
 
 
 def draw(results: Sequence[turns.Result], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 3.8), dpi=130, layout="constrained")
-    axes = figure.subplots()
-    for label, point in points(results).items():
-        colour = "#1a62c5" if label.startswith("tfgcnn") else "#555555"
-        axes.scatter(*point, s=60, color=colour, zorder=3)
-        axes.annotate(label, point, (0, 8), textcoords="offset points", ha="center", color=colour)
+    figure = Figure(figsize=(8.5, 3.8), dpi=130, layout="constrained")
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    measured = {result["name"] for result in results}
+    for axes, (field, title) in zip(panels, _PANELS.items(), strict=True):
+        for name, (colour, marker) in _STYLES.items():
+            if name in measured:
+                speed = tables.mean(results, name, field)
+                accuracy = 100 * tables.mean(results, name, "accuracy")
+                label = CONTENDERS[name].title.replace("`", "")
+                axes.scatter(speed, accuracy, 60, colour, marker=marker, label=label, zorder=3)
+        axes.set(xscale="log", title=title, xlabel="texts a second on one core")
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.margins(0.08, 0.15)
+        axes.grid(color="#e5e5e5")
+        axes.spines[["top", "right"]].set_visible(False)
     sets = ", ".join(dict.fromkeys(result["set"] for result in results))
-    axes.set(xscale="log", xlabel="texts a second on one core", ylabel="mean test accuracy, %")
-    axes.set_title(sets, fontsize=10)
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.margins(0.13, 0.25)
-    axes.grid(color="#e5e5e5")
-    axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel(f"mean test accuracy, %\n{sets}")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     figure.savefig(path)

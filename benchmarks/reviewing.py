@@ -2,11 +2,10 @@
 
     python -m benchmarks.reviewing audit FOLDER ...
 
-A folder holds train.csv and test.csv, and for `suggest` few.csv.
+A folder holds train.csv and test.csv.
 
 audit         flips 5% of the training labels, at random or to each label's most confused one.
-audit_time    an audit's CPU time, and a default training's, each in a process of its own.
-suggest       three rounds of 200 rows from few.csv, against 600 random rows.
+suggest       three rounds of 200 rows from 8 rows a label, against 600 random rows.
 compare       200 simulated pairs of equally good models. It needs no folder.
 precision     chooses a threshold on half of the test rows and checks it on the rest, 20 times.
 out_of_scope  leaves a quarter of the labels out of training.
@@ -19,10 +18,8 @@ import collections
 import csv
 import json
 import logging
-import os
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +30,8 @@ import numpy as np
 
 import tfgcnn
 from benchmarks import audit_peers, turns
-from benchmarks.contenders import read_rows
+from benchmarks.derived_sets import first_of_each_label
+from benchmarks.sets import Pairs, read_pairs, read_rows
 from tfgcnn.base import tf_setup
 from tfgcnn.data.sources import Row
 from tfgcnn.review.compare import Comparison
@@ -41,13 +39,8 @@ from tfgcnn.settings.config import resolve
 from tfgcnn.settings.teacher_flags import ENGLISH_TEACHER
 from tfgcnn.teacher.run import sentence_vectors
 
-Pairs = list[tuple[str, str]]
 Results = Iterator[tuple[str, float]]
 _PRECISION, _SPLITS, _PAIRS = 0.95, 20, 200
-
-
-def pairs_of(path: Path) -> Pairs:
-    return list(zip(*read_rows(path), strict=True))
 
 
 def trained(rows: Pairs, seed: int, **flags: Any) -> tfgcnn.Run:
@@ -79,21 +72,10 @@ def audit(folder: Path, seed: int) -> Results:
                 yield f"{kind}, {name}, {who}", np.isin(ranking[: len(flipped)], flipped).mean()
 
 
-def audit_time(folder: Path, seed: int) -> Results:
-    def seconds(command: str) -> float:
-        with tempfile.TemporaryDirectory() as scratch:
-            flags = [f"--train_data={folder.absolute() / 'train.csv'}", f"--seed={seed}"]
-            before, cold = sum(os.times()[2:4]), {**os.environ, "TFGCNN_CACHE": scratch}
-            program = [sys.executable, str(turns.ROOT / "main.py"), command, *flags]
-            subprocess.run(program, cwd=scratch, env=cold, capture_output=True, check=True)
-            return sum(os.times()[2:4]) - before
-
-    yield "audit over training, in CPU time", seconds("audit") / seconds("train")
-
-
 def suggest(folder: Path, seed: int) -> Results:
-    few, test = pairs_of(folder / "few.csv"), pairs_of(folder / "test.csv")
-    pool = sorted(set(pairs_of(folder / "train.csv")) - set(few))
+    train, test = read_pairs(folder / "train.csv"), read_pairs(folder / "test.csv")
+    few, _ = first_of_each_label(train, 8)
+    pool = sorted(set(train) - set(few))
     chosen = list(few)
     for _ in range(3):
         picks = trained(chosen, seed).suggest([text for text, _ in pool], count=200)
@@ -121,9 +103,9 @@ def compare(folder: Path, seed: int) -> Results:
 
 def precision(folder: Path, seed: int) -> Results:
     with tempfile.TemporaryDirectory() as scratch:
-        run = trained(pairs_of(folder / "train.csv"), seed)
+        run = trained(read_pairs(folder / "train.csv"), seed)
         run = tfgcnn.load(run.export(Path(scratch, "model.onnx"), format="onnx"))
-    rows, found = pairs_of(folder / "test.csv"), []
+    rows, found = read_pairs(folder / "test.csv"), []
     for split in range(_SPLITS):
         random.Random(_SPLITS * seed + split).shuffle(rows)
         first, second = rows[: len(rows) // 2], rows[len(rows) // 2 :]
@@ -138,7 +120,7 @@ def precision(folder: Path, seed: int) -> Results:
 
 def out_of_scope(folder: Path, seed: int) -> Results:
     """One model sees half of the left-out labels as out of scope, and is tested on the rest."""
-    train, test = pairs_of(folder / "train.csv"), pairs_of(folder / "test.csv")
+    train, test = read_pairs(folder / "train.csv"), read_pairs(folder / "test.csv")
     labels = sorted({label for _, label in train})
     out = random.Random(seed).sample(labels, len(labels) // 4)
     shown, hidden = out[::2], out[1::2]
@@ -160,7 +142,7 @@ def out_of_scope(folder: Path, seed: int) -> Results:
 
 
 CASES: dict[str, Callable[[Path, int], Results]] = {
-    case.__name__: case for case in (audit, audit_time, suggest, compare, precision, out_of_scope)
+    case.__name__: case for case in (audit, suggest, compare, precision, out_of_scope)
 }
 
 

@@ -18,8 +18,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import turns
-from benchmarks.contenders import read_rows
 from benchmarks.memory import resident_mb
+from benchmarks.sets import read_rows
 
 _SAVED, _ONNX = "SavedModel", "ONNX"
 _SCRIPT = """

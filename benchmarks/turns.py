@@ -1,21 +1,27 @@
-"""Running contenders in turn, each in a process of its own, and saving each result as it ends."""
+"""Timing calls and commands, letting contenders take turns, and saving each result as it ends."""
 
 import json
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks/results"
-OUR_CODE = "main.py", "flags", "tfgcnn"
+_THREAD_COUNTS = (
+    "TF_NUM_INTRAOP_THREADS",
+    "TF_NUM_INTEROP_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
+ONE_THREAD = dict.fromkeys(_THREAD_COUNTS, "1")
 Result = dict[str, Any]
-Predict = Callable[[list[str]], Sequence[str]]
 
 
 def json_from(arguments: Sequence[object], environment: Mapping[str, str] | None = None) -> Result:
@@ -28,13 +34,24 @@ def json_from(arguments: Sequence[object], environment: Mapping[str, str] | None
     return json.loads(done.stdout)
 
 
-def commit_of(paths: Sequence[str]) -> str:
-    """The last commit that changed those files, and a checksum of any changes since."""
-    commit, changes = (
-        subprocess.check_output(["git", *command, "--", *paths], cwd=ROOT)
-        for command in (("log", "-1", "--format=%h"), ("diff", "HEAD"))
-    )
-    return commit.decode().strip() + (f"+{zlib.crc32(changes):08x}" if changes else "")
+def costs_of(arguments: Sequence[object], environment: Mapping[str, str] | None = None) -> Result:
+    """Runs Python on `arguments`, and measures the whole command.
+
+    A child starts with this process's peak memory, so call this before loading anything large.
+    """
+    command, started = [sys.executable, *map(str, arguments)], time.perf_counter()
+    variables = {**os.environ, **(environment or {})}
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        child = subprocess.Popen(command, cwd=ROOT, env=variables, stdout=log, stderr=log)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        if child.returncode:
+            log.seek(0)
+            sys.exit(f"{' '.join(command)} failed:\n{log.read()}")
+    return {
+        "seconds": time.perf_counter() - started,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "resident_mb": usage.ru_maxrss / 1024,
+    }
 
 
 def take_turns(
@@ -51,39 +68,25 @@ def take_turns(
     return results
 
 
-def throughput(
-    predict: Predict,
-    texts: list[str],
-    seconds: float = 1,
-    clock: Callable[[], float] = time.perf_counter,
-) -> tuple[Sequence[str], float]:
-    """The answers, and the texts a second over whole passes that take at least that long."""
-    passes, started = 0, clock()
-    while not passes or clock() - started < seconds:
-        answers, passes = predict(texts), passes + 1
-    return answers, passes * len(texts) / (clock() - started)
+def per_second(
+    call: Callable[[list[str]], object], texts: list[str], batch_size: int, seconds: float = 1
+) -> float:
+    """The timing loop. Returns texts a CPU second, over one pass or as much as fits in `seconds`.
 
-
-def waits(predict: Predict, texts: list[str]) -> list[float]:
-    """Milliseconds for one text at a time, for up to 200 texts or two seconds."""
-    found: list[float] = []
-    for text in texts[:200]:
-        started = time.perf_counter()
-        predict([text])
-        found.append(1000 * (time.perf_counter() - started))
-        if sum(found) > 2000:
+    No text is met twice, since a model may keep what it worked out the first time.
+    """
+    batches = [texts[start : start + batch_size] for start in range(0, len(texts), batch_size)]
+    done, deadline, started = 0, time.perf_counter() + seconds, time.process_time()
+    for batch in batches:
+        call(batch)
+        done += len(batch)
+        if time.perf_counter() > deadline:
             break
-    return found
+    return done / (time.process_time() - started)
 
 
 def median(results: Sequence[Result], name: str, field: str) -> float:
     return statistics.median(result[field] for result in results if result["name"] == name)
-
-
-def spread(results: Sequence[Result], name: str, field: str) -> str:
-    """Two cells of a table: the median and the range."""
-    values = [result[field] for result in results if result["name"] == name]
-    return f"{statistics.median(values):,.0f} | {min(values):,.0f} to {max(values):,.0f}"
 
 
 def scaling_report(results: Sequence[Result]) -> str:

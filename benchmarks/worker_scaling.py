@@ -69,9 +69,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--output", type=Path, default=turns.RESULTS)
     asked = parser.parse_args()
-    print(
-        "| batch | contender | tokens/s, median | range | ratio | MB a step |\n" + "|---" * 6 + "|"
-    )
+    print("| batch | contender | tokens/s | ratio | MB a step |\n" + "|---" * 5 + "|")
     for size in asked.batch_sizes:
         flags = [f"--preset={asked.preset}", f"--train_data={asked.corpus.absolute()}"]
         run = functools.partial(
@@ -83,11 +81,8 @@ def main() -> None:
             ratio = turns.median(results, name, "speed") / turns.median(
                 results, "1 worker", "speed"
             )
-            speeds, sent = (
-                turns.spread(results, name, "speed"),
-                turns.median(results, name, "megabytes"),
-            )
-            print(f"| {size} | {name} | {speeds} | {ratio:.2f} | {sent:.1f} |", flush=True)
+            speed, sent = (turns.median(results, name, x) for x in ("speed", "megabytes"))
+            print(f"| {size} | {name} | {speed:,.0f} | {ratio:.2f} | {sent:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ from tfgcnn.settings.catalog import TASKS
 from tfgcnn.settings.config import OPTIONS, resolve
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
-# tests/test_project.py installs the project, and runs the benchmarks.
+# tests/test_project.py installs the project, and tests/test_benchmarks.py runs the benchmarks.
 NOT_RUN = re.compile(r"(make|source|pip|tensorboard|docker|export|python -m benchmarks)\b")
 # These need a download, a cluster or a preset's name, so only their flags are checked.
 ONLY_PARSED = re.compile(

@@ -144,22 +144,3 @@ def test_workers_share_one_teacher(models):
     flags = {**write_data(Path("data")), **STUDENT, "teacher": models / "classifier"}
     run = tfgcnn.train(**flags, workers=2, run_dir="run")
     assert run.metrics["teacher"]["unlabelled_rows"] > 250
-
-
-def test_the_benchmark_measures_each_contender_once(tmp_path):
-    flags = write_data(tmp_path / "weather")
-    flags["unlabelled_data"].rename(tmp_path / "weather/unlabelled.txt")
-    output = tmp_path / "results.jsonl"
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks.teaching",
-        "few",
-        tmp_path / "weather",
-        "--seeds=1",
-    ]
-    for _ in range(2):
-        more = ["--contenders", "taught", "frozen", f"--output={output}"]
-        subprocess.run([*command, *more], cwd=ROOT, check=True)
-    taught, frozen = map(json.loads, output.read_text().splitlines())
-    assert min(taught["accuracy"], frozen["accuracy"]) > 0.6 and taught["speed_ratio"] > 0

@@ -69,7 +69,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "clip_norm": 0.0,
         "precision": "float32",
     },
-    # The model that benchmarks/ also writes in stock Keras and in PyTorch.
+    # The model of Denny Britz's cnn-text-classification-tf.
     "benchmark": {
         **_PLAIN,
         "model": "text_cnn",
