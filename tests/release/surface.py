@@ -37,6 +37,8 @@ OUTPUTS = {
         "export --run_dir=run --format=onnx --cascade --valid_data=train.csv --json",
         "predict --run_dir=run/model.onnx --input=rows.jsonl --keep_columns --explain --json",
         "evaluate --run_dir=run --test_data=train.csv --target_precision=0.5 --per_label --json",
+        "filter --run_dir=run --input=train.csv --keep_labels=good --output=kept/ --json",
+        "embed --run_dir=run --input=rows.jsonl",
         "audit --train_data=train.csv --json",
         "audit --train_data=train.csv --output=out.csv",
         "suggest --run_dir=run --input=train.csv --json",
@@ -50,6 +52,7 @@ OUTPUTS = {
         "export --run_dir=run --json",
         "train --train_data=train.csv --test_data=train.csv --embeddings=vectors.txt --folds=2 "
         f"--max_steps=2 --json {' '.join(as_flags({**TINY, 'refit': True}))}",
+        "drift --input=train.csv --json",
     ],
     "multi_label": [
         "evaluate --run_dir=run --test_data=rows.jsonl --json",
@@ -107,6 +110,9 @@ def python_names():
     """Each public name, with the parameters of what can be called."""
     found = {name: getattr(tfgcnn, name) for name in tfgcnn.__all__}
     found |= {"TextClassifier": TextClassifier, "lite.load": lite.load}
+    found |= {"lite.fasttext.load_model": lite.fasttext.load_model}
+    for module in (tfgcnn.datasets, tfgcnn.layers, tfgcnn.models):
+        found |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     for owner in (tfgcnn.Run, TextClassifier, lite.Classifier):
         public = (name for name in vars(owner) if not name.startswith("_"))
         found |= {f"{owner.__name__}.{name}": getattr(owner, name) for name in public}

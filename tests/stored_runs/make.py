@@ -76,6 +76,7 @@ ONNX_FOLDER = Path(__file__).parent / f"onnx-{metadata.FORMAT_VERSION}"
 ONNX_FILES = {
     "from_lm": ("from_lm", {"quantize": True, "threshold": 0.4}),
     "multi_label": ("multi_label", {}),
+    "from_encoder": ("from_encoder", {}),
     "default": ("default", {}),
     "default_cascade": ("default", {"cascade": True}),
     "default_quantized": ("default", {"quantize": True}),

@@ -13,13 +13,14 @@ import tfgcnn
 from flags.parsing import parse
 from tests.jobs import assert_same_results
 from tests.release.surface import fields_of, signatures_of
-from tests.stored_runs.make import MORE_STEPS, ONNX_FILES, STARTS, answers
+from tests.stored_runs.make import DEFAULT_RECIPE, MORE_STEPS, ONNX_FILES, RUNS, STARTS, answers
 from tfgcnn.inference import metadata
 from tfgcnn.runs.record import FORMAT_VERSION
 from tfgcnn.settings.catalog import TASKS
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 STORED = sorted(path.parent for folder in FORMATS for path in folder.glob("*/run"))
+STORED_ONNX = sorted(Path(__file__).parent.glob("onnx-*/*.onnx"))
 
 
 def each_run(quick):
@@ -58,12 +59,16 @@ def test_a_stored_run_opens_and_predicts_as_it_did(stored):
     assert_answers(run, expected["inputs"], expected["answers"])
 
 
-@pytest.mark.parametrize("name", ONNX_FILES)
-@pytest.mark.parametrize("version", range(1, metadata.FORMAT_VERSION + 1))
-def test_a_stored_onnx_file_predicts_and_explains_as_it_did(version, name, monkeypatch):
-    if "quantized" in name:  # The core's int8 products change its answers a little.
+def test_the_newest_formats_have_every_kind_of_run_and_file():
+    runs = {path.name for path in STORED if path.parent.name == f"format-{FORMAT_VERSION}"}
+    files = {x.stem for x in STORED_ONNX if x.parent.name == f"onnx-{metadata.FORMAT_VERSION}"}
+    assert runs == {*RUNS, *DEFAULT_RECIPE} and files == {*ONNX_FILES}
+
+
+@pytest.mark.parametrize("path", STORED_ONNX, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_onnx_file_predicts_and_explains_as_it_did(path, monkeypatch):
+    if "quantized" in path.name:  # The core's int8 products change its answers a little.
         monkeypatch.setenv("TFGCNN_CORE", "off")
-    path = Path(__file__).parent / f"onnx-{version}/{name}.onnx"
     expected = json.loads(path.with_suffix(".json").read_text())
     found = tfgcnn.load(path).predict(expected["inputs"], explain=True)
     assert_same_results(found, expected["answers"])

@@ -1,3 +1,3 @@
 """The release number, which the wheel and every run.json carry."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
