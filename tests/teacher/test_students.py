@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfgcnn
@@ -14,6 +15,8 @@ from tests.teacher.helpers import (
     STUDENT,
     SYNONYMS,
     TOPIC,
+    StandIn,
+    noise,
     weather,
     write_data,
     write_lines,
@@ -125,6 +128,23 @@ def test_a_name_brings_a_label_that_has_no_rows(flags):
     assert list(data.splits[TAUGHT].label_counts) == ["cold", "hot", "wet"]
     right = [row["predicted_label"] == topic_of(row["text"]) for row in table()]
     assert sum(right) > 0.95 * len(right)
+
+
+def test_lopsided_rows_do_not_undo_what_the_names_knew(flags, monkeypatch):
+    """`suggest` picks such rows. Here a text's topic is only a small part of its vector."""
+    clear = StandIn.__call__
+
+    def blurred(self, texts):
+        vectors = clear(self, texts) + np.array([noise(text[::-1]) for text in texts]) / 4
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def accuracy(run_dir, **more):
+        taught(run_dir, **{**flags, **more}, label_names=list(SYNONYMS))
+        return np.mean([row["predicted_label"] == topic_of(row["text"]) for row in table(run_dir)])
+
+    monkeypatch.setattr(StandIn, "__call__", blurred)
+    rows = [row for n, row in enumerate(weather(150, 5)) if row[1] == "cold" or n < 3]
+    assert accuracy("few", train_data=rows) > accuracy("names", train_data=None) - 0.05
 
 
 @pytest.mark.parametrize("fold", [None, 2])

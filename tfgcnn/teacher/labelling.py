@@ -23,13 +23,16 @@ from tfgcnn.teacher.zero_shot import zero_shot_scores
 _BLOCK_TEXTS, _BLOCK_SCORES = 50_000, 10_000_000
 _MOST_PROBED = 30_000  # Labelled rows.
 _POOL_BEFORE_TUNING = 10_000  # Texts to cross-validate with, whose vectors are of no later use.
+_NAMES_SHARE, _NAMES_FADE = 0.2, 25  # The share falls once a label has more rows than this.
+
+Scores = Callable[[Sequence[str], np.ndarray], np.ndarray]
 
 
 class _Teacher(NamedTuple):
     """`scores` takes some texts, and what `encode` gave for them. None if it is of no help."""
 
     encode: Encode
-    scores: Callable[[Sequence[str], np.ndarray], np.ndarray] | None
+    scores: Scores | None
     facts: dict[str, Any]
 
 
@@ -59,7 +62,7 @@ def label(job: Job) -> dict[str, Any]:
         _label_pool(job, teacher, target, blocks)
         facts["unlabelled_rows"] = len(order)
         # The pool's texts are the held-out texts' neighbours, but never the other way round.
-        around = first if teacher.facts.get("spreading", not job.train.texts) else []
+        around = first if teacher.facts.get("spreading") or job.descriptions else []
         for split, rows in job.held_out.items():
             facts[split] = _measured(teacher, target, rows, around, size)
     return {**facts, "bytes": transformer.size_of(model.model), "texts_per_second": speed}
@@ -113,7 +116,21 @@ def _from_rows(job: Job, encoder: Any, target: Target, pool: list[str]) -> _Teac
         "word_share": setting.word_share,
         "cross_validation": choice and choice.metrics,
     }
+    if helps and job.descriptions:
+        return _Teacher(encode, _with_names(job, probe, encode, target), facts)
     return _Teacher(encode, probe.scores if helps else None, facts)
+
+
+def _with_names(job: Job, probe: Probe, encode: Encode, target: Target) -> Scores:
+    """Adds some of the names' own scores, or the first few labels would make the teacher worse."""
+    names = encode(readable(job.descriptions))
+    share = _NAMES_SHARE * min(_NAMES_FADE * len(job.labels) / len(job.train.texts), 1)
+
+    def scores(texts: Sequence[str], vectors: np.ndarray) -> np.ndarray:
+        by_names = probe.setting.scale * zero_shot_scores(vectors, names, target)
+        return probe.scores(texts, vectors) + share * by_names
+
+    return scores
 
 
 def _announce(choice: Choice | None) -> None:
@@ -152,13 +169,22 @@ def _sampled(job: Job) -> Labelled:
 
 
 def _with_descriptions(job: Job, rows: Labelled) -> Labelled:
-    """A description counts as a row, or as a usual label's rows if its label has none."""
+    """A description counts as a row, or as a usual label's rows if its label has none.
+
+    Among few rows, every label gets the same weight. `suggest` picks hardly any texts of a label
+    whose name works well, so their numbers say nothing of how common a label is.
+    """
     rows = rows._replace(texts=readable(rows.texts))
     if not job.descriptions:
         return rows
     labels = np.arange(len(job.labels))
     totals = np.bincount(rows.targets, rows.weights, len(labels))
-    weights = np.where(totals > 0, 1, np.median(totals[totals > 0]))
+    usual = np.median(totals[totals > 0])
+    if len(rows.texts) <= FEW_ROWS:
+        weights = usual / (totals + 1)
+        rows = rows._replace(weights=rows.weights * weights[rows.targets])
+    else:
+        weights = np.where(totals > 0, 1, usual)
     return Labelled(
         rows.texts + readable(job.descriptions),
         *map(np.concatenate, zip(rows[1:], (labels, weights, labels), strict=True)),
