@@ -78,20 +78,11 @@ def _shuffled(rows: Iterable[tuple[str, str]]) -> Pairs:
     return rows
 
 
-def _with_a_fifth_to_test(rows: Pairs) -> tuple[Pairs, Pairs]:
-    rows = _shuffled(rows)
-    return rows[len(rows) // 5 :], rows[: len(rows) // 5]
-
-
 def _mr() -> tuple[Pairs, Pairs]:
     positive = [(text, "positive") for text in _lines(f"{_KIM}/rt-polarity.pos")]
     negative = [(text, "negative") for text in _lines(f"{_KIM}/rt-polarity.neg")]
-    return _with_a_fifth_to_test(positive + negative)
-
-
-def _subj() -> tuple[Pairs, Pairs]:
-    rows = _numbered(f"{_HARVARD}/subj.all", ["subjective", "objective"])
-    return _with_a_fifth_to_test(sorted(rows, key=lambda row: row[1]))
+    rows = _shuffled(positive + negative)
+    return rows[len(rows) // 5 :], rows[: len(rows) // 5]
 
 
 def _trec() -> tuple[Pairs, Pairs]:
@@ -110,7 +101,6 @@ def _banking77() -> tuple[Pairs, Pairs]:
 
 DOWNLOADS: dict[str, Callable[[], tuple[Pairs, Pairs]]] = {
     "mr": _mr,
-    "subj": _subj,
     "trec": _trec,
     "banking77": _banking77,
 }

@@ -35,7 +35,6 @@ def published(tmp_path, monkeypatch):
     files = {
         f"{sets._KIM}/rt-polarity.pos": b"caf\xe9 \x85 good \n" * 5,
         f"{sets._KIM}/rt-polarity.neg": b"bad \n" * 5,
-        f"{sets._HARVARD}/subj.all": numbered,
         f"{sets._HARVARD}/TREC.train.all": numbered,
         f"{sets._HARVARD}/TREC.test.all": b"5 How far ?\n",
         f"{sets._POLYAI}/train.csv": b'text,category\r\n"\nwhere, then",atm\r\n',
@@ -55,13 +54,12 @@ def published(tmp_path, monkeypatch):
 
 def test_the_usual_sets_are_downloaded_once(published, tmp_path):
     folders = classifiers.find_sets([], tmp_path / "data")
-    mr, subj, trec, banking = (
+    mr, trec, banking = (
         [sets.read_pairs(folder / f"{split}.csv") for split in ("train", "test")]
         for folder in folders
     )
     assert [len(rows) for rows in mr] == [8, 2]
     assert {*mr[0], *mr[1]} == {("café … good", "positive"), ("bad", "negative")}
-    assert {("text 0", "subjective"), ("text 9", "objective")} < {*subj[0], *subj[1]}
     assert (len(trec[0]), trec[1]) == (10, [("How far ?", "NUM")])
     assert banking == [[("where, then", "atm")], [("my pin", "pin")]]
     shutil.rmtree(published)
@@ -73,8 +71,8 @@ def test_the_usual_sets_are_downloaded_once(published, tmp_path):
 def test_a_folder_is_a_set_or_holds_some(published, tmp_path):
     sets.write_set(own := tmp_path / "mine/trec", make_rows(5), make_rows(5))
     assert classifiers.find_sets([own], tmp_path / "data") == [own]
-    assert classifiers.find_sets([own.parent], tmp_path / "data")[2] == own
-    assert {path.name for path in (tmp_path / "data").iterdir()} == {"banking77", "mr", "subj"}
+    assert classifiers.find_sets([own.parent], tmp_path / "data")[1] == own
+    assert {path.name for path in (tmp_path / "data").iterdir()} == {"banking77", "mr"}
     with pytest.raises(SystemExit, match=r"site needs train\.csv and test\.csv"):
         classifiers.find_sets([published], tmp_path / "data")
 
