@@ -127,11 +127,12 @@ def test_a_later_token_never_changes_an_earlier_prediction(name):
 
 
 @pytest.mark.parametrize("name", slow_but(["GatedCNN"], FLAGS))
+@pytest.mark.filterwarnings("error:Gradients do not exist")
 def test_it_fits_a_tiny_batch_on_two_replicas(name):
     strategy = choose_devices(DeviceConfig(device="cpu", replicas=2)).strategy
     with strategy.scope():
         model = make(name, dropout=0.0)
-        model.compile(keras.optimizers.Adam(0.05), LOSS)
+        model.compile(keras.optimizers.Adam(0.05 if name in CLASSIFIERS else 0.02), LOSS)
     ids, targets = IDS[:5], targets_of(name)[:5]  # The second batch leaves a replica no rows.
     batches = tf.data.Dataset.from_tensor_slices((ids, targets)).batch(4).repeat(50)
     model.fit(batches, shuffle=False, verbose=0)

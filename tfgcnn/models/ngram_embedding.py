@@ -1,12 +1,13 @@
 """Vectors of the last two and three tokens: memory that costs almost no arithmetic."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfgcnn.engine.layers import stock
-from tfgcnn.engine.layers.core import Layer, rows_of
+from tfgcnn.engine.layers.core import Layer
 from tfgcnn.engine.text.vocabulary import END_ID
 
 EARLIER_TOKENS = 2
@@ -39,11 +40,18 @@ class NgramEmbedding(Layer):
         self.keys.assign(np.sort(keys))
 
     def call(
-        self, ids: tf.Tensor, earlier: tf.Tensor | None = None, starts: tf.Tensor | None = None
+        self,
+        ids: tf.Tensor,
+        earlier: tf.Tensor | None = None,
+        starts: tf.Tensor | None = None,
+        gather: Callable[[tf.Variable, tf.Tensor], tf.Tensor] = tf.gather,
     ) -> tf.Tensor:
-        """`earlier` and `starts` are as for `last_tokens`."""
+        """`earlier` and `starts` are as for `last_tokens`.
+
+        Our trainer gives a faster `gather`, which Keras's `fit` on replicas gets no gradient from.
+        """
         rows = self._rows(ngram_keys(last_tokens(ids, earlier, starts), self.vocab_size))
-        narrow = rows_of(self.vectors.value, tf.reshape(rows, [-1]))
+        narrow = gather(self.vectors.value, tf.reshape(rows, [-1]))
         return self.widen(tf.reshape(narrow, [tf.shape(ids)[0], tf.shape(ids)[1], 2 * _CHANNELS]))
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -110,7 +110,7 @@ class LanguageModel(keras.Model):
                 earlier = tf.cast(state[_EARLIER_IDS][:, :, 0], tf.int32)
                 latest = last_tokens(ids, earlier, line_starts)[:, -1, -EARLIER_TOKENS:]
                 run.next_state[_EARLIER_IDS] = tf.expand_dims(tf.cast(latest, tf.float32), -1)
-            vectors += self.network.ngrams(ids, earlier=earlier, starts=line_starts)
+            vectors += self.network.ngrams(ids, earlier=earlier, starts=line_starts, gather=rows_of)
         features = self.network.read(vectors, run)
         return tf.cast(features, run.dtype), run.next_state
 
