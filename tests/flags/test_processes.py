@@ -38,7 +38,7 @@ def test_signals_save_and_the_resumed_run_ends_with_the_same_bits(train_csv):
     whole = subprocess.run([*MAIN, *flags, "--run_dir=whole"], capture_output=True, text=True)
     assert whole.returncode == 0, whole.stderr
     ours = (f"{train_csv}: csv", "The 2 replicas", "Texts:", "Words:", "Model:", "Training")
-    ours += ("Step", "Weights")
+    ours += ("Starting from nothing", "Step", "Weights")
     assert [line for line in whole.stderr.splitlines() if not line.startswith(ours)] == []
 
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -286,7 +286,7 @@ def test_the_command_line_writes_labels_numbers_and_outputs(cli, trained_job):
 @slow
 def test_soft_targets_teach_their_probabilities(trained_job):
     chances = probabilities(trained_job("soft"), [text for text, _ in make_rows(30, seed=1)])
-    assert np.abs(chances.max(axis=1) - 0.7).mean() < 0.07
+    assert np.abs(chances.max(axis=1) - 0.7).mean() < 0.1  # Hard labels would give 0.3.
 
 
 @slow

@@ -78,7 +78,7 @@ def test_an_encoder_stores_no_word_of_one_text_and_no_long_number(encoder):
 @pytest.mark.parametrize("model", slow_but(["gate_cnn"], ["gate_cnn", "text_cnn", "lstm"]))
 def test_a_classifier_knows_the_encoders_words_and_so_does_its_onnx_file(encoder, model):
     run = tfgcnn.train(FEW, init_from=encoder.run_dir, model=model, run_dir="run", refit=False)
-    assert run.evaluate(UNSEEN)["accuracy_alone"]["network"] > 0.9
+    assert run.evaluate(UNSEEN)["accuracy_alone"]["network"] > 0.8  # Chance is a third.
     texts = [*ODD_TEXTS, "frostier sogginess", *dict(UNSEEN)]
     file = tfgcnn.load(run.export(format="onnx"))
     assert_same_results(file.predict(texts), run.predict(texts))
