@@ -159,9 +159,11 @@ def _estimated_accuracy(now: Figures, before: Figures) -> float | None:
         mean, variance = figures.unknown
         return mean**2 + variance
 
-    accuracy = before.accuracy + now.answer[0] - before.answer[0]
-    accuracy *= min((1 - unreadable(now)) / max(1 - unreadable(before), 1e-6), 1.0)
-    return min(max(accuracy, 0.0), 1.0)
+    by_confidence = before.accuracy + now.answer[0] - before.answer[0]
+    # More known words do not raise it. A text that lowers both estimates must count only once.
+    readable = (1 - unreadable(now)) / max(1 - unreadable(before), 1e-6)
+    ceiling = before.accuracy * readable if readable < 1 else 1.0
+    return max(min(by_confidence, ceiling), 0.0)
 
 
 def _reasons(now: Figures, before: Figures, labels: Sequence[str]) -> Iterator[str]:
