@@ -26,22 +26,17 @@ def write_imdb(output: Path) -> None:
     write_set(output, rows[len(rows) // 5 :], rows[: len(rows) // 5])
 
 
-def first_of_each_label(rows: Pairs, count: int) -> tuple[Pairs, Pairs]:
-    """Those rows, and the others."""
-    few: Pairs = []
-    others: Pairs = []
-    seen = collections.Counter[str]()
-    for text, label in rows:
-        seen[label] += 1
-        (few if seen[label] <= count else others).append((text, label))
-    return few, others
-
-
 def write_few(source: Path, count: int, output: Path) -> None:
-    few, others = first_of_each_label(read_pairs(source / "train.csv"), count)
+    few: Pairs = []
+    unlabelled, seen = [], collections.Counter[str]()
+    for text, label in read_pairs(source / "train.csv"):
+        seen[label] += 1
+        if seen[label] <= count:
+            few.append((text, label))
+        else:
+            unlabelled.append(" ".join(text.split()) + "\n")
     write_set(output, few, read_pairs(source / "test.csv"))
-    lines = (" ".join(text.split()) + "\n" for text, _ in others)
-    (output / "unlabelled.txt").write_text("".join(lines), encoding="utf-8")
+    (output / "unlabelled.txt").write_text("".join(unlabelled), encoding="utf-8")
 
 
 def main() -> None:

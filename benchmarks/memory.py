@@ -30,7 +30,3 @@ class Meter:
         while found := re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text()):
             self._peak = max(self._peak, int(found[1]))
             time.sleep(0.02)
-
-
-def resident_mb(pid: int) -> int:
-    return int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1000

@@ -1,14 +1,12 @@
-"""Measures audit, suggest, compare, --target_precision and --reject_label.
+"""Measures audit, compare and --target_precision.
 
     python -m benchmarks.reviewing audit FOLDER ...
 
 A folder holds train.csv and test.csv.
 
-audit         flips 5% of the training labels, at random or to each label's most confused one.
-suggest       three rounds of 200 rows from 8 rows a label, against 600 random rows.
-compare       200 simulated pairs of equally good models. It needs no folder.
-precision     chooses a threshold on half of the test rows and checks it on the rest, 20 times.
-out_of_scope  leaves a quarter of the labels out of training.
+audit      flips 5% of the training labels, at random or to each label's most confused one.
+compare    200 simulated pairs of equally good models. It needs no folder.
+precision  chooses a threshold on half of the test rows and checks it on the rest, 20 times.
 
 Each result is saved as it ends.
 """
@@ -22,7 +20,7 @@ import random
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +28,6 @@ import numpy as np
 
 import tfgcnn
 from benchmarks import audit_peers, turns
-from benchmarks.derived_sets import first_of_each_label
 from benchmarks.sets import Pairs, read_pairs, read_rows
 from tfgcnn.base import tf_setup
 from tfgcnn.data.sources import Row
@@ -72,21 +69,6 @@ def audit(folder: Path, seed: int) -> Results:
                 yield f"{kind}, {name}, {who}", np.isin(ranking[: len(flipped)], flipped).mean()
 
 
-def suggest(folder: Path, seed: int) -> Results:
-    train, test = read_pairs(folder / "train.csv"), read_pairs(folder / "test.csv")
-    few, _ = first_of_each_label(train, 8)
-    pool = sorted(set(train) - set(few))
-    chosen = list(few)
-    for _ in range(3):
-        picks = trained(chosen, seed).suggest([text for text, _ in pool], count=200)
-        chosen += [pool[pick["row"] - 1] for pick in picks]
-    for name, rows in (
-        ("suggested", chosen),
-        ("random", few + random.Random(seed).sample(pool, 600)),
-    ):
-        yield f"accuracy with {name} rows", trained(rows, seed).evaluate(test)["accuracy"]
-
-
 def compare(folder: Path, seed: int) -> Results:
     """Both models have the same chance of getting a row right. Some rows are hard for both."""
     generator = np.random.RandomState(seed)
@@ -118,32 +100,7 @@ def precision(folder: Path, seed: int) -> Results:
         yield "coverage", statistics.fmean(x["coverage"] for x in found)
 
 
-def out_of_scope(folder: Path, seed: int) -> Results:
-    """One model sees half of the left-out labels as out of scope, and is tested on the rest."""
-    train, test = read_pairs(folder / "train.csv"), read_pairs(folder / "test.csv")
-    labels = sorted({label for _, label in train})
-    out = random.Random(seed).sample(labels, len(labels) // 4)
-    shown, hidden = out[::2], out[1::2]
-
-    def marked(rows: Pairs, outside: Sequence[str]) -> Pairs:
-        return [(x, "oos" if y in outside else y) for x, y in rows if y in outside or y not in out]
-
-    plain = trained(marked(train, []), seed)
-    exposed = trained(marked(train, shown), seed, reject_label="oos")
-    cases = (
-        ("all left out", plain, out),
-        ("half", plain, hidden),
-        ("half, exposed", exposed, hidden),
-    )
-    for name, run, outside in cases:
-        metrics = run.evaluate(marked(test, outside), reject_label="oos")
-        figures = {**metrics["out_of_scope"], "accuracy": metrics["accuracy"]}
-        yield from ((f"{name}, {x}", figures[x]) for x in figures if x != "count")
-
-
-CASES: dict[str, Callable[[Path, int], Results]] = {
-    case.__name__: case for case in (audit, suggest, compare, precision, out_of_scope)
-}
+CASES = {case.__name__: case for case in (audit, compare, precision)}
 
 
 def main() -> None:
