@@ -1,5 +1,6 @@
 """A small transformer, all-MiniLM-L6-v2: fine-tuned in PyTorch, and run in ONNX Runtime."""
 
+import importlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,9 +22,11 @@ _TEXTS_AT_ONCE = 16
 def fine_tune(data: Path, output: Path) -> None:
     """Writes model.onnx, its int8 form, the tokenizer and the labels."""
     import torch
-    from onnxruntime.quantization import quantize_dynamic
     from transformers import AutoTokenizer
 
+    from tfgcnn.inference.runtime import onnxruntime  # With its telemetry off.
+
+    quantization = importlib.import_module(f"{onnxruntime.__name__}.quantization")
     torch.manual_seed(0)
     texts, labels = read_rows(data / "train.csv")
     names, numbers = np.unique(labels, return_inverse=True)
@@ -52,7 +55,7 @@ def fine_tune(data: Path, output: Path) -> None:
         dynamic_axes={"ids": axes, "mask": axes}, dynamo=False,
     )  # fmt: skip
     # Without reduce_range, sums overflow on a CPU that lacks VNNI.
-    quantize_dynamic(
+    quantization.quantize_dynamic(
         output / "model.onnx", output / "int8.onnx", per_channel=True, reduce_range=True
     )
     tokenizer.save_pretrained(output)
