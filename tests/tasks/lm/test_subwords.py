@@ -60,8 +60,8 @@ def test_the_flags_bound_the_pieces_and_the_commonest_come_first():
 
 
 def test_a_rare_number_gets_no_piece_unless_every_word_is_to_be_kept():
-    text = "my card is 4000911827364327 or 5511 7362\n" * 19 + "call 8005550199\n" * 20
-    numbers = {" 4000911827364327", " 5511", " 7362", " 8005550199"}
+    text = "my account is 400091182736 or 5511 7362\n" * 19 + "call 8005550199\n" * 20
+    numbers = {" 400091182736", " 5511", " 7362", " 8005550199"}
     assert [word for word in learned(text).words if re.search(r"\d{3}", word)] == [" 8005550199"]
     assert numbers <= set(learned(text, min_count=1).words)
     assert numbers <= set(learned(text, near_copies=False).words)  # As an older run resumes.
