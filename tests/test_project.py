@@ -72,7 +72,7 @@ def test_an_install_runs_the_main_job_outside_the_checkout(route):
 @pytest.mark.slow
 def test_the_sample_trains_a_language_model():
     run = tfgcnn.train(task="lm")
-    assert run.metrics["valid"]["perplexity"] < 200
+    assert run.metrics["valid"]["bits_per_byte"] < 2
     right, shuffled = run.score(["this is a very good film .", "film very . a this good is"])
     assert right["log_probability"] > shuffled["log_probability"] + 10
 
